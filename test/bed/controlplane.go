@@ -1,0 +1,150 @@
+package bed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+func (b *Bed) startControlPlane(ctx context.Context) error {
+	etcdURL, err := b.startEtcd()
+	if err != nil {
+		return err
+	}
+	if err := b.startAPIServer(etcdURL); err != nil {
+		return err
+	}
+	if b.Clientset, err = kubernetes.NewForConfig(b.Config); err != nil {
+		return fmt.Errorf("connect to the API server: %w", err)
+	}
+	err = b.APIServer.WaitUntil(ctx, func() error {
+		if err := b.Clientset.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {
+			return err
+		}
+		// The API server makes these itself, but not before it is ready.
+		for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, nodeLeaseNamespace} {
+			if _, err := b.Clientset.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if b.Client, err = client.NewWithWatch(b.Config, client.Options{}); err != nil {
+		return fmt.Errorf("connect to the API server: %w", err)
+	}
+	return nil
+}
+
+func (b *Bed) startEtcd() (url string, err error) {
+	path, pathErr := controlPlaneBinary("etcd")
+	clients, clientsErr := FreeAddress(loopback)
+	if err := errors.Join(pathErr, clientsErr); err != nil {
+		return "", err
+	}
+	url = "http://" + clients
+	data := filepath.Join(b.Dir, "etcd")
+	// Large, and of no use among kept logs.
+	b.onStop(func() { _ = os.RemoveAll(data) })
+	return url, b.NewProcess("etcd", path,
+		"--data-dir="+data,
+		"--listen-client-urls="+url,
+		"--advertise-client-urls="+url,
+		"--listen-peer-urls=http://"+loopback+":0",
+		"--unsafe-no-fsync",
+	).Start()
+}
+
+func (b *Bed) startAPIServer(etcdURL string) error {
+	path, pathErr := controlPlaneBinary("kube-apiserver")
+	address, addressErr := FreeAddress(b.options.Address)
+	if err := errors.Join(pathErr, addressErr); err != nil {
+		return err
+	}
+	host, port, _ := net.SplitHostPort(address)
+	dir := filepath.Join(b.Dir, "apiserver")
+	ca, err := writeServingCertificate(dir, host)
+	if err != nil {
+		return err
+	}
+	token, err := writeAPIServerSecrets(dir)
+	if err != nil {
+		return err
+	}
+	b.Config = &rest.Config{
+		Host:            "https://" + address,
+		BearerToken:     token,
+		TLSClientConfig: rest.TLSClientConfig{CAData: ca},
+		QPS:             -1,
+		WarningHandler:  rest.NoWarnings{},
+	}
+	b.Kubeconfig = filepath.Join(b.Dir, "admin.kubeconfig")
+	if err := WriteKubeconfig(b.Kubeconfig, b.Config); err != nil {
+		return err
+	}
+
+	flags := []string{
+		"--etcd-servers=" + etcdURL,
+		"--bind-address=" + host,
+		"--advertise-address=" + host,
+		"--secure-port=" + port,
+		// A loopback address is not valid in the kubernetes Service's endpoints.
+		"--endpoint-reconciler-type=none",
+		"--tls-cert-file=" + filepath.Join(dir, certificateFile),
+		"--tls-private-key-file=" + filepath.Join(dir, keyFile),
+		"--token-auth-file=" + filepath.Join(dir, tokenFile),
+		"--authorization-mode=RBAC",
+		"--service-account-issuer=" + b.Config.Host,
+		"--service-account-key-file=" + filepath.Join(dir, signingKeyFile),
+		"--service-account-signing-key-file=" + filepath.Join(dir, signingKeyFile),
+		"--service-cluster-ip-range=10.96.0.0/16",
+		// No controller runs that would make default ServiceAccounts or lift the not-ready taint.
+		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+	}
+	if b.options.Audit {
+		auditFlags, err := b.prepareAudit()
+		if err != nil {
+			return err
+		}
+		flags = append(flags, auditFlags...)
+	}
+	b.APIServer = b.NewProcess("kube-apiserver", path, append(flags, b.options.APIServerFlags...)...)
+	return b.APIServer.Start()
+}
+
+// startControllers does not wait for them: they catch up on whatever is written in the meantime.
+func (b *Bed) startControllers(context.Context) error {
+	var controllers []string
+	if b.options.EndpointSlices {
+		controllers = append(controllers, "endpointslice-controller")
+	}
+	if b.options.Endpoints {
+		controllers = append(controllers, "endpoints-controller")
+	}
+	if len(controllers) == 0 {
+		return nil
+	}
+	path, err := controlPlaneBinary("kube-controller-manager")
+	if err != nil {
+		return err
+	}
+	return b.NewProcess("kube-controller-manager", path,
+		"--kubeconfig="+b.Kubeconfig,
+		"--controllers="+strings.Join(controllers, ","),
+		"--leader-elect=false",
+		"--secure-port=0",
+		"--kube-api-qps=1000",
+		"--kube-api-burst=1000",
+	).Start()
+}

@@ -1,0 +1,84 @@
+package bed
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"syscall"
+	"time"
+)
+
+// A kubeletPort is a loopback port that can seem to be on a dead machine, without root.
+type kubeletPort struct {
+	address  string
+	listener *net.TCPListener
+	fillers  []net.Conn
+}
+
+// answer accepts connections, and closes them.
+func (p *kubeletPort) answer() error {
+	if err := p.listen(); err != nil {
+		return err
+	}
+	listener := p.listener
+	go func() {
+		for {
+			connection, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			_ = connection.Close()
+		}
+	}()
+	return nil
+}
+
+// fallSilent fills the accept queue, so that connects time out. Closing the port would not do: a refusal is an answer.
+func (p *kubeletPort) fallSilent() error {
+	if err := p.listen(); err != nil {
+		return err
+	}
+	socket, err := p.listener.SyscallConn()
+	if err != nil {
+		return fmt.Errorf("shrink the accept queue: %w", err)
+	}
+	var listenErr error
+	err = socket.Control(func(fd uintptr) { listenErr = syscall.Listen(int(fd), 1) })
+	if err := errors.Join(err, listenErr); err != nil {
+		return fmt.Errorf("shrink the accept queue: %w", err)
+	}
+	// Two timeouts in a row, because one may be only a busy machine.
+	for timeouts := 0; timeouts < 2; {
+		filler, err := net.DialTimeout("tcp", p.address, 50*time.Millisecond)
+		var failure net.Error
+		switch {
+		case errors.As(err, &failure) && failure.Timeout():
+			timeouts++
+		case err != nil:
+			return fmt.Errorf("fill the accept queue: %w", err)
+		default:
+			p.fillers, timeouts = append(p.fillers, filler), 0
+		}
+	}
+	return nil
+}
+
+func (p *kubeletPort) listen() error {
+	p.close()
+	listener, err := net.Listen("tcp", p.address)
+	if err != nil {
+		return fmt.Errorf("open a kubelet port: %w", err)
+	}
+	p.listener = listener.(*net.TCPListener)
+	return nil
+}
+
+func (p *kubeletPort) close() {
+	if p.listener != nil {
+		_ = p.listener.Close()
+	}
+	for _, filler := range p.fillers {
+		_ = filler.Close()
+	}
+	p.listener, p.fillers = nil, nil
+}
