@@ -1,0 +1,151 @@
+//go:build linux
+
+package main
+
+import (
+	"slices"
+	"time"
+)
+
+// patience is how long the client waits for an answer. The kernel holds questions back while ARP is
+// unresolved and sends them late, and those must not hide an outage.
+const patience = 500 * time.Millisecond
+
+// A history is what happened to one VIP, on the nodes and at the client.
+type history struct {
+	changes   []change
+	questions []question
+}
+
+// A change says which nodes had the address from a moment on.
+type change struct {
+	at      time.Time
+	holders []string
+}
+
+// A question is one datagram of the client. node is empty unless it was answered in time.
+type question struct {
+	asked    time.Time
+	answered time.Time
+	node     string
+}
+
+type span struct{ from, to time.Time }
+
+func (s span) length() time.Duration { return max(0, s.to.Sub(s.from)) }
+
+func (s span) within(window span) span {
+	if s.from.Before(window.from) {
+		s.from = window.from
+	}
+	if s.to.After(window.to) {
+		s.to = window.to
+	}
+	return s
+}
+
+func (s span) contains(moment time.Time) bool {
+	return !moment.Before(s.from) && !moment.After(s.to)
+}
+
+func (h *history) holders() []string {
+	if len(h.changes) == 0 {
+		return nil
+	}
+	return h.changes[len(h.changes)-1].holders
+}
+
+func (h *history) setHolder(at time.Time, node string, holds bool) {
+	holders := slices.DeleteFunc(slices.Clone(h.holders()), func(holder string) bool { return holder == node })
+	if holds {
+		holders = append(holders, node)
+	}
+	if len(holders) != len(h.holders()) {
+		h.changes = append(h.changes, change{at, holders})
+	}
+}
+
+func (h *history) answer(number int, node string, at time.Time) {
+	if q := &h.questions[number]; at.Sub(q.asked) <= patience {
+		q.node, q.answered = node, at
+	}
+}
+
+// servedBy returns the node that alone has the address and also answers the client, or "".
+func (h *history) servedBy(now time.Time) string {
+	for _, q := range slices.Backward(h.questions) {
+		if q.node == "" && now.Sub(q.asked) <= patience {
+			continue
+		}
+		if slices.Equal(h.holders(), []string{q.node}) {
+			return q.node
+		}
+		break
+	}
+	return ""
+}
+
+// path lists the nodes that took the address within the window. Putting it back on the same node is no move.
+func (h *history) path(window span) []string {
+	var path, before []string
+	var last string
+	for _, c := range h.changes {
+		if len(c.holders) > len(before) {
+			taker := c.holders[len(c.holders)-1]
+			if taker != last && window.contains(c.at) {
+				path = append(path, taker)
+			}
+			last = taker
+		}
+		before = c.holders
+	}
+	return path
+}
+
+// timeWith adds up the time in which the number of holders passed a test, from the VIP's first holder on.
+func (h *history) timeWith(window span, test func(holders int) bool) time.Duration {
+	var total time.Duration
+	for i, c := range h.changes {
+		lasted := span{c.at, window.to}
+		if i+1 < len(h.changes) {
+			lasted.to = h.changes[i+1].at
+		}
+		if test(len(c.holders)) {
+			total += lasted.within(window).length()
+		}
+	}
+	return total
+}
+
+// outages run from the first unanswered question to the next answer.
+func (h *history) outages(window span) []span {
+	var outages []span
+	open := false
+	for _, q := range h.questions {
+		mayYetBeAnswered := window.to.Sub(q.asked) <= patience
+		switch {
+		case !window.contains(q.asked):
+		case q.node == "" && !open && !mayYetBeAnswered:
+			outages, open = append(outages, span{q.asked, window.to}), true
+		case q.node != "" && open:
+			outages[len(outages)-1].to, open = q.answered, false
+		}
+	}
+	return outages
+}
+
+// switches lists the first answer after each change of the answering node.
+func (h *history) switches(window span) []question {
+	var switches []question
+	var last string
+	for _, q := range h.questions {
+		if q.node == "" {
+			continue
+		}
+		if last != "" && q.node != last && window.contains(q.asked) {
+			switches = append(switches, q)
+		}
+		last = q.node
+	}
+	return switches
+}

@@ -1,0 +1,155 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+)
+
+// A lane is one cluster that runs some of the scenarios for one column. It is a child process in a network
+// namespace of its own, and leaves one file of samples per scenario.
+
+// results holds the samples by column, then by scenario.
+type results map[column]map[string]samples
+
+const scenarioTimeout = 10 * time.Minute
+
+func runLanes(ctx context.Context, opts options, dir string) (results, error) {
+	var (
+		mu      sync.Mutex
+		all     = results{alone: {}, withProduct: {}}
+		errs    []error
+		running sync.WaitGroup
+		start   = time.Now()
+	)
+	for _, c := range opts.columns {
+		for i, share := range shareOut(opts.scenarios, opts.lanes) {
+			running.Go(func() {
+				laneDir := filepath.Join(dir, fmt.Sprintf("%s-%d", c, i+1))
+				err := superviseLane(ctx, laneDir, c, share, func(name string, measured samples) {
+					mu.Lock()
+					defer mu.Unlock()
+					all[c][name] = measured
+					fmt.Printf("%5.0f s  %s: %s measured\n", time.Since(start).Seconds(), c, name)
+				})
+				mu.Lock()
+				defer mu.Unlock()
+				errs = append(errs, err)
+			})
+		}
+	}
+	running.Wait()
+	return all, errors.Join(errs...)
+}
+
+// shareOut gives each lane about the same time, and keeps a scenario with the one that it continues.
+func shareOut(selected []scenario, lanes int) [][]scenario {
+	cost := map[string]time.Duration{}
+	var chains []string
+	for _, s := range selected {
+		if s.continues == "" {
+			chains = append(chains, s.name)
+		}
+		cost[s.chain()] += s.takes
+	}
+	slices.SortStableFunc(chains, func(a, b string) int { return int(cost[b].Seconds() - cost[a].Seconds()) })
+
+	load := make([]time.Duration, min(lanes, len(chains)))
+	laneOf := map[string]int{}
+	for _, chain := range chains {
+		laneOf[chain] = slices.Index(load, slices.Min(load))
+		load[laneOf[chain]] += cost[chain]
+	}
+	shares := make([][]scenario, len(load))
+	for _, s := range selected {
+		shares[laneOf[s.chain()]] = append(shares[laneOf[s.chain()]], s)
+	}
+	return shares
+}
+
+func superviseLane(ctx context.Context, dir string, c column, share []scenario, report func(string, samples)) error {
+	self, err := os.Executable()
+	if err := errors.Join(err, os.Mkdir(dir, 0o700)); err != nil {
+		return err
+	}
+	names := scenarioNames(share)
+	lane := &bed.Process{
+		Path:        self,
+		Args:        slices.Concat(os.Args[1:], []string{"-lane-dir", dir, "-columns", string(c), "-scenarios", strings.Join(names, ",")}),
+		LogPath:     filepath.Join(dir, "lane.log"),
+		BeforeStart: func() error { return syscall.Unshare(syscall.CLONE_NEWNET) },
+	}
+	if err := lane.Start(); err != nil {
+		return err
+	}
+	defer func() { _ = lane.Stop() }()
+
+	for _, name := range names {
+		var measured samples
+		read := func() error {
+			text, err := os.ReadFile(samplesPath(dir, name))
+			if err != nil {
+				return err
+			}
+			return json.Unmarshal(text, &measured)
+		}
+		waitErr := bed.Until(ctx, scenarioTimeout, func() error {
+			if !lane.Running() {
+				return nil
+			}
+			return read()
+		})
+		if waitErr != nil || read() != nil {
+			return errors.Join(fmt.Errorf("%s: %s was not measured:\n%s", c, name, lane.Logs()), waitErr)
+		}
+		report(name, measured)
+	}
+	return lane.Wait(ctx)
+}
+
+func samplesPath(dir, scenario string) string {
+	return filepath.Join(dir, scenario+".json")
+}
+
+// runLane is the child's side of superviseLane.
+func runLane(ctx context.Context, opts options) error {
+	c, err := startCluster(ctx, opts)
+	if err != nil {
+		return err
+	}
+	defer c.bed.Stop()
+
+	var t *trial
+	for i, s := range opts.scenarios {
+		if s.continues == "" {
+			if t, err = c.newTrial(ctx, s.name, i, t); err != nil {
+				return fmt.Errorf("prepare %s: %w", s.name, err)
+			}
+		}
+		runErr := s.run(ctx, t)
+		timelineErr := os.WriteFile(filepath.Join(opts.laneDir, s.name+".timeline"), []byte(t.timeline()), 0o600)
+		if err := errors.Join(runErr, timelineErr, c.checkProcesses()); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+		text, err := json.Marshal(t.samples)
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(samplesPath(opts.laneDir, s.name), text, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,66 @@
+//go:build linux
+
+// Command wire measures where VIPs really are while faults happen, with kube-vip alone and with the product,
+// side by side. Truth is the addresses on the nodes' interfaces and what a client sees, not the Lease.
+//
+// It needs root. Every cluster lives in network namespaces that have no name and no link to the host's, so
+// they vanish with their processes, and any number of runs can share a machine.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+// The main thread must never be the one that enters another namespace: it stands for the process in /proc.
+func init() { runtime.LockOSThread() }
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "wire:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	opts, err := parseOptions()
+	if err != nil {
+		return err
+	}
+	if os.Geteuid() != 0 {
+		return errors.New("network namespaces need root")
+	}
+	if opts.laneDir != "" {
+		return runLane(ctx, opts)
+	}
+
+	dir, err := os.MkdirTemp("", "kube-vip-balancer-wire-")
+	if err != nil {
+		return err
+	}
+	if err := runSuite(ctx, opts, dir); err != nil {
+		return fmt.Errorf("%w\nLogs and timelines are in %s", err, dir)
+	}
+	if opts.keepLogs {
+		fmt.Println("Logs and timelines are in", dir)
+		return nil
+	}
+	return os.RemoveAll(dir)
+}
+
+func runSuite(ctx context.Context, opts options, dir string) error {
+	start := time.Now()
+	fmt.Printf("%s at %s; 3 nodes, %d %s Services, priority %q\n", opts.kubeVIP, opts.timings, opts.services, opts.policy, priority)
+	results, err := runLanes(ctx, opts, dir)
+	fmt.Printf("\nMedians, with the worst in brackets. The run took %s.\n\n", time.Since(start).Round(time.Second))
+	printTable(opts, results)
+	return errors.Join(err, judge(opts, results))
+}

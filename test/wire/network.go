@@ -1,0 +1,140 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+)
+
+// One segment: a bridge in the lane's namespace, where the control plane and the product run, and a veth to each host.
+const (
+	bridgeName    = "segment"
+	hostInterface = "eth0"
+	segmentBits   = 16
+)
+
+var (
+	controlPlaneAddress = netip.MustParseAddr("10.77.0.1")
+	clientAddress       = netip.MustParseAddr("10.77.0.2")
+	vipRange            = netip.MustParsePrefix("10.77.128.0/17")
+)
+
+func nodeAddress(index int) netip.Addr {
+	return netip.AddrFrom4([4]byte{10, 77, 1, byte(index + 1)})
+}
+
+// vipAddress differs between trials, so that none inherits the client's ARP entries.
+func vipAddress(trial, index int) netip.Addr {
+	return netip.AddrFrom4([4]byte{10, 77, byte(128 + trial), byte(index + 1)})
+}
+
+func addBridge() error {
+	own, ownErr := os.Readlink("/proc/self/ns/net")
+	parents, parentsErr := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", os.Getppid()))
+	if err := errors.Join(ownErr, parentsErr); err != nil {
+		return err
+	}
+	if own == parents {
+		return errors.New("a lane needs a network namespace of its own: do not pass -lane-dir yourself")
+	}
+	// Without a fixed address a bridge takes the lowest of its ports', which changes as hosts join.
+	bridge := &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: bridgeName, HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 1}}}
+	if err := netlink.LinkAdd(bridge); err != nil {
+		return fmt.Errorf("add the bridge: %w", err)
+	}
+	return bringUp(bridgeName, controlPlaneAddress)
+}
+
+// bringUp configures an interface, and loopback, in the calling thread's namespace.
+func bringUp(name string, address netip.Addr) error {
+	link, linkErr := netlink.LinkByName(name)
+	loopback, loopbackErr := netlink.LinkByName("lo")
+	if err := errors.Join(linkErr, loopbackErr); err != nil {
+		return err
+	}
+	return errors.Join(
+		netlink.AddrAdd(link, &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(address, segmentBits))}),
+		netlink.LinkSetUp(link),
+		netlink.LinkSetUp(loopback),
+	)
+}
+
+func ipNet(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
+}
+
+// A host is a network namespace on the segment.
+type host struct {
+	namespace netns.NsHandle
+	// cable is the bridge's end of the veth.
+	cable netlink.Link
+}
+
+func addHost(name string, address netip.Addr) (*host, error) {
+	h := &host{}
+	err := onSpareThread(func() (err error) {
+		h.namespace, err = netns.New()
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("make the namespace of %s: %w", name, err)
+	}
+	bridge, err := netlink.LinkByName(bridgeName)
+	if err != nil {
+		return nil, err
+	}
+	attributes := netlink.NewLinkAttrs()
+	attributes.Name, attributes.MasterIndex, attributes.Flags = name, bridge.Attrs().Index, net.FlagUp
+	veth := netlink.NewVeth(attributes)
+	veth.PeerName, veth.PeerNamespace = hostInterface, netlink.NsFd(h.namespace)
+	if err := netlink.LinkAdd(veth); err != nil {
+		return nil, fmt.Errorf("connect %s: %w", name, err)
+	}
+	h.cable = veth
+	return h, h.inside(func() error { return bringUp(hostInterface, address) })
+}
+
+// inside runs do in the host's namespace. A socket that it opens stays there.
+func (h *host) inside(do func() error) error {
+	return onSpareThread(func() error {
+		if err := h.enter(); err != nil {
+			return err
+		}
+		return do()
+	})
+}
+
+func (h *host) enter() error {
+	return netns.Set(h.namespace)
+}
+
+func (h *host) nft(script string) error {
+	return h.inside(func() error {
+		command := exec.Command("nft", "-f", "-")
+		command.Stdin = strings.NewReader(script)
+		if output, err := command.CombinedOutput(); err != nil {
+			return fmt.Errorf("nft: %w: %s", err, output)
+		}
+		return nil
+	})
+}
+
+// onSpareThread never unlocks the thread, so Go discards it and no other goroutine lands in the wrong namespace.
+func onSpareThread(do func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		done <- do()
+	}()
+	return <-done
+}

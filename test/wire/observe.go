@@ -1,0 +1,104 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
+)
+
+// failbackDelay is the product's default.
+const failbackDelay = 10 * time.Second
+
+// An ending says when a scenario is over.
+type ending struct {
+	// right is where the priority puts the VIPs.
+	right string
+	// unsteered is where kube-vip alone may leave them.
+	unsteered []string
+	// watch is the least time to observe, for a scenario that is about something not happening.
+	watch time.Duration
+}
+
+// startMeasuring opens the window. Call it just before the fault.
+func (t *trial) startMeasuring() {
+	t.window = span{from: time.Now()}
+}
+
+// finishMeasuring waits for the ending and takes the samples. VIPs that do not get there are a result, not an error.
+func (t *trial) finishMeasuring(ctx context.Context, end ending) error {
+	if err := bed.Sleep(ctx, time.Until(t.window.from.Add(end.watch))); err != nil {
+		return err
+	}
+	nodes := end.unsteered
+	if t.steered() {
+		nodes = []string{end.right}
+	}
+	_ = bed.Until(ctx, t.settleTimeout(), func() error {
+		// For a whole ARP tick, at which a node that still thinks it holds the VIP would show itself.
+		return bed.Throughout(ctx, standin.DefaultARPRate, func() error { return t.checkServedBy(nodes) })
+	})
+	t.window.to = time.Now()
+	t.samples = samples{}
+	for _, s := range t.services {
+		t.recorder.with(s.vip, func(h *history) { t.samples.add(h, s.created, t.window, end.right) })
+	}
+	return ctx.Err()
+}
+
+// failbackTime is how long after a node recovers the product would have moved a VIP to it.
+func (t *trial) failbackTime() time.Duration {
+	return failbackDelay + t.opts.timings.RenewDeadline + t.opts.timings.RetryPeriod + t.opts.timings.LongestLook()
+}
+
+// settleTimeout allows for an expiry, a pickup that fails, and then a failback.
+func (t *trial) settleTimeout() time.Duration {
+	return t.opts.timings.LeaseDuration + 2*t.failbackTime()
+}
+
+func (t *trial) awaitServedBy(ctx context.Context, nodes ...string) error {
+	return bed.Until(ctx, t.settleTimeout(), func() error { return t.checkServedBy(nodes) })
+}
+
+func (t *trial) checkServedBy(nodes []string) error {
+	for _, s := range t.services {
+		var server string
+		t.recorder.with(s.vip, func(h *history) { server = h.servedBy(time.Now()) })
+		if !slices.Contains(nodes, server) {
+			return fmt.Errorf("%s is not served by just one of %v: its address is on %v", s.name, nodes, t.recorder.holders(s.vip))
+		}
+	}
+	return nil
+}
+
+// timeline tells what happened to each VIP in the window, with clock times to set beside the logs.
+func (t *trial) timeline() string {
+	window := span{t.window.from, time.Now()}
+	var text strings.Builder
+	for _, s := range t.services {
+		var lines []string
+		note := func(at time.Time, format string, args ...any) {
+			lines = append(lines, fmt.Sprintf("  %s %+7.2f s  %s\n", at.Format("15:04:05.000"), at.Sub(window.from).Seconds(), fmt.Sprintf(format, args...)))
+		}
+		t.recorder.with(s.vip, func(h *history) {
+			for _, c := range h.changes {
+				note(c.at, "address on %v", c.holders)
+			}
+			for _, o := range h.outages(window) {
+				note(o.from, "client gets no answer for %.2f s", o.length().Seconds())
+			}
+			for _, q := range h.switches(window) {
+				note(q.answered, "client switches to %s", q.node)
+			}
+		})
+		slices.Sort(lines)
+		fmt.Fprintf(&text, "%s/%s %s\n%s", t.namespace, s.name, s.vip, strings.Join(lines, ""))
+	}
+	return text.String()
+}

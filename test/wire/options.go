@@ -1,0 +1,123 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
+)
+
+// A column is one of the setups that are compared.
+type column string
+
+const (
+	alone       column = "alone"
+	withProduct column = "product"
+)
+
+// maxServices leaves room for the canaries in a trial's /24.
+const maxServices = 250
+
+type options struct {
+	kubeVIP       kubeVIPBinary
+	timings       standin.Timings
+	policy        corev1.ServiceExternalTrafficPolicy
+	services      int
+	scenarios     []scenario
+	columns       []column
+	lanes         int
+	balancerFlags []string
+	keepLogs      bool
+	// laneDir is set in a child that runs one lane.
+	laneDir string
+}
+
+func parseOptions() (options, error) {
+	var o options
+	kubeVIP := flag.String("kube-vip", os.Getenv("KUBE_VIP_BIN"), "path of kube-vip or of kube-vip-standin (default $KUBE_VIP_BIN)")
+	timings := flag.String("timings", standin.DefaultTimings.String(), "kube-vip's lease duration/renew deadline/retry period, in seconds")
+	policy := flag.String("policy", "Local", "traffic policy: Local, or Cluster with annotated pods")
+	names := flag.String("scenarios", strings.Join(scenarioNames(scenarios), ","), "scenarios to run")
+	columns := flag.String("columns", "alone,product", "setups to run")
+	balancerFlags := flag.String("balancer-flags", "", "more flags for the balancer, separated by spaces")
+	flag.IntVar(&o.services, "services", 12, "number of Services")
+	flag.IntVar(&o.lanes, "lanes", 2, "clusters per column; they share the scenarios, so more take less time and more CPU")
+	flag.BoolVar(&o.keepLogs, "keep-logs", false, "keep the logs of a run that passes, too")
+	flag.StringVar(&o.laneDir, "lane-dir", "", "internal: run one lane into this folder")
+	flag.Parse()
+
+	var kubeVIPErr, timingsErr, scenariosErr error
+	o.kubeVIP, kubeVIPErr = inspectKubeVIP(*kubeVIP)
+	o.timings, timingsErr = standin.ParseTimings(*timings)
+	o.scenarios, scenariosErr = selectScenarios(strings.Split(*names, ","))
+	o.policy = corev1.ServiceExternalTrafficPolicy(*policy)
+	o.balancerFlags = strings.Fields(*balancerFlags)
+	for name := range strings.SplitSeq(*columns, ",") {
+		o.columns = append(o.columns, column(name))
+	}
+	o.columns = slices.Compact(slices.Sorted(slices.Values(o.columns)))
+	return o, errors.Join(kubeVIPErr, timingsErr, scenariosErr, o.validate())
+}
+
+func (o options) validate() error {
+	switch {
+	case flag.NArg() > 0:
+		return fmt.Errorf("unexpected argument %q", flag.Arg(0))
+	case o.policy != corev1.ServiceExternalTrafficPolicyLocal && o.policy != corev1.ServiceExternalTrafficPolicyCluster:
+		return fmt.Errorf("-policy %q: want Local or Cluster", o.policy)
+	case o.services < 1 || o.services > maxServices:
+		return fmt.Errorf("-services %d: want 1 to %d", o.services, maxServices)
+	case o.lanes < 1:
+		return fmt.Errorf("-lanes %d: want at least 1", o.lanes)
+	case slices.ContainsFunc(o.columns, func(c column) bool { return c != alone && c != withProduct }):
+		return fmt.Errorf("-columns %q: want alone, product or both", o.columns)
+	}
+	return nil
+}
+
+func (o options) local() bool {
+	return o.policy == corev1.ServiceExternalTrafficPolicyLocal
+}
+
+type kubeVIPBinary struct {
+	path    string
+	version string
+	standIn bool
+}
+
+func inspectKubeVIP(path string) (kubeVIPBinary, error) {
+	if path == "" {
+		return kubeVIPBinary{}, errors.New("no kube-vip: set KUBE_VIP_BIN, or run `make e2e` for the stand-in")
+	}
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return kubeVIPBinary{}, err
+	}
+	output, err := exec.Command(path, "version").Output()
+	if err != nil {
+		return kubeVIPBinary{}, fmt.Errorf("ask kube-vip for its version: %w", err)
+	}
+	version := regexp.MustCompile(`Version: +(\S+)`).FindSubmatch(output)
+	if version == nil {
+		return kubeVIPBinary{}, fmt.Errorf("%s reports no version, which its Pods' image tag needs", path)
+	}
+	return kubeVIPBinary{path, string(version[1]), strings.Contains(string(output), "stand-in")}, nil
+}
+
+func (b kubeVIPBinary) String() string {
+	if b.standIn {
+		return "A stand-in for kube-vip " + b.version
+	}
+	return "kube-vip " + b.version
+}

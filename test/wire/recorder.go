@@ -1,0 +1,74 @@
+//go:build linux
+
+package main
+
+import (
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/vishvananda/netlink"
+)
+
+// The recorder keeps the history of every VIP, and knows which nodes would serve it.
+type recorder struct {
+	mu        sync.Mutex
+	histories map[netip.Addr]*history
+	refusing  map[backend]bool
+}
+
+// A backend is a VIP's way to a pod through one node.
+type backend struct {
+	vip  netip.Addr
+	node string
+}
+
+func newRecorder() *recorder {
+	return &recorder{histories: map[netip.Addr]*history{}, refusing: map[backend]bool{}}
+}
+
+// with gives use sole access to a VIP's history.
+func (r *recorder) with(vip netip.Addr, use func(*history)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.histories[vip] == nil {
+		r.histories[vip] = &history{}
+	}
+	use(r.histories[vip])
+}
+
+func (r *recorder) setServing(b backend, serving bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.refusing[b] = !serving
+}
+
+func (r *recorder) serves(b backend) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return !r.refusing[b]
+}
+
+// watchAddresses records the address changes of the calling thread's namespace as the node's.
+func (r *recorder) watchAddresses(node string) error {
+	updates := make(chan netlink.AddrUpdate, 1024)
+	if err := netlink.AddrSubscribe(updates, nil); err != nil {
+		return err
+	}
+	go func() {
+		for update := range updates {
+			address, _ := netip.AddrFromSlice(update.LinkAddress.IP)
+			if vip := address.Unmap(); vipRange.Contains(vip) {
+				r.with(vip, func(h *history) { h.setHolder(time.Now(), node, update.NewAddr) })
+			}
+		}
+		panic("lost the address changes of " + node + ", so no later measurement would be true")
+	}()
+	return nil
+}
+
+func (r *recorder) holders(vip netip.Addr) (holders []string) {
+	r.with(vip, func(h *history) { holders = slices.Clone(h.holders()) })
+	return holders
+}

@@ -1,0 +1,67 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"strings"
+)
+
+var columnTitles = map[column]string{alone: "kube-vip alone", withProduct: "with kube-vip-balancer"}
+
+// printTable writes Markdown that also lines up in a terminal.
+func printTable(opts options, all results) {
+	header := []string{"Fault"}
+	for _, c := range opts.columns {
+		header = append(header, columnTitles[c])
+	}
+	table := [][]string{header}
+	for _, s := range opts.scenarios {
+		for _, r := range s.allRows() {
+			line := []string{s.label(r.measure)}
+			for _, c := range opts.columns {
+				line = append(line, cell(s, r.measure, all[c][s.name]))
+			}
+			table = append(table, line)
+		}
+	}
+
+	widths := make([]int, len(header))
+	for _, line := range table {
+		for i, text := range line {
+			widths[i] = max(widths[i], len(text))
+		}
+	}
+	for number, line := range table {
+		for i, text := range line {
+			fmt.Printf("| %-*s ", widths[i], text)
+		}
+		fmt.Println("|")
+		if number == 0 {
+			for _, width := range widths {
+				fmt.Print("|", strings.Repeat("-", width+2))
+			}
+			fmt.Println("|")
+		}
+	}
+}
+
+func cell(s scenario, m measure, measured samples) string {
+	if measured == nil {
+		return "not measured"
+	}
+	movers, _ := measured.count(moved)
+	switch {
+	case m == wentStraight || m == endedRight || m == secondOutage:
+		yes, of := measured.count(m)
+		return fmt.Sprintf("%d of %d", yes, of)
+	case s.aboutAMove && movers == 0:
+		return "never moves"
+	case measured.worst(m) == 0:
+		return "0"
+	case m == clientSwitches:
+		return fmt.Sprintf("%g (%g)", measured.median(m), measured.worst(m))
+	default:
+		return fmt.Sprintf("%.1f (%.1f)", measured.median(m), measured.worst(m))
+	}
+}

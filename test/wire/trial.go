@@ -1,0 +1,169 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
+)
+
+// A trial is a fresh set of Services on healthy nodes, and the steps that scenarios are made of.
+type trial struct {
+	*cluster
+	number     int
+	namespace  string
+	services   []*service
+	stopAsking context.CancelFunc
+
+	window  span
+	samples samples
+}
+
+type service struct {
+	name    string
+	vip     netip.Addr
+	created time.Time
+}
+
+func (s *service) podOn(node string) string { return s.name + "-" + node }
+
+// newTrial leaves a ready pod for each Service on each node, but no Service and no kube-vip yet.
+func (c *cluster) newTrial(ctx context.Context, name string, number int, previous *trial) (*trial, error) {
+	if previous != nil {
+		if err := previous.clear(ctx); err != nil {
+			return nil, err
+		}
+	}
+	namespace, err := c.bed.AddNamespace(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	asking, stopAsking := context.WithCancel(ctx)
+	t := &trial{cluster: c, number: number, namespace: namespace, stopAsking: stopAsking}
+	t.startMeasuring()
+	var annotations map[string]string
+	if !c.opts.local() {
+		annotations = map[string]string{bed.PodAnnotation: "true"}
+	}
+	for i := range c.opts.services {
+		s := &service{name: fmt.Sprintf("web-%02d", i+1), vip: vipAddress(number, i)}
+		t.services = append(t.services, s)
+		for _, node := range nodeNames {
+			pod := bed.PodSpec{Namespace: namespace, Name: s.podOn(node), Node: node, App: s.name, Annotations: annotations}
+			if err := c.bed.AddPod(ctx, pod); err != nil {
+				return nil, err
+			}
+		}
+		if err := c.ask(asking, s.vip); err != nil {
+			return nil, err
+		}
+	}
+	return t, nil
+}
+
+// clear deletes by kind, because no namespace controller runs.
+func (t *trial) clear(ctx context.Context) error {
+	t.stopAsking()
+	var errs []error
+	for _, n := range t.nodes {
+		errs = append(errs, n.reset(ctx))
+	}
+	for _, kind := range []client.Object{&corev1.Service{}, &corev1.Pod{}, &discoveryv1.EndpointSlice{}, &coordinationv1.Lease{}} {
+		errs = append(errs, t.bed.Client.DeleteAllOf(ctx, kind, client.InNamespace(t.namespace), client.GracePeriodSeconds(0)))
+	}
+	return errors.Join(errs...)
+}
+
+// startKubeVIP returns once each kube-vip is at work, which a plain Service with its only pod there shows.
+func (t *trial) startKubeVIP(ctx context.Context, nodes ...string) error {
+	for _, node := range nodes {
+		canary := bed.ServiceSpec{Namespace: t.namespace, Name: "canary-" + node}
+		vip := vipAddress(t.number, maxServices+slices.Index(nodeNames, node))
+		canary.VIP = vip.String()
+		podErr := t.bed.AddPod(ctx, bed.PodSpec{Namespace: t.namespace, Name: canary.Name, Node: node, App: canary.Name})
+		_, serviceErr := t.bed.AddService(ctx, canary)
+		if err := errors.Join(podErr, serviceErr, t.nodes[node].startKubeVIP(ctx)); err != nil {
+			return err
+		}
+		err := t.nodes[node].kubeVIP.WaitUntil(ctx, func() error {
+			if !slices.Contains(t.recorder.holders(vip), node) {
+				return fmt.Errorf("%s has not taken the address of %s", node, canary.Name)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// createServices spreads them over a retry period, so that a later fault meets every phase of renewal.
+func (t *trial) createServices(ctx context.Context) error {
+	return t.staggered(ctx, t.opts.timings.RetryPeriod, func(s *service) error {
+		s.created = time.Now()
+		_, err := t.bed.AddService(ctx, bed.ServiceSpec{
+			Namespace: t.namespace, Name: s.name, VIP: s.vip.String(), Priority: priority, Policy: t.opts.policy,
+		})
+		return err
+	})
+}
+
+// startOnPreferredNode gives both columns the same start: the other nodes' kube-vips come up only once n3 has every VIP.
+func (t *trial) startOnPreferredNode(ctx context.Context) error {
+	if err := t.startKubeVIP(ctx, n3); err != nil {
+		return err
+	}
+	if err := t.createServices(ctx); err != nil {
+		return err
+	}
+	if err := t.awaitServedBy(ctx, n3); err != nil {
+		return err
+	}
+	if err := t.startKubeVIP(ctx, n2, n1); err != nil {
+		return err
+	}
+	// The candidates all took their first look at once. Let them drift apart, and meet the ARP tick at a random phase.
+	if err := bed.Sleep(ctx, t.opts.timings.LongestLook()+rand.N(standin.DefaultARPRate)); err != nil {
+		return err
+	}
+	return t.awaitServedBy(ctx, n3)
+}
+
+// setPodsReady spreads the changes over two ARP ticks, so that one run gives a distribution.
+func (t *trial) setPodsReady(ctx context.Context, node string, ready bool) error {
+	return t.staggered(ctx, 2*standin.DefaultARPRate, func(s *service) error { return t.setPodReady(ctx, s, node, ready) })
+}
+
+func (t *trial) setPodReady(ctx context.Context, s *service, node string, ready bool) error {
+	// Under policy Cluster a node forwards to the pods of the others.
+	t.recorder.setServing(backend{s.vip, node}, ready || !t.opts.local())
+	return t.bed.SetPodReady(ctx, t.namespace, s.podOn(node), ready)
+}
+
+func (t *trial) staggered(ctx context.Context, period time.Duration, do func(*service) error) error {
+	start := time.Now()
+	for i, s := range t.services {
+		due := start.Add(period * time.Duration(i) / time.Duration(len(t.services)))
+		if err := bed.Sleep(ctx, time.Until(due)); err != nil {
+			return err
+		}
+		if err := do(s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
