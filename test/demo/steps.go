@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
+)
+
+// The nodes, in the Service's order of preference.
+const first, second, third = "node-3", "node-2", "node-1"
+
+const (
+	namespace   = metav1.NamespaceDefault
+	serviceName = "web"
+	vip         = "192.0.2.10"
+)
+
+var preference = []string{first, second, third}
+
+type demo struct {
+	bed     *bed.Bed
+	nodes   map[string]*bed.Node
+	segment standin.Segment
+	narration
+}
+
+func (d *demo) play(ctx context.Context) error {
+	if err := d.setUp(ctx); err != nil {
+		return err
+	}
+	steps := []func(context.Context) error{d.refuseAnnotation, d.createService, d.failPod, d.killNode, d.failBack}
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	if path, want := d.segment.Path(vip), []string{first, second, third, first}; !slices.Equal(path, want) {
+		return fmt.Errorf("the VIP went by way of %v, not %v", path, want)
+	}
+	return nil
+}
+
+func (d *demo) setUp(ctx context.Context) (err error) {
+	fmt.Printf("Adding %s, %s and %s, each with a ready pod of %q.\n", third, second, first, serviceName)
+	fmt.Printf("  The nodes are stand-ins: each imitates a kubelet and kube-vip %s (Lease timings %s s),\n", standin.Version, standin.FastTimings)
+	fmt.Println("  with the real leader election but with addresses in memory.")
+	for _, name := range preference {
+		if d.nodes[name], err = d.bed.AddNode(ctx, bed.NodeSpec{Name: name}); err != nil {
+			return err
+		}
+		pod := bed.PodSpec{Namespace: namespace, Name: podOn(name), Node: name, App: serviceName}
+		if err := errors.Join(d.startKubeVIP(ctx, name), d.bed.AddPod(ctx, pod)); err != nil {
+			return err
+		}
+	}
+	fmt.Println("Starting the real kube-vip-balancer: its webhook and its balancer.")
+	if _, err := d.bed.StartWebhook(ctx); err != nil {
+		return err
+	}
+	_, err = d.bed.StartBalancer(ctx)
+	return err
+}
+
+func (d *demo) startKubeVIP(ctx context.Context, node string) error {
+	_, err := d.nodes[node].StartKubeVIP(ctx, &d.segment, bed.KubeVIPSpec{Timings: standin.FastTimings})
+	return err
+}
+
+func (d *demo) refuseAnnotation(ctx context.Context) error {
+	spec := service(strings.Join(preference, "; "))
+	d.begin("A bad annotation is refused")
+	d.say("Creating a Service with %s: %q", bed.PriorityAnnotation, spec.Priority)
+	err := d.bed.Client.Create(ctx, spec.Object())
+	if err == nil {
+		return errors.New("the bad annotation was accepted")
+	}
+	if !strings.Contains(err.Error(), bed.PriorityAnnotation) {
+		return fmt.Errorf("the Service failed for another reason: %w", err)
+	}
+	d.say("Refused: %v", err)
+	return nil
+}
+
+func (d *demo) createService(ctx context.Context) error {
+	spec := service(strings.Join(preference, ", "))
+	d.begin("A new Service goes straight to its preferred node")
+	d.say("Creating it again with %s: %q", bed.PriorityAnnotation, spec.Priority)
+	created, err := d.bed.AddService(ctx, spec)
+	if err != nil {
+		return err
+	}
+	host := created.Annotations[standin.HostAnnotation]
+	if host != first {
+		return fmt.Errorf("%s was defaulted to %q, not %s", standin.HostAnnotation, host, first)
+	}
+	d.say("Accepted, and defaulted to %s: %s", standin.HostAnnotation, host)
+	return d.follow(ctx, first)
+}
+
+func (d *demo) failPod(ctx context.Context) error {
+	d.begin("A pod fails: the VIP goes to the next node on the list")
+	d.say("The pod on %s turns unready", first)
+	if err := d.bed.SetPodReady(ctx, namespace, podOn(first), false); err != nil {
+		return err
+	}
+	return d.follow(ctx, second)
+}
+
+func (d *demo) killNode(ctx context.Context) error {
+	d.begin("A node dies: the VIP moves before Kubernetes has noticed")
+	d.say("%s loses power. Its Node still reads Ready, and its Lease lasts %s from the last renewal", second, standin.FastTimings.LeaseDuration)
+	if err := d.nodes[second].Die(); err != nil {
+		return err
+	}
+	return d.follow(ctx, third)
+}
+
+func (d *demo) failBack(ctx context.Context) error {
+	d.begin("The pod recovers: the VIP fails back")
+	d.say("The pod on %s is ready again. It must stay so for the failback delay, then the handover begins", first)
+	if err := d.bed.SetPodReady(ctx, namespace, podOn(first), true); err != nil {
+		return err
+	}
+	return d.follow(ctx, first)
+}
+
+func service(priority string) bed.ServiceSpec {
+	return bed.ServiceSpec{Namespace: namespace, Name: serviceName, VIP: vip, Priority: priority}
+}
+
+func podOn(node string) string {
+	return serviceName + "-" + node
+}
