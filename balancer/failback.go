@@ -1,0 +1,88 @@
+package balancer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+// handoverTarget returns the node to hand a working holder's VIP to now, or "".
+func (t *turn) handoverTarget(holder string) string {
+	decision := t.decision()
+	better := decision.Above(holder)
+	t.trackBetter(better)
+	reason := decision.Of(holder).Reason
+	switch {
+	case len(better) == 0 || !decision.Of(holder).Able:
+		return ""
+	case t.Group.Shared():
+		t.warn(reasonSharedAddress, decision.Preferred, "The VIP stays on %s (%s) although %s is preferred: it is shared with another Service, and kube-vip would leave the address behind. It still fails over.",
+			holder, reason, decision.Preferred)
+		return ""
+	}
+	target := decision.Target
+	if t.isFailback(holder, reason) {
+		target = t.failbackTarget(holder, better)
+	}
+	if target != "" && t.wouldLeaveNoStandby(holder, target) {
+		pod := t.kubeVip(holder)
+		t.warn(reasonKubeVipFault, target, "The VIP stays on %s although %s is preferred: kube-vip %s never competes again for a Lease that it lost, so no node would be left to fail over to. Upgrade kube-vip, or restart pod %s to move the VIP.",
+			holder, target, pod.Version, pod.Pod)
+		return ""
+	}
+	return target
+}
+
+func (t *turn) trackBetter(better []string) {
+	var since map[string]time.Time
+	for _, node := range better {
+		if since == nil {
+			since = map[string]time.Time{}
+		}
+		if since[node] = t.memory.betterSince[node]; since[node].IsZero() {
+			since[node] = t.now
+		}
+	}
+	t.memory.betterSince = since
+}
+
+// isFailback tells the return to a node that recovered from a move that someone asked for, or one that corrects
+// the chance result of an election.
+func (t *turn) isFailback(holder string, reason placement.Reason) bool {
+	settled := t.Lease.Record.Settled
+	switch {
+	case reason == placement.NodeEvacuating || reason == placement.NodeCordoned || reason == placement.NoMarkedPod:
+		return false
+	case settled.Policy != t.settledOn(holder).Policy:
+		return false
+	}
+	return settled.Node == holder || settled.Node == t.decision().Target
+}
+
+func (t *turn) failbackTarget(holder string, better []string) string {
+	failback, best := t.Group.Lead.Policy.Failback, better[0]
+	if failback.Manual {
+		t.inform(reasonFailbackHeld, best, "The VIP stays on %s although %s is preferred, because %s is manual.", holder, best, placement.FailbackKey)
+		return ""
+	}
+	if t.reached(t.memory.betterSince[best].Add(failback.Delay)) {
+		return best
+	}
+	// A best node that keeps flapping must not keep the VIP from a steady second best. The doubled delay lets the
+	// best win when both recover at about the same time.
+	if t.Group.Lead.Policy.Spread == "" {
+		for _, node := range better[1:] {
+			if t.reached(t.memory.betterSince[node].Add(failback.Delay).Add(failback.Delay)) {
+				return node
+			}
+		}
+	}
+	return ""
+}
+
+func (t *turn) wouldLeaveNoStandby(holder, target string) bool {
+	return t.kubeVip(holder).NeverCompetesAgain() && !slices.ContainsFunc(t.decision().Ranking, func(v placement.Verdict) bool {
+		return v.Able && v.Node != holder && v.Node != target
+	})
+}

@@ -1,0 +1,106 @@
+package balancer
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+)
+
+type moveMetrics struct {
+	moves    *prometheus.CounterVec
+	duration *prometheus.HistogramVec
+}
+
+func newMoveMetrics() *moveMetrics {
+	return &moveMetrics{
+		moves: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "kube_vip_balancer_moves_total",
+			Help: "Moves begun, by kind and by why the VIP left its node.",
+		}, []string{"kind", "reason"}),
+		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "kube_vip_balancer_move_duration_seconds",
+			Help:    "Time from the first write of a move until its target renewed the Lease.",
+			Buckets: []float64{0.25, 0.5, 1, 2, 3, 5, 8, 12, 16, 30},
+		}, []string{"kind"}),
+	}
+}
+
+var (
+	leaderDesc = prometheus.NewDesc("kube_vip_balancer_leader",
+		"1 on the active balancer, which alone reports the other gauges.", nil, nil)
+	vipsDesc = prometheus.NewDesc("kube_vip_balancer_vips",
+		"Managed Leases that a node holds.", []string{"node"}, nil)
+	benchedDesc = prometheus.NewDesc("kube_vip_balancer_node_benched",
+		"1 while a node that fell silent is passed over.", []string{"node"}, nil)
+	preferredDesc = prometheus.NewDesc("kube_vip_balancer_vip_on_preferred_node",
+		"1 if the Service's VIP is on the best able node.", []string{"namespace", "service"}, nil)
+	unheldDesc = prometheus.NewDesc("kube_vip_balancer_vip_unheld",
+		"1 if no kube-vip renews the Service's Lease.", []string{"namespace", "service"}, nil)
+)
+
+// Describe implements prometheus.Collector.
+func (b *Balancer) Describe(descs chan<- *prometheus.Desc) {
+	b.metrics.moves.Describe(descs)
+	b.metrics.duration.Describe(descs)
+	for _, desc := range []*prometheus.Desc{leaderDesc, vipsDesc, benchedDesc, preferredDesc, unheldDesc} {
+		descs <- desc
+	}
+}
+
+// Collect implements prometheus.Collector. The gauges are read off the cluster, so none outlives its Service.
+func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
+	b.metrics.moves.Collect(metrics)
+	b.metrics.duration.Collect(metrics)
+	flag := func(desc *prometheus.Desc, set bool, labels ...string) {
+		value := 0.0
+		if set {
+			value = 1
+		}
+		metrics <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	leading := b.leading.Load()
+	if flag(leaderDesc, leading); !leading {
+		return
+	}
+
+	b.mu.Lock()
+	keys := slices.Collect(maps.Keys(b.memories))
+	b.mu.Unlock()
+	held, reported := map[string]int{}, map[snapshot.Key]bool{}
+	for _, key := range keys {
+		view := b.Cluster.View(key)
+		server := b.server(view)
+		held[server]++
+		for _, service := range view.Services {
+			// A Service that changes its Lease during a scrape could otherwise appear twice.
+			if !reported[service.Key] {
+				reported[service.Key] = true
+				flag(preferredDesc, server != "" && server == view.Group.Decision.Preferred, service.Key.Namespace, service.Key.Name)
+				flag(unheldDesc, server == "", service.Key.Namespace, service.Key.Name)
+			}
+		}
+	}
+	for node := range b.Cluster.Topology().Nodes.All() {
+		metrics <- prometheus.MustNewConstMetric(vipsDesc, prometheus.GaugeValue, float64(held[node.Name]), node.Name)
+		flag(benchedDesc, node.Benched, node.Name)
+	}
+}
+
+// server returns the node that has a managed VIP by all appearances, or "".
+func (b *Balancer) server(view snapshot.View) string {
+	if view.Group == nil || view.Lease == nil {
+		return ""
+	}
+	node := view.Lease.Node(view.Topology)
+	timings, silence := view.Topology.Timings(node, view.Lease.Seen), b.Clock.Since(view.Lease.Since)
+	switch {
+	case view.Lease.Phase == snapshot.Held && silence < timings.PickupWindow():
+		return node
+	case view.Lease.Phase == snapshot.Placeholder && silence < timings.Linger():
+		return view.Lease.Record.Move.From
+	}
+	return ""
+}

@@ -1,0 +1,70 @@
+package balancer
+
+import (
+	"fmt"
+	"hash/crc64"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+const (
+	firstBackOff = 30 * time.Second
+	// Six doublings bring the back-off to about half an hour.
+	mostDoublings = 6
+)
+
+// nextRecord returns a copy of the Lease's record to change, without the benches that can no longer matter.
+func (t *turn) nextRecord() record.Record {
+	next := t.Lease.Record
+	next.DurationSeconds = int32(t.timings(t.Lease.Node(t.Topology)).Duration.Seconds())
+	next.Bench = map[string]record.Bench{}
+	for node, bench := range t.Lease.Record.Bench {
+		if _, exists := t.Topology.Nodes.Get(node); exists && bench.Incarnation == t.kubeVip(node).Incarnation {
+			next.Bench[node] = bench
+		}
+	}
+	return next
+}
+
+// upToDate returns the record that a Lease should have while holder renews it.
+func (t *turn) upToDate(holder string) record.Record {
+	next := t.nextRecord()
+	delete(next.Bench, holder)
+	if t.decision().Target == holder {
+		next.Settled = t.settledOn(holder)
+	}
+	move := next.Move
+	if displaced := t.kubeVip(move.From); move.Kind == record.Handover && move.From != holder &&
+		displaced.NeverCompetesAgain() && displaced.Incarnation == move.FromIncarnation {
+		next.Bench[move.From] = record.Bench{Reason: placement.StoppedCompeting, Incarnation: displaced.Incarnation}
+	}
+	return next
+}
+
+// worthRecording spares the write when a Lease that has no record yet is about to be moved anyway.
+func (t *turn) worthRecording(holder string, next record.Record) bool {
+	return next.Encode() != t.Lease.Record.Encode() && (t.Lease.Adopted() || next.Settled.Node == holder)
+}
+
+func (t *turn) settledOn(node string) record.Settled {
+	policy := t.Group.Lead.Policy
+	digest := crc64.Checksum([]byte(policy.Priority.String()+";"+policy.Spread), crc64.MakeTable(crc64.ISO))
+	return record.Settled{Node: node, Policy: fmt.Sprintf("%016x", digest)}
+}
+
+// bench keeps a node from this Lease for twice as long as the last time, and returns for how long.
+func (t *turn) bench(next record.Record, node string, reason placement.Reason) time.Duration {
+	failures := max(next.Bench[node].Failures, 0)
+	backOff := firstBackOff << min(failures, mostDoublings)
+	next.Bench[node] = record.Bench{
+		Reason:      reason,
+		Until:       metav1.NewTime(t.now.Add(backOff)),
+		Failures:    failures + 1,
+		Incarnation: t.kubeVip(node).Incarnation,
+	}
+	return backOff
+}

@@ -1,0 +1,39 @@
+package balancer
+
+import (
+	"context"
+	"fmt"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+)
+
+// publishState brings the state Lease up to date. A dry run writes it too, since that is how the gate learns to stay open.
+func (b *Balancer) publishState(ctx context.Context) error {
+	key := b.Cluster.StateKey()
+	stored := b.Cluster.Lease(key)
+	before := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+	if stored != nil {
+		before = stored.Object
+	}
+	state := b.Cluster.Topology().State.Encode()
+	if !b.leading.Load() || state == record.ReadState(before).Encode() {
+		return nil
+	}
+	after := before.DeepCopy()
+	metav1.SetMetaDataAnnotation(&after.ObjectMeta, record.StateKey, state)
+	err := b.request(ctx, writeTimeout, func(ctx context.Context) error {
+		if stored == nil {
+			return b.API.CreateLease(ctx, after)
+		}
+		return b.API.PatchLease(ctx, before, after)
+	})
+	// The write that came first is announced in its turn.
+	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("writing Lease %s: %w", key, err)
+	}
+	return nil
+}

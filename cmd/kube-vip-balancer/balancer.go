@@ -1,0 +1,52 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/balancer"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+)
+
+func newBalancerCommand() *cobra.Command {
+	var (
+		common      serverFlags
+		options     balancer.Options
+		leaderElect bool
+	)
+	command := &cobra.Command{
+		Use:     "balancer",
+		Short:   "Fail VIPs over and back",
+		Example: "  # See what would move, without moving it\n  kube-vip-balancer balancer --dry-run",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if options.RenewDeadline.Duration < 0 || options.RetryPeriod.Duration < 0 {
+				return errors.New("--kube-vip-renew-deadline and --kube-vip-retry-period cannot be negative")
+			}
+			var b *balancer.Balancer
+			cache := snapshot.CacheOptions()
+			cache.DefaultWatchErrorHandler = func(ctx context.Context, reflector *toolscache.Reflector, err error) {
+				b.Doubt()
+				toolscache.DefaultWatchErrorHandler(ctx, reflector, err)
+			}
+			return common.run(command, manager.Options{Cache: cache}, func(s *server) (err error) {
+				b, err = balancer.Setup(s, s.cluster, s.synced, options, leaderElect)
+				return err
+			})
+		},
+	}
+	common.bind(command, ":8444", ":8082")
+	flags := command.Flags()
+	flags.BoolVar(&leaderElect, "leader-elect", true, "act only while elected among the replicas")
+	flags.BoolVar(&options.DryRun, "dry-run", false, "report moves as Events instead of making them, and keep the gate open")
+	flags.BoolVar(&options.EarlyFailover, "early-failover", true, "probe the kubelet port of a holder that misses a renewal, and fail over if it is off the network")
+	flags.BoolVar(&options.IgnoreCordon, "ignore-cordon", false, "rank a cordoned node like any other")
+	flags.StringSliceVar(&options.LeaseNamespaces, "lease-namespaces", nil, "namespaces whose Leases a Service of another namespace may name in kube-vip.io/leaseName")
+	flags.DurationVar(&options.RenewDeadline.Duration, "kube-vip-renew-deadline", 0, "kube-vip's vip_renewdeadline (default: read from its pods)")
+	flags.DurationVar(&options.RetryPeriod.Duration, "kube-vip-retry-period", 0, "kube-vip's vip_retryperiod (default: read from its pods or its renewals)")
+	return command
+}

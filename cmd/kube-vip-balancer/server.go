@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+)
+
+// serverFlags are the flags of the commands that run in the cluster.
+type serverFlags struct {
+	kubeconfig     string
+	namespace      string
+	metricsAddress string
+	metricsSecure  bool
+	probeAddress   string
+	logLevel       slog.Level
+}
+
+// server is a manager that feeds a model of the cluster.
+type server struct {
+	manager.Manager
+	cluster *snapshot.Cluster
+	synced  func() bool
+}
+
+func (f *serverFlags) bind(command *cobra.Command, metricsAddress, probeAddress string) {
+	flags := command.Flags()
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	flags.StringVar(&f.namespace, "namespace", "kube-vip-balancer", "namespace of the balancer's own Leases")
+	flags.StringVar(&f.metricsAddress, "metrics-bind-address", metricsAddress, `address for /metrics, or "0" for none`)
+	flags.BoolVar(&f.metricsSecure, "metrics-secure", true, "serve metrics over HTTPS, to callers whom Kubernetes authorises")
+	flags.StringVar(&f.probeAddress, "health-probe-bind-address", probeAddress, `address for /healthz and /readyz, or "0" for none`)
+	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info or error")
+}
+
+// run has setUp complete a server, and runs it until the command's context ends. From here on all output is JSON.
+func (f *serverFlags) run(command *cobra.Command, options manager.Options, setUp func(*server) error) error {
+	logger := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: f.logLevel}))
+	log.SetLogger(logger)
+	klog.SetLogger(logger)
+	logger.Info("Starting", "command", command.Name(), "version", version)
+
+	s, err := f.newServer(command.Context(), options)
+	if err == nil {
+		err = setUp(s)
+	}
+	if err == nil {
+		err = s.Start(command.Context())
+	}
+	if err != nil {
+		command.SilenceErrors = true
+		logger.Error(err, "Stopping")
+	}
+	return err
+}
+
+func (f *serverFlags) newServer(ctx context.Context, options manager.Options) (*server, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = f.kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("finding the cluster: %w", err)
+	}
+	config.UserAgent = "kube-vip-balancer/" + version
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.QPS, config.Burst = 25, 50
+
+	options.HealthProbeBindAddress = f.probeAddress
+	options.Metrics = metricsserver.Options{BindAddress: f.metricsAddress, SecureServing: f.metricsSecure}
+	if f.metricsSecure {
+		options.Metrics.FilterProvider = filters.WithAuthenticationAndAuthorization
+	}
+	s := &server{cluster: snapshot.New(clock.RealClock{}, f.namespace)}
+	options.MapperProvider = snapshot.Mapper
+	if s.Manager, err = manager.New(config, options); err != nil {
+		return nil, fmt.Errorf("setting up: %w", err)
+	}
+	if s.synced, err = s.cluster.Watch(ctx, s.GetCache()); err != nil {
+		return nil, err
+	}
+	return s, errors.Join(s.AddHealthzCheck("ping", healthz.Ping), s.AddReadyzCheck("caches", s.checkSynced))
+}
+
+func (s *server) checkSynced(*http.Request) error {
+	if !s.synced() {
+		return errors.New("the caches have not synced")
+	}
+	return nil
+}

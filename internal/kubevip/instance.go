@@ -1,0 +1,171 @@
+package kubevip
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+// No one label finds kube-vip's pods, but every way of installing it names the container alike.
+const containerName = "kube-vip"
+
+// Instance is what one kube-vip pod reveals about itself.
+type Instance struct {
+	Pod  types.NamespacedName
+	Node string
+	// Incarnation changes whenever kube-vip restarts.
+	Incarnation string
+	Running     bool
+	// Version is the image's tag, if that is a version.
+	Version string
+	// ServesServices is false only for a kube-vip that is known to leave Services alone.
+	ServesServices bool
+	// ElectionOff is true only if per-Service election is known to be off.
+	ElectionOff bool
+	// Identity is the name under which it holds Leases, or empty if that is the host name.
+	Identity string
+	// Stated has the timings that the pod sets; the others are zero.
+	Stated Timings
+	// Opaque is set if some settings come from a file, a ConfigMap or a Secret.
+	Opaque           bool
+	Class            string
+	ControlPlaneVIP  string
+	ServicesLease    string
+	ControlPlaneLock string
+}
+
+// IsPod reports whether a pod runs kube-vip. Any tenant can name a container, so the pod must also have what
+// takes an administrator's consent: the host's network, or a place in kube-system.
+func IsPod(pod *corev1.Pod) bool {
+	return (pod.Spec.HostNetwork || pod.Namespace == metav1.NamespaceSystem) && container(pod) != nil
+}
+
+func container(pod *corev1.Pod) *corev1.Container {
+	i := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == containerName })
+	if i < 0 {
+		return nil
+	}
+	return &pod.Spec.Containers[i]
+}
+
+// InstanceOf reads a pod for which IsPod holds.
+func InstanceOf(pod *corev1.Pod) Instance {
+	c := container(pod)
+	s := readSettings(pod, c)
+	services, controlPlane := s.get("svc_enable", "services"), isTrue(s.get("cp_enable", "controlplane"))
+	instance := Instance{
+		Pod:            types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name},
+		Node:           pod.Spec.NodeName,
+		Version:        imageVersion(c.Image),
+		ServesServices: isTrue(services) || services == "" && (s.opaque || !controlPlane),
+		ElectionOff:    isTrue(services) && !s.opaque && !isTrue(s.get("svc_election", "servicesElection")),
+		Identity:       s.get("vip_nodename", "nodeName"),
+		Stated: Timings{
+			Duration:      seconds(s.get("vip_leaseduration", "leaseDuration")),
+			RenewDeadline: seconds(s.get("vip_renewdeadline", "leaseRenewDuration")),
+			RetryPeriod:   seconds(s.get("vip_retryperiod", "leaseRetry")),
+		},
+		Opaque:           s.opaque,
+		Class:            s.get("lb_class_name", "lbClassName"),
+		ServicesLease:    s.get("svc_leasename", "servicesLeaseName"),
+		ControlPlaneLock: s.get("vip_leasename", "leaseName"),
+	}
+	if vips := canonical([]string{cmp.Or(s.get("address", "address"), s.get("vip_address", "vip"))}); controlPlane && len(vips) > 0 {
+		instance.ControlPlaneVIP = vips[0]
+	}
+	instance.Running, instance.Incarnation = runState(pod)
+	return instance
+}
+
+func runState(pod *corev1.Pod) (running bool, incarnation string) {
+	running = pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodRunning
+	var restarts int32
+	for _, status := range pod.Status.ContainerStatuses {
+		if status.Name == containerName {
+			restarts = status.RestartCount
+			running = running && status.State.Waiting == nil && status.State.Terminated == nil
+		}
+	}
+	return running, fmt.Sprintf("%s/%d", pod.UID, restarts)
+}
+
+// NeverCompetesAgain reports whether this kube-vip, once it has lost a Lease, ignores it until it is restarted.
+func (i Instance) NeverCompetesAgain() bool { return i.versionIn("1.1.0", "1.2.2") }
+
+// SleepsAfterLoss reports whether this kube-vip, once it has lost the Lease of a Service under policy Cluster,
+// ignores it until the Service changes.
+func (i Instance) SleepsAfterLoss() bool { return i.versionIn("0.0.0", "0.8.8") }
+
+func (i Instance) versionIn(from, before string) bool {
+	v, err := version.ParseGeneric(i.Version)
+	return err == nil && v.AtLeast(version.MustParseGeneric(from)) && v.LessThan(version.MustParseGeneric(before))
+}
+
+func imageVersion(image string) string {
+	name, _, _ := strings.Cut(image, "@")
+	_, tag, _ := strings.Cut(name[strings.LastIndex(name, "/")+1:], ":")
+	if _, err := version.ParseGeneric(tag); err != nil {
+		return ""
+	}
+	return tag
+}
+
+type settings struct {
+	env, flags map[string]string
+	opaque     bool
+}
+
+// get follows kube-vip, in which the environment overrides a flag.
+func (s settings) get(env, flag string) string { return cmp.Or(s.env[env], s.flags[flag]) }
+
+func readSettings(pod *corev1.Pod, c *corev1.Container) settings {
+	s := settings{env: map[string]string{}, flags: map[string]string{}, opaque: len(c.EnvFrom) > 0}
+	for _, variable := range c.Env {
+		switch source := variable.ValueFrom; {
+		case source == nil:
+			s.env[variable.Name] = variable.Value
+		case source.FieldRef == nil:
+			s.opaque = true
+		case source.FieldRef.FieldPath == "spec.nodeName":
+			s.env[variable.Name] = pod.Spec.NodeName
+		}
+	}
+	words := slices.Concat(c.Command, c.Args)
+	for i, word := range words {
+		flag, isFlag := strings.CutPrefix(word, "--")
+		if !isFlag {
+			continue
+		}
+		name, value, joined := strings.Cut(flag, "=")
+		if !joined {
+			value = "true"
+			if i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") && words[i+1] != "manager" {
+				value = words[i+1]
+			}
+		}
+		s.flags[name] = value
+	}
+	s.opaque = s.opaque || s.get("config_file", "config-file") != ""
+	return s
+}
+
+func isTrue(text string) bool {
+	value, err := strconv.ParseBool(text)
+	return err == nil && value
+}
+
+func seconds(text string) time.Duration {
+	count, err := strconv.ParseUint(text, 10, 16)
+	if err != nil {
+		return 0
+	}
+	return time.Duration(count) * time.Second
+}

@@ -1,0 +1,78 @@
+// Package kubevip holds kube-vip's conventions: its annotations, Lease names, pods, timings and known faults.
+package kubevip
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// kube-vip's Service annotations.
+const (
+	AnnotationPrefix = "kube-vip.io/"
+	VIPHostKey       = AnnotationPrefix + "vipHost"
+	IgnoreKey        = AnnotationPrefix + "ignore"
+	EgressKey        = AnnotationPrefix + "egress"
+	LeaseNameKey     = AnnotationPrefix + "leaseName"
+	AddressesKey     = AnnotationPrefix + "loadbalancerIPs"
+)
+
+// LeasePrefix starts the name of a Service's Lease, unless the Service names another.
+const LeasePrefix = "kubevip-"
+
+// LeaseOf returns the Lease that kube-vip holds an election on for a Service.
+func LeaseOf(service *corev1.Service) types.NamespacedName {
+	name := service.Annotations[LeaseNameKey]
+	if name == "" {
+		return DefaultLeaseOf(service)
+	}
+	if namespace, name, qualified := strings.Cut(name, "/"); qualified {
+		return types.NamespacedName{Namespace: namespace, Name: name}
+	}
+	return types.NamespacedName{Namespace: service.Namespace, Name: name}
+}
+
+// DefaultLeaseOf returns the Lease of a Service that names none.
+func DefaultLeaseOf(service *corev1.Service) types.NamespacedName {
+	return types.NamespacedName{Namespace: service.Namespace, Name: LeasePrefix + service.Name}
+}
+
+// Ignores reports whether a Service has told kube-vip to pass it by.
+func Ignores(service *corev1.Service) bool { return service.Annotations[IgnoreKey] == "true" }
+
+// NeedsLocalEndpoint reports whether only nodes with an endpoint compete for a Service.
+func NeedsLocalEndpoint(service *corev1.Service) bool {
+	return service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal ||
+		service.Annotations[EgressKey] == "true"
+}
+
+// Addresses returns a Service's VIPs in canonical form. A request for DHCP is not an address.
+func Addresses(service *corev1.Service) []string {
+	addresses := canonical(strings.Split(service.Annotations[AddressesKey], ","))
+	if len(addresses) > 0 {
+		return addresses
+	}
+	stated := []string{service.Spec.LoadBalancerIP}
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		stated = append(stated, ingress.IP)
+	}
+	return canonical(stated)
+}
+
+func canonical(texts []string) []string {
+	var addresses []string
+	for _, text := range texts {
+		text = strings.ToLower(strings.TrimSpace(text))
+		switch ip, err := netip.ParseAddr(text); {
+		case err == nil && !ip.IsUnspecified():
+			addresses = append(addresses, ip.Unmap().String())
+		case err != nil && text != "":
+			addresses = append(addresses, text) // a host name, which kube-vip resolves
+		}
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
+}

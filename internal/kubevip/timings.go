@@ -1,0 +1,54 @@
+package kubevip
+
+import (
+	"cmp"
+	"time"
+)
+
+// Timings are the settings of kube-vip's leader election. Zero means unknown.
+type Timings struct {
+	Duration      time.Duration
+	RenewDeadline time.Duration
+	RetryPeriod   time.Duration
+}
+
+// kube-vip's defaults: from v1.1.0, and before.
+var (
+	currentDefaults = Timings{Duration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second}
+	earlierDefaults = Timings{Duration: 5 * time.Second, RenewDeadline: 3 * time.Second, RetryPeriod: time.Second}
+)
+
+// InferTimings combines the operator's override, a kube-vip pod (or the zero Instance), and what a Lease has shown.
+func InferTimings(override Timings, pod Instance, seen Timings) Timings {
+	t := Timings{
+		Duration:      cmp.Or(seen.Duration, pod.Stated.Duration),
+		RenewDeadline: cmp.Or(override.RenewDeadline, pod.Stated.RenewDeadline),
+		RetryPeriod:   cmp.Or(override.RetryPeriod, pod.Stated.RetryPeriod, seen.RetryPeriod),
+	}
+	defaults := currentDefaults
+	if pod.versionIn("0.0.0", "1.1.0") || pod.Version == "" && t.Duration == earlierDefaults.Duration {
+		defaults = earlierDefaults
+	}
+	t.Duration = cmp.Or(t.Duration, defaults.Duration)
+
+	// A pod of known version that hides no setting uses its defaults for whatever it does not state.
+	readable := pod.Version != "" && !pod.Opaque && t.Duration == cmp.Or(pod.Stated.Duration, defaults.Duration)
+	untouched := t.Duration == defaults.Duration && cmp.Or(t.RetryPeriod, defaults.RetryPeriod) == defaults.RetryPeriod
+	if readable || untouched {
+		t.RetryPeriod = cmp.Or(t.RetryPeriod, defaults.RetryPeriod)
+		t.RenewDeadline = cmp.Or(t.RenewDeadline, defaults.RenewDeadline)
+	}
+	t.RetryPeriod = cmp.Or(t.RetryPeriod, max(time.Second, t.Duration/5))
+	// The least that client-go accepts. Too short a guess costs an overlap; too long a one would cost a gap.
+	t.RenewDeadline = cmp.Or(t.RenewDeadline, t.RetryPeriod*6/5)
+	return t
+}
+
+// PickupWindow is the longest that a live kube-vip takes to look at a Lease and act on it.
+func (t Timings) PickupWindow() time.Duration {
+	const slack = 500 * time.Millisecond
+	return t.RetryPeriod*22/10 + slack
+}
+
+// Linger is how long after its last renewal a displaced holder keeps the address.
+func (t Timings) Linger() time.Duration { return t.RetryPeriod + t.RenewDeadline }

@@ -1,0 +1,123 @@
+// Package record defines what the balancer stores in the cluster. Every later release must read these formats.
+package record
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+const (
+	// Key is the annotation that holds the Record on a Service's Lease.
+	Key = "kube-vip-balancer.io/record"
+	// ManagedLabel brings a Lease with a name of the user's choosing before the gate.
+	ManagedLabel = "kube-vip-balancer.io/managed"
+	// WakeKey is the Service annotation that is changed to wake a kube-vip that has stopped competing.
+	WakeKey = "kube-vip-balancer.io/wake"
+
+	formatVersion = 1
+	// The colon keeps a placeholder from ever being a node's name.
+	placeholderPrefix = "kube-vip-balancer:"
+)
+
+// Record is the balancer's memory of one Lease.
+type Record struct {
+	Version int `json:"v"`
+	// DurationSeconds is kube-vip's own Lease duration, which a release or a placeholder overwrites.
+	DurationSeconds int32            `json:"durationSeconds,omitempty"`
+	Settled         Settled          `json:"settled,omitzero"`
+	Move            Move             `json:"move,omitzero"`
+	Bench           map[string]Bench `json:"bench,omitempty"`
+}
+
+// Settled is the node that the VIP was last rightly on. It tells a recovered node from an edited priority.
+type Settled struct {
+	Node string `json:"node"`
+	// Policy is a digest of the priority and the spread group.
+	Policy string `json:"policy"`
+}
+
+// Kind is a kind of move.
+type Kind string
+
+// The kinds of move.
+const (
+	Failover      Kind = "Failover"
+	EarlyFailover Kind = "EarlyFailover"
+	Handover      Kind = "Handover"
+	// HandBack returns a Lease to its old holder when a handover cannot finish.
+	HandBack Kind = "HandBack"
+	// Release blanks the holder and opens the gate, leaving the election to kube-vip.
+	Release Kind = "Release"
+)
+
+// Move is the latest move. It is under way for as long as the Lease's renewTime equals Stamp.
+type Move struct {
+	Kind   Kind             `json:"kind"`
+	Reason placement.Reason `json:"reason"`
+	From   string           `json:"from,omitempty"`
+	To     string           `json:"to,omitempty"`
+	// FromIdentity and FromIncarnation identify the displaced kube-vip.
+	FromIdentity    string           `json:"fromIdentity,omitempty"`
+	FromIncarnation string           `json:"fromIncarnation,omitempty"`
+	Started         metav1.MicroTime `json:"started"`
+	Stamp           metav1.MicroTime `json:"stamp"`
+	// SwitchAt is when a handover's placeholder gives way to the target.
+	SwitchAt metav1.MicroTime `json:"switchAt,omitzero"`
+	// Careful handovers switch early enough to be undone before the old holder lets go.
+	Careful bool `json:"careful,omitempty"`
+}
+
+// Bench keeps a node from one Lease. A restart of its kube-vip ends it.
+type Bench struct {
+	Reason placement.Reason `json:"reason"`
+	// Until is unset if only a restart helps.
+	Until       metav1.Time `json:"until,omitzero"`
+	Failures    int         `json:"failures,omitempty"`
+	Incarnation string      `json:"incarnation,omitempty"`
+}
+
+// Holds reports whether the bench applies at this time to this run of kube-vip.
+func (b Bench) Holds(now time.Time, incarnation string) bool {
+	return b.Incarnation == incarnation && (b.Until.IsZero() || now.Before(b.Until.Time))
+}
+
+// Read returns a Lease's record. A damaged one reads as none, and the next write replaces it.
+func Read(lease *coordinationv1.Lease) Record { return decode[Record](lease.Annotations[Key]) }
+
+// Encode returns the annotation's value.
+func (r Record) Encode() string {
+	r.Version = formatVersion
+	return encode(r)
+}
+
+// Wrote reports whether the Lease's holder is still as the balancer wrote it, with no word from kube-vip since.
+func (r Record) Wrote(lease *coordinationv1.Lease) bool {
+	return r.Move.Kind != "" && r.Move.Stamp.Equal(lease.Spec.RenewTime)
+}
+
+// Placeholder returns the holder that stands in for target during a handover.
+func Placeholder(target string) string { return placeholderPrefix + target }
+
+// PlaceholderTarget returns the node that a placeholder names.
+func PlaceholderTarget(holder string) (target string, isPlaceholder bool) {
+	return strings.CutPrefix(holder, placeholderPrefix)
+}
+
+func decode[T Record | State](text string) T {
+	var value, none T
+	if json.Unmarshal([]byte(text), &value) != nil {
+		return none
+	}
+	return value
+}
+
+func encode[T Record | State](value T) string {
+	text, _ := json.Marshal(value) // these types hold nothing that can fail to encode
+	return string(text)
+}

@@ -1,0 +1,63 @@
+package snapshot
+
+import (
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+)
+
+// StateKey names the Lease that holds the balancer's State.
+func (c *Cluster) StateKey() Key { return c.stateKey }
+
+// OwnState makes the caller the author of the State, starting from the published bench and its own settings.
+func (c *Cluster) OwnState(settings record.Settings) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.ownsState = true
+	c.setState(record.State{Settings: settings, Silent: c.state.Silent})
+	c.announceAll()
+}
+
+// FollowState goes back to reading the State from its Lease.
+func (c *Cluster) FollowState() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.ownsState = false
+	c.readState()
+}
+
+// SetSilence benches a node for all Leases or, given nil, lifts its bench. Only the State's author can.
+func (c *Cluster) SetSilence(node string, silence *record.Silence) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.ownsState {
+		return
+	}
+	silent := map[string]record.Silence{}
+	for other, kept := range c.state.Silent {
+		if other != node {
+			silent[other] = kept
+		}
+	}
+	if silence != nil {
+		silent[node] = *silence
+	}
+	c.setState(record.State{Settings: c.state.Settings, Silent: silent})
+	c.changed(c.stateKey)
+}
+
+func (c *Cluster) readState() {
+	if c.ownsState {
+		return
+	}
+	var state record.State
+	if lease := c.leases[c.stateKey]; lease != nil {
+		state = record.ReadState(lease.Object)
+	}
+	c.setState(state)
+}
+
+func (c *Cluster) setState(state record.State) {
+	if state.Encode() != c.state.Encode() {
+		c.state = state
+		c.outdateTopology()
+	}
+}

@@ -1,0 +1,108 @@
+package snapshot
+
+import (
+	"strings"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+// trim drops what a Cluster does not read. A trimmed object may be patched, but never updated.
+func trim(object any) any {
+	switch object := object.(type) {
+	case *corev1.Node:
+		return trimNode(object)
+	case *corev1.Pod:
+		return trimPod(object)
+	case *corev1.Service:
+		return trimService(object)
+	case *discoveryv1.EndpointSlice:
+		return trimSlice(object)
+	case *coordinationv1.Lease:
+		object.ManagedFields = nil
+	}
+	return object
+}
+
+func trimMeta(meta *metav1.ObjectMeta, keepAnnotation func(key string) bool) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Namespace: meta.Namespace, Name: meta.Name, ResourceVersion: meta.ResourceVersion,
+		Annotations: filter(meta.Annotations, keepAnnotation),
+	}
+}
+
+func filter(values map[string]string, keep func(key string) bool) map[string]string {
+	var kept map[string]string
+	for key, value := range values {
+		if keep(key) {
+			if kept == nil {
+				kept = map[string]string{}
+			}
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+func only(wanted string) func(key string) bool { return func(key string) bool { return key == wanted } }
+
+func trimNode(node *corev1.Node) *corev1.Node {
+	trimmed := &corev1.Node{
+		ObjectMeta: trimMeta(&node.ObjectMeta, only(placement.EvacuateKey)),
+		Spec:       corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable},
+		Status:     corev1.NodeStatus{Addresses: node.Status.Addresses, DaemonEndpoints: node.Status.DaemonEndpoints},
+	}
+	trimmed.Labels = node.Labels
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady || condition.Type == corev1.NodeNetworkUnavailable {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.NodeCondition{Type: condition.Type, Status: condition.Status})
+		}
+	}
+	return trimmed
+}
+
+func trimPod(pod *corev1.Pod) *corev1.Pod {
+	if kubevip.IsPod(pod) {
+		pod.ManagedFields = nil
+		return pod
+	}
+	return &corev1.Pod{ObjectMeta: trimMeta(&pod.ObjectMeta, only(placement.PodKey))}
+}
+
+func trimService(service *corev1.Service) *corev1.Service {
+	trimmed := &corev1.Service{
+		ObjectMeta: trimMeta(&service.ObjectMeta, func(key string) bool {
+			return key == record.WakeKey || strings.HasPrefix(key, kubevip.AnnotationPrefix) || placement.IsOurKey(key)
+		}),
+		Spec: corev1.ServiceSpec{
+			Type:                  service.Spec.Type,
+			LoadBalancerIP:        service.Spec.LoadBalancerIP,
+			LoadBalancerClass:     service.Spec.LoadBalancerClass,
+			ExternalTrafficPolicy: service.Spec.ExternalTrafficPolicy,
+		},
+		Status: corev1.ServiceStatus{LoadBalancer: service.Status.LoadBalancer},
+	}
+	trimmed.UID, trimmed.CreationTimestamp, trimmed.DeletionTimestamp = service.UID, service.CreationTimestamp, service.DeletionTimestamp
+	return trimmed
+}
+
+func trimSlice(slice *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
+	trimmed := &discoveryv1.EndpointSlice{
+		ObjectMeta: trimMeta(&slice.ObjectMeta, only("")),
+		Endpoints:  make([]discoveryv1.Endpoint, len(slice.Endpoints)),
+	}
+	trimmed.Labels = filter(slice.Labels, only(discoveryv1.LabelServiceName))
+	for i, e := range slice.Endpoints {
+		trimmed.Endpoints[i] = discoveryv1.Endpoint{Conditions: e.Conditions, NodeName: e.NodeName}
+		if e.TargetRef != nil {
+			trimmed.Endpoints[i].TargetRef = &corev1.ObjectReference{Name: e.TargetRef.Name}
+		}
+	}
+	return trimmed
+}

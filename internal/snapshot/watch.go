@@ -1,0 +1,78 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// CacheOptions returns the options for a cache that keeps only what a Cluster reads.
+func CacheOptions() cache.Options {
+	return cache.Options{
+		DefaultTransform:            func(object any) (any, error) { return trim(object), nil },
+		ReaderFailOnMissingInformer: true,
+		ByObject: map[client.Object]cache.ByObject{
+			// Node heartbeats are most of a cluster's Lease traffic. They are read on demand.
+			&coordinationv1.Lease{}: {Field: fields.OneTermNotEqualSelector("metadata.namespace", corev1.NamespaceNodeLease)},
+			&corev1.Pod{}:           {Field: fields.OneTermNotEqualSelector("spec.nodeName", "")},
+		},
+	}
+}
+
+// Mapper knows the kinds that a Cluster watches. Without discovery, a process can start while the API server is away.
+func Mapper(*rest.Config, *http.Client) (meta.RESTMapper, error) {
+	mapper := meta.NewDefaultRESTMapper(nil)
+	mapper.Add(corev1.SchemeGroupVersion.WithKind("Node"), meta.RESTScopeRoot)
+	mapper.Add(corev1.SchemeGroupVersion.WithKind("Pod"), meta.RESTScopeNamespace)
+	mapper.Add(corev1.SchemeGroupVersion.WithKind("Service"), meta.RESTScopeNamespace)
+	mapper.Add(discoveryv1.SchemeGroupVersion.WithKind("EndpointSlice"), meta.RESTScopeNamespace)
+	mapper.Add(coordinationv1.SchemeGroupVersion.WithKind("Lease"), meta.RESTScopeNamespace)
+	return mapper, nil
+}
+
+// Watch feeds the Cluster from a cache that has not started yet. The function that it returns reports whether
+// the Cluster has taken in the first listing of every kind.
+func (c *Cluster) Watch(ctx context.Context, informers cache.Informers) (synced func() bool, err error) {
+	handler := toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { c.Apply(object.(client.Object)) },
+		UpdateFunc: func(_, object any) { c.Apply(object.(client.Object)) },
+		DeleteFunc: func(object any) {
+			if tombstone, missed := object.(toolscache.DeletedFinalStateUnknown); missed {
+				object = tombstone.Obj
+			}
+			c.Remove(object.(client.Object))
+		},
+	}
+	var registrations []toolscache.ResourceEventHandlerRegistration
+	for _, kind := range []client.Object{
+		&corev1.Node{}, &corev1.Pod{}, &corev1.Service{}, &discoveryv1.EndpointSlice{}, &coordinationv1.Lease{},
+	} {
+		informer, err := informers.GetInformer(ctx, kind)
+		if err != nil {
+			return nil, fmt.Errorf("watching %T: %w", kind, err)
+		}
+		registration, err := informer.AddEventHandler(handler)
+		if err != nil {
+			return nil, fmt.Errorf("watching %T: %w", kind, err)
+		}
+		registrations = append(registrations, registration)
+	}
+	return func() bool {
+		for _, registration := range registrations {
+			if !registration.HasSynced() {
+				return false
+			}
+		}
+		return true
+	}, nil
+}

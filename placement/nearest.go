@@ -1,0 +1,19 @@
+package placement
+
+import (
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// nearest returns the candidate that is fewest edits away from word, ignoring case; the first one on a tie.
+func nearest(word string, candidates []string) string {
+	best, fewest := "", -1
+	for _, candidate := range candidates {
+		edits := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate))
+		if fewest < 0 || edits < fewest {
+			best, fewest = candidate, edits
+		}
+	}
+	return best
+}

@@ -1,0 +1,133 @@
+package webhook
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+)
+
+const (
+	notAClaim    Reason = "NotAClaim"
+	notManaged   Reason = "NotManaged"
+	expired      Reason = "Expired"
+	opened       Reason = "Opened"
+	chosen       Reason = "Chosen"
+	lastHolder   Reason = "LastHolder"
+	windowPassed Reason = "WindowPassed"
+	reserved     Reason = "Reserved"
+)
+
+// Gate keeps a free Lease for placement's choice, for no longer than that node needs to claim it.
+// It only ever denies: a claimant believes whatever it sent, so rewriting the holder would put the VIP on two nodes.
+type Gate struct {
+	clock   clock.PassiveClock
+	cluster *snapshot.Cluster
+	synced  func() bool
+	denials *denials
+}
+
+// NewGate returns a Gate that admits everything until synced reports true.
+func NewGate(clock clock.PassiveClock, cluster *snapshot.Cluster, synced func() bool) *Gate {
+	return &Gate{clock: clock, cluster: cluster, synced: synced, denials: newDenials(clock)}
+}
+
+// Claim is a write to a Lease.
+type Claim struct {
+	// Old is nil if the Lease is being created.
+	Old, New *coordinationv1.Lease
+	DryRun   bool
+}
+
+// Judge returns the node that the Lease is kept for, or "" if the claim is admitted.
+func (g *Gate) Judge(claim Claim) (reservedFor string, reason Reason) {
+	claimed := snapshot.ReadLease(claim.New, g.clock.Now())
+	old := &snapshot.Lease{Object: &coordinationv1.Lease{}}
+	if claim.Old != nil {
+		old = snapshot.ReadLease(claim.Old, g.clock.Now())
+	}
+	switch {
+	case claimed.Phase != snapshot.Held || claimed.Holder() == old.Holder():
+		return "", notAClaim
+	case old.Phase == snapshot.Held || old.Phase == snapshot.Assigned:
+		// Only an expired Lease is taken from a node, and that node may be our choice, dead for all we know.
+		return "", expired
+	case old.Open():
+		return "", opened
+	case !g.synced():
+		return "", inDoubt
+	}
+
+	view := g.cluster.View(client.ObjectKeyFromObject(claim.New))
+	switch {
+	case view.Group == nil:
+		return "", notManaged
+	case view.Topology.State.Settings.DryRun:
+		return "", dryRun
+	}
+	claimant, choice := view.Topology.NodeOf(claimed.Holder()), view.Group.Decision.Target
+	if target, isPlaceholder := record.PlaceholderTarget(old.Holder()); isPlaceholder {
+		choice = target
+	}
+	version := versionOf(view, old)
+	switch {
+	case claimant == "" || !view.Group.Decision.Of(choice).Able:
+		return "", inDoubt
+	case claimant == choice:
+		reason = chosen
+	case claim.Old != nil && old.Phase == snapshot.Released && heldLast(view, claimant) && view.Group.Decision.Of(claimant).Able:
+		reason = lastHolder
+	case g.denials.age(version, claim.DryRun) >= pickupWindow(view, choice, claimed):
+		return "", windowPassed
+	default:
+		return choice, reserved
+	}
+	if !claim.DryRun {
+		g.denials.forget(version)
+	}
+	return "", reason
+}
+
+func heldLast(view snapshot.View, node string) bool {
+	if view.Lease != nil && view.Lease.LastHolder != "" {
+		return view.Topology.NodeOf(view.Lease.LastHolder) == node
+	}
+	return view.Topology.NodeOf(view.Services[0].VIPHost()) == node
+}
+
+func pickupWindow(view snapshot.View, choice string, claimed *snapshot.Lease) time.Duration {
+	seen := claimed.Seen
+	if view.Lease != nil {
+		seen.RetryPeriod = view.Lease.Seen.RetryPeriod
+	}
+	return view.Topology.Timings(choice, seen).PickupWindow()
+}
+
+func (g *Gate) judgeWith(decoder admission.Decoder) judge {
+	return func(ctx context.Context, request admission.Request) (admission.Response, Reason) {
+		claim := Claim{New: &coordinationv1.Lease{}, DryRun: ptr.Deref(request.DryRun, false)}
+		if err := decoder.Decode(request, claim.New); err != nil {
+			return admitDespite(ctx, err)
+		}
+		claim.New.Namespace = request.Namespace
+		if len(request.OldObject.Raw) > 0 {
+			claim.Old = &coordinationv1.Lease{}
+			if err := decoder.DecodeRaw(request.OldObject, claim.Old); err != nil {
+				return admitDespite(ctx, err)
+			}
+		}
+		node, reason := g.Judge(claim)
+		if node != "" {
+			return admission.Denied(fmt.Sprintf("this Lease is kept for node %s; it opens to all if that node does not claim it within seconds", node)), reason
+		}
+		return admission.Allowed(""), reason
+	}
+}
