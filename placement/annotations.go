@@ -29,8 +29,9 @@ const KeyPattern = `(?i)^(kube-vip[.]io/)?kube[-_.]?vip[-_.]?bal[^/]*$`
 const DefaultFailbackDelay = 10 * time.Second
 
 var (
-	keyPattern = regexp.MustCompile(KeyPattern)
-	knownKeys  = []string{PriorityKey, FailbackKey, SpreadKey, PodKey, EvacuateKey}
+	keyPattern      = regexp.MustCompile(KeyPattern)
+	spaceAroundUnit = regexp.MustCompile(`\s*([a-z]+)\s*`)
+	knownKeys       = []string{PriorityKey, FailbackKey, SpreadKey, PodKey, EvacuateKey}
 )
 
 // Policy is what a Service's annotations ask for.
@@ -110,7 +111,7 @@ func parseFailback(text string) (Failback, error) {
 	case "manual":
 		return Failback{Manual: true}, nil
 	}
-	delay, err := time.ParseDuration(strings.Join(strings.Fields(word), ""))
+	delay, err := time.ParseDuration(spaceAroundUnit.ReplaceAllString(word, "$1"))
 	if err != nil || delay < 0 {
 		return Failback{}, fmt.Errorf(`%s is not valid: write "immediate", "manual", or a delay with its unit, such as "30s" or "5m"`, quote(text))
 	}

@@ -2,10 +2,10 @@ package placement
 
 import (
 	"cmp"
-	"hash/fnv"
 	"slices"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -143,7 +143,7 @@ func newContest(nodes *Nodes, vip VIP, options Options) *contest {
 			keyMarked:     missingFrom(vip.Marked, node.Name),
 			keyCordoned:   rank(node.Cordoned && !options.IgnoreCordon),
 			keyPosition:   uint32(position),
-			keyHash:       stableHash(vip.Name, node.Name),
+			keyHash:       uint32(xxhash.Sum64String(vip.Name + " " + node.Name)),
 		}}
 	}
 	for _, holder := range vip.Holders {
@@ -235,11 +235,4 @@ func rank(worse bool) uint32 {
 		return 1
 	}
 	return 0
-}
-
-func stableHash(vip, node string) uint32 {
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(vip + "\x00" + node))
-	// FNV alone orders names that differ in their last byte alike for most VIPs; the multiplication mixes them.
-	return uint32((hash.Sum64() * 0x9e3779b97f4a7c15) >> 32)
 }

@@ -1,0 +1,36 @@
+package record
+
+import (
+	"testing"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func annotated(key, value string) *coordinationv1.Lease {
+	return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{key: value}}}
+}
+
+// These texts are in users' clusters. Never edit them: add the next format beside them.
+func TestFormatOneIsReadWhole(t *testing.T) {
+	const (
+		storedRecord = `{"v":1,"durationSeconds":15,"settled":{"node":"n2","policy":"00000000000000ff"},` +
+			`"move":{"kind":"Handover","reason":"LowerPriority","from":"n2","to":"n3","fromIdentity":"n2","fromIncarnation":"uid/0",` +
+			`"started":"2026-01-02T03:04:05.000006Z","stamp":"2026-01-02T03:04:05.000007Z","switchAt":"2026-01-02T03:04:15.000000Z","careful":true},` +
+			`"bench":{"n1":{"reason":"FailedPickup","until":"2026-01-02T03:05:00Z","failures":2,"incarnation":"uid/1"}}}`
+		storedState = `{"v":1,"settings":{"ignoreCordon":true,"dryRun":true,"leaseNamespaces":["shared"],"renewDeadline":"10s","retryPeriod":"2s"},` +
+			`"silent":{"n3":{"unreachable":true,"heartbeat":"2026-01-02T03:04:05.000006Z"}}}`
+	)
+	if got := Read(annotated("kube-vip-balancer.io/record", storedRecord)).Encode(); got != storedRecord {
+		t.Errorf("got %s", got)
+	}
+	if got := ReadState(annotated("kube-vip-balancer.io/state", storedState)).Encode(); got != storedState {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestADamagedRecordReadsAsNone(t *testing.T) {
+	if got := Read(annotated(Key, `{"durationSeconds":15,"move":7}`)).Encode(); got != `{"v":1}` {
+		t.Errorf("got %s", got)
+	}
+}

@@ -1,0 +1,98 @@
+package integration
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+)
+
+const leaseName = "kube-vip.io/leaseName"
+
+func TestServicesThatAreLeftAloneSayWhyOnce(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, common.Bed)
+	s.must(s.nodes["n1"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{Env: pairs("cp_enable", "true", "address", "198.19.1.1")}))
+	for name, test := range map[string]struct {
+		reason string
+		edit   func(*corev1.Service)
+	}{
+		"cluster-ip": {"NotLoadBalancer", makeClusterIP},
+		"ignored":    {"IgnoredByKubeVip", func(svc *corev1.Service) { svc.Annotations["kube-vip.io/ignore"] = "true" }},
+		"class":      {"OtherLoadBalancerClass", func(svc *corev1.Service) { svc.Spec.LoadBalancerClass = ptr.To("example.com/other") }},
+		"api":        {"ControlPlaneVIP", func(svc *corev1.Service) { svc.Annotations["kube-vip.io/loadbalancerIPs"] = "198.19.1.1" }},
+		"global":     {"ForeignLease", func(svc *corev1.Service) { svc.Annotations[leaseName] = "plndr-svcs-lock" }},
+		"heartbeat":  {"ForeignLease", func(svc *corev1.Service) { svc.Annotations[leaseName] = s.name("kube-node-lease/n1") }},
+	} {
+		service := s.object(bed.ServiceSpec{Name: name, Priority: "n1"})
+		test.edit(service)
+		s.must(s.Client.Create(t.Context(), service))
+		s.getsEvent(name, test.reason, "Not placed")
+		s.annotate(name, "kube-vip.io/other", "changed")
+		defer func() { s.must(expect(name+" Events", len(s.notes(name, test.reason)), 1)) }()
+	}
+}
+
+func TestAnotherNamespaceCannotSteerAVIP(t *testing.T) {
+	victim := sharedSite(t)
+	victim.web(spread, "edge")
+	other := newSite(t, common.Bed)
+	other.addService(bed.ServiceSpec{Name: "a-lease", Annotations: pairs(priority, victim.name("n1"), leaseName, victim.namespace+"/kubevip-web")})
+	other.addService(bed.ServiceSpec{Name: "an-address", VIP: victim.vips["web"], Annotations: pairs(priority, victim.name("n1"), spread, "edge")})
+	other.getsEvent("a-lease", "ForeignLease", "--lease-namespaces")
+	victim.throughout(3*time.Second, victim.holderIs("web", "n3"))
+
+	// It is not taken for a shared address either, which would end its handovers.
+	victim.annotate("web", priority, victim.name("n2"))
+	victim.settlesOn("web", "n2")
+}
+
+func TestALeaseHeldByAnotherProgramIsNotWritten(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, common.Bed)
+	s.must(s.nodes["n1"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{}))
+	s.must(s.claim("controller", "controller-0_5f1c"))
+	s.addService(bed.ServiceSpec{Priority: "n1", Policy: corev1.ServiceExternalTrafficPolicyCluster, Annotations: pairs(leaseName, "controller")})
+	s.getsEvent("web", "ForeignHolder", "controller-0_5f1c")
+	s.must(s.claim("controller", ""))
+	version := s.lease("controller").ResourceVersion
+	s.throughout(3*time.Second, func() error { return expect("version", s.lease("controller").ResourceVersion, version) })
+}
+
+func TestALeaseWithAnotherNameIsPlacedAndLabelledForTheGate(t *testing.T) {
+	s := sharedSite(t)
+	s.addPods("web", "n1")
+	s.addService(bed.ServiceSpec{Priority: "n3, n2, n1", Policy: corev1.ServiceExternalTrafficPolicyCluster, Annotations: pairs(leaseName, "mine", failback, "immediate")})
+	s.eventually(s.isOn("web", "n1"))
+	s.eventually(func() error { return expect("label", s.lease("mine").Labels["kube-vip-balancer.io/managed"], "true") })
+}
+
+func TestAWrongVipHostIsCorrected(t *testing.T) {
+	s := sharedSite(t)
+	s.web()
+	service := &corev1.Service{}
+	reports := func() error {
+		s.must(s.Client.Get(t.Context(), client.ObjectKey{Namespace: s.namespace, Name: "web"}, service))
+		return expect("vipHost", s.short(service.Annotations[vipHost]), "n3")
+	}
+	s.eventually(reports)
+	s.annotate("web", vipHost, s.name("n1"))
+	s.eventually(reports)
+}
+
+func TestAMissingLeaseNamesTheSettingToChange(t *testing.T) {
+	s := ownSite(t)
+	s.addService(bed.ServiceSpec{Name: "broken", Priority: "n3 n2"})
+	s.product(s.StartBalancer(t.Context()))
+	s.getsEvent("broken", "InvalidAnnotation", "separate entries with commas")
+	s.addPods("web", "n3")
+	s.addService(bed.ServiceSpec{Priority: "n3, typo"})
+	s.getsEvent("web", "UnknownNode", `there is no node "typo"`)
+	s.getsEvent("web", "NoLease", "svc_election=true")
+	s.must(s.nodes["n3"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{Env: pairs("svc_election", "")}))
+	s.getsEvent("web", "ElectionOff", "Set svc_election=true")
+}

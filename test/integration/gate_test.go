@@ -1,0 +1,100 @@
+package integration
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+)
+
+// claim writes a holder as kube-vip would.
+func (s *site) claim(name, holder string, dryRun ...string) error {
+	lease := s.lease(name)
+	lease.Namespace, lease.Name = s.namespace, name
+	lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: ptr.To(s.name(holder)), LeaseDurationSeconds: ptr.To[int32](5), RenewTime: ptr.To(metav1.NowMicro())}
+	if lease.UID == "" {
+		return s.Client.Create(s.Context(), lease, &client.CreateOptions{DryRun: dryRun})
+	}
+	return s.Client.Update(s.Context(), lease, &client.UpdateOptions{DryRun: dryRun})
+}
+
+// admits waits until the gate lets exactly these nodes claim a Lease. Dry runs do not start its time limit.
+func (s *site) admits(lease, want string) {
+	s.Helper()
+	s.eventually(func() error {
+		var admitted []string
+		for _, node := range []string{"n1", "n2", "n3"} {
+			if err := s.claim(lease, node, metav1.DryRunAll); err == nil {
+				admitted = append(admitted, node)
+			} else if !strings.Contains(err.Error(), "is kept for node") {
+				return err
+			}
+		}
+		return expect("admitted", s.short(admitted...), want)
+	})
+}
+
+func TestTheGate(t *testing.T) {
+	s := ownSite(t)
+	webhook := s.product(s.StartWebhook(t.Context()))
+	const lease = "kubevip-web"
+	s.admits(lease, "n1 n2 n3") // the Service is unknown
+	s.addPods("web", "n1", "n2", "n3")
+	s.addService(bed.ServiceSpec{Priority: "n3, n2, n1"})
+	s.admits(lease, "n3")
+	s.must(s.claim(lease, "stranger", metav1.DryRunAll))
+
+	t.Log("a claim gets through once the choice has had its pickup window")
+	began := time.Now()
+	s.eventually(func() error { return s.claim(lease, "n1") })
+	if waited := time.Since(began); waited < 2200*time.Millisecond {
+		t.Errorf("the gate opened after %v", waited)
+	}
+
+	t.Log("expired under a node, released, and under a placeholder")
+	s.admits(lease, "n1 n2 n3")
+	s.must(s.claim(lease, ""))
+	s.admits(lease, "n1 n3")
+	s.setReady("web-n1", false)
+	s.admits(lease, "n3")
+	s.must(s.claim(lease, "kube-vip-balancer:n2"))
+	s.admits(lease, "n2")
+
+	t.Log("renewals, releases, heartbeats and other elections never reach it")
+	s.must(s.claim(lease, "n2"))
+	calls := func() float64 {
+		metrics, err := webhook.Metrics(t.Context())
+		s.must(err)
+		return metrics.Sum("kube_vip_balancer_admission_verdicts_total")
+	}
+	before := calls()
+	s.must(s.claim(lease, "n2"))
+	s.must(s.claim(lease, ""))
+	s.must(s.claim("some-controller", "n1"))
+	s.must(s.claim("some-controller", "n2"))
+	s.must(s.nodes["n1"].Revive(t.Context()))
+	s.addService(bed.ServiceSpec{Name: "plain"})
+	s.annotate("web", vipHost, "n2")
+	s.must(expect("calls", calls(), before))
+	s.must(expect("refused", s.claim(lease, "n1") != nil, true))
+	s.must(expect("calls", calls(), before+1))
+
+	t.Log("a balancer in dry run opens it")
+	s.product(s.StartBalancer(t.Context(), "--dry-run"))
+	s.admits(lease, "n1 n2 n3")
+}
+
+func TestTheManifestMatchesTheKeysThatTheValidatorJudges(t *testing.T) {
+	manifest, err := os.ReadFile("../../manifests/install.yaml")
+	if err != nil || !strings.Contains(string(manifest), "key.matches('"+placement.KeyPattern+"')") {
+		t.Errorf("the match condition lacks placement.KeyPattern (%v)", err)
+	}
+}

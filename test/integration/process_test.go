@@ -1,0 +1,97 @@
+package integration
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+)
+
+// asksNothing checks that the product makes no request for a while, other than those that except allows.
+func (s *site) asksNothing(since time.Time, except func(bed.Request) bool) {
+	s.Helper()
+	s.throughout(4*time.Second, func() error {
+		requests, err := s.ProductRequests(since)
+		s.must(err)
+		for _, request := range requests {
+			if !except(request) {
+				return fmt.Errorf("the product asked: %v", request)
+			}
+		}
+		return nil
+	})
+}
+
+func isElection(request bed.Request) bool {
+	return request.Namespace == bed.ProductNamespace && request.Name == "kube-vip-balancer"
+}
+
+func TestTheStandbyFinishesAHandoverAndARestartWritesNothing(t *testing.T) {
+	s := ownSite(t)
+	ctx := t.Context()
+	s.startKubeVips(bed.KubeVIPSpec{}, "n1", "n2", "n3")
+	webhook := s.product(s.StartWebhook(ctx))
+	first := s.product(s.StartBalancer(ctx, "--leader-elect"))
+	s.metricIs(first, 1, "leader")
+	second := s.product(s.StartBalancer(ctx, "--leader-elect"))
+	s.web(failback, "manual")
+	s.metricIs(second, 0, "leader")
+	s.asksNothing(time.Now(), func(r bed.Request) bool { return isElection(r) || r.Resource == "events" })
+
+	s.annotate("web", priority, s.name("n2, n3"))
+	s.eventually(s.holderIs("web", "kube-vip-balancer:n2"))
+	s.metricIs(first, 1, "moves_total", "kind", "Handover", "reason", "LowerPriority")
+	first.Kill()
+	s.settlesOn("web", "n2")
+	s.tookPath("web", "n3 n2")
+
+	s.metricIs(second, 1, "leader")
+	s.setReady("web-n2", false)
+	s.settlesOn("web", "n3")
+	s.metricIs(second, 1, "move_duration_seconds", "kind", "Failover")
+	s.setReady("web-n2", true)
+	s.getsEvent("web", "FailbackHeld", "stays on n3")
+
+	s.must(second.Stop())
+	s.must(expect("the leader's Lease is released", s.leaderLeaseHolder(), ""))
+	restarted := time.Now()
+	s.must(first.Restart(ctx))
+	s.metricIs(first, 1, "leader")
+	s.asksNothing(restarted, func(r bed.Request) bool { return isElection(r) || !r.IsWrite() || r.Resource == "events" })
+
+	for _, product := range []*bed.Product{first, webhook} {
+		s.must(product.Probe(ctx, "/healthz"))
+		s.must(product.Stop())
+		records, err := product.LogRecords()
+		s.must(err)
+		s.must(expect("logged", len(records) > 0, true))
+	}
+}
+
+func (s *site) leaderLeaseHolder() string {
+	own := *s
+	own.namespace = bed.ProductNamespace
+	return *own.lease("kube-vip-balancer").Spec.HolderIdentity
+}
+
+func TestADryRunOnlyReports(t *testing.T) {
+	s := ownSite(t)
+	s.addPods("web", "n1", "n3")
+	s.addService(bed.ServiceSpec{Priority: "n3, n1"})
+	s.startKubeVips(bed.KubeVIPSpec{}, "n1")
+	s.eventually(s.isOn("web", "n1"))
+	s.startKubeVips(bed.KubeVIPSpec{}, "n3")
+	balancer := s.product(s.StartBalancer(t.Context(), "--dry-run"))
+	s.getsEvent("web", "DryRun", "from n1 to n3")
+	s.asksNothing(time.Time{}, func(r bed.Request) bool {
+		return !r.IsWrite() || r.Resource == "events" || r.Namespace == bed.ProductNamespace
+	})
+	s.must(expect("Events", len(s.notes("web", "DryRun")), 1))
+
+	// The real thing needs no webhook to put it right.
+	s.must(balancer.Stop())
+	s.product(s.StartBalancer(t.Context()))
+	s.settlesOn("web", "n3")
+	s.tookPath("web", "n1 n3")
+}

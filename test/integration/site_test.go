@@ -1,0 +1,262 @@
+package integration
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
+)
+
+const (
+	patience = 60 * time.Second
+	// calm is long enough for a whole handover at the tests' timings, so a wrong move would show within it.
+	calm = 7 * time.Second
+)
+
+// The deadline leaves a busy machine room, and the duration keeps an expiry well apart from an early failover.
+var timings = standin.Timings{LeaseDuration: 12 * time.Second, RenewDeadline: 4 * time.Second, RetryPeriod: time.Second}
+
+// site is a namespace with three nodes, called n1, n2 and n3 in the tests. Their real names end in the site's own suffix.
+type site struct {
+	*testing.T
+	*bed.Bed
+	namespace string
+	segment   *standin.Segment
+	nodes     map[string]*bed.Node
+	kubeVips  map[string]*standin.KubeVIP
+	vips      map[string]string
+}
+
+var sites, addresses atomic.Int32
+
+// sharedSite uses the common bed. Its nodes run kube-vip.
+func sharedSite(t *testing.T) *site {
+	t.Parallel()
+	s := newSite(t, common.Bed)
+	s.startKubeVips(bed.KubeVIPSpec{}, "n1", "n2", "n3")
+	return s
+}
+
+// ownSite has a bed of its own, with neither the product nor kube-vip running. Such tests run one at a time,
+// because a starting API server takes most of a small machine.
+func ownSite(t *testing.T) *site {
+	b, err := bed.Start(t.Context(), bed.Options{EndpointSlices: true, Audit: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if t.Failed() {
+			b.KeepLogs()
+			t.Log("Logs are in", b.Dir)
+		}
+		b.Stop()
+	})
+	return newSite(t, b)
+}
+
+func newSite(t *testing.T, b *bed.Bed) *site {
+	s := &site{
+		T: t, Bed: b, namespace: fmt.Sprint("s", sites.Add(1)), segment: &standin.Segment{},
+		nodes: map[string]*bed.Node{}, kubeVips: map[string]*standin.KubeVIP{}, vips: map[string]string{},
+	}
+	s.must(b.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}))
+	for _, short := range []string{"n1", "n2", "n3"} {
+		node, err := b.AddNode(t.Context(), bed.NodeSpec{Name: s.name(short), Labels: map[string]string{"site": s.namespace}})
+		s.must(err)
+		s.nodes[short] = node
+	}
+	t.Cleanup(func() {
+		for _, kubeVip := range s.kubeVips {
+			kubeVip.Kill()
+		}
+	})
+	return s
+}
+
+func (s *site) must(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatal(err)
+	}
+}
+
+func (s *site) product(p *bed.Product, err error) *bed.Product {
+	s.Helper()
+	s.must(err)
+	return p
+}
+
+// name turns the short names in a text into the real ones, and short turns them back.
+func (s *site) name(text string) string {
+	return strings.NewReplacer("n1", "n1-"+s.namespace, "n2", "n2-"+s.namespace, "n3", "n3-"+s.namespace).Replace(text)
+}
+
+func (s *site) short(names ...string) string {
+	return strings.ReplaceAll(strings.Join(names, " "), "-"+s.namespace, "")
+}
+
+func (s *site) startKubeVips(spec bed.KubeVIPSpec, nodes ...string) {
+	s.Helper()
+	spec.Namespace, spec.Timings = s.namespace, timings
+	for _, node := range nodes {
+		kubeVip, err := s.nodes[node].StartKubeVIP(s.Context(), s.segment, spec)
+		s.must(err)
+		s.kubeVips[node] = kubeVip
+	}
+}
+
+// addPods starts a marked pod named app-node on each node.
+func (s *site) addPods(app string, nodes ...string) {
+	s.Helper()
+	for _, node := range nodes {
+		s.must(s.AddPod(s.Context(), bed.PodSpec{
+			Namespace: s.namespace, Name: app + "-" + node, Node: s.name(node), App: app, Annotations: map[string]string{"kubeVipBalanceIP": "true"},
+		}))
+	}
+}
+
+func (s *site) setReady(pod string, ready bool) {
+	s.Helper()
+	s.must(s.SetPodReady(s.Context(), s.namespace, pod, ready))
+}
+
+// object completes a spec. By default it is "web", under policy Local, with a VIP of its own.
+func (s *site) object(spec bed.ServiceSpec) *corev1.Service {
+	if spec.Name == "" {
+		spec.Name = "web"
+	}
+	if spec.VIP == "" {
+		n := addresses.Add(1)
+		spec.VIP = fmt.Sprintf("198.18.%d.%d", n/250, n%250+1)
+	}
+	s.vips[spec.Name] = spec.VIP
+	spec.Namespace, spec.Priority = s.namespace, s.name(spec.Priority)
+	return spec.Object()
+}
+
+func (s *site) addService(spec bed.ServiceSpec) *corev1.Service {
+	s.Helper()
+	service := s.object(spec)
+	s.must(s.Client.Create(s.Context(), service))
+	return service
+}
+
+// web starts the Service "web" with a pod on each node and the priority n3, n2, n1, and waits until it is placed.
+func (s *site) web(annotations ...string) {
+	s.Helper()
+	s.addPods("web", "n1", "n2", "n3")
+	s.addService(bed.ServiceSpec{Priority: "n3, n2, n1", Annotations: pairs(annotations...)})
+	s.settlesOn("web", "n3")
+}
+
+func pairs(keysAndValues ...string) map[string]string {
+	values := map[string]string{}
+	for pair := range slices.Chunk(keysAndValues, 2) {
+		values[pair[0]] = pair[1]
+	}
+	return values
+}
+
+func (s *site) annotate(service, key, value string) {
+	s.Helper()
+	s.must(s.UpdateService(s.Context(), s.namespace, service, func(svc *corev1.Service) { metav1.SetMetaDataAnnotation(&svc.ObjectMeta, key, value) }))
+}
+
+func (s *site) lease(name string) *coordinationv1.Lease {
+	s.Helper()
+	lease := &coordinationv1.Lease{}
+	s.must(client.IgnoreNotFound(s.Client.Get(s.Context(), client.ObjectKey{Namespace: s.namespace, Name: name}, lease)))
+	return lease
+}
+
+func (s *site) eventually(check func() error) {
+	s.Helper()
+	s.must(bed.Until(s.Context(), patience, check))
+}
+
+func (s *site) throughout(window time.Duration, check func() error) {
+	s.Helper()
+	s.must(bed.Throughout(s.Context(), window, check))
+}
+
+func expect[T comparable](what string, got, want T) error {
+	if got != want {
+		return fmt.Errorf("%s: got %v, want %v", what, got, want)
+	}
+	return nil
+}
+
+// isOn asks the network, not the Lease.
+func (s *site) isOn(service, node string) func() error {
+	return func() error {
+		return expect("nodes with the VIP of "+service, s.short(s.segment.Holders(s.vips[service])...), node)
+	}
+}
+
+// settlesOn also waits until the balancer has noted the holder.
+func (s *site) settlesOn(service, node string) {
+	s.Helper()
+	s.eventually(s.isOn(service, node))
+	s.eventually(func() error {
+		stored := s.lease("kubevip-" + service).Annotations["kube-vip-balancer.io/record"]
+		return expect("settled in "+stored, strings.Contains(stored, `"settled":{"node":"`+s.name(node)+`"`), true)
+	})
+}
+
+func (s *site) tookPath(service, path string) {
+	s.Helper()
+	s.must(expect("path of "+service, s.short(s.segment.Path(s.vips[service])...), path))
+}
+
+func (s *site) holderIs(service, holder string) func() error {
+	return func() error {
+		got, err := s.LeaseHolder(s.Context(), s.namespace, service)
+		if err != nil {
+			return err
+		}
+		return expect("holder of "+service, s.short(got), holder)
+	}
+}
+
+// notes returns the notes of a Service's Events with one reason.
+func (s *site) notes(service, reason string) []string {
+	s.Helper()
+	events, err := s.ServiceEvents(s.Context(), s.namespace, service)
+	s.must(err)
+	var notes []string
+	for _, event := range events {
+		if event.Reason == reason {
+			notes = append(notes, s.short(event.Note))
+		}
+	}
+	return notes
+}
+
+func (s *site) getsEvent(service, reason, words string) {
+	s.Helper()
+	s.eventually(func() error {
+		notes := strings.Join(s.notes(service, reason), "\n")
+		return expect(fmt.Sprintf("%q among the %s Events %q", words, reason, notes), strings.Contains(notes, words), true)
+	})
+}
+
+func (s *site) metricIs(p *bed.Product, want float64, name string, labels ...string) {
+	s.Helper()
+	s.eventually(func() error {
+		metrics, err := p.Metrics(s.Context())
+		if err != nil {
+			return err
+		}
+		return expect(fmt.Sprint(name, labels), metrics.Sum("kube_vip_balancer_"+name, labels...), want)
+	})
+}
