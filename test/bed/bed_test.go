@@ -1,6 +1,7 @@
 package bed_test
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -37,8 +38,9 @@ func TestBedWithoutTheProduct(t *testing.T) {
 		}
 		must(t, bed.Until(t.Context(), 10*time.Second, func() error {
 			requests, err := b.ProductRequests(since)
-			if err != nil || len(requests) != 1 || !requests[0].IsWrite() || requests[0].Code != 403 {
-				return fmt.Errorf("got %v, %v; want one forbidden write", requests, err)
+			must(t, err)
+			if len(requests) != 1 || !requests[0].IsWrite() || requests[0].Code != 403 {
+				return fmt.Errorf("got %v, want one forbidden write", requests)
 			}
 			return nil
 		}))
@@ -58,8 +60,9 @@ func TestBedWithoutTheProduct(t *testing.T) {
 			return connection.Close()
 		}
 		must(t, node.Die())
-		if failure, ok := dial().(net.Error); !ok || !failure.Timeout() {
-			t.Fatalf("got %v, want a timeout", failure)
+		var failure net.Error
+		if err := dial(); !errors.As(err, &failure) || !failure.Timeout() {
+			t.Fatalf("got %v, want a timeout", err)
 		}
 		must(t, node.Revive(t.Context()))
 		must(t, dial())
