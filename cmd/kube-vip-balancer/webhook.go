@@ -1,23 +1,29 @@
 package main
 
 import (
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"strconv"
 
 	"github.com/spf13/cobra"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/certs"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/webhook"
 )
 
 func newWebhookCommand() *cobra.Command {
 	var (
-		common           serverFlags
-		address, certDir string
+		common                        serverFlags
+		address, certDir, certificate string
 	)
 	command := &cobra.Command{
 		Use:     "webhook",
@@ -30,17 +36,40 @@ func newWebhookCommand() *cobra.Command {
 			if splitErr != nil || portErr != nil || port == 0 {
 				return fmt.Errorf(`--webhook-bind-address %q is not a host and port, such as ":9443"`, address)
 			}
+			var serving *certs.Serving
+			useServing := func(config *tls.Config) { serving.Configure(config) }
 			options := manager.Options{
 				Cache:         snapshot.CacheOptions(),
-				WebhookServer: ctrlwebhook.NewServer(ctrlwebhook.Options{Host: host, Port: int(port), CertDir: certDir}),
+				WebhookServer: webhook.NewServer(ctrlwebhook.Options{Host: host, Port: int(port), TLSOpts: []func(*tls.Config){useServing}}),
 			}
-			return common.run(command, options, func(s *server) error {
-				return errors.Join(webhook.Setup(s, s.cluster, s.synced), s.AddReadyzCheck("webhook", s.GetWebhookServer().StartedChecker()))
+			return common.run(command, options, func(s *server) (err error) {
+				if serving, err = certs.Load(clock.RealClock{}, certDir); err != nil {
+					return err
+				}
+				return errors.Join(
+					addCertificate(s, serving, client.ObjectKey{Namespace: common.namespace, Name: certificate}),
+					webhook.Setup(s, s.cluster, s.synced),
+					s.AddReadyzCheck("webhook", s.GetWebhookServer().StartedChecker()),
+				)
 			})
 		},
 	}
 	common.bind(command, ":8443", ":8081")
-	command.Flags().StringVar(&address, "webhook-bind-address", ":9443", "address for admission requests")
-	command.Flags().StringVar(&certDir, "cert-dir", "/etc/kube-vip-balancer/tls", "folder that holds tls.crt and tls.key")
+	flags := command.Flags()
+	flags.StringVar(&address, "webhook-bind-address", ":9443", "address for admission requests")
+	flags.StringVar(&certDir, "cert-dir", "/etc/kube-vip-balancer/tls", "folder that holds tls.crt and tls.key")
+	flags.StringVar(&certificate, "certificate", "kube-vip-balancer-webhook", "cert-manager Certificate whose status is logged when a renewal is overdue")
 	return command
+}
+
+func addCertificate(s *server, serving *certs.Serving, certificate client.ObjectKey) error {
+	return errors.Join(
+		s.Add(serving),
+		s.AddReadyzCheck("certificate", serving.Check),
+		metrics.Registry.Register(serving),
+		s.Add(manager.RunnableFunc(func(ctx context.Context) error {
+			serving.ReportOverdue(ctx, func(ctx context.Context) (certs.Status, error) { return certs.ReadStatus(ctx, s.GetConfig(), certificate) })
+			return nil
+		})),
+	)
 }
