@@ -1,6 +1,13 @@
 export CGO_ENABLED := 0
 
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+APP_VERSION := $(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
+VERSION ?= $(APP_VERSION)$(addprefix -,$(shell git describe --always --dirty --exclude '*' 2>/dev/null))
+BUILD := go build -ldflags "-s -w -X main.version=$(VERSION)"
+
+IMAGE ?= kube-vip-balancer:$(APP_VERSION)
+IMAGE_TOOL ?= $(firstword $(foreach tool,docker podman buildah,$(shell $(tool) info >/dev/null 2>&1 && echo $(tool))) docker)
+DIST_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+PREFIX ?= $(HOME)/.local
 
 # The control plane is kept by version in the user's cache folder, so that a new clone reuses it.
 # test/bed looks for it in the same place.
@@ -24,6 +31,9 @@ PINNED_LINT := $(CACHE)/golangci-lint-v$(LINT_VERSION)
 # Any version on PATH will do: some packaged builds report none.
 LINT := $(if $(shell command -v golangci-lint),golangci-lint,$(PINNED_LINT))
 
+# Pinned, because another version may lay the rendered manifests out differently.
+HELM := $(CACHE)/helm-v4.3.2
+
 KUBE_VIP_BALANCER_BIN ?= $(CURDIR)/bin/kube-vip-balancer
 FUZZ_TIME ?= 30s
 RUNS ?= 10
@@ -38,13 +48,50 @@ define build_tool
 	go build -C $(1) -ldflags "$(3)" -o "$$partial" $(2) && mv "$$partial" "$@"
 endef
 
-.PHONY: help build control-plane test demo e2e vet lint fuzz deflake
+.PHONY: help build install dist image manifests check-manifests control-plane test demo e2e vet lint fuzz deflake
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build bin/kube-vip-balancer
-	go build -ldflags "-X main.version=$(VERSION)" -o bin/kube-vip-balancer ./cmd/kube-vip-balancer
+	$(BUILD) -o bin/kube-vip-balancer ./cmd/kube-vip-balancer
+
+install: build ## Install the binary in PREFIX/bin (~/.local/bin), also as kubectl-vip
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 bin/kube-vip-balancer "$(DESTDIR)$(PREFIX)/bin/kube-vip-balancer"
+	ln -sf kube-vip-balancer "$(DESTDIR)$(PREFIX)/bin/kubectl-vip"
+
+dist: ## Write an archive for each of DIST_PLATFORMS, and checksums, to dist/
+	rm -rf dist
+	set -e; for platform in $(DIST_PLATFORMS); do \
+		os=$${platform%/*}; arch=$${platform#*/}; name=kube-vip-balancer_$(VERSION)_$${os}_$$arch; \
+		GOOS=$$os GOARCH=$$arch $(BUILD) -trimpath -o dist/$$name/kube-vip-balancer ./cmd/kube-vip-balancer; \
+		ln -s kube-vip-balancer dist/$$name/kubectl-vip; \
+		tar -C dist/$$name -czf dist/$$name.tar.gz kube-vip-balancer kubectl-vip; \
+		rm -r dist/$$name; \
+	done
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > checksums.txt
+
+image: ## Build IMAGE with docker, podman or buildah (IMAGE_TOOL); IMAGE_FLAGS takes --platform and the like
+	$(IMAGE_TOOL) build --build-arg VERSION=$(VERSION) -t $(IMAGE) $(IMAGE_FLAGS) .
+
+# render FOLDER writes the files that are made from the chart.
+define render
+@mkdir -p "$(1)"
+{ echo '$(GENERATED)'; $(HELM) template kube-vip-balancer manifests/chart --namespace kube-vip-balancer --set createNamespace=true; } > "$(1)/install.yaml"
+@printf '%s\n' '$(GENERATED)' 'apiVersion: kustomize.config.k8s.io/v1beta1' 'kind: Kustomization' 'resources:' '  - install.yaml' \
+	'images:' '  - name: kube-vip-balancer' '    newTag: $(APP_VERSION)' > "$(1)/kustomization.yaml"
+endef
+GENERATED := \# Rendered from manifests/chart by "make manifests". Do not edit.
+
+manifests: $(HELM) ## Render manifests/install.yaml and its kustomization from the chart
+	$(call render,manifests)
+
+check-manifests: $(HELM) ## Fail if the rendered manifests have drifted from the chart
+	$(HELM) lint --strict --namespace kube-vip-balancer manifests/chart
+	$(call render,bin/manifests)
+	diff -u manifests/install.yaml bin/manifests/install.yaml
+	diff -u manifests/kustomization.yaml bin/manifests/kustomization.yaml
 
 control-plane: ## Build etcd, kube-apiserver and kube-controller-manager, unless KUBEBUILDER_ASSETS names a folder of them
 ifndef KUBEBUILDER_ASSETS
@@ -56,6 +103,9 @@ $(ASSETS)/kube-apiserver $(ASSETS)/kube-controller-manager:
 
 $(ASSETS)/etcd:
 	$(call build_tool,test/tools,go.etcd.io/etcd/server/v3,$(ASSET_LDFLAGS))
+
+$(HELM):
+	$(call build_tool,test/tools/helm,helm.sh/helm/v4/cmd/helm,-s -w)
 
 $(PINNED_LINT):
 	$(call build_tool,test/tools/lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,-s -w)

@@ -1,18 +1,53 @@
+# Rendered from manifests/chart by "make manifests". Do not edit.
+---
+# Source: kube-vip-balancer/templates/namespace.yaml
 apiVersion: v1
 kind: Namespace
 metadata:
-  name: kube-vip-balancer
+  name: "kube-vip-balancer"
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+    pod-security.kubernetes.io/enforce: restricted
+
 ---
+# Source: kube-vip-balancer/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: kube-vip-balancer
+  namespace: "kube-vip-balancer"
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: kube-vip-balancer
+      app.kubernetes.io/component: balancer
+
+---
+# Source: kube-vip-balancer/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: kube-vip-balancer
-  namespace: kube-vip-balancer
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+  namespace: "kube-vip-balancer"
+
 ---
+# Source: kube-vip-balancer/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: kube-vip-balancer
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [""]
     resources: [nodes, pods]
@@ -37,11 +72,30 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+
 ---
+# Source: kube-vip-balancer/templates/rbac.yaml
+# Bind this to whatever scrapes the metrics.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-vip-balancer-metrics-reader
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
+
+---
+# Source: kube-vip-balancer/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: kube-vip-balancer
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -49,24 +103,43 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: kube-vip-balancer
-    namespace: kube-vip-balancer
+    namespace: "kube-vip-balancer"
+
 ---
+# Source: kube-vip-balancer/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: kube-vip-balancer
-  namespace: kube-vip-balancer
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+  namespace: "kube-vip-balancer"
 rules:
   # Leader election, and the Lease that holds the balancer's state.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [create, update]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kube-vip-balancer]
+    verbs: [update]
+  # To say why a renewal is overdue.
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
+    resourceNames: [kube-vip-balancer-webhook]
+    verbs: [get]
+
 ---
+# Source: kube-vip-balancer/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: kube-vip-balancer
-  namespace: kube-vip-balancer
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+  namespace: "kube-vip-balancer"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -74,25 +147,200 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: kube-vip-balancer
-    namespace: kube-vip-balancer
+    namespace: "kube-vip-balancer"
+
 ---
+# Source: kube-vip-balancer/templates/services.yaml
 apiVersion: v1
 kind: Service
 metadata:
   name: kube-vip-balancer-webhook
-  namespace: kube-vip-balancer
+  namespace: "kube-vip-balancer"
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
 spec:
   selector:
     app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/component: balancer
   ports:
-    - name: webhook
-      port: 443
-      targetPort: webhook
+    - {name: webhook, port: 443, targetPort: webhook}
+
 ---
+# Source: kube-vip-balancer/templates/services.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: kube-vip-balancer-metrics
+  namespace: "kube-vip-balancer"
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/component: metrics
+spec:
+  clusterIP: None
+  # A pod that is not ready, as with an expired certificate, is the one to look at.
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/component: balancer
+  ports:
+    - {name: webhook, port: 8443}
+    - {name: balancer, port: 8444}
+
+---
+# Source: kube-vip-balancer/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kube-vip-balancer
+  namespace: "kube-vip-balancer"
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: kube-vip-balancer
+      app.kubernetes.io/component: balancer
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: balancer
+        app.kubernetes.io/name: kube-vip-balancer
+      annotations:
+        kubectl.kubernetes.io/default-container: balancer
+    spec:
+      serviceAccountName: kube-vip-balancer
+      enableServiceLinks: false
+      priorityClassName: "system-cluster-critical"
+      tolerations:
+        - key: node-role.kubernetes.io/control-plane
+          operator: Exists
+        - key: node-role.kubernetes.io/master
+          operator: Exists
+        - key: node-role.kubernetes.io/etcd
+          operator: Exists
+        - key: CriticalAddonsOnly
+          operator: Exists
+        - key: node.cloudprovider.kubernetes.io/uninitialized
+          operator: Exists
+        - effect: NoExecute
+          key: node.kubernetes.io/not-ready
+          operator: Exists
+          tolerationSeconds: 30
+        - effect: NoExecute
+          key: node.kubernetes.io/unreachable
+          operator: Exists
+          tolerationSeconds: 30
+      # Skew counts only the nodes that can take the pod, so on a single node both replicas still start.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: kube-vip-balancer
+              app.kubernetes.io/component: balancer
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: webhook
+          args:
+            - webhook
+            - --namespace=kube-vip-balancer
+            - --log-level=info
+            - --metrics-secure=true
+            - --certificate=kube-vip-balancer-webhook
+          ports:
+            - {name: webhook, containerPort: 9443}
+            - {name: webhook-metric, containerPort: 8443}
+          volumeMounts:
+            - {name: tls, mountPath: /etc/kube-vip-balancer/tls, readOnly: true}
+          # Keep serving until every API server has seen the endpoint go.
+          lifecycle:
+            preStop: {sleep: {seconds: 5}}
+          image: "kube-vip-balancer:0.1.0"
+          imagePullPolicy: IfNotPresent
+          env:
+            # The node that dies may run the API server that we are connected to. client-go would take 45 s to notice.
+            - {name: HTTP2_READ_IDLE_TIMEOUT_SECONDS, value: "2"}
+            - {name: HTTP2_PING_TIMEOUT_SECONDS, value: "3"}
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 20m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          livenessProbe:
+            httpGet: {path: /healthz, port: 8081}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: 8081}
+            periodSeconds: 3
+            timeoutSeconds: 3
+        - name: balancer
+          args:
+            - balancer
+            - --namespace=kube-vip-balancer
+            - --log-level=info
+            - --metrics-secure=true
+            - --leader-elect
+            - --dry-run=false
+            - --early-failover=true
+            - --ignore-cordon=false
+          ports:
+            - {name: balancer-metric, containerPort: 8444}
+          image: "kube-vip-balancer:0.1.0"
+          imagePullPolicy: IfNotPresent
+          env:
+            # The node that dies may run the API server that we are connected to. client-go would take 45 s to notice.
+            - {name: HTTP2_READ_IDLE_TIMEOUT_SECONDS, value: "2"}
+            - {name: HTTP2_PING_TIMEOUT_SECONDS, value: "3"}
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 50m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          livenessProbe:
+            httpGet: {path: /healthz, port: 8082}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: 8082}
+            periodSeconds: 3
+            timeoutSeconds: 3
+      volumes:
+        - name: tls
+          secret: {secretName: kube-vip-balancer-webhook-tls}
+
+---
+# Source: kube-vip-balancer/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: kube-vip-balancer
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    cert-manager.io/inject-ca-from: kube-vip-balancer/kube-vip-balancer-webhook
 webhooks:
   - name: default-service.kube-vip-balancer.io
     admissionReviewVersions: [v1]
@@ -100,20 +348,27 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 2
     clientConfig:
-      service: {namespace: kube-vip-balancer, name: kube-vip-balancer-webhook, path: /default-service}
+      service: {namespace: "kube-vip-balancer", name: kube-vip-balancer-webhook, path: /default-service}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-vip-balancer]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-vip-balancer"]}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE]}
     matchConditions:
       - name: has-priority
         expression: has(object.metadata.annotations) && 'kubeVipBalancePriority' in object.metadata.annotations
+
 ---
+# Source: kube-vip-balancer/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: kube-vip-balancer
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    cert-manager.io/inject-ca-from: kube-vip-balancer/kube-vip-balancer-webhook
 webhooks:
   - name: validate-service.kube-vip-balancer.io
     admissionReviewVersions: [v1]
@@ -121,10 +376,10 @@ webhooks:
     failurePolicy: Fail
     timeoutSeconds: 5
     clientConfig:
-      service: {namespace: kube-vip-balancer, name: kube-vip-balancer-webhook, path: /validate-service}
+      service: {namespace: "kube-vip-balancer", name: kube-vip-balancer-webhook, path: /validate-service}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-vip-balancer]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-vip-balancer"]}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
     matchConditions:
@@ -142,10 +397,10 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 1
     clientConfig:
-      service: {namespace: kube-vip-balancer, name: kube-vip-balancer-webhook, path: /gate-lease}
+      service: {namespace: "kube-vip-balancer", name: kube-vip-balancer-webhook, path: /gate-lease}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-node-lease, kube-vip-balancer]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-node-lease, "kube-vip-balancer"]}
     rules:
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE, UPDATE]}
     matchConditions:
@@ -156,3 +411,68 @@ webhooks:
           (oldObject == null || !has(oldObject.spec.holderIdentity) || oldObject.spec.holderIdentity != object.spec.holderIdentity) &&
           (request.name.startsWith('kubevip-') ||
           (has(object.metadata.labels) && 'kube-vip-balancer.io/managed' in object.metadata.labels))
+
+---
+# Source: kube-vip-balancer/templates/certificates.yaml
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: kube-vip-balancer-ca
+  namespace: "kube-vip-balancer"
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  isCA: true
+  commonName: kube-vip-balancer-ca
+  secretName: kube-vip-balancer-ca
+  duration: 87600h
+  # Renewing a CA does not renew what it signed. With the same key, those certificates stay valid.
+  privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Never}
+  issuerRef: {name: kube-vip-balancer-self-signed}
+
+---
+# Source: kube-vip-balancer/templates/certificates.yaml
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: kube-vip-balancer-webhook
+  namespace: "kube-vip-balancer"
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  secretName: kube-vip-balancer-webhook-tls
+  dnsNames: [kube-vip-balancer-webhook.kube-vip-balancer.svc]
+  usages: [server auth, digital signature]
+  duration: 720h
+  renewBefore: 360h
+  privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}
+  issuerRef:
+    name: kube-vip-balancer-ca
+
+---
+# Source: kube-vip-balancer/templates/certificates.yaml
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: kube-vip-balancer-self-signed
+  namespace: "kube-vip-balancer"
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selfSigned: {}
+
+---
+# Source: kube-vip-balancer/templates/certificates.yaml
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: kube-vip-balancer-ca
+  namespace: "kube-vip-balancer"
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  ca: {secretName: kube-vip-balancer-ca}

@@ -1,0 +1,17 @@
+# The builder runs natively and cross-compiles, so no platform needs emulation.
+FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETARCH
+ARG VERSION=dev
+RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH \
+    go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /kube-vip-balancer ./cmd/kube-vip-balancer
+
+FROM scratch
+ARG VERSION=dev
+LABEL org.opencontainers.image.title=kube-vip-balancer org.opencontainers.image.version=$VERSION
+COPY --from=build /kube-vip-balancer /kube-vip-balancer
+USER 65532:65532
+ENTRYPOINT ["/kube-vip-balancer"]

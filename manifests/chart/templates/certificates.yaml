@@ -1,0 +1,52 @@
+{{- if and .Values.tls.caBundle (not .Values.tls.issuerRef) }}
+{{- fail "tls.caBundle is the CA of your own issuer: set tls.issuerRef too, or remove it." }}
+{{- end }}
+{{- if not .Values.tls.issuerRef }}
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: kube-vip-balancer-self-signed
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "labels" . | nindent 4 }}
+spec:
+  selfSigned: {}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: kube-vip-balancer-ca
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "labels" . | nindent 4 }}
+spec:
+  isCA: true
+  commonName: kube-vip-balancer-ca
+  secretName: kube-vip-balancer-ca
+  duration: 87600h
+  # Renewing a CA does not renew what it signed. With the same key, those certificates stay valid.
+  privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Never}
+  issuerRef: {name: kube-vip-balancer-self-signed}
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: kube-vip-balancer-ca
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "labels" . | nindent 4 }}
+spec:
+  ca: {secretName: kube-vip-balancer-ca}
+---
+{{- end }}
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: kube-vip-balancer-webhook
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "labels" . | nindent 4 }}
+spec:
+  secretName: kube-vip-balancer-webhook-tls
+  dnsNames: [kube-vip-balancer-webhook.{{ .Release.Namespace }}.svc]
+  usages: [server auth, digital signature]
+  duration: {{ .Values.tls.duration }}
+  renewBefore: {{ .Values.tls.renewBefore }}
+  privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}
+  issuerRef: {{- .Values.tls.issuerRef | default (dict "name" "kube-vip-balancer-ca") | toYaml | nindent 4 }}

@@ -1,0 +1,98 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kube-vip-balancer
+  labels: {{- include "labels" . | nindent 4 }}
+  namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-vip-balancer
+  labels: {{- include "labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list, watch]
+  # patch: to correct kube-vip.io/vipHost.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch, patch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, patch]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  {{- if .Values.metrics.secure }}
+  # To check who asks for the metrics.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kube-vip-balancer
+  labels: {{- include "labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kube-vip-balancer
+subjects:
+  - kind: ServiceAccount
+    name: kube-vip-balancer
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kube-vip-balancer
+  labels: {{- include "labels" . | nindent 4 }}
+  namespace: {{ .Release.Namespace | quote }}
+rules:
+  # Leader election, and the Lease that holds the balancer's state.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kube-vip-balancer]
+    verbs: [update]
+  # To say why a renewal is overdue.
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
+    resourceNames: [kube-vip-balancer-webhook]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kube-vip-balancer
+  labels: {{- include "labels" . | nindent 4 }}
+  namespace: {{ .Release.Namespace | quote }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: kube-vip-balancer
+subjects:
+  - kind: ServiceAccount
+    name: kube-vip-balancer
+    namespace: {{ .Release.Namespace | quote }}
+---
+# Bind this to whatever scrapes the metrics.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-vip-balancer-metrics-reader
+  labels: {{- include "labels" . | nindent 4 }}
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]

@@ -1,0 +1,74 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: kube-vip-balancer
+  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "injectCA" . }}
+webhooks:
+  - name: default-service.kube-vip-balancer.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /default-service}
+      {{- include "caBundle" . }}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ .Release.Namespace | quote }}]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE]}
+    matchConditions:
+      - name: has-priority
+        expression: has(object.metadata.annotations) && 'kubeVipBalancePriority' in object.metadata.annotations
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: kube-vip-balancer
+  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "injectCA" . }}
+webhooks:
+  - name: validate-service.kube-vip-balancer.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /validate-service}
+      {{- include "caBundle" . }}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ .Release.Namespace | quote }}]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
+    matchConditions:
+      - name: not-being-deleted
+        expression: "!has(object.metadata.deletionTimestamp)"
+      - name: our-annotation-added-or-changed
+        expression: >-
+          has(object.metadata.annotations) && object.metadata.annotations.exists(key,
+          key.matches('(?i)^(kube-vip[.]io/)?kube[-_.]?vip[-_.]?bal[^/]*$') &&
+          (oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations) ||
+          oldObject.metadata.annotations[key] != object.metadata.annotations[key]))
+  - name: gate-lease.kube-vip-balancer.io
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    timeoutSeconds: 1
+    clientConfig:
+      service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /gate-lease}
+      {{- include "caBundle" . }}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-node-lease, {{ .Release.Namespace | quote }}]}
+    rules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE, UPDATE]}
+    matchConditions:
+      - name: new-holder-of-a-service-lease
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:kube-vip-balancer' &&
+          has(object.spec.holderIdentity) && object.spec.holderIdentity != '' &&
+          (oldObject == null || !has(oldObject.spec.holderIdentity) || oldObject.spec.holderIdentity != object.spec.holderIdentity) &&
+          (request.name.startsWith('kubevip-') ||
+          (has(object.metadata.labels) && 'kube-vip-balancer.io/managed' in object.metadata.labels))

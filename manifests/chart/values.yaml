@@ -1,0 +1,52 @@
+# docs/configuration.md describes each value.
+
+image:
+  # No image is published. Build and push one with "make image", and name it here.
+  repository: kube-vip-balancer
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+createNamespace: false
+logLevel: info
+
+webhook:
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 256Mi}
+
+balancer:
+  dryRun: false
+  earlyFailover: true
+  ignoreCordon: false
+  leaseNamespaces: []
+  kubeVipRenewDeadline: ""
+  kubeVipRetryPeriod: ""
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 256Mi}
+
+tls:
+  issuerRef: {}
+  caBundle: ""
+  duration: 720h
+  renewBefore: 360h
+
+metrics:
+  secure: true
+
+priorityClassName: system-cluster-critical
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+affinity: {}
+# Not every taint, as kube-vip does: a pod that tolerates a cordon comes straight back to a node that is being drained.
+tolerations:
+  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+  - {key: node-role.kubernetes.io/master, operator: Exists}
+  - {key: node-role.kubernetes.io/etcd, operator: Exists}
+  - {key: CriticalAddonsOnly, operator: Exists}
+  - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
+  - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+  - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
