@@ -28,6 +28,11 @@ type Options struct {
 	Endpoints bool
 	// Audit records the product's requests for ProductRequests.
 	Audit bool
+	// NoManifest leaves the install, and ProductConfig and ProductKubeconfig, to the caller.
+	NoManifest bool
+	// RealPods lets pods reach the API server through its Service, and keeps every default admission plugin.
+	// The caller runs the controllers and the kubelets, and sets an Address that is not loopback.
+	RealPods bool
 	// Address is where the API server listens. The default is 127.0.0.1.
 	Address string
 	// APIServerFlags come after the bed's own.

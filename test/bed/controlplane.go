@@ -15,6 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
+// apiServiceAddress is the first of the Service range, which the kubernetes Service gets.
+var apiServiceAddress = net.IPv4(10, 96, 0, 1)
+
 func (b *Bed) startControlPlane(ctx context.Context) error {
 	etcdURL, err := b.startEtcd()
 	if err != nil {
@@ -74,7 +77,7 @@ func (b *Bed) startAPIServer(etcdURL string) error {
 	}
 	host, port, _ := net.SplitHostPort(address)
 	dir := filepath.Join(b.Dir, "apiserver")
-	ca, err := writeServingCertificate(dir, host)
+	ca, err := writeServingCertificate(dir, host, apiServiceAddress)
 	if err != nil {
 		return err
 	}
@@ -99,8 +102,6 @@ func (b *Bed) startAPIServer(etcdURL string) error {
 		"--bind-address=" + host,
 		"--advertise-address=" + host,
 		"--secure-port=" + port,
-		// A loopback address is not valid in the kubernetes Service's endpoints.
-		"--endpoint-reconciler-type=none",
 		"--tls-cert-file=" + filepath.Join(dir, certificateFile),
 		"--tls-private-key-file=" + filepath.Join(dir, keyFile),
 		"--token-auth-file=" + filepath.Join(dir, tokenFile),
@@ -109,8 +110,14 @@ func (b *Bed) startAPIServer(etcdURL string) error {
 		"--service-account-key-file=" + filepath.Join(dir, signingKeyFile),
 		"--service-account-signing-key-file=" + filepath.Join(dir, signingKeyFile),
 		"--service-cluster-ip-range=10.96.0.0/16",
-		// No controller runs that would make default ServiceAccounts or lift the not-ready taint.
-		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+	}
+	if !b.options.RealPods {
+		flags = append(flags,
+			// A loopback address is not valid in the kubernetes Service's endpoints.
+			"--endpoint-reconciler-type=none",
+			// No controller runs that would make default ServiceAccounts or lift the not-ready taint.
+			"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+		)
 	}
 	if b.options.Audit {
 		auditFlags, err := b.prepareAudit()

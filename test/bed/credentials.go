@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 
@@ -22,8 +23,8 @@ const (
 )
 
 // writeServingCertificate returns the bundle that a client must trust.
-func writeServingCertificate(dir, host string) ([]byte, error) {
-	chain, key, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
+func writeServingCertificate(dir, host string, more ...net.IP) ([]byte, error) {
+	chain, key, err := cert.GenerateSelfSignedCertKey(host, more, nil)
 	if err == nil {
 		err = errors.Join(cert.WriteCert(filepath.Join(dir, certificateFile), chain), keyutil.WriteKey(filepath.Join(dir, keyFile), key))
 	}

@@ -64,6 +64,9 @@ func readManifest() (manifest, error) {
 }
 
 func (b *Bed) install(ctx context.Context) (err error) {
+	if b.options.NoManifest {
+		return nil
+	}
 	if b.manifest, err = readManifest(); err != nil {
 		return err
 	}
