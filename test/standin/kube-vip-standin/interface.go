@@ -40,10 +40,10 @@ func (i *realInterface) Remove(address netip.Addr) error {
 	return netlink.AddrDel(i.link, hostAddress(address))
 }
 
-// Announce broadcasts a gratuitous ARP reply.
+// Announce broadcasts a gratuitous ARP reply, or its IPv6 counterpart.
 func (i *realInterface) Announce(address netip.Addr) error {
 	if !address.Is4() {
-		return fmt.Errorf("the stand-in cannot announce the IPv6 address %s", address)
+		return i.advertise(address)
 	}
 	mac, ip := []byte(i.link.Attrs().HardwareAddr), address.AsSlice()
 	// Ethernet, IPv4, their address lengths, reply.
@@ -56,6 +56,31 @@ func (i *realInterface) Announce(address netip.Addr) error {
 	})
 }
 
+// advertise sends an unsolicited neighbour advertisement. Its socket is not kept, since a host may have no IPv6.
+func (i *realInterface) advertise(address netip.Addr) error {
+	socket, err := syscall.Socket(syscall.AF_INET6, syscall.SOCK_RAW|syscall.SOCK_CLOEXEC, syscall.IPPROTO_ICMPV6)
+	if err != nil {
+		return fmt.Errorf("open an ICMPv6 socket: %w", err)
+	}
+	defer func() { _ = syscall.Close(socket) }()
+	// Neighbours discard any other hop limit.
+	if err := syscall.SetsockoptInt(socket, syscall.IPPROTO_IPV6, syscall.IPV6_MULTICAST_HOPS, 255); err != nil {
+		return fmt.Errorf("set the hop limit: %w", err)
+	}
+	// Type, code, a checksum that the kernel fills in, and the flag Override.
+	header := []byte{136, 0, 0, 0, 0x20, 0, 0, 0}
+	linkLayerOption := append([]byte{2, 1}, i.link.Attrs().HardwareAddr...)
+	return syscall.Sendto(socket, slices.Concat(header, address.AsSlice(), linkLayerOption), 0, &syscall.SockaddrInet6{
+		Addr:   netip.IPv6LinkLocalAllNodes().As16(),
+		ZoneId: uint32(i.link.Attrs().Index),
+	})
+}
+
 func hostAddress(address netip.Addr) *netlink.Addr {
-	return &netlink.Addr{IPNet: &net.IPNet{IP: address.AsSlice(), Mask: net.CIDRMask(address.BitLen(), address.BitLen())}}
+	host := &netlink.Addr{IPNet: &net.IPNet{IP: address.AsSlice(), Mask: net.CIDRMask(address.BitLen(), address.BitLen())}}
+	if address.Is6() {
+		// The old holder may still have the address, which would fail duplicate detection.
+		host.Flags = syscall.IFA_F_NODAD
+	}
+	return host
 }
