@@ -57,6 +57,8 @@ type Bed struct {
 	APIServer *Process
 	// CertDir holds the webhook's tls.crt and tls.key.
 	CertDir string
+	// ProductEnv is added to the environment of product processes that are started later.
+	ProductEnv []string
 
 	options        Options
 	manifest       manifest

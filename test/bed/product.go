@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -51,6 +52,9 @@ func (b *Bed) startProduct(ctx context.Context, subcommand string, flags []strin
 	}, flags)
 	name := fmt.Sprintf("%s-%d", subcommand, b.next(subcommand))
 	product := &Product{Process: b.NewProcess(name, path, args...), MetricsAddress: metrics, HealthAddress: health}
+	if len(b.ProductEnv) > 0 {
+		product.Env = append(os.Environ(), b.ProductEnv...)
+	}
 	if err := product.Restart(ctx); err != nil {
 		product.Kill()
 		return nil, err
