@@ -19,7 +19,8 @@ const (
 	writeTimeout = 5 * time.Second
 )
 
-// request makes an API call, and takes a failure or a stall as cause for Doubt.
+// request makes an API call, and takes a failure or a stall as cause for Doubt. Writes to users' objects do not come
+// this way: an admission policy that fails in one namespace must not stop the clocks for all.
 func (b *Balancer) request(ctx context.Context, timeout time.Duration, call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -23,6 +23,7 @@ import (
 type Options struct {
 	record.Settings
 	EarlyFailover bool
+	LeaderElect   bool
 }
 
 // API is every request that the balancer makes, other than watches, Events and its leader election.
@@ -58,6 +59,10 @@ type Balancer struct {
 	options Options
 	metrics *moveMetrics
 	leading atomic.Bool
+
+	// Only publishState touches these.
+	published   string
+	publishedAt time.Time
 
 	mu       sync.Mutex
 	memories map[snapshot.Key]*memory

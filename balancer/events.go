@@ -166,7 +166,7 @@ func (t *turn) reportMove(ctx context.Context, next record.Record) {
 	for _, service := range t.Services {
 		t.emit(service, notice{eventType: corev1.EventTypeNormal, reason: string(move.Kind), node: move.To, note: describe(move)})
 		if move.Reason == placement.FailedPickup {
-			t.emit(service, t.failedPickup(move.From, next.Bench[move.From].Until.Sub(t.now)))
+			t.emit(service, t.failedPickup(move.From, next.Bench[move.From].BackOff()))
 		}
 	}
 }
@@ -178,7 +178,7 @@ func (t *turn) failedPickup(node string, benched time.Duration) notice {
 	}
 	return notice{
 		eventType: corev1.EventTypeWarning, reason: string(placement.FailedPickup), node: node,
-		note: fmt.Sprintf("kube-vip on %s did not pick the VIP up, so the node is passed over for %s. %s", node, benched.Round(time.Second), cure),
+		note: fmt.Sprintf("kube-vip on %s did not pick the VIP up, so the node is passed over for %s. %s", node, benched, cure),
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const (
@@ -44,20 +46,34 @@ func (t *turn) answers(ctx context.Context, node string) bool {
 
 // vouchFor reports whether there is good reason to expect target's kube-vip to pick this Lease up.
 func (t *turn) vouchFor(ctx context.Context, target, holder string) (bool, error) {
-	pod, renewed := t.kubeVip(target), t.Cluster.Life(target).LastRenewal
-	switch _, failedBefore := t.nextRecord().Bench[target]; {
-	case failedBefore || pod.NeverCompetesAgain() || !pod.Running && renewed.IsZero():
+	pod, identity := t.kubeVip(target), t.identity(target)
+	_, failedBefore := t.nextRecord().Bench[target]
+	alike := pod.Running && !pod.ElectionOff && pod.Class == t.kubeVip(holder).Class
+	switch {
+	case failedBefore || t.seemsHung(target) || pod.NeverCompetesAgain() || identity.Guessed || !alike && !identity.Seen:
 		return false, nil
-	case t.now.Before(renewed.Add(t.timings(target).RetryPeriod + renewalSlack)):
+	case t.now.Before(t.Cluster.Life(target).LastRenewal.Add(t.timings(target).RetryPeriod + renewalSlack)):
 		return true, nil
 	}
-	// A dead node reads Ready for most of a minute. A skewed clock here costs no more than a careful handover.
+	// A dead node reads Ready for most of a minute.
 	beats, err := t.lookUp(&t.watchOf(target).beats, func() (bool, error) {
 		heartbeat, err := t.heartbeat(ctx, target)
-		return t.Clock.Since(heartbeat.Time).Abs() < freshHeartbeat, err
+		return t.isFresh(heartbeat), err
 	})
 	if err != nil {
 		return false, fmt.Errorf("reading the heartbeat of node %s: %w", target, err)
 	}
 	return beats && (!t.options.EarlyFailover || t.answers(ctx, target) || !t.answers(ctx, holder)), nil
+}
+
+// isFresh is the one place that compares a node's clock with ours. A skewed one costs no more than a careful handover.
+func (b *Balancer) isFresh(heartbeat metav1.MicroTime) bool {
+	return b.Clock.Since(heartbeat.Time).Abs() < freshHeartbeat
+}
+
+func (t *turn) seemsHung(node string) bool {
+	watch, lastRenewal := t.watchOf(node), t.Cluster.Life(node).LastRenewal
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return watch.hung != nil && watch.hung.incarnation == t.kubeVip(node).Incarnation && watch.hung.lastRenewal.Equal(lastRenewal)
 }

@@ -14,7 +14,13 @@ func (t *turn) handoverTarget(holder string) string {
 	t.trackBetter(better)
 	reason := decision.Of(holder).Reason
 	switch {
-	case len(better) == 0 || !decision.Of(holder).Able:
+	case !decision.Of(holder).Able:
+		return ""
+	case t.Group.Shared() && decision.Target != holder:
+		t.warn(reasonSharedAddress, decision.Target, "The address is on both %s and %s, because the Services that share it have a Lease each. Give them one kube-vip.io/leaseName, or restart kube-vip on %s.",
+			holder, decision.Target, holder)
+		return ""
+	case len(better) == 0:
 		return ""
 	case t.Group.Shared():
 		t.warn(reasonSharedAddress, decision.Preferred, "The VIP stays on %s (%s) although %s is preferred: it is shared with another Service, and kube-vip would leave the address behind. It still fails over.",
@@ -22,7 +28,7 @@ func (t *turn) handoverTarget(holder string) string {
 		return ""
 	}
 	target := decision.Target
-	if t.isFailback(holder, reason) {
+	if t.isFailback(holder) {
 		target = t.failbackTarget(holder, better)
 	}
 	if target != "" && t.wouldLeaveNoStandby(holder, target) {
@@ -49,12 +55,9 @@ func (t *turn) trackBetter(better []string) {
 
 // isFailback tells the return to a node that recovered from a move that someone asked for, or one that corrects
 // the chance result of an election.
-func (t *turn) isFailback(holder string, reason placement.Reason) bool {
+func (t *turn) isFailback(holder string) bool {
 	settled := t.Lease.Record.Settled
-	switch {
-	case reason == placement.NodeEvacuating || reason == placement.NodeCordoned || reason == placement.NoMarkedPod:
-		return false
-	case settled.Policy != t.settledOn(holder).Policy:
+	if t.decision().Of(holder).Unwanted || settled.Policy != t.settledOn(holder).Policy {
 		return false
 	}
 	return settled.Node == holder || settled.Node == t.decision().Target

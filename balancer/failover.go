@@ -72,7 +72,12 @@ func (t *turn) stepReleased(ctx context.Context) error {
 	if !verdict.Able {
 		return t.assign(ctx, t.newMove(record.Failover, verdict.Reason, releaser, target))
 	}
-	if !t.reached(t.Lease.Since.Add(reclaimGrace)) {
+	grace := reclaimGrace
+	// The holder before it may have done the blanking, late, on its way out. The next renewal then undoes it.
+	if timings := t.timings(releaser); t.Lease.Succeeded && t.Lease.Since.Sub(t.Lease.HeldSince) < 2*timings.Linger() {
+		grace = timings.RetryPeriod + renewalSlack
+	}
+	if !t.reached(t.Lease.Since.Add(grace)) {
 		return nil
 	}
 	// Its kube-vip has stopped, and its pod does not show that yet.

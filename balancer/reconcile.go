@@ -25,8 +25,10 @@ type memory struct {
 	missingSince time.Time
 	// correctedFor and suspectedFor are tenures, named by their start, that have been dealt with.
 	correctedFor, suspectedFor time.Time
-	watchedNode                string
-	told                       sets.Set[notice]
+	// wokenFor is the start of the last move after which sleepers were woken.
+	wokenFor    time.Time
+	watchedNode string
+	told        sets.Set[notice]
 }
 
 // turn is one look at one Lease. It makes at most one write to it.
@@ -42,7 +44,7 @@ type turn struct {
 // Calls for one Lease must not overlap.
 func (b *Balancer) ReconcileLease(ctx context.Context, key snapshot.Key) (time.Duration, error) {
 	if key == b.Cluster.StateKey() {
-		return 0, b.publishState(ctx)
+		return b.publishState(ctx)
 	}
 	t := &turn{Balancer: b, View: b.Cluster.View(key), alarm: alarm{now: b.Clock.Now()}, memory: b.recall(key)}
 	if t.Lease != nil && t.Lease.Object.ResourceVersion == t.memory.overtaken && !t.reached(t.memory.overtakenAt.Add(writeTimeout)) {

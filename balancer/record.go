@@ -3,18 +3,11 @@ package balancer
 import (
 	"fmt"
 	"hash/crc64"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
-)
-
-const (
-	firstBackOff = 30 * time.Second
-	// Six doublings bring the back-off to about half an hour.
-	mostDoublings = 6
 )
 
 // nextRecord returns a copy of the Lease's record to change, without the benches that can no longer matter.
@@ -56,15 +49,9 @@ func (t *turn) settledOn(node string) record.Settled {
 	return record.Settled{Node: node, Policy: fmt.Sprintf("%016x", digest)}
 }
 
-// bench keeps a node from this Lease for twice as long as the last time, and returns for how long.
-func (t *turn) bench(next record.Record, node string, reason placement.Reason) time.Duration {
-	failures := max(next.Bench[node].Failures, 0)
-	backOff := firstBackOff << min(failures, mostDoublings)
-	next.Bench[node] = record.Bench{
-		Reason:      reason,
-		Until:       metav1.NewTime(t.now.Add(backOff)),
-		Failures:    failures + 1,
-		Incarnation: t.kubeVip(node).Incarnation,
-	}
-	return backOff
+// bench keeps a node from this Lease for twice as long as the last time.
+func (t *turn) bench(next record.Record, node string, reason placement.Reason) {
+	bench := record.Bench{Reason: reason, Failures: next.Bench[node].Failures + 1, Incarnation: t.kubeVip(node).Incarnation}
+	bench.Until = metav1.NewTime(t.now.Add(bench.BackOff()))
+	next.Bench[node] = bench
 }

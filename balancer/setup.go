@@ -28,7 +28,7 @@ const (
 )
 
 // Setup adds a Balancer to a manager. It starts once synced reports true.
-func Setup(mgr manager.Manager, cluster *snapshot.Cluster, synced func() bool, options Options, leaderElect bool) (*Balancer, error) {
+func Setup(mgr manager.Manager, cluster *snapshot.Cluster, synced func() bool, options Options) (*Balancer, error) {
 	// The manager's own rate limit then holds back only Events, so that they cannot crowd out moves.
 	config := rest.CopyConfig(mgr.GetConfig())
 	config.QPS = -1
@@ -60,7 +60,7 @@ func Setup(mgr manager.Manager, cluster *snapshot.Cluster, synced func() bool, o
 			return nil
 		}
 		cluster.OnChange(leases.Add)
-		if leaderElect {
+		if options.LeaderElect {
 			return b.campaign(ctx, config)
 		}
 		b.Lead()

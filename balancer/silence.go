@@ -70,7 +70,7 @@ func (t *nodeTurn) listenForLife(ctx context.Context) error {
 	}
 	// A node that is not Ready needs no bench, and turning Ready again is a sign of life.
 	node, _ := topology.Nodes.Get(t.node)
-	lift := !node.Ready || t.lastRenewal.After(t.watch.benchedAt)
+	lift := !node.Ready
 	if !lift {
 		heartbeat, err := t.heartbeat(ctx, t.node)
 		if err != nil {
@@ -84,7 +84,7 @@ func (t *nodeTurn) listenForLife(ctx context.Context) error {
 	}
 	log.FromContext(ctx).Info("Node is off the bench", "node", t.node, "ready", node.Ready)
 	t.watch.benchedAt = time.Time{}
-	t.Cluster.SetSilence(t.node, nil)
+	t.Cluster.LiftBench(t.node)
 	return nil
 }
 
@@ -190,8 +190,12 @@ func (t *nodeTurn) benchNode(ctx context.Context, unreachable bool) error {
 		return err
 	}
 	log.FromContext(ctx).Info("Node fell silent and is benched", "node", t.node, "unreachable", unreachable)
+	if !unreachable && t.isFresh(heartbeat) {
+		hung := &hungKubeVip{incarnation: topology.Fleet.On(t.node).Incarnation, lastRenewal: t.lastRenewal}
+		t.changeWatch(t.node, func(w *nodeWatch) (wake bool) { w.hung = hung; return false })
+	}
 	t.watch.benchedAt = t.now
-	t.Cluster.SetSilence(t.node, &record.Silence{Unreachable: unreachable, Heartbeat: heartbeat})
+	t.Cluster.Bench(t.node, record.Silence{Unreachable: unreachable, Heartbeat: heartbeat}, t.lastRenewal)
 	t.wakeAt(t.now.Add(silencePoll))
 	return nil
 }

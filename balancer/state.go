@@ -3,16 +3,20 @@ package balancer
 import (
 	"context"
 	"fmt"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
+const republishPause = 10 * time.Second
+
 // publishState brings the state Lease up to date. A dry run writes it too, since that is how the gate learns to stay open.
-func (b *Balancer) publishState(ctx context.Context) error {
+func (b *Balancer) publishState(ctx context.Context) (time.Duration, error) {
 	key := b.Cluster.StateKey()
 	stored := b.Cluster.Lease(key)
 	before := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
@@ -21,7 +25,12 @@ func (b *Balancer) publishState(ctx context.Context) error {
 	}
 	state := b.Cluster.Topology().State.Encode()
 	if !b.leading.Load() || state == record.ReadState(before).Encode() {
-		return nil
+		return 0, nil
+	}
+	// A balancer that skips the election, such as a trial run beside a live install, must not speak for the cluster,
+	// and two of them must not take turns without pause.
+	if !b.options.LeaderElect && b.anotherLeads() || state == b.published && b.Clock.Since(b.publishedAt) < republishPause {
+		return republishPause, nil
 	}
 	after := before.DeepCopy()
 	metav1.SetMetaDataAnnotation(&after.ObjectMeta, record.StateKey, state)
@@ -33,7 +42,15 @@ func (b *Balancer) publishState(ctx context.Context) error {
 	})
 	// The write that came first is announced in its turn.
 	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("writing Lease %s: %w", key, err)
+		return 0, fmt.Errorf("writing Lease %s: %w", key, err)
 	}
-	return nil
+	if err == nil {
+		b.published, b.publishedAt = state, b.Clock.Now()
+	}
+	return 0, nil
+}
+
+func (b *Balancer) anotherLeads() bool {
+	lease := b.Cluster.Lease(snapshot.Key{Namespace: b.Cluster.StateKey().Namespace, Name: leaderLease})
+	return lease != nil && lease.Phase == snapshot.Held && b.Clock.Since(lease.Since) < republishPause
 }

@@ -15,6 +15,8 @@ type nodeWatch struct {
 	leases map[snapshot.Key]watchedLease
 	// lostLease is set when a Lease has expired under the node and gone to another.
 	lostLease bool
+	// hung is set when a Lease has expired under the node although its heartbeats went on.
+	hung *hungKubeVip
 
 	// Only ReconcileNode touches these.
 	benchedAt time.Time
@@ -22,6 +24,12 @@ type nodeWatch struct {
 	lagging *snapshot.Lease
 	// checkedUntil is the time up to which expiries have been dealt with.
 	checkedUntil time.Time
+}
+
+// hungKubeVip is cleared of suspicion by a restart or a renewal, but not by its node's heartbeat.
+type hungKubeVip struct {
+	incarnation string
+	lastRenewal time.Time
 }
 
 // watchedLease is a managed Lease that a node holds.
@@ -62,7 +70,8 @@ func (t *turn) updateWatch() {
 	if loser := t.Topology.NodeOf(t.Lease.ExpiredUnder); loser != "" && !t.memory.suspectedFor.Equal(t.Lease.HeldSince) {
 		t.memory.suspectedFor = t.Lease.HeldSince
 		t.changeWatch(loser, func(w *nodeWatch) (wake bool) {
-			w.lostLease = t.leading.Load()
+			// In an API outage Leases expire under healthy nodes too.
+			w.lostLease = t.leading.Load() && t.now.Sub(t.lastDoubt) > watched.timings.Duration
 			return true
 		})
 	}

@@ -1,6 +1,7 @@
 package balancer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -28,12 +29,12 @@ func (t *turn) newMove(kind record.Kind, reason placement.Reason, from, to strin
 
 // assign writes the move's target as holder. Its kube-vip takes over when it next looks.
 func (t *turn) assign(ctx context.Context, next record.Record) error {
-	like := t.Lease.LastHolder
-	if like == "" {
-		like = t.Lease.Record.Move.FromIdentity
-	}
 	next.Settled = t.settledOn(next.Move.To)
-	return t.writeHolder(ctx, next, t.Cluster.Identity(next.Move.To, like), next.DurationSeconds)
+	return t.writeHolder(ctx, next, t.identity(next.Move.To).Name, next.DurationSeconds)
+}
+
+func (t *turn) identity(node string) snapshot.Identity {
+	return t.Cluster.Identity(t.Key.Namespace, node, cmp.Or(t.Lease.LastHolder, t.Lease.Record.Move.FromIdentity))
 }
 
 func (t *turn) writeHolder(ctx context.Context, next record.Record, holder string, durationSeconds int32) error {
@@ -97,7 +98,9 @@ func (t *turn) write(ctx context.Context, after *coordinationv1.Lease) (written 
 		return false, nil
 	}
 	before := t.Lease.Object
-	err = t.request(ctx, writeTimeout, func(ctx context.Context) error { return t.API.PatchLease(ctx, before, after) })
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	err = t.API.PatchLease(ctx, before, after)
 	if err != nil && !isOvertaken(err) {
 		t.warn(reasonWriteFailed, "", "Lease %s cannot be written: %v", t.Key, errorReason(err))
 		return false, fmt.Errorf("writing Lease %s: %w", t.Key, err)

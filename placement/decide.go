@@ -25,6 +25,8 @@ type VIP struct {
 	Required []sets.Set[string]
 	// Marked has, for each Service under policy Cluster with marked pods, the nodes with a ready one.
 	Marked []sets.Set[string]
+	// KubeVipOn are the nodes whose kube-vip has shown itself, although it has no pod there.
+	KubeVipOn sets.Set[string]
 	// Benched are the nodes that are out of the running for this VIP alone.
 	Benched map[string]Reason
 	// Shared VIPs never leave an able node, because kube-vip would leave the address behind on it.
@@ -36,7 +38,9 @@ type Verdict struct {
 	Node   string
 	Able   bool
 	Listed bool
-	Reason Reason
+	// Unwanted is set if the node is evacuating, cordoned or without a marked pod, and the preferred node is not.
+	Unwanted bool
+	Reason   Reason
 }
 
 // Decision is the answer for one VIP. With no able node, Preferred and Target are empty.
@@ -161,7 +165,7 @@ func whyUnable(node Node, vip VIP) Reason {
 		return NodeNotReady
 	case node.NetworkUnavailable:
 		return NetworkUnavailable
-	case node.KubeVipAbsent:
+	case node.KubeVipAbsent && !vip.KubeVipOn.Has(node.Name):
 		return KubeVipAbsent
 	case missingFrom(vip.Required, node.Name) > 0:
 		return NoReadyEndpoint
@@ -207,6 +211,9 @@ func (c *contest) decision() Decision {
 			verdict.Reason, decision.Preferred = Chosen, candidate.node
 		default:
 			verdict.Reason = firstLoss(candidate, c.candidates[0])
+			for _, key := range []int{keyEvacuating, keyMarked, keyCordoned} {
+				verdict.Unwanted = verdict.Unwanted || candidate.keys[key] > c.candidates[0].keys[key]
+			}
 		}
 		decision.Ranking[i] = verdict
 	}

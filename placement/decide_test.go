@@ -75,6 +75,15 @@ func TestRanking(t *testing.T) {
 	}
 }
 
+func TestBeingUnlistedDoesNotHideACordon(t *testing.T) {
+	nodes := readyNodes("a", "b", "c")
+	nodes[1].Cordoned = true
+	decision := Decide(NewNodes(nodes), VIP{Priority: mustParse("a")}, Options{})
+	if b, c := decision.Of("b"), decision.Of("c"); b.Reason != NotListed || !b.Unwanted || c.Unwanted {
+		t.Errorf("got %+v and %+v", b, c)
+	}
+}
+
 func TestShortNames(t *testing.T) {
 	nodes := NewNodes(readyNodes("a", "a.example.com", "b.example.com", "bb.example.com", "c.east", "c.west"))
 	for name, want := range map[string]string{"a": "a", "b": "b.example.com", "b.example": "b.example.com", "c": "", "b.ex": ""} {

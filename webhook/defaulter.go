@@ -45,5 +45,5 @@ func (d *defaulter) judge(ctx context.Context, request admission.Request) (admis
 	if node == "" {
 		return admission.Allowed(""), noChoice
 	}
-	return admission.Patched("", jsonpatch.NewOperation("add", vipHostPath, d.cluster.Identity(node, ""))), defaulted
+	return admission.Patched("", jsonpatch.NewOperation("add", vipHostPath, d.cluster.Identity(service.Namespace, node, "").Name)), defaulted
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,6 +19,7 @@ import (
 const (
 	notAClaim    Reason = "NotAClaim"
 	notManaged   Reason = "NotManaged"
+	unexpected   Reason = "Unexpected"
 	expired      Reason = "Expired"
 	opened       Reason = "Opened"
 	chosen       Reason = "Chosen"
@@ -25,6 +27,8 @@ const (
 	windowPassed Reason = "WindowPassed"
 	reserved     Reason = "Reserved"
 )
+
+const catchUpPoll, catchUpTime = 10 * time.Millisecond, 250 * time.Millisecond
 
 // Gate keeps a free Lease for placement's choice, for no longer than that node needs to claim it.
 // It only ever denies: a claimant believes whatever it sent, so rewriting the holder would put the VIP on two nodes.
@@ -68,6 +72,8 @@ func (g *Gate) Judge(claim Claim) (reservedFor string, reason Reason) {
 
 	view := g.cluster.View(client.ObjectKeyFromObject(claim.New))
 	switch {
+	case !view.Named || view.Group != nil && view.Group.Decision.Target == "":
+		return "", unexpected
 	case view.Group == nil:
 		return "", notManaged
 	case view.Topology.State.Settings.DryRun:
@@ -124,7 +130,13 @@ func (g *Gate) judgeWith(decoder admission.Decoder) judge {
 				return admitDespite(ctx, err)
 			}
 		}
-		node, reason := g.Judge(claim)
+		var node string
+		var reason Reason
+		// A new Lease that we see no cause for means that kube-vip's watches are ahead of ours, usually by milliseconds.
+		_ = wait.PollUntilContextTimeout(ctx, catchUpPoll, catchUpTime, true, func(context.Context) (bool, error) {
+			node, reason = g.Judge(claim)
+			return reason != unexpected || claim.Old != nil, nil
+		})
 		if node != "" {
 			return admission.Denied(fmt.Sprintf("this Lease is kept for node %s; it opens to all if that node does not claim it within seconds", node)), reason
 		}

@@ -14,14 +14,13 @@ import (
 
 func newBalancerCommand() *cobra.Command {
 	var (
-		common      serverFlags
-		options     balancer.Options
-		leaderElect bool
+		common  serverFlags
+		options balancer.Options
 	)
 	command := &cobra.Command{
 		Use:     "balancer",
 		Short:   "Fail VIPs over and back",
-		Example: "  # See what would move, without moving it\n  kube-vip-balancer balancer --dry-run",
+		Example: "  # See from your own machine what would move, in the Services' Events\n  kube-vip-balancer balancer --dry-run --leader-elect=false --metrics-bind-address=0 --health-probe-bind-address=0",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if options.RenewDeadline.Duration < 0 || options.RetryPeriod.Duration < 0 {
@@ -34,14 +33,14 @@ func newBalancerCommand() *cobra.Command {
 				toolscache.DefaultWatchErrorHandler(ctx, reflector, err)
 			}
 			return common.run(command, manager.Options{Cache: cache}, func(s *server) (err error) {
-				b, err = balancer.Setup(s, s.cluster, s.synced, options, leaderElect)
+				b, err = balancer.Setup(s, s.cluster, s.synced, options)
 				return err
 			})
 		},
 	}
 	common.bind(command, ":8444", ":8082")
 	flags := command.Flags()
-	flags.BoolVar(&leaderElect, "leader-elect", true, "act only while elected among the replicas")
+	flags.BoolVar(&options.LeaderElect, "leader-elect", true, "act only while elected among the replicas")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "report moves as Events instead of making them, and keep the gate open")
 	flags.BoolVar(&options.EarlyFailover, "early-failover", true, "probe the kubelet port of a holder that misses a renewal, and fail over if it is off the network")
 	flags.BoolVar(&options.IgnoreCordon, "ignore-cordon", false, "rank a cordoned node like any other")

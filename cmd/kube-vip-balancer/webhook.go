@@ -68,7 +68,9 @@ func addCertificate(s *server, serving *certs.Serving, certificate client.Object
 		s.AddReadyzCheck("certificate", serving.Check),
 		metrics.Registry.Register(serving),
 		s.Add(manager.RunnableFunc(func(ctx context.Context) error {
-			serving.ReportOverdue(ctx, func(ctx context.Context) (certs.Status, error) { return certs.ReadStatus(ctx, s.GetConfig(), certificate) })
+			serving.ReportOverdue(ctx, func(ctx context.Context) (certs.Status, error) {
+				return certs.ReadStatus(ctx, s.GetConfig(), certificate)
+			})
 			return nil
 		})),
 	)

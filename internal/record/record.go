@@ -82,9 +82,10 @@ type Bench struct {
 	Incarnation string      `json:"incarnation,omitempty"`
 }
 
-// Holds reports whether the bench applies at this time to this run of kube-vip.
-func (b Bench) Holds(now time.Time, incarnation string) bool {
-	return b.Incarnation == incarnation && (b.Until.IsZero() || now.Before(b.Until.Time))
+// BackOff is how long the bench lasts: 30 s, doubled for each earlier failure up to about half an hour.
+func (b Bench) BackOff() time.Duration {
+	const first, mostDoublings = 30 * time.Second, 6
+	return first << min(max(b.Failures-1, 0), mostDoublings)
 }
 
 // Read returns a Lease's record. A damaged one reads as none, and the next write replaces it.

@@ -3,7 +3,6 @@ package snapshot
 
 import (
 	"sync"
-	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -28,12 +27,13 @@ type Cluster struct {
 	mu      sync.Mutex
 	changed func(lease Key)
 
-	nodes     map[string]node
-	instances map[Key]kubevip.Instance
-	lives     map[string]Life
-	topology  *Topology // nil when outdated
-	state     record.State
-	ownsState bool
+	nodes      map[string]node
+	instances  map[Key]kubevip.Instance
+	lives      map[string]Life
+	identities map[string]map[string]string // by namespace, then by node
+	topology   *Topology                    // nil when outdated
+	state      record.State
+	ownsState  bool
 
 	services  map[Key]*Service
 	byLease   index
@@ -61,6 +61,7 @@ func New(clock clock.PassiveClock, namespace string) *Cluster {
 		nodes:          map[string]node{},
 		instances:      map[Key]kubevip.Instance{},
 		lives:          map[string]Life{},
+		identities:     map[string]map[string]string{},
 		services:       map[Key]*Service{},
 		byLease:        index{},
 		byAddress:      index{},
@@ -119,22 +120,6 @@ func (c *Cluster) update(object client.Object, exists bool) {
 	case *coordinationv1.Lease:
 		c.updateLease(key, object, exists)
 	}
-}
-
-// Life is what a node's kube-vip has been seen to do.
-type Life struct {
-	// LastRenewal is when, on our clock, it last wrote any Lease.
-	LastRenewal time.Time
-	// HadPod is set once a kube-vip pod has been seen on the node.
-	HadPod   bool
-	identity string
-}
-
-// Life returns what a node's kube-vip has been seen to do.
-func (c *Cluster) Life(node string) Life {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.lives[node]
 }
 
 type index map[Key]sets.Set[Key]

@@ -39,6 +39,8 @@ type Lease struct {
 	Witnessed bool
 	// HeldSince is when the present holder took over, or was first seen.
 	HeldSince time.Time
+	// Succeeded is set if it was seen to take over.
+	Succeeded bool
 	// LastHolder is the identity that last held the Lease by its own write.
 	LastHolder string
 	// ExpiredUnder is the identity that the present holder took the Lease from when it had run out.
@@ -47,6 +49,8 @@ type Lease struct {
 	Seen kubevip.Timings
 
 	lastInterval time.Duration
+	// benchEnds is when each bench of the record ends on our clock, which may not be the one that wrote it.
+	benchEnds map[string]time.Time
 }
 
 // ReadLease reads a Lease whose past is unknown.
@@ -94,6 +98,7 @@ func (l *Lease) next(object *coordinationv1.Lease, now time.Time) *Lease {
 	next.Object = object
 	if l == nil || l.Object.Annotations[record.Key] != object.Annotations[record.Key] {
 		next.Record = record.Read(object)
+		next.benchEnds = benchEnds(l, next.Record, now)
 	}
 	next.Phase = next.readPhase()
 	changed := l != nil && (l.Holder() != next.Holder() || !l.Object.Spec.RenewTime.Equal(object.Spec.RenewTime))
@@ -109,7 +114,7 @@ func (l *Lease) next(object *coordinationv1.Lease, now time.Time) *Lease {
 	next.Seen.Duration = time.Duration(ptr.Deref(object.Spec.LeaseDurationSeconds, 0)) * time.Second
 	switch {
 	case l == nil || l.Phase != Held || l.Holder() != next.Holder():
-		next.HeldSince, next.ExpiredUnder, next.lastInterval = now, "", 0
+		next.HeldSince, next.Succeeded, next.ExpiredUnder, next.lastInterval = now, l != nil, "", 0
 		if l != nil && l.Phase == Held && max(now.Sub(l.Since), renewalInterval(l, next)) >= l.Seen.Duration-time.Second {
 			next.ExpiredUnder = l.Holder()
 		}
@@ -121,6 +126,22 @@ func (l *Lease) next(object *coordinationv1.Lease, now time.Time) *Lease {
 		}
 	}
 	return next
+}
+
+func benchEnds(before *Lease, current record.Record, now time.Time) map[string]time.Time {
+	if len(current.Bench) == 0 {
+		return nil
+	}
+	ends := map[string]time.Time{}
+	for node, bench := range current.Bench {
+		switch {
+		case before != nil && before.Record.Bench[node] == bench:
+			ends[node] = before.benchEnds[node]
+		case !bench.Until.IsZero():
+			ends[node] = earlier(bench.Until.Time, now.Add(bench.BackOff()))
+		}
+	}
+	return ends
 }
 
 func (l *Lease) readPhase() Phase {
@@ -174,7 +195,7 @@ func (c *Cluster) updateLease(key Key, object *coordinationv1.Lease, exists bool
 	}
 	if known != nil && current != nil {
 		if current.Phase == Held && current.Witnessed && !known.Object.Spec.RenewTime.Equal(object.Spec.RenewTime) {
-			c.noteLife(current)
+			c.noteLife(key, current)
 		}
 		if isPlainRenewal(known, current) && !c.awaitedRenewal.Has(key) {
 			return
@@ -217,18 +238,4 @@ func (c *Cluster) standsOn(lease *Lease) string {
 		return c.currentTopology().NodeOf(lease.LastHolder)
 	}
 	return lease.Node(c.currentTopology())
-}
-
-func (c *Cluster) noteLife(lease *Lease) {
-	topology := c.currentTopology()
-	node := topology.NodeOf(lease.Holder())
-	if node == "" {
-		return
-	}
-	life := c.lives[node]
-	if life.LastRenewal.IsZero() && !life.HadPod && topology.Fleet.AbsentFrom(node) {
-		c.outdateTopology()
-	}
-	life.LastRenewal, life.identity = lease.Since, lease.Holder()
-	c.lives[node] = life
 }

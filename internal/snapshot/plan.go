@@ -39,6 +39,8 @@ type View struct {
 	Topology *Topology
 	// Lease is nil if it does not exist.
 	Lease *Lease
+	// Named is set if any Service names the Lease, whether it asks to be placed or not.
+	Named bool
 	// Group is nil unless the Lease is ours to steer.
 	Group *Group
 	// Services are the members of the group that use this Lease, oldest first.
@@ -57,7 +59,7 @@ type LeftAlone struct {
 func (c *Cluster) View(lease Key) View {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	view := View{Key: lease, Topology: c.currentTopology(), Lease: c.leases[lease]}
+	view := View{Key: lease, Topology: c.currentTopology(), Lease: c.leases[lease], Named: len(c.byLease[lease]) > 0}
 	for _, service := range c.sorted(c.byLease[lease]) {
 		switch p := c.planFor(service); {
 		case p.groups[lease] != nil:
@@ -149,6 +151,7 @@ func (c *Cluster) makePlan(service *Service) *plan {
 func (c *Cluster) vipOf(group *Group) placement.VIP {
 	topology, now := c.currentTopology(), c.clock.Now()
 	vip := placement.VIP{Name: group.Lead.Key.String(), Priority: group.Lead.Policy.Priority, Shared: group.Shared()}
+	vip.KubeVipOn = c.kubeVipsWithoutPod(group.Lead.Key.Namespace)
 	var lastHolders []string
 	for _, member := range group.Members {
 		ready, marked := c.readyNodes(member.Key)
@@ -174,11 +177,11 @@ func (c *Cluster) vipOf(group *Group) placement.VIP {
 			continue
 		}
 		for node, bench := range lease.Record.Bench {
-			if bench.Holds(now, topology.Fleet.On(node).Incarnation) {
+			if end := lease.benchEnds[node]; bench.Incarnation == topology.Fleet.On(node).Incarnation && (end.IsZero() || now.Before(end)) {
 				if vip.Benched == nil {
 					vip.Benched = map[string]placement.Reason{}
 				}
-				vip.Benched[node], group.Until = bench.Reason, earlier(group.Until, bench.Until.Time)
+				vip.Benched[node], group.Until = bench.Reason, earlier(group.Until, end)
 			}
 		}
 	}

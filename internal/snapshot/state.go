@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"time"
+
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 )
 
@@ -24,11 +26,24 @@ func (c *Cluster) FollowState() {
 	c.readState()
 }
 
-// SetSilence benches a node for all Leases or, given nil, lifts its bench. Only the State's author can.
-func (c *Cluster) SetSilence(node string, silence *record.Silence) {
+// Bench benches a node for all Leases, unless it has renewed one since lastRenewal. Its next renewal lifts the bench.
+func (c *Cluster) Bench(node string, silence record.Silence, lastRenewal time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.ownsState {
+	if c.lives[node].LastRenewal.Equal(lastRenewal) {
+		c.setSilence(node, &silence)
+	}
+}
+
+// LiftBench takes a node off the bench.
+func (c *Cluster) LiftBench(node string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.setSilence(node, nil)
+}
+
+func (c *Cluster) setSilence(node string, silence *record.Silence) {
+	if _, benched := c.state.Silent[node]; !c.ownsState || silence == nil && !benched {
 		return
 	}
 	silent := map[string]record.Silence{}

@@ -69,31 +69,6 @@ func (c *Cluster) Topology() *Topology {
 	return c.currentTopology()
 }
 
-// Identity returns the name under which a node's kube-vip holds Leases. Failing better evidence it takes the
-// form, short or long, of another node's identity.
-func (c *Cluster) Identity(node, like string) string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	topology := c.currentTopology()
-	seen, stated := c.lives[node].identity, topology.Fleet.On(node).Identity
-	if stated != "" && !strings.EqualFold(seen, stated) {
-		return stated
-	}
-	if seen != "" {
-		return seen
-	}
-	model := topology.NodeOf(like)
-	switch _, domain, isLong := strings.Cut(like, "."); {
-	case model == "" || strings.EqualFold(model, like):
-		return node
-	case strings.EqualFold(like, c.nodes[model].hostname) && c.nodes[node].hostname != "":
-		return c.nodes[node].hostname
-	case isLong:
-		return shortName(node) + "." + domain
-	}
-	return shortName(node)
-}
-
 func (c *Cluster) currentTopology() *Topology {
 	if c.topology != nil {
 		return c.topology
@@ -106,9 +81,7 @@ func (c *Cluster) currentTopology() *Topology {
 	}
 	nodes := make([]placement.Node, 0, len(c.nodes))
 	for name, node := range c.nodes {
-		life := c.lives[name]
-		// A kube-vip that renews Leases without ever having had a pod runs outside Kubernetes.
-		node.KubeVipAbsent = t.Fleet.AbsentFrom(name) && (life.HadPod || life.LastRenewal.IsZero())
+		node.KubeVipAbsent = t.Fleet.AbsentFrom(name)
 		_, node.Benched = c.state.Silent[name]
 		nodes = append(nodes, node.Node)
 		t.kubelets[name] = node.kubelet

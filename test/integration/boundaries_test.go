@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -49,6 +50,20 @@ func TestAnotherNamespaceCannotSteerAVIP(t *testing.T) {
 	// It is not taken for a shared address either, which would end its handovers.
 	victim.annotate("web", priority, victim.name("n2"))
 	victim.settlesOn("web", "n2")
+}
+
+func TestALeaseElsewhereDoesNotPassANodeOffAsRunningKubeVip(t *testing.T) {
+	t.Parallel()
+	s, other := newSite(t, common.Bed), newSite(t, common.Bed)
+	s.startKubeVips(bed.KubeVIPSpec{}, "n1", "n2")
+	s.addPods("web", "n1", "n2", "n3")
+	s.addService(bed.ServiceSpec{Priority: "n3, n2, n1", Annotations: pairs(failback, "immediate")})
+	s.settlesOn("web", "n2")
+	other.addService(bed.ServiceSpec{})
+	s.throughout(3*time.Second, func() error {
+		s.must(errors.Join(s.claim("plndr-cp-lock", "n3"), other.claimAs("kubevip-web", s.name("n3"))))
+		return s.holderIs("web", "n2")()
+	})
 }
 
 func TestALeaseHeldByAnotherProgramIsNotWritten(t *testing.T) {

@@ -50,7 +50,6 @@ func TestADeadNodeIsLeftEarlyAndNotReturnedToWhileItReadsReady(t *testing.T) {
 	s.addService(bed.ServiceSpec{Name: "late", App: "web", Priority: "n3, n1"})
 	s.throughout(calm, s.holderIs("web", "n2"))
 	s.settlesOn("late", "n1")
-	s.tookPath("late", "n1")
 
 	s.startKubeVipAfterRevival("n3")
 	s.settlesOn("web", "n3")

@@ -39,6 +39,12 @@ func TestTheStandbyFinishesAHandoverAndARestartWritesNothing(t *testing.T) {
 	s.metricIs(second, 0, "leader")
 	s.asksNothing(time.Now(), func(r bed.Request) bool { return isElection(r) || r.Resource == "events" })
 
+	t.Log("a trial run beside the install does not open its gate")
+	trial := s.product(s.StartBalancer(ctx, "--dry-run"))
+	s.asksNothing(time.Now(), func(r bed.Request) bool { return isElection(r) || !r.IsWrite() })
+	s.defaults(bed.ServiceSpec{Priority: "n1"}, "n1")
+	s.must(trial.Stop())
+
 	s.annotate("web", priority, s.name("n2, n3"))
 	s.eventually(s.holderIs("web", "kube-vip-balancer:n2"))
 	s.metricIs(first, 1, "moves_total", "kind", "Handover", "reason", "LowerPriority")
@@ -93,5 +99,5 @@ func TestADryRunOnlyReports(t *testing.T) {
 	s.must(balancer.Stop())
 	s.product(s.StartBalancer(t.Context()))
 	s.settlesOn("web", "n3")
-	s.tookPath("web", "n1 n3")
+	s.getsEvent("web", "Handover", "from n1 to n3")
 }

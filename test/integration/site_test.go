@@ -35,6 +35,8 @@ type site struct {
 	nodes     map[string]*bed.Node
 	kubeVips  map[string]*standin.KubeVIP
 	vips      map[string]string
+	// pathStart is where in its path each VIP first settled. Before that, its endpoints were still arriving one by one.
+	pathStart map[string]int
 }
 
 var sites, addresses atomic.Int32
@@ -67,7 +69,7 @@ func ownSite(t *testing.T) *site {
 func newSite(t *testing.T, b *bed.Bed) *site {
 	s := &site{
 		T: t, Bed: b, namespace: fmt.Sprint("s", sites.Add(1)), segment: &standin.Segment{},
-		nodes: map[string]*bed.Node{}, kubeVips: map[string]*standin.KubeVIP{}, vips: map[string]string{},
+		nodes: map[string]*bed.Node{}, kubeVips: map[string]*standin.KubeVIP{}, vips: map[string]string{}, pathStart: map[string]int{},
 	}
 	s.must(b.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}))
 	for _, short := range []string{"n1", "n2", "n3"} {
@@ -211,11 +213,14 @@ func (s *site) settlesOn(service, node string) {
 		stored := s.lease("kubevip-" + service).Annotations["kube-vip-balancer.io/record"]
 		return expect("settled in "+stored, strings.Contains(stored, `"settled":{"node":"`+s.name(node)+`"`), true)
 	})
+	if _, started := s.pathStart[service]; !started {
+		s.pathStart[service] = len(s.segment.Path(s.vips[service])) - 1
+	}
 }
 
 func (s *site) tookPath(service, path string) {
 	s.Helper()
-	s.must(expect("path of "+service, s.short(s.segment.Path(s.vips[service])...), path))
+	s.must(expect("path of "+service, s.short(s.segment.Path(s.vips[service])[s.pathStart[service]:]...), path))
 }
 
 func (s *site) holderIs(service, holder string) func() error {
