@@ -138,3 +138,5 @@ deflake: control-plane build ## Run the tests of PACKAGES (./...) RUNS (10) time
 		echo "Run $$run of $(RUNS)"; \
 		KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" go test -count=1 -shuffle=on -failfast $(PACKAGES) || exit 1; \
 	done
+
+include test/install/install.mk
