@@ -1,0 +1,194 @@
+package simulation
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+)
+
+const (
+	namespace        = "default"
+	productNamespace = "kube-vip-balancer"
+	heartbeatPeriod  = 10 * time.Second
+	nodeGracePeriod  = 50 * time.Second
+)
+
+// node counts the faults that are on it, since they may overlap.
+type node struct {
+	*world
+	index                          int
+	name                           string
+	clock                          nodeClock
+	dead, cutOff, cordons          int
+	kubeVipDown, unready, draining int
+	notReady, everFaulty           bool
+	// knownDead is set from when the balancers have published its bench until it is back.
+	knownDead                       bool
+	restarts                        int32
+	lastHeartbeat, nextHeartbeatDue time.Duration
+}
+
+func (n *node) address() string { return fmt.Sprint("192.0.2.", n.index+1) }
+
+func (w *world) nodeAt(hostPort string) *node {
+	host, _, _ := net.SplitHostPort(hostPort)
+	return w.nodes[slices.IndexFunc(w.nodes, func(n *node) bool { return n.address() == host })]
+}
+
+func (w *world) nodeNamed(name string) *node {
+	return w.nodes[slices.IndexFunc(w.nodes, func(n *node) bool { return n.name == name })]
+}
+
+func (n *node) podReady() bool   { return n.podServing() && n.draining == 0 }
+func (n *node) podServing() bool { return n.unready == 0 && !n.notReady }
+
+// kubelet sends heartbeats, and stands in for the controller that turns a silent node NotReady.
+func (n *node) kubelet() {
+	n.after(time.Second, n.kubelet)
+	switch {
+	case n.api.stalls+n.api.refusals > 0:
+	case n.api.linkFrom(n) == up && n.now >= n.nextHeartbeatDue:
+		n.lastHeartbeat, n.nextHeartbeatDue = n.now, n.now+heartbeatPeriod
+		n.api.put(&coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: n.name},
+			Spec:       coordinationv1.LeaseSpec{RenewTime: &metav1.MicroTime{Time: n.clock.Now().Truncate(time.Microsecond)}},
+		})
+		n.setNotReady(false)
+	case n.api.linkFrom(n) != up && n.now-n.lastHeartbeat > nodeGracePeriod:
+		n.setNotReady(true)
+	}
+}
+
+func (n *node) setNotReady(notReady bool) {
+	if n.notReady != notReady {
+		n.logf("%s NotReady=%v", n.name, notReady)
+		n.notReady = notReady
+		n.changed()
+	}
+}
+
+// changed publishes the node's state, and lets its processes react.
+func (n *node) changed() {
+	n.changes++
+	ready := corev1.ConditionTrue
+	if n.notReady {
+		ready = corev1.ConditionUnknown
+	}
+	n.api.put(&corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: n.name},
+		Spec:       corev1.NodeSpec{Unschedulable: n.cordons > 0},
+		Status: corev1.NodeStatus{
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}},
+			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: n.address()}},
+		},
+	})
+	n.api.put(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: n.name, Annotations: map[string]string{"kubeVipBalanceIP": "true"}}})
+	if n.image != "" {
+		n.api.put(&corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "kube-vip-" + n.name},
+			Spec:       corev1.PodSpec{NodeName: n.name, Containers: []corev1.Container{{Name: "kube-vip", Image: n.image}}},
+			Status:     corev1.PodStatus{Phase: corev1.PodRunning, ContainerStatuses: []corev1.ContainerStatus{{Name: "kube-vip", RestartCount: n.restarts}}},
+		})
+	}
+	for _, v := range n.vips {
+		v.publishEndpoints()
+	}
+}
+
+// vip is a Service with a pod on every node.
+type vip struct {
+	*world
+	name     string
+	priority []string
+	electors []*elector
+
+	holders      []string
+	since        time.Duration
+	onNoNode     time.Duration
+	allUsedUp    time.Duration
+	wasUsedUp    bool
+	holderWrites int
+}
+
+func (v *vip) lease() snapshot.Key {
+	return snapshot.Key{Namespace: namespace, Name: "kubevip-" + v.name}
+}
+
+// addVIP creates a Service. If it has a headStart, the first node of its priority gets to it first.
+func (w *world) addVIP(headStart time.Duration) {
+	index := len(w.vips)
+	v := &vip{world: w, name: fmt.Sprint("web-", index), since: w.now}
+	for i := range w.nodes {
+		v.priority = append(v.priority, w.nodes[(index+i)%len(w.nodes)].name)
+	}
+	w.vips = append(w.vips, v)
+	v.publishService()
+	for _, n := range w.nodes {
+		e := &elector{world: w, node: n, vip: v, notBefore: w.now}
+		if n.name != v.priority[0] {
+			e.notBefore += headStart
+		}
+		v.electors = append(v.electors, e)
+	}
+	v.publishEndpoints()
+}
+
+func (v *vip) publishService() {
+	service := &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: v.name, UID: types.UID(v.name), Annotations: map[string]string{
+			"kubeVipBalancePriority": strings.Join(v.priority, ","), "kubeVipBalanceFailback": v.failback,
+		}},
+		Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, ExternalTrafficPolicy: v.policy},
+	}
+	if v.spread {
+		service.Annotations["kubeVipBalancePriority"], service.Annotations["kubeVipBalanceSpread"] = "*", "all"
+	}
+	v.api.put(service)
+}
+
+func (v *vip) publishEndpoints() {
+	slice := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: v.name, Labels: map[string]string{discoveryv1.LabelServiceName: v.name}}}
+	for _, n := range v.nodes {
+		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
+			NodeName: &n.name, TargetRef: &corev1.ObjectReference{Name: n.name},
+			Conditions: discoveryv1.EndpointConditions{Ready: ptr.To(n.podReady()), Serving: ptr.To(n.podServing())},
+		})
+	}
+	v.api.put(slice)
+	for _, e := range v.electors {
+		v.after(v.latency(), e.follow)
+	}
+}
+
+// account must be called whenever an elector's state has changed.
+func (v *vip) account() {
+	if len(v.holders) == 0 {
+		v.onNoNode += v.now - v.since
+		if v.wasUsedUp {
+			v.allUsedUp += v.now - v.since
+		}
+	}
+	var holders []string
+	willing, usedUp := false, false
+	for _, e := range v.electors {
+		if e.hasAddress {
+			holders = append(holders, e.node.name)
+		}
+		willing, usedUp = willing || e.running && e.node.cutOff == 0, usedUp || e.usedUp
+	}
+	if !slices.Equal(holders, v.holders) {
+		v.logf("%s is on %v", v.name, holders)
+	}
+	v.holders, v.since, v.wasUsedUp = holders, v.now, usedUp && !willing
+}

@@ -1,0 +1,174 @@
+package simulation
+
+import (
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+)
+
+// hangPoll is how soon a hanging request notices that it can go on.
+const hangPoll = 100 * time.Millisecond
+
+// elector is one node's kube-vip for one Service: client-go's leader election, and what kube-vip does around it.
+type elector struct {
+	*world
+	node      *node
+	vip       *vip
+	notBefore time.Duration
+
+	// term voids the timers of an election that has ended.
+	term                        int
+	running, hasAddress, usedUp bool
+	observed                    coordinationv1.LeaseSpec
+	observedAt                  time.Duration
+}
+
+func (e *elector) later(delay time.Duration, do func()) {
+	term := e.term
+	e.after(delay, func() {
+		if e.term == term {
+			do()
+		}
+	})
+}
+
+// follow starts or stops the election as the Service's endpoints say. It learns of them through the API server.
+func (e *elector) follow() {
+	switch {
+	case e.node.dead > 0 || e.node.kubeVipDown > 0:
+		return
+	case e.api.linkFrom(e.node) != up || e.now < e.notBefore:
+		e.later(between(e.rand, hangPoll, time.Second), e.follow)
+		return
+	}
+	wanted := e.node.podServing() || e.policy == corev1.ServiceExternalTrafficPolicyCluster && slices.ContainsFunc(e.nodes, (*node).podServing)
+	switch {
+	case wanted && !e.running && !e.usedUp:
+		e.running, e.observed = true, coordinationv1.LeaseSpec{}
+		e.vip.account()
+		e.campaign()
+	case !wanted && e.running:
+		e.stop(true)
+	}
+}
+
+// stop drops the address and, if graceful, then blanks the holder, going by what it last saw.
+func (e *elector) stop(graceful bool) {
+	led := e.running && e.leads()
+	e.term++
+	e.running, e.hasAddress = false, false
+	e.vip.account()
+	if graceful && led && e.api.linkFrom(e.node) == up {
+		e.after(e.latency(), e.release)
+	}
+}
+
+func (e *elector) release() {
+	lease := e.api.leases[e.vip.lease()].DeepCopy()
+	lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: ptr.To(""), LeaseDurationSeconds: ptr.To[int32](1), RenewTime: e.stamp()}
+	e.logf("%s releases %s", e.node.name, e.vip.name)
+	e.api.put(lease)
+}
+
+func (e *elector) leads() bool { return ptr.Deref(e.observed.HolderIdentity, "") == e.node.name }
+
+func (e *elector) stamp() *metav1.MicroTime {
+	return &metav1.MicroTime{Time: e.node.clock.Now().Truncate(time.Microsecond)}
+}
+
+func (e *elector) campaign() {
+	e.try(func(won bool) {
+		if !won {
+			e.later(between(e.rand, e.timings.RetryPeriod, e.timings.RetryPeriod*22/10), e.campaign)
+			return
+		}
+		e.hasAddress = true
+		e.vip.account()
+		e.renew()
+	})
+}
+
+// renew tries every retry period until the deadline, and after a success starts again one retry period later.
+func (e *elector) renew() {
+	renewed := false
+	deadline := e.now + e.timings.RenewDeadline
+	var attempt func()
+	attempt = func() {
+		e.try(func(won bool) {
+			if renewed = won; won {
+				e.later(e.timings.RetryPeriod, e.renew)
+			} else if e.now+e.timings.RetryPeriod < deadline {
+				e.later(e.timings.RetryPeriod, attempt)
+			}
+		})
+	}
+	e.later(e.timings.RenewDeadline, func() {
+		if !renewed {
+			e.term++
+			e.lose(e.now + e.timings.RenewDeadline)
+		}
+	})
+	attempt()
+}
+
+// lose keeps the address while its release call hangs, for up to a second deadline.
+func (e *elector) lose(giveUp time.Duration) {
+	if e.api.linkFrom(e.node) == hangs && e.now < giveUp {
+		e.later(hangPoll, func() { e.lose(giveUp) })
+		return
+	}
+	e.logf("%s has lost %s", e.node.name, e.vip.name)
+	// Losing a Lease that it was not asked to give up is a fault of the node's own.
+	e.node.everFaulty = e.node.everFaulty || e.neverCompetesAgain || e.leads() && e.api.linkFrom(e.node) == up
+	e.usedUp = e.neverCompetesAgain
+	e.stop(true)
+	e.later(2*e.latency()+20*time.Millisecond, e.follow)
+}
+
+// try is client-go's tryAcquireOrRenew.
+func (e *elector) try(done func(won bool)) {
+	switch e.api.linkFrom(e.node) {
+	case hangs:
+		e.later(between(e.rand, hangPoll/2, hangPoll), func() { e.try(done) })
+		return
+	case refused:
+		done(false)
+		return
+	case up:
+	}
+	stored := e.api.leases[e.vip.lease()]
+	claim := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: e.vip.lease().Name}}
+	if stored != nil {
+		e.observe(stored.Spec)
+		valid := e.now < e.observedAt+time.Duration(*stored.Spec.LeaseDurationSeconds)*time.Second
+		if *stored.Spec.HolderIdentity != "" && valid && !e.leads() {
+			done(false)
+			return
+		}
+		claim.ObjectMeta = stored.ObjectMeta
+	}
+	claim.Spec = coordinationv1.LeaseSpec{HolderIdentity: &e.node.name, LeaseDurationSeconds: ptr.To(int32(e.timings.Duration.Seconds())), RenewTime: e.stamp()}
+	admitted, delay := true, e.latency()
+	if stored == nil || !e.leads() {
+		admitted, delay = e.admit(stored, claim)
+	}
+	e.later(delay, func() {
+		won := admitted && e.api.linkFrom(e.node) == up && e.api.writeLease(claim) == nil
+		if won {
+			e.observe(claim.Spec)
+		}
+		done(won)
+	})
+}
+
+// observe restarts the expiry clock only if the record differs, and client-go compares times in whole seconds.
+func (e *elector) observe(spec coordinationv1.LeaseSpec) {
+	if old := e.observed; old.RenewTime == nil || *old.HolderIdentity != *spec.HolderIdentity || old.RenewTime.Unix() != spec.RenewTime.Unix() {
+		e.observedAt = e.now
+	}
+	e.observed = spec
+}

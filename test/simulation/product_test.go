@@ -1,0 +1,258 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/balancer"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/webhook"
+)
+
+const (
+	gateTimeout  = time.Second
+	probeTimeout = 500 * time.Millisecond
+)
+
+// replica is one of the product's two pods.
+type replica struct {
+	*world
+	node                                    *node
+	balancerDown, webhookDown, slowWebhooks int
+	cacheLag                                time.Duration
+	brokenWatches                           map[string]int
+
+	process  *process
+	gate     *webhook.Gate
+	gateFeed *feed
+}
+
+// follow starts and ends the pod's two processes as the faults on it say.
+func (r *replica) follow() {
+	if wanted := r.node.dead+r.webhookDown == 0; wanted && r.gate == nil {
+		r.gateFeed = r.openFeed()
+		r.gate = webhook.NewGate(r.node.clock, r.gateFeed.cluster, func() bool { return true })
+	} else if !wanted && r.gate != nil {
+		r.gateFeed.close()
+		r.gate = nil
+	}
+	if wanted := r.node.dead+r.balancerDown == 0; wanted && r.process == nil {
+		r.startBalancer()
+	} else if !wanted && r.process != nil {
+		r.process.feed.close()
+		r.process = nil
+	}
+}
+
+// admit is the API server's call to one of the gates, which it ignores on failure.
+func (w *world) admit(old, claim *coordinationv1.Lease) (admitted bool, delay time.Duration) {
+	if len(w.replicas) == 0 {
+		return true, w.latency()
+	}
+	r := w.replicas[w.rand.IntN(len(w.replicas))]
+	if r.gate == nil || r.node.cutOff > 0 {
+		return true, gateTimeout
+	}
+	reservedFor, _ := r.gate.Judge(webhook.Claim{Old: old, New: claim})
+	if delay = w.latency(); r.slowWebhooks > 0 {
+		delay = min(between(w.rand, gateTimeout/2, 2*gateTimeout), gateTimeout)
+	}
+	if reservedFor != "" && delay < gateTimeout {
+		w.logf("the gate keeps %s from %s for %s", claim.Name, *claim.Spec.HolderIdentity, reservedFor)
+		return false, delay
+	}
+	return true, delay
+}
+
+// process is one run of a balancer.
+type process struct {
+	*feed
+	balancer *balancer.Balancer
+	leading  bool
+	// pause suspends the reconcile that is running.
+	pause func(time.Duration)
+}
+
+func (r *replica) startBalancer() {
+	p := &process{feed: r.openFeed()}
+	r.process = p
+	leases := p.newWorker(func(ctx context.Context, key string) (time.Duration, error) {
+		name, _ := cache.ParseObjectName(key)
+		return p.balancer.ReconcileLease(ctx, name.AsNamespacedName())
+	})
+	nodes := p.newWorker(func(ctx context.Context, node string) (time.Duration, error) {
+		return p.balancer.ReconcileNode(ctx, node)
+	})
+	wakeLease := func(key snapshot.Key) { leases.add(key.String()) }
+	p.balancer = balancer.New(balancer.Dependencies{
+		Clock: r.node.clock, Cluster: p.cluster, API: p, Prober: p, Events: &events.FakeRecorder{}, WakeLease: wakeLease, WakeNode: nodes.add,
+	}, balancer.Options{EarlyFailover: r.earlyFailover, LeaderElect: true})
+	p.cluster.OnChange(wakeLease)
+	p.elect(r.now)
+}
+
+// elect models the balancers' own election, whose requests are also how they notice an API outage.
+func (p *process) elect(lastContact time.Duration) {
+	const retry, deadline, duration = 750 * time.Millisecond, 2750 * time.Millisecond, 3 * time.Second
+	if p.closed {
+		return
+	}
+	link := p.api.linkFrom(p.node)
+	if link == refused || link == hangs && p.now-lastContact > retry+time.Second {
+		p.balancer.Doubt()
+	}
+	leads := p.leading && p.now-lastContact < deadline
+	if link == up {
+		lastContact = p.now
+		if leads = p.api.leader == p || p.now-p.api.leaderRenewed > duration; leads {
+			p.api.leader, p.api.leaderRenewed = p, p.now
+		}
+	}
+	if leads != p.leading {
+		p.logf("the balancer on %s leads: %v", p.node.name, leads)
+		if p.leading = leads; leads {
+			p.balancer.Lead()
+		} else {
+			p.balancer.StandBy()
+		}
+	}
+	p.after(between(p.rand, retry, retry+retry/2), func() { p.elect(lastContact) })
+}
+
+// worker is a work queue with one coroutine, so that a reconcile can wait on the fake clock.
+type worker struct {
+	*process
+	pending map[string]bool
+	due     map[string]time.Duration
+	busy    bool
+	resume  func() (time.Duration, bool)
+}
+
+func (p *process) newWorker(reconcile func(context.Context, string) (time.Duration, error)) *worker {
+	w := &worker{process: p, pending: map[string]bool{}, due: map[string]time.Duration{}}
+	ctx := log.IntoContext(context.Background(), logr.Discard())
+	resume, stop := iter.Pull(func(yield func(time.Duration) bool) {
+		var pause func(time.Duration)
+		pause = func(wait time.Duration) {
+			if !yield(wait) {
+				p.closed = true
+			}
+			p.pause = pause
+		}
+		for !p.closed {
+			if len(w.pending) == 0 {
+				pause(never)
+				continue
+			}
+			key := slices.Min(slices.Collect(maps.Keys(w.pending)))
+			delete(w.pending, key)
+			p.pause = pause
+			wait, err := reconcile(ctx, key)
+			if err != nil {
+				wait = between(p.rand, 50*time.Millisecond, 2*time.Second)
+			}
+			w.addAfter(key, wait)
+		}
+	})
+	w.resume, p.api.coroutines = resume, append(p.api.coroutines, stop)
+	return w
+}
+
+func (w *worker) add(key string) {
+	if w.pending[key] = true; !w.busy {
+		w.busy = true
+		w.after(0, w.run)
+	}
+}
+
+func (w *worker) addAfter(key string, wait time.Duration) {
+	at := w.now + wait
+	if due, waiting := w.due[key]; wait == 0 || waiting && due <= at {
+		return
+	}
+	w.due[key] = at
+	w.after(wait, func() {
+		if w.due[key] == at {
+			delete(w.due, key)
+			w.add(key)
+		}
+	})
+}
+
+func (w *worker) run() {
+	if wait, alive := w.resume(); alive && wait != never {
+		w.after(wait, w.run)
+	} else {
+		w.busy = !alive
+	}
+}
+
+var errUnreachable = errors.New("the API server cannot be reached")
+
+func (p *process) reach(timeout time.Duration) error {
+	p.api.requests++
+	giveUp := p.now + timeout
+	for p.pause(p.latency()); !p.closed && p.api.linkFrom(p.node) == hangs && p.now < giveUp; {
+		p.pause(hangPoll)
+	}
+	if p.closed || p.api.linkFrom(p.node) != up {
+		return errUnreachable
+	}
+	return nil
+}
+
+func (p *process) GetLease(_ context.Context, key snapshot.Key) (*coordinationv1.Lease, error) {
+	if err := p.reach(time.Second); err != nil {
+		return nil, err
+	}
+	if lease := p.api.leases[key]; lease != nil {
+		return lease, nil
+	}
+	return nil, apierrors.NewNotFound(coordinationv1.Resource("leases"), key.Name)
+}
+
+func (p *process) CreateLease(ctx context.Context, lease *coordinationv1.Lease) error {
+	return p.PatchLease(ctx, lease, lease)
+}
+
+func (p *process) PatchLease(_ context.Context, before, after *coordinationv1.Lease) error {
+	if err := p.reach(5 * time.Second); err != nil {
+		return err
+	}
+	if err := p.api.writeLease(after); err != nil {
+		return err
+	}
+	p.checkWrite(before, after)
+	if p.api.onWrite != nil {
+		p.api.onWrite(p.replica)
+	}
+	return nil
+}
+
+// AnnotateService only counts the request: the model's kube-vip neither writes vipHost nor sleeps.
+func (p *process) AnnotateService(context.Context, *corev1.Service, string, string) error {
+	return p.reach(5 * time.Second)
+}
+
+func (p *process) Answer(_ context.Context, addresses ...string) []bool {
+	answers := make([]bool, len(addresses))
+	for i, address := range addresses {
+		answers[i] = p.nodeAt(address).dead == 0
+	}
+	if slices.Contains(answers, false) {
+		p.pause(probeTimeout)
+	}
+	return answers
+}

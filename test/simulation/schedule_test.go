@@ -1,0 +1,175 @@
+package simulation
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+)
+
+// setup is the kind of cluster that a schedule plays on.
+type setup struct {
+	timings  kubevip.Timings
+	policy   corev1.ServiceExternalTrafficPolicy
+	failback string
+	// image is that of kube-vip's pods. Without one, they cannot be found.
+	image                                     string
+	spread, earlyFailover, neverCompetesAgain bool
+	skews                                     [3]time.Duration
+}
+
+type schedule struct {
+	seed uint64
+	setup
+	faults []fault
+}
+
+type fault struct {
+	kind      *faultKind
+	node      int
+	at, lasts time.Duration
+	// count is the fault's own parameter, if it has one.
+	count int
+}
+
+func (f fault) String() string {
+	return fmt.Sprintf("%s (n%d, %d) at %.1f s for %.1f s", f.kind.name, f.node+1, f.count, f.at.Seconds(), f.lasts.Seconds())
+}
+
+// faultKind applies a fault with by = 1, and heals it with by = -1.
+type faultKind struct {
+	name string
+	// onNode is set if a VIP on the fault's node suffers from it whoever put it there.
+	onNode bool
+	apply  func(n *node, f fault, by int)
+}
+
+func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
+
+func newSchedule(seed uint64) schedule {
+	r := rand.New(rand.NewPCG(seed, 0))
+	s := schedule{seed: seed, setup: setup{
+		timings:            kubevip.Timings{Duration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second},
+		policy:             pick(r, corev1.ServiceExternalTrafficPolicyLocal, corev1.ServiceExternalTrafficPolicyLocal, corev1.ServiceExternalTrafficPolicyCluster),
+		failback:           pick(r, "10s", "10s", "immediate"),
+		image:              pick(r, "kube-vip:v1.2.3", "kube-vip:v1.2.3", "kube-vip:latest", ""),
+		spread:             r.IntN(8) == 0,
+		earlyFailover:      r.IntN(8) > 0,
+		neverCompetesAgain: r.IntN(8) == 0,
+	}}
+	switch {
+	case s.neverCompetesAgain:
+		s.image = pick(r, "kube-vip:v1.2.1", "kube-vip:v1.2.1", "kube-vip:latest")
+	case r.IntN(4) == 0:
+		s.timings, s.image = kubevip.Timings{Duration: 5 * time.Second, RenewDeadline: 3 * time.Second, RetryPeriod: time.Second}, pick(r, "kube-vip:v1.0.4", "")
+	}
+	if r.IntN(4) == 0 {
+		for i := range s.skews {
+			s.skews[i] = pick(r, -1, time.Duration(1)) * pick(r, 3*time.Second, 40*time.Second, time.Hour)
+		}
+	}
+	for range 1 + r.IntN(4) {
+		s.faults = append(s.faults, fault{
+			kind: &faultKinds[r.IntN(len(faultKinds))], node: r.IntN(3), count: r.IntN(6),
+			at: between(r, 0, 40*time.Second), lasts: between(r, time.Second, pick(r, 10*time.Second, 40*time.Second, 200*time.Second)),
+		})
+	}
+	return s
+}
+
+// onReplica makes a fault of the product. Its pods run on n1 and n2, and a fault drawn for n3 strikes both.
+func onReplica(apply func(*replica, fault, int)) func(*node, fault, int) {
+	return func(n *node, f fault, by int) {
+		for _, r := range n.replicas {
+			if r.node == n || n.index >= len(n.replicas) {
+				apply(r, f, by)
+				r.follow()
+			}
+		}
+	}
+}
+
+var watchedKinds = []string{"*v1.Lease", "*v1.Lease", "*v1.EndpointSlice", "*v1.Node", "*v1.Service", "*v1.Pod"}
+
+var faultKinds = []faultKind{
+	{"pod fails", true, func(n *node, _ fault, by int) { n.unready += by; n.changed() }},
+	{"pod flaps", true, flap},
+	{"pod drains", true, func(n *node, _ fault, by int) { n.draining += by; n.changed() }},
+	{"node dies", true, func(n *node, _ fault, by int) { n.dead += by; n.restartKubeVip(by, false) }},
+	{"node dies", true, func(n *node, _ fault, by int) { n.dead += by; n.restartKubeVip(by, false) }},
+	{"node is cut off", true, func(n *node, _ fault, by int) { n.cutOff += by; n.changed() }},
+	{"kube-vip hangs", true, func(n *node, _ fault, by int) { n.kubeVipDown += by; n.restartKubeVip(by, false) }},
+	{"kube-vip stops", true, func(n *node, _ fault, by int) { n.kubeVipDown += by; n.restartKubeVip(by, true) }},
+	{"kube-vip stops with only the gate at work", true, func(n *node, _ fault, by int) {
+		for _, r := range n.replicas {
+			r.balancerDown += by
+		}
+		n.kubeVipDown += by
+		n.restartKubeVip(by, true)
+	}},
+	{"node is cordoned", false, func(n *node, _ fault, by int) { n.cordons += by; n.changed() }},
+	{"priorities are edited", false, func(n *node, _ fault, _ int) {
+		n.changes++
+		for _, v := range n.vips {
+			v.priority = slices.Concat(v.priority[1:], v.priority[:1])
+			v.publishService()
+		}
+	}},
+	{"a Service is created", false, func(n *node, _ fault, by int) {
+		if n.changes++; by > 0 {
+			n.addVIP(0)
+		}
+	}},
+	{"API stalls", false, func(n *node, _ fault, by int) { n.api.stalls += by; n.changes++ }},
+	{"API refuses", false, func(n *node, _ fault, by int) { n.api.refusals += by; n.changes++ }},
+	{"watch breaks", false, onReplica(func(r *replica, f fault, by int) { r.brokenWatches[watchedKinds[f.count]] += by })},
+	{"caches are stale", false, onReplica(func(r *replica, f fault, by int) { r.cacheLag += time.Duration(by*(f.count+1)) * time.Second / 2 })},
+	{"webhook is dead", false, onReplica(func(r *replica, _ fault, by int) { r.webhookDown += by })},
+	{"webhook is slow", false, onReplica(func(r *replica, _ fault, by int) { r.slowWebhooks += by })},
+	{"balancer is dead", false, onReplica(func(r *replica, _ fault, by int) { r.balancerDown += by })},
+	{"balancer crashes at its writes", false, crashAtWrites},
+}
+
+func flap(n *node, f fault, by int) {
+	const halfPeriod = 2 * time.Second
+	for at := time.Duration(0); by > 0 && at < min(f.lasts, 30*time.Second); at += 2 * halfPeriod {
+		n.after(at, func() { n.unready++; n.changed() })
+		n.after(min(at+halfPeriod, f.lasts), func() { n.unready--; n.changed() })
+	}
+}
+
+// crashAtWrites restarts both balancers after each write, so that every step of a move is taken by a new process.
+func crashAtWrites(n *node, f fault, by int) {
+	if n.api.onWrite = nil; by < 0 {
+		return
+	}
+	n.api.onWrite = func(*replica) {
+		n.logf("the balancers crash")
+		for _, r := range n.replicas {
+			r.balancerDown++
+			r.follow()
+			n.after(time.Duration(f.count*f.count)*time.Second/2, func() { r.balancerDown--; r.follow() })
+		}
+	}
+}
+
+// restartKubeVip ends the node's kube-vip with by = 1, and lets it start afresh with by = -1.
+func (n *node) restartKubeVip(by int, graceful bool) {
+	n.knownDead = n.knownDead && n.dead > 0
+	if by < 0 && n.dead+n.kubeVipDown == 0 {
+		n.restarts++
+	}
+	for _, v := range n.vips {
+		e := v.electors[n.index]
+		e.usedUp = false
+		e.stop(graceful)
+	}
+	n.changed()
+	for _, r := range n.replicas {
+		r.follow()
+	}
+}
