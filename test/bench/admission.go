@@ -1,0 +1,52 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+)
+
+type admissionFigures struct {
+	plain, annotated times
+	// plainCalls are the webhook calls for Services without our annotations.
+	plainCalls float64
+}
+
+func (s *site) measureAdmission(ctx context.Context, f *figures) error {
+	before, err := s.APIServerMetrics(ctx)
+	if err != nil {
+		return err
+	}
+	var warmUp times
+	for range f.samples / 10 {
+		if err := s.timeCreation(ctx, "", &warmUp); err != nil {
+			return err
+		}
+	}
+	after, err := s.APIServerMetrics(ctx)
+	if err != nil {
+		return err
+	}
+	f.admission.plainCalls = growth(before, after, "apiserver_admission_webhook_request_total")
+	for range f.samples {
+		if err := s.timeCreation(ctx, "", &f.admission.plain); err != nil {
+			return err
+		}
+		if err := s.timeCreation(ctx, priority, &f.admission.annotated); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *site) timeCreation(ctx context.Context, priority string, into *times) error {
+	if err := bed.Sleep(ctx, sampleSpacing); err != nil {
+		return err
+	}
+	service := bed.ServiceSpec{Namespace: namespace, Name: fmt.Sprint("new-", len(*into)), VIP: address(2, 1), Priority: priority}.Object()
+	if err := into.add(func() error { return s.Client.Create(ctx, service) }); err != nil {
+		return err
+	}
+	return s.Client.Delete(ctx, service)
+}

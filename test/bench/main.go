@@ -1,0 +1,108 @@
+// Command bench measures the product's speed and memory on a real API server, each time beside a bare client's.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+)
+
+type options struct {
+	services      int
+	samples       int
+	unrelatedPods int
+	peer          string
+	peerTime      time.Duration
+}
+
+func main() {
+	var o options
+	flag.IntVar(&o.services, "services", 1000, "Services in the large cluster; the small one has a tenth")
+	flag.IntVar(&o.samples, "samples", 400, "single failovers, and Service creations, to time in each cluster")
+	flag.IntVar(&o.unrelatedPods, "unrelated-pods", 30000, "pods to add to the large cluster at the end")
+	flag.StringVar(&o.peer, "peer", "", "shell command of another balancer to measure; it finds the cluster in $KUBECONFIG")
+	flag.DurationVar(&o.peerTime, "peer-time", time.Minute, "how long the peer gets to move all of a node's VIPs")
+	flag.Parse()
+	log.SetFlags(log.Ltime)
+	ctrllog.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, o)
+	stop()
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, o options) error {
+	// kube-vip's retry period is whole seconds, and here it is one round of renewals.
+	if o.services <= 0 || o.services%(10*renewalsPerSecond) != 0 || o.samples < 2 {
+		return fmt.Errorf("-services must be a multiple of %d, and -samples at least 2", 10*renewalsPerSecond)
+	}
+	fewer := o
+	fewer.services, fewer.unrelatedPods = o.services/10, 0
+	small, err := measure(ctx, fewer)
+	if err != nil {
+		return err
+	}
+	large, err := measure(ctx, o)
+	if err != nil {
+		return err
+	}
+	return errors.Join(printFigures(os.Stdout, small, large), printVerdicts(os.Stdout, small, large))
+}
+
+// figures are one cluster's results.
+type figures struct {
+	options
+	admission admissionFigures
+	rest      restFigures
+	single    singleFigures
+	mass      massFigures
+	// memory is the peak up to the end of the failovers, and crowded the peak among the unrelated pods.
+	memory, crowded memory
+	peerFigures     peerFigures
+}
+
+func measure(ctx context.Context, o options) (f figures, err error) {
+	f.options = o
+	log.Printf("Starting a cluster with %d Services", o.services)
+	s, err := newSite(ctx, o.services)
+	if err != nil {
+		return f, err
+	}
+	defer s.stop()
+	for _, step := range []struct {
+		name   string
+		wanted bool
+		run    func(context.Context, *figures) error
+	}{
+		{"admission", true, s.measureAdmission},
+		{"the product at rest", true, s.measureRest},
+		{"single failovers", true, s.measureSingle},
+		{"the failure of a node", true, s.measureMass},
+		{"the peer", o.peer != "", s.measurePeer},
+		{"memory among unrelated pods", o.unrelatedPods > 0, s.measureCrowded},
+	} {
+		if !step.wanted {
+			continue
+		}
+		log.Printf("Measuring %s", step.name)
+		if err := step.run(ctx, &f); err != nil {
+			s.KeepLogs()
+			return f, fmt.Errorf("measuring %s (logs are in %s): %w", step.name, s.Dir, err)
+		}
+	}
+	return f, nil
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/prometheus/procfs"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+)
+
+// memory is the peak resident size of each container, in MiB.
+type memory struct{ webhook, balancer float64 }
+
+func (m memory) most() float64 { return max(m.webhook, m.balancer) }
+
+func peakMiB(process *bed.Process) (float64, error) {
+	proc, err := procfs.NewProc(process.PID())
+	if err != nil {
+		return 0, err
+	}
+	status, err := proc.NewStatus()
+	return float64(status.VmHWM) / (1 << 20), err
+}
+
+func (s *site) stopProduct(peak *memory) error {
+	webhook, webhookErr := peakMiB(s.webhook.Process)
+	balancer, balancerErr := peakMiB(s.balancer.Process)
+	*peak = memory{webhook: max(peak.webhook, webhook), balancer: max(peak.balancer, balancer)}
+	return errors.Join(webhookErr, balancerErr, s.balancer.Stop(), s.webhook.Stop())
+}
+
+func (s *site) restartProduct(ctx context.Context) error {
+	return errors.Join(s.webhook.Restart(ctx), s.balancer.Restart(ctx))
+}
+
+// measureCrowded takes the peak both while the pods arrive and on a start that finds them all there.
+func (s *site) measureCrowded(ctx context.Context, f *figures) error {
+	unrelated, err := s.AddNamespace(ctx, "unrelated")
+	if err := errors.Join(err, s.restartProduct(ctx)); err != nil {
+		return err
+	}
+	err = inParallel(ctx, f.unrelatedPods, func(ctx context.Context, i int) error { return s.Client.Create(ctx, unrelatedPod(unrelated, i)) })
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.stopProduct(&f.crowded), s.restartProduct(ctx), s.stopProduct(&f.crowded))
+}
+
+func unrelatedPod(namespace string, i int) *corev1.Pod {
+	app := fmt.Sprint("worker-", i/10)
+	container := corev1.Container{
+		Name: "app", Image: "worker:1.2.3", Args: []string{"--queue", app},
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}},
+	}
+	for n := range 8 {
+		container.Env = append(container.Env, corev1.EnvVar{Name: fmt.Sprint("SETTING_", n), Value: "a value of the usual length"})
+	}
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, Name: fmt.Sprintf("%s-5d8f7c9b64-%05d", app, i),
+			Labels:      map[string]string{"app": app, "pod-template-hash": "5d8f7c9b64"},
+			Annotations: map[string]string{"prometheus.io/scrape": "true"},
+		},
+		Spec: corev1.PodSpec{NodeName: third, Containers: []corev1.Container{container}},
+	}
+}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+)
+
+const restWindow = 20 * time.Second
+
+type restFigures struct {
+	// requests leaves out the leader election, which alone uses PUT.
+	requests float64
+	// turns are the balancer's looks at a Lease. Placement runs in nothing else.
+	turns                   float64
+	webhookCPU, balancerCPU float64
+}
+
+func (s *site) measureRest(ctx context.Context, f *figures) error {
+	// The balancer takes one more look at each Lease when two equal intervals have shown it the retry period.
+	const roundsToLearn = 4
+	err := bed.Until(ctx, patience, func() error {
+		if s.leases.rounds.Load() < roundsToLearn {
+			return errors.New("too few renewals")
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	webhookBefore, webhookErr := s.webhook.Metrics(ctx)
+	balancerBefore, balancerErr := s.balancer.Metrics(ctx)
+	if err := errors.Join(webhookErr, balancerErr, bed.Sleep(ctx, restWindow)); err != nil {
+		return err
+	}
+	webhookAfter, webhookErr := s.webhook.Metrics(ctx)
+	balancerAfter, balancerErr := s.balancer.Metrics(ctx)
+
+	const requests, cpu = "rest_client_requests_total", "process_cpu_seconds_total"
+	elections := growth(balancerBefore, balancerAfter, requests, "method", http.MethodPut)
+	if elections == 0 {
+		return errors.Join(webhookErr, balancerErr, errors.New("the balancer's metrics show not even its leader election"))
+	}
+	f.rest = restFigures{
+		requests:    growth(webhookBefore, webhookAfter, requests) + growth(balancerBefore, balancerAfter, requests) - elections,
+		turns:       growth(balancerBefore, balancerAfter, "controller_runtime_reconcile_total", "controller", "leases"),
+		webhookCPU:  growth(webhookBefore, webhookAfter, cpu) / restWindow.Seconds(),
+		balancerCPU: growth(balancerBefore, balancerAfter, cpu) / restWindow.Seconds(),
+	}
+	return errors.Join(webhookErr, balancerErr)
+}
