@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"crypto/tls"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,8 @@ const drainTime = time.Second
 // NewServer returns a webhook server that asks its clients to hang up before it stops. The API server keeps using
 // a connection to a pod that has left the Service, and does not repeat a request that meets that connection closing.
 func NewServer(options ctrlwebhook.Options) ctrlwebhook.Server {
+	// The API server speaks HTTP/1.1 to a Service in any case, and draining relies on its Connection header.
+	options.TLSOpts = append(options.TLSOpts, func(config *tls.Config) { config.NextProtos = []string{"http/1.1"} })
 	return &drainingServer{Server: ctrlwebhook.NewServer(options)}
 }
 
