@@ -37,6 +37,7 @@ HELM := $(CACHE)/helm-v4.3.2
 KUBE_VIP_BALANCER_BIN ?= $(CURDIR)/bin/kube-vip-balancer
 FUZZ_TIME ?= 30s
 RUNS ?= 10
+SCHEDULES ?= 20000
 PACKAGES ?= ./...
 
 # build_tool MODULE,PACKAGE,LDFLAGS renames at the end, so that an interrupted build leaves no half binary.
@@ -48,7 +49,7 @@ define build_tool
 	go build -C $(1) -ldflags "$(3)" -o "$$partial" $(2) && mv "$$partial" "$@"
 endef
 
-.PHONY: help build install dist image manifests check-manifests control-plane test demo e2e vet lint fuzz deflake
+.PHONY: help build install dist image manifests check-manifests control-plane test demo e2e simulate bench vet lint fuzz deflake
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -77,14 +78,20 @@ image: ## Build IMAGE with docker, podman or buildah (IMAGE_TOOL); IMAGE_FLAGS t
 
 # render FOLDER writes the files that are made from the chart.
 define render
-@mkdir -p "$(1)"
+@mkdir -p "$(1)/companions"
 { echo '$(GENERATED)'; $(HELM) template kube-vip-balancer manifests/chart --namespace kube-vip-balancer --set createNamespace=true; } > "$(1)/install.yaml"
 @printf '%s\n' '$(GENERATED)' 'apiVersion: kustomize.config.k8s.io/v1beta1' 'kind: Kustomization' 'resources:' '  - install.yaml' \
 	'images:' '  - name: kube-vip-balancer' '    newTag: $(APP_VERSION)' > "$(1)/kustomization.yaml"
+set -e; for name in $(COMPANIONS); do \
+	{ echo '$(GENERATED)'; $(HELM) template kube-vip-balancer manifests/chart --namespace kube-vip-balancer \
+		--set $(COMPANIONS_ON) --show-only templates/companions/$$name; } > "$(1)/companions/$$name"; \
+done
 endef
+COMPANIONS := $(notdir $(wildcard manifests/chart/templates/companions/*.yaml))
+COMPANIONS_ON := 'healer.enabled=true,consulSync.enabled=true,kafkaSync.enabled=true,kafkaSync.brokers={kafka:9092}'
 GENERATED := \# Rendered from manifests/chart by "make manifests". Do not edit.
 
-manifests: $(HELM) ## Render manifests/install.yaml and its kustomization from the chart
+manifests: $(HELM) ## Render manifests/install.yaml, its kustomization and the companions from the chart
 	$(call render,manifests)
 
 check-manifests: $(HELM) ## Fail if the rendered manifests have drifted from the chart
@@ -92,6 +99,7 @@ check-manifests: $(HELM) ## Fail if the rendered manifests have drifted from the
 	$(call render,bin/manifests)
 	diff -u manifests/install.yaml bin/manifests/install.yaml
 	diff -u manifests/kustomization.yaml bin/manifests/kustomization.yaml
+	diff -ur manifests/companions bin/manifests/companions
 
 control-plane: ## Build etcd, kube-apiserver and kube-controller-manager, unless KUBEBUILDER_ASSETS names a folder of them
 ifndef KUBEBUILDER_ASSETS
@@ -124,6 +132,13 @@ e2e: control-plane build ## Run the wire suite as root; takes KUBE_VIP_BIN, TIMI
 		$(if $(TIMINGS),-timings $(TIMINGS)) $(if $(POLICY),-policy $(POLICY)) \
 		$(if $(SERVICES),-services $(SERVICES)) $(if $(SCENARIOS),-scenarios $(SCENARIOS)) $(E2E_FLAGS))
 
+simulate: ## Play SCHEDULES (20000) seeded fault schedules in the simulation
+	go test -count=1 -timeout 0 -v -run '^TestSchedules$$' ./test/simulation -schedules $(SCHEDULES)
+
+bench: control-plane build ## Measure speed and memory; takes PEER (a command to measure too) and BENCH_FLAGS
+	go build -o bin/bench ./test/bench
+	KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" bin/bench $(if $(PEER),-peer "$(PEER)") $(BENCH_FLAGS)
+
 vet: ## Run go vet
 	go vet ./...
 
@@ -139,4 +154,4 @@ deflake: control-plane build ## Run the tests of PACKAGES (./...) RUNS (10) time
 		KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" go test -count=1 -shuffle=on -failfast $(PACKAGES) || exit 1; \
 	done
 
-include test/install/install.mk
+include $(wildcard test/*/*.mk)

@@ -11,6 +11,9 @@ import (
 // version is set by the linker.
 var version = "dev"
 
+// companions are the subcommands that run as Deployments of their own.
+var companions []*cobra.Command
+
 func main() {
 	root := &cobra.Command{
 		Use:          "kube-vip-balancer",
@@ -19,6 +22,7 @@ func main() {
 		SilenceUsage: true,
 	}
 	root.AddCommand(newWebhookCommand(), newBalancerCommand())
+	root.AddCommand(companions...)
 	if root.ExecuteContext(signals.SetupSignalHandler()) != nil {
 		os.Exit(1)
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -31,6 +31,8 @@ type serverFlags struct {
 	metricsSecure  bool
 	probeAddress   string
 	logLevel       slog.Level
+	// apiServer overrides the kubeconfig's. Only the healer's config file sets it.
+	apiServer string
 }
 
 // server is a manager that feeds a model of the cluster.
@@ -50,19 +52,31 @@ func (f *serverFlags) bind(command *cobra.Command, metricsAddress, probeAddress 
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info or error")
 }
 
-// run has setUp complete a server, and runs it until the command's context ends. From here on all output is JSON.
+// run serves with a model of the cluster, which setUp puts to use.
 func (f *serverFlags) run(command *cobra.Command, options manager.Options, setUp func(*server) error) error {
+	options.MapperProvider = snapshot.Mapper
+	return f.serve(command, options, func(mgr manager.Manager) (err error) {
+		s := &server{Manager: mgr, cluster: snapshot.New(clock.RealClock{}, f.namespace)}
+		if s.synced, err = s.cluster.Watch(command.Context(), s.GetCache()); err != nil {
+			return err
+		}
+		return errors.Join(s.AddReadyzCheck("caches", s.checkSynced), setUp(s))
+	})
+}
+
+// serve has setUp complete a manager, and runs it until the command's context ends. From here on all output is JSON.
+func (f *serverFlags) serve(command *cobra.Command, options manager.Options, setUp func(manager.Manager) error) error {
 	logger := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: f.logLevel}))
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
 	logger.Info("Starting", "command", command.Name(), "version", version)
 
-	s, err := f.newServer(command.Context(), options)
+	mgr, err := f.newManager(options)
 	if err == nil {
-		err = setUp(s)
+		err = setUp(mgr)
 	}
 	if err == nil {
-		err = s.Start(command.Context())
+		err = mgr.Start(command.Context())
 	}
 	if err != nil {
 		command.SilenceErrors = true
@@ -71,10 +85,11 @@ func (f *serverFlags) run(command *cobra.Command, options manager.Options, setUp
 	return err
 }
 
-func (f *serverFlags) newServer(ctx context.Context, options manager.Options) (*server, error) {
+func (f *serverFlags) newManager(options manager.Options) (manager.Manager, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = f.kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	overrides := &clientcmd.ConfigOverrides{ClusterInfo: clientcmdapi.Cluster{Server: f.apiServer}}
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("finding the cluster: %w", err)
 	}
@@ -87,15 +102,11 @@ func (f *serverFlags) newServer(ctx context.Context, options manager.Options) (*
 	if f.metricsSecure {
 		options.Metrics.FilterProvider = filters.WithAuthenticationAndAuthorization
 	}
-	s := &server{cluster: snapshot.New(clock.RealClock{}, f.namespace)}
-	options.MapperProvider = snapshot.Mapper
-	if s.Manager, err = manager.New(config, options); err != nil {
+	mgr, err := manager.New(config, options)
+	if err != nil {
 		return nil, fmt.Errorf("setting up: %w", err)
 	}
-	if s.synced, err = s.cluster.Watch(ctx, s.GetCache()); err != nil {
-		return nil, err
-	}
-	return s, errors.Join(s.AddHealthzCheck("ping", healthz.Ping), s.AddReadyzCheck("caches", s.checkSynced))
+	return mgr, mgr.AddHealthzCheck("ping", healthz.Ping)
 }
 
 func (s *server) checkSynced(*http.Request) error {

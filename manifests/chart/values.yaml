@@ -27,6 +27,51 @@ balancer:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 256Mi}
 
+healer:
+  enabled: false
+  config: {}
+  configSecret: ""
+  remediationRules: []
+  replicas: 2
+  extraArgs: []
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 256Mi}
+
+consulSync:
+  enabled: false
+  clusterName: ""
+  allowNamespaces: []
+  denyNamespaces: []
+  replicas: 1
+  extraArgs: []
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 512Mi}
+
+kafkaSync:
+  enabled: false
+  brokers: []
+  podTopic: ""
+  vipTopic: ""
+  replicas: 1
+  extraArgs: []
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 512Mi}
+
 tls:
   issuerRef: {}
   caBundle: ""

@@ -10,20 +10,44 @@ app.kubernetes.io/name: kube-vip-balancer
 app.kubernetes.io/component: balancer
 {{- end }}
 
+{{- /* The injector always writes the CA. If the chart did too, the two would conflict in a server-side apply. */}}
 {{- define "injectCA" }}
-{{- if not .Values.tls.caBundle }}
   annotations:
+    {{- if .Values.tls.caBundle }}
+    cert-manager.io/inject-ca-from-secret: {{ .Release.Namespace }}/kube-vip-balancer-ca-bundle
+    {{- else }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/kube-vip-balancer-webhook
-{{- end }}
-{{- end }}
-
-{{- define "caBundle" }}
-{{- with .Values.tls.caBundle }}
-      caBundle: {{ b64enc . }}
-{{- end }}
+    {{- end }}
 {{- end }}
 
-{{- /* What both containers have. Takes the root context as "root", and the container's resources. */}}
+{{- /* What every pod has. Takes the root context as "root", and the pod's selector. */}}
+{{- define "pod" -}}
+enableServiceLinks: false
+{{- with .root.Values.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+{{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
+{{- with get $.root.Values $field }}
+{{ $field }}: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+# Skew counts only the nodes that can take the pod, so on a single node both replicas still start.
+topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: DoNotSchedule
+    nodeTaintsPolicy: Honor
+    matchLabelKeys: [pod-template-hash]
+    labelSelector:
+      matchLabels: {{- toYaml .selector | nindent 8 }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- /* What every container has. Takes the root context as "root", and its resources, probePort and further env. */}}
 {{- define "container" -}}
 {{- $image := .root.Values.image -}}
 {{- $tag := $image.tag | default .root.Chart.AppVersion -}}
@@ -33,6 +57,9 @@ env:
   # The node that dies may run the API server that we are connected to. client-go would take 45 s to notice.
   - {name: HTTP2_READ_IDLE_TIMEOUT_SECONDS, value: "2"}
   - {name: HTTP2_PING_TIMEOUT_SECONDS, value: "3"}
+  {{- with .env }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
 resources: {{- toYaml .resources | nindent 2 }}
 securityContext:
   allowPrivilegeEscalation: false

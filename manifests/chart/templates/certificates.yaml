@@ -50,3 +50,16 @@ spec:
   renewBefore: {{ .Values.tls.renewBefore }}
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}
   issuerRef: {{- .Values.tls.issuerRef | default (dict "name" "kube-vip-balancer-ca") | toYaml | nindent 4 }}
+{{- with .Values.tls.caBundle }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: kube-vip-balancer-ca-bundle
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "labels" $ | nindent 4 }}
+  annotations:
+    cert-manager.io/allow-direct-injection: "true"
+data:
+  ca.crt: {{ b64enc . }}
+{{- end }}

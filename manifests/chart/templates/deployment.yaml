@@ -16,29 +16,7 @@ spec:
       annotations: {{- merge (dict) .Values.podAnnotations (dict "kubectl.kubernetes.io/default-container" "balancer") | toYaml | nindent 8 }}
     spec:
       serviceAccountName: kube-vip-balancer
-      enableServiceLinks: false
-      {{- with .Values.priorityClassName }}
-      priorityClassName: {{ quote . }}
-      {{- end }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
-      {{- with get $.Values $field }}
-      {{ $field }}: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- end }}
-      # Skew counts only the nodes that can take the pod, so on a single node both replicas still start.
-      topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: DoNotSchedule
-          nodeTaintsPolicy: Honor
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels: {{- include "selector" . | nindent 14 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      {{- include "pod" (dict "root" . "selector" (include "selector" . | fromYaml)) | nindent 6 }}
       containers:
         - name: webhook
           args:

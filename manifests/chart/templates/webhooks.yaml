@@ -12,7 +12,6 @@ webhooks:
     timeoutSeconds: 2
     clientConfig:
       service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /default-service}
-      {{- include "caBundle" . }}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ .Release.Namespace | quote }}]}
@@ -36,7 +35,6 @@ webhooks:
     timeoutSeconds: 5
     clientConfig:
       service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /validate-service}
-      {{- include "caBundle" . }}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ .Release.Namespace | quote }}]}
@@ -58,7 +56,6 @@ webhooks:
     timeoutSeconds: 1
     clientConfig:
       service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /gate-lease}
-      {{- include "caBundle" . }}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-node-lease, {{ .Release.Namespace | quote }}]}

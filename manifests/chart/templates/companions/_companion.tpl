@@ -1,0 +1,109 @@
+{{- /*
+A companion's ServiceAccount, RBAC and Deployment. Takes a dict:
+  root, name (its subcommand), values (its section of the values), rules (of its ClusterRole),
+  and optionally args, volumes, volumeMounts and podAnnotations.
+*/}}
+{{- define "companion" -}}
+{{- $root := .root -}}
+{{- $name := printf "kube-vip-balancer-%s" .name -}}
+{{- $selector := dict "app.kubernetes.io/name" "kube-vip-balancer" "app.kubernetes.io/component" .name -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels: {{- include "labels" $root | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "labels" $root | nindent 4 }}
+rules:
+  {{- toYaml .rules | nindent 2 }}
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+  {{- if $root.Values.metrics.secure }}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels: {{- include "labels" $root | nindent 4 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
+{{- range $kind := list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $name }}
+  {{- if eq $kind "Role" }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  {{- end }}
+  labels: {{- include "labels" $root | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $root.Release.Namespace | quote }}}
+{{- end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels: {{- include "labels" $root | nindent 4 }}
+spec:
+  replicas: {{ .values.replicas }}
+  selector:
+    matchLabels: {{- toYaml $selector | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (dict) $selector $root.Values.podLabels | toYaml | nindent 8 }}
+      {{- with merge (dict) (.podAnnotations | default dict) $root.Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      {{- include "pod" (dict "root" $root "selector" $selector) | nindent 6 }}
+      containers:
+        - name: {{ .name }}
+          args:
+            - {{ .name }}
+            {{- include "commonArgs" $root | nindent 12 }}
+            - --metrics-bind-address=:8443
+            - --health-probe-bind-address=:8081
+            {{- range concat (.args | default list) .values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: 8443}
+          {{- with .values.envFrom }}
+          envFrom: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          {{- with concat (.volumeMounts | default list) .values.volumeMounts }}
+          volumeMounts: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          {{- include "container" (dict "root" $root "resources" .values.resources "env" .values.env "probePort" 8081) | nindent 10 }}
+      {{- with concat (.volumes | default list) .values.volumes }}
+      volumes: {{- toYaml . | nindent 8 }}
+      {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}-metrics
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels: {{- include "labels" $root | nindent 4 }}
+    app.kubernetes.io/component: metrics
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {{- toYaml $selector | nindent 4 }}
+  ports:
+    - {name: companion, port: 8443}
+{{- end }}
