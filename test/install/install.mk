@@ -3,10 +3,13 @@ INSTALL_MODULE := test/install
 INSTALL_ENV = REPOSITORY="$(CURDIR)" HELM="$(HELM)" KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)"
 CLUSTER_ETCD := $(or $(KUBEBUILDER_ASSETS),$(ASSETS))/etcd
 
-.PHONY: test-install e2e-cluster cluster-programs vet-install lint-install
+.PHONY: test-install test-release e2e-cluster cluster-programs vet-install lint-install
 
 test-install: control-plane build $(HELM) ## Test the chart and its TLS with cert-manager's own controllers; takes TEST_FLAGS
 	$(INSTALL_ENV) go test -C $(INSTALL_MODULE) -count=1 -timeout 20m $(TEST_FLAGS) .
+
+test-release: ## Run the binary from "make dist" and "make install" of a fresh clone of HEAD
+	sh $(INSTALL_MODULE)/release.sh
 
 cluster-programs:
 	@sh $(INSTALL_MODULE)/cluster/programs.sh $(KUBE_VIP_BIN)

@@ -1,0 +1,115 @@
+package install
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
+)
+
+func (s shipped) testPodSecurity(t *testing.T) {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "trial"}, Spec: s.pod(t).Spec}
+	require.NoError(t, s.Client.Create(t.Context(), pod.DeepCopy(), client.DryRunAll))
+	// The baseline level would admit this one.
+	pod.Spec.SecurityContext.SeccompProfile = nil
+	require.ErrorContains(t, s.Client.Create(t.Context(), pod, client.DryRunAll), `violates PodSecurity "restricted`)
+}
+
+func (s shipped) testPermissions(t *testing.T) {
+	reviews := kubernetes.NewForConfigOrDie(s.ProductConfig).AuthorizationV1().SelfSubjectAccessReviews()
+	may := func(verb, resource, namespace, name string) bool {
+		resource, subresource, _ := strings.Cut(resource, "/")
+		review, err := reviews.Create(t.Context(), &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Resource: resource, Subresource: subresource, Namespace: namespace, Name: name},
+		}}, metav1.CreateOptions{})
+		require.NoError(t, err)
+		return review.Status.Allowed
+	}
+	require.True(t, may("list", "pods", "", ""))
+
+	writes := []string{"create", "update", "patch", "delete", "deletecollection"}
+	for _, namespace := range []string{"", s.namespace, metav1.NamespaceSystem} {
+		for _, verb := range append(writes, "get", "list", "watch") {
+			for _, name := range []string{"", s.pod(t).Spec.Volumes[0].Secret.SecretName, operator.CACertificate} {
+				assert.False(t, may(verb, "secrets", namespace, name), "may %s Secret %q in %q", verb, name, namespace)
+			}
+		}
+		for _, resource := range []string{"pods", "pods/status", "pods/eviction", "pods/exec", "nodes", "nodes/status", "nodes/proxy"} {
+			for _, verb := range writes {
+				assert.False(t, may(verb, resource, namespace, ""), "may %s %s in %q", verb, resource, namespace)
+			}
+		}
+	}
+}
+
+func (s shipped) testMetricsAccess(t *testing.T) {
+	stranger, reader := s.newToken(t, "stranger"), s.metricsReader(t, "scraper")
+	for _, product := range []*bed.Product{s.webhook, s.balancer} {
+		operator.Eventually(t, func() error {
+			metrics, err := scrape(t.Context(), product, reader)
+			if err == nil {
+				require.Positive(t, metrics.Sum("go_goroutines"))
+			}
+			return err
+		})
+		_, err := scrape(t.Context(), product, "")
+		require.ErrorContains(t, err, "401 Unauthorized")
+		_, err = scrape(t.Context(), product, stranger)
+		require.ErrorContains(t, err, "403 Forbidden")
+		_, err = product.Metrics(t.Context())
+		require.ErrorContains(t, err, "400 Bad Request", "plain HTTP")
+	}
+}
+
+func (s *site) newToken(t *testing.T, name string) string {
+	require.NoError(t, s.Client.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name}}))
+	return s.signIn(t, name).BearerToken
+}
+
+// metricsReader returns the token of a new ServiceAccount that is bound to the chart's role for scrapers.
+func (s *site) metricsReader(t *testing.T, name string) string {
+	require.NoError(t, s.Client.Create(t.Context(), &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "kube-vip-balancer-metrics-reader"},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: s.namespace, Name: name}},
+	}))
+	return s.newToken(t, name)
+}
+
+func scrape(ctx context.Context, product *bed.Product, token string) (bed.Metrics, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+product.MetricsAddress+"/metrics", nil)
+	if err != nil {
+		return nil, err
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	// The metrics port signs its own certificate.
+	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("scrape: %s", response.Status)
+	}
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	return parser.TextToMetricFamilies(response.Body)
+}

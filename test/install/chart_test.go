@@ -1,0 +1,126 @@
+package install
+
+import (
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
+)
+
+const everyValue = "testdata/every-value.yaml"
+
+func render(t *testing.T, flags ...string) (string, error) {
+	args := []string{"template", operator.Name, operator.Path(t, "manifests/chart"), "--namespace=edge"}
+	return operator.Try(t.Context(), operator.Setting(t, "HELM"), append(args, flags...)...)
+}
+
+func TestChartRefuses(t *testing.T) {
+	for flag, complaint := range map[string]string{
+		"--set=replica=3":                                "'replica' not allowed",
+		"--set=balancer.dryrun=true":                     "'dryrun' not allowed",
+		"--set=webhook.resources.limit.memory=1Gi":       "'limit' not allowed",
+		"--set=replicas=two":                             "'/replicas': got string, want integer",
+		"--set=balancer.dryRun=yes":                      "'/balancer/dryRun': got string, want boolean",
+		"--set=balancer.leaseNamespaces=one":             "'/balancer/leaseNamespaces': got string, want array",
+		"--set=replicas=0":                               "'/replicas'",
+		"--set=logLevel=loud":                            "'/logLevel'",
+		"--set=tls.duration=30d":                         "'/tls/duration'",
+		"--set=tls.issuerRef.kind=ClusterIssuer":         "'/tls/issuerRef'",
+		"--set=tls.caBundle=ca.pem":                      "'/tls/caBundle'",
+		"--set=tls.caBundle=-----BEGIN CERTIFICATE-----": "set tls.issuerRef too",
+		"--namespace=default":                            "a namespace of its own",
+		"--namespace=kube-system":                        "a namespace of its own",
+		"--kube-version=1.29.0":                          "requires kubeVersion",
+	} {
+		_, err := render(t, flag)
+		assert.ErrorContains(t, err, complaint, flag)
+	}
+}
+
+// A value that is added to the chart fails this until TestEveryValue sets it.
+func TestNoValueIsLeftOut(t *testing.T) {
+	read := func(path string) (values map[string]any) {
+		text, err := os.ReadFile(path)
+		require.NoError(t, err)
+		require.NoError(t, yaml.Unmarshal(text, &values))
+		return values
+	}
+	var compare func(prefix string, defaults, changed map[string]any)
+	compare = func(prefix string, defaults, changed map[string]any) {
+		for key, value := range defaults {
+			if group, _ := value.(map[string]any); len(group) > 0 {
+				changedGroup, _ := changed[key].(map[string]any)
+				compare(prefix+key+".", group, changedGroup)
+			} else if !slices.Contains([]string{"tls.issuerRef", "tls.caBundle"}, prefix+key) {
+				assert.NotContains(t, []any{nil, value}, changed[key], "%s does not change %s", everyValue, prefix+key)
+			}
+		}
+	}
+	compare("", read(operator.Path(t, "manifests/chart/values.yaml")), read(everyValue))
+}
+
+func TestEveryValue(t *testing.T) {
+	// YAML would read this namespace as a number wherever the chart does not quote it.
+	s := newSite(t, "2026")
+	manifest, err := render(t, "--values="+everyValue, "--namespace="+s.namespace)
+	require.NoError(t, err)
+	assert.NotContains(t, manifest, "tokenreviews", "plain metrics need no reviews")
+	s.create(t, manifest)
+
+	var deployment appsv1.Deployment
+	require.NoError(t, s.Client.Get(t.Context(), s.key(operator.Name), &deployment))
+	assert.EqualValues(t, 3, *deployment.Spec.Replicas)
+	checkPodValues(t, deployment.Spec.Template)
+	certificate, err := s.certManager.Client.CertmanagerV1().Certificates(s.namespace).Get(t.Context(), operator.ServingCertificate, metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, 48*time.Hour, certificate.Spec.Duration.Duration)
+	assert.Equal(t, 24*time.Hour, certificate.Spec.RenewBefore.Duration)
+
+	webhook, balancer := s.runPod(t)
+	secret := s.certManager.Issued(t, s.namespace, operator.ServingCertificate)
+	s.awaitWorking(t, secret, secret.Data[operator.CAKey])
+	for _, product := range []*bed.Product{webhook, balancer} {
+		_, err := product.Metrics(t.Context())
+		assert.NoError(t, err)
+	}
+	operator.Eventually(t, func() error {
+		_, err := s.Clientset.CoordinationV1().Leases(s.namespace).Get(t.Context(), operator.Name, metav1.GetOptions{})
+		return err
+	})
+	own := bed.ServiceSpec{Namespace: s.namespace, Name: "own", Priority: operator.BadPriority}
+	assert.NoError(t, s.Client.Create(t.Context(), own.Object(), client.DryRunAll), "the webhooks must skip their own namespace")
+}
+
+func checkPodValues(t *testing.T, template corev1.PodTemplateSpec) {
+	pod := template.Spec
+	assert.Equal(t, "true", template.Annotations["note"])
+	assert.Equal(t, "7", template.Labels["team"])
+	assert.Equal(t, []corev1.LocalObjectReference{{Name: "pull"}}, pod.ImagePullSecrets)
+	assert.Equal(t, "important", pod.PriorityClassName)
+	assert.Equal(t, map[string]string{"role": "edge"}, pod.NodeSelector)
+	assert.Contains(t, pod.Affinity.String(), "Key:rack")
+	assert.Equal(t, []corev1.Toleration{{Key: "edge", Operator: corev1.TolerationOpExists}}, pod.Tolerations)
+	for i, want := range [][]string{{"11m", "71Mi", "301Mi"}, {"12m", "72Mi", "302Mi"}} {
+		container := pod.Containers[i]
+		requests, limits := container.Resources.Requests, container.Resources.Limits
+		assert.Equal(t, want, []string{requests.Cpu().String(), requests.Memory().String(), limits.Memory().String()})
+		assert.Equal(t, "example.test/balancer:20261231", container.Image)
+		assert.Equal(t, corev1.PullAlways, container.ImagePullPolicy)
+		assert.Subset(t, container.Args, []string{"--namespace=2026", "--log-level=debug", "--metrics-secure=false"})
+	}
+	assert.Subset(t, pod.Containers[1].Args, []string{
+		"--dry-run=true", "--early-failover=false", "--ignore-cordon=true", "--lease-namespaces=one,two",
+		"--kube-vip-renew-deadline=7s", "--kube-vip-retry-period=1500ms",
+	})
+}
