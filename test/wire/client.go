@@ -19,8 +19,12 @@ const (
 func (c *cluster) ask(ctx context.Context, vip netip.Addr) error {
 	// A socket per VIP, because datagrams that wait for one VIP's ARP reply use up the send buffer.
 	var socket *net.UDPConn
+	network := "udp4"
+	if vip.Is6() {
+		network = "udp6"
+	}
 	err := c.client.inside(func() (err error) {
-		socket, err = net.ListenUDP("udp4", nil)
+		socket, err = net.ListenUDP(network, nil)
 		return err
 	})
 	if err != nil {
@@ -59,7 +63,7 @@ func (r *recorder) receiveAnswers(socket *net.UDPConn, vip netip.Addr) {
 
 // answerClient plays the node's pods, in the calling thread's namespace.
 func (r *recorder) answerClient(node string) error {
-	socket, err := net.ListenUDP("udp4", &net.UDPAddr{Port: askPort})
+	socket, err := net.ListenUDP("udp", &net.UDPAddr{Port: askPort})
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,10 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/netip"
+	"net/url"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
@@ -17,27 +21,53 @@ const (
 
 var nodeNames = []string{n1, n2, n3}
 
+// A layout is what a cluster cannot change once it runs.
+type layout int
+
+const (
+	// plain has the product beside the control plane, out of the faults' way.
+	plain layout = iota
+	// dualStack adds IPv6.
+	dualStack
+	// productOnNodes has a replica of the product on n3, and one on n1.
+	productOnNodes
+	// longNodeNames has Nodes named by FQDN, and kube-vips that go by their short host names.
+	longNodeNames
+)
+
 // A cluster is a lane's control plane, nodes and client, with or without the product.
 type cluster struct {
 	opts     options
+	layout   layout
+	apiPort  string
 	bed      *bed.Bed
 	nodes    map[string]*node
 	client   *host
 	recorder *recorder
-	// webhook and balancer are nil with kube-vip alone.
-	webhook  *bed.Product
-	balancer *bed.Product
+	// product is empty with kube-vip alone.
+	product []*productProcess
 }
 
-func startCluster(ctx context.Context, opts options) (*cluster, error) {
+func startCluster(ctx context.Context, opts options, l layout) (*cluster, error) {
 	if err := addBridge(); err != nil {
 		return nil, err
 	}
-	b, err := bed.Start(ctx, bed.Options{Address: controlPlaneAddress.String(), EndpointSlices: true, Endpoints: true, Dir: opts.laneDir})
+	// With this the API server spreads its calls to a webhook's Service over the endpoints, as kube-proxy would.
+	flags := []string{"--enable-aggregator-routing=true"}
+	if l == dualStack {
+		flags = append(flags, "--service-cluster-ip-range=10.96.0.0/16,fd96::/112")
+	}
+	if l == longNodeNames {
+		// kube-vip finds local endpoints by its identity, so under policy Local it would find none.
+		opts.policy = corev1.ServiceExternalTrafficPolicyCluster
+	}
+	b, err := bed.Start(ctx, bed.Options{
+		Address: controlPlaneAddress.String(), EndpointSlices: true, Endpoints: true, Audit: true, APIServerFlags: flags, Dir: opts.laneDir,
+	})
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{opts: opts, bed: b, nodes: map[string]*node{}, recorder: newRecorder()}
+	c := &cluster{opts: opts, layout: l, bed: b, nodes: map[string]*node{}, recorder: newRecorder()}
 	if err := c.populate(ctx); err != nil {
 		b.Stop()
 		return nil, err
@@ -45,8 +75,13 @@ func startCluster(ctx context.Context, opts options) (*cluster, error) {
 	return c, nil
 }
 
-func (c *cluster) populate(ctx context.Context) (err error) {
-	if c.client, err = addHost("client", clientAddress); err != nil {
+func (c *cluster) populate(ctx context.Context) error {
+	api, err := url.Parse(c.bed.Config.Host)
+	if err != nil {
+		return err
+	}
+	c.apiPort = api.Port()
+	if c.client, err = addHost("client", c.addresses(clientAddress)); err != nil {
 		return err
 	}
 	for i, name := range nodeNames {
@@ -57,11 +92,15 @@ func (c *cluster) populate(ctx context.Context) (err error) {
 	if !c.steered() {
 		return nil
 	}
-	if c.webhook, err = c.bed.StartWebhook(ctx); err != nil {
-		return err
+	return c.deployProduct(ctx)
+}
+
+// addresses returns an IPv4 address, and its IPv6 twin if the cluster has IPv6.
+func (c *cluster) addresses(address netip.Addr) []netip.Addr {
+	if c.layout == dualStack {
+		return []netip.Addr{address, ipv6Twin(address)}
 	}
-	c.balancer, err = c.bed.StartBalancer(ctx, append([]string{"--leader-elect"}, c.opts.balancerFlags...)...)
-	return err
+	return []netip.Addr{address}
 }
 
 // steered reports whether the product runs here.
@@ -72,8 +111,10 @@ func (c *cluster) steered() bool {
 // checkProcesses keeps a crash from passing for a measurement.
 func (c *cluster) checkProcesses() error {
 	expected := []*bed.Process{c.bed.APIServer}
-	if c.steered() {
-		expected = append(expected, c.webhook.Process, c.balancer.Process)
+	for _, p := range c.product {
+		if !p.ended {
+			expected = append(expected, p.Process)
+		}
 	}
 	for _, n := range c.nodes {
 		if n.kubeVIPStarted {

@@ -37,16 +37,18 @@ func runLanes(ctx context.Context, opts options, dir string) (results, error) {
 	for _, c := range opts.columns {
 		for i, share := range shareOut(opts.scenarios, opts.lanes) {
 			running.Go(func() {
-				laneDir := filepath.Join(dir, fmt.Sprintf("%s-%d", c, i+1))
-				err := superviseLane(ctx, laneDir, c, share, func(name string, measured samples) {
+				for j, batch := range byLayout(share) {
+					laneDir := filepath.Join(dir, fmt.Sprintf("%s-%d.%d", c, i+1, j+1))
+					err := superviseLane(ctx, laneDir, c, batch, func(name string, measured samples) {
+						mu.Lock()
+						defer mu.Unlock()
+						all[c][name] = measured
+						fmt.Printf("%5.0f s  %s: %s measured\n", time.Since(start).Seconds(), c, name)
+					})
 					mu.Lock()
-					defer mu.Unlock()
-					all[c][name] = measured
-					fmt.Printf("%5.0f s  %s: %s measured\n", time.Since(start).Seconds(), c, name)
-				})
-				mu.Lock()
-				defer mu.Unlock()
-				errs = append(errs, err)
+					errs = append(errs, err)
+					mu.Unlock()
+				}
 			})
 		}
 	}
@@ -77,6 +79,19 @@ func shareOut(selected []scenario, lanes int) [][]scenario {
 		shares[laneOf[s.chain()]] = append(shares[laneOf[s.chain()]], s)
 	}
 	return shares
+}
+
+// byLayout splits a lane's share into the scenarios that one cluster can run.
+func byLayout(share []scenario) [][]scenario {
+	var batches [][]scenario
+	for _, s := range share {
+		i := slices.IndexFunc(batches, func(batch []scenario) bool { return batch[0].layout == s.layout })
+		if i < 0 {
+			i, batches = len(batches), append(batches, nil)
+		}
+		batches[i] = append(batches[i], s)
+	}
+	return batches
 }
 
 func superviseLane(ctx context.Context, dir string, c column, share []scenario, report func(string, samples)) error {
@@ -125,7 +140,7 @@ func samplesPath(dir, scenario string) string {
 
 // runLane is the child's side of superviseLane.
 func runLane(ctx context.Context, opts options) error {
-	c, err := startCluster(ctx, opts)
+	c, err := startCluster(ctx, opts, opts.scenarios[0].layout)
 	if err != nil {
 		return err
 	}
@@ -134,7 +149,7 @@ func runLane(ctx context.Context, opts options) error {
 	var t *trial
 	for i, s := range opts.scenarios {
 		if s.continues == "" {
-			if t, err = c.newTrial(ctx, s.name, i, t); err != nil {
+			if t, err = c.newTrial(ctx, s, i, t); err != nil {
 				return fmt.Errorf("prepare %s: %w", s.name, err)
 			}
 		}

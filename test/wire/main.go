@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -58,9 +59,23 @@ func run() error {
 
 func runSuite(ctx context.Context, opts options, dir string) error {
 	start := time.Now()
-	fmt.Printf("%s at %s; 3 nodes, %d %s Services, priority %q\n", opts.kubeVIP, opts.timings, opts.services, opts.policy, priority)
+	fmt.Printf("%s (image tag %s) at %s, ARP every %s; 3 nodes, %d %s Services, priority %q\n",
+		opts.kubeVIP, opts.imageTag, opts.timings, opts.arpRate, opts.services, opts.policy, priority)
+	if opts.scenarios = skipImpossible(opts); len(opts.scenarios) == 0 {
+		return nil
+	}
 	results, err := runLanes(ctx, opts, dir)
-	fmt.Printf("\nMedians, with the worst in brackets. The run took %s.\n\n", time.Since(start).Round(time.Second))
+	fmt.Printf("\nMedians, with the worst in brackets. The run took %s. %s\n\n", time.Since(start).Round(time.Second), machineLoad())
 	printTable(opts, results)
 	return errors.Join(err, judge(opts, results))
+}
+
+// machineLoad belongs beside the figures, since a busy machine stretches them.
+func machineLoad() string {
+	text, _ := os.ReadFile("/proc/loadavg")
+	averages := strings.Fields(string(text))
+	if len(averages) < 2 {
+		return "The load is unknown."
+	}
+	return fmt.Sprintf("Load on %d cores: %s over 1 minute, %s over 5.", runtime.NumCPU(), averages[0], averages[1])
 }

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"runtime"
 	"strings"
+	"syscall"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
@@ -20,7 +21,8 @@ import (
 const (
 	bridgeName    = "segment"
 	hostInterface = "eth0"
-	segmentBits   = 16
+	// hostBits is the same in both families.
+	hostBits = 16
 )
 
 var (
@@ -28,6 +30,28 @@ var (
 	clientAddress       = netip.MustParseAddr("10.77.0.2")
 	vipRange            = netip.MustParsePrefix("10.77.128.0/17")
 )
+
+// ipv6Twin puts an IPv4 address in the last bits of a private IPv6 one.
+func ipv6Twin(address netip.Addr) netip.Addr {
+	twin := [16]byte{0xfd, 0x77}
+	copy(twin[12:], address.AsSlice())
+	return netip.AddrFrom16(twin)
+}
+
+// vipRangeOf returns the VIPs' range in the family of an address.
+func vipRangeOf(address netip.Addr) netip.Prefix {
+	if address.Is4() {
+		return vipRange
+	}
+	return netip.PrefixFrom(ipv6Twin(vipRange.Addr()), 96+vipRange.Bits())
+}
+
+// asVIP reports whether an interface's address is a VIP.
+func asVIP(ip net.IP) (netip.Addr, bool) {
+	address, _ := netip.AddrFromSlice(ip)
+	address = address.Unmap()
+	return address, vipRangeOf(address).Contains(address)
+}
 
 func nodeAddress(index int) netip.Addr {
 	return netip.AddrFrom4([4]byte{10, 77, 1, byte(index + 1)})
@@ -56,17 +80,22 @@ func addBridge() error {
 }
 
 // bringUp configures an interface, and loopback, in the calling thread's namespace.
-func bringUp(name string, address netip.Addr) error {
+func bringUp(name string, addresses ...netip.Addr) error {
 	link, linkErr := netlink.LinkByName(name)
 	loopback, loopbackErr := netlink.LinkByName("lo")
 	if err := errors.Join(linkErr, loopbackErr); err != nil {
 		return err
 	}
-	return errors.Join(
-		netlink.AddrAdd(link, &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(address, segmentBits))}),
-		netlink.LinkSetUp(link),
-		netlink.LinkSetUp(loopback),
-	)
+	for _, address := range addresses {
+		own := &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(address, address.BitLen()-hostBits))}
+		if address.Is6() {
+			own.Flags = syscall.IFA_F_NODAD
+		}
+		if err := netlink.AddrAdd(link, own); err != nil {
+			return fmt.Errorf("add %s: %w", address, err)
+		}
+	}
+	return errors.Join(netlink.LinkSetUp(link), netlink.LinkSetUp(loopback))
 }
 
 func ipNet(prefix netip.Prefix) *net.IPNet {
@@ -75,13 +104,14 @@ func ipNet(prefix netip.Prefix) *net.IPNet {
 
 // A host is a network namespace on the segment.
 type host struct {
+	name      string
 	namespace netns.NsHandle
 	// cable is the bridge's end of the veth.
 	cable netlink.Link
 }
 
-func addHost(name string, address netip.Addr) (*host, error) {
-	h := &host{}
+func addHost(name string, addresses []netip.Addr) (*host, error) {
+	h := &host{name: name}
 	err := onSpareThread(func() (err error) {
 		h.namespace, err = netns.New()
 		return err
@@ -101,7 +131,7 @@ func addHost(name string, address netip.Addr) (*host, error) {
 		return nil, fmt.Errorf("connect %s: %w", name, err)
 	}
 	h.cable = veth
-	return h, h.inside(func() error { return bringUp(hostInterface, address) })
+	return h, h.inside(func() error { return bringUp(hostInterface, addresses...) })
 }
 
 // inside runs do in the host's namespace. A socket that it opens stays there.
@@ -118,15 +148,26 @@ func (h *host) enter() error {
 	return netns.Set(h.namespace)
 }
 
+// boot prepares a thread to start one of the host's processes, which then also sees the host's name.
+func (h *host) boot() error {
+	if err := syscall.Unshare(syscall.CLONE_NEWUTS); err != nil {
+		return fmt.Errorf("make a UTS namespace: %w", err)
+	}
+	return errors.Join(syscall.Sethostname([]byte(h.name)), h.enter())
+}
+
 func (h *host) nft(script string) error {
-	return h.inside(func() error {
-		command := exec.Command("nft", "-f", "-")
-		command.Stdin = strings.NewReader(script)
-		if output, err := command.CombinedOutput(); err != nil {
-			return fmt.Errorf("nft: %w: %s", err, output)
-		}
-		return nil
-	})
+	return h.inside(func() error { return nft(script) })
+}
+
+// nft changes the rules of the calling thread's namespace.
+func nft(script string) error {
+	command := exec.Command("nft", "-f", "-")
+	command.Stdin = strings.NewReader(script)
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("nft: %w: %s", err, output)
+	}
+	return nil
 }
 
 // onSpareThread never unlocks the thread, so Go discards it and no other goroutine lands in the wrong namespace.

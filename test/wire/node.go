@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"strconv"
 	"syscall"
 
 	"github.com/vishvananda/netlink"
@@ -22,6 +23,8 @@ const kubeletPort = 10250
 // A node is a host that runs kube-vip and answers the client.
 type node struct {
 	*host
+	address        netip.Addr
+	home           string
 	kubelet        *bed.Node
 	kubeVIP        *bed.Process
 	kubeVIPSpec    bed.KubeVIPSpec
@@ -30,48 +33,50 @@ type node struct {
 }
 
 func (c *cluster) addNode(ctx context.Context, name string, address netip.Addr) (*node, error) {
-	h, err := addHost(name, address)
+	h, err := addHost(name, c.addresses(address))
 	if err != nil {
 		return nil, err
 	}
-	n := &node{host: h, kubeVIPSpec: bed.KubeVIPSpec{
-		Version: c.opts.kubeVIP.version,
+	n := &node{host: h, address: address, kubeVIPSpec: bed.KubeVIPSpec{
+		Version: c.opts.imageTag,
 		Timings: c.opts.timings,
-		Env:     map[string]string{"vip_interface": hostInterface},
+		Env:     map[string]string{"vip_interface": hostInterface, "vip_arpRate": strconv.FormatInt(c.opts.arpRate.Milliseconds(), 10)},
 	}}
+	nodeName := name
+	if c.layout == longNodeNames {
+		// kube-vip's Helm chart does not set it either.
+		nodeName, n.kubeVIPSpec.Env["vip_nodename"] = name+".wire.test", ""
+	}
 	err = h.inside(func() error {
-		return errors.Join(imitateKubeProxy(), serveKubeletPort(), c.recorder.watchAddresses(name), c.recorder.answerClient(name))
+		return errors.Join(imitateKubeProxy(c.addresses(address)), serveKubeletPort(), c.recorder.watchAddresses(name), c.recorder.answerClient(name))
 	})
 	if err != nil {
 		return nil, err
 	}
-	if n.kubelet, err = c.bed.AddNode(ctx, bed.NodeSpec{Name: name, Kubelet: netip.AddrPortFrom(address, kubeletPort)}); err != nil {
+	if n.kubelet, err = c.bed.AddNode(ctx, bed.NodeSpec{Name: nodeName, Kubelet: netip.AddrPortFrom(address, kubeletPort)}); err != nil {
 		return nil, err
 	}
 
-	home := filepath.Join(c.bed.Dir, name)
+	n.home = filepath.Join(c.bed.Dir, name)
 	n.kubeVIP = c.bed.NewProcess("kube-vip-"+name, c.opts.kubeVIP.path, "manager")
-	n.kubeVIP.BeforeStart = h.enter
-	n.kubeVIP.Env = []string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}
-	for key, value := range n.kubeVIPSpec.Environment(name) {
-		n.kubeVIP.Env = append(n.kubeVIP.Env, key+"="+value)
-	}
-	return n, bed.WriteKubeconfig(filepath.Join(home, ".kube", "config"), c.bed.Config)
+	n.kubeVIP.BeforeStart = h.boot
+	return n, bed.WriteKubeconfig(filepath.Join(n.home, ".kube", "config"), c.bed.Config)
 }
 
 // imitateKubeProxy makes the node serve packets for a VIP that it has dropped, but not answer ARP for it.
-func imitateKubeProxy() error {
+func imitateKubeProxy(own []netip.Addr) error {
 	loopback, err := netlink.LinkByName("lo")
 	if err != nil {
 		return err
 	}
-	return errors.Join(
-		netlink.RouteAdd(&netlink.Route{
-			Dst: ipNet(vipRange), LinkIndex: loopback.Attrs().Index,
+	for _, address := range own {
+		err = errors.Join(err, netlink.RouteAdd(&netlink.Route{
+			Dst: ipNet(vipRangeOf(address)), LinkIndex: loopback.Attrs().Index,
 			Type: syscall.RTN_LOCAL, Table: syscall.RT_TABLE_LOCAL, Scope: netlink.SCOPE_HOST,
-		}),
-		os.WriteFile("/proc/sys/net/ipv4/conf/all/arp_ignore", []byte("1"), 0o600),
-	)
+		}))
+	}
+	// IPv6 needs no such setting: it answers for assigned addresses only.
+	return errors.Join(err, os.WriteFile("/proc/sys/net/ipv4/conf/all/arp_ignore", []byte("1"), 0o600))
 }
 
 func serveKubeletPort() error {
@@ -93,7 +98,24 @@ func serveKubeletPort() error {
 
 func (n *node) startKubeVIP(ctx context.Context) error {
 	n.kubeVIPStarted = true
+	n.kubeVIP.Env = []string{"HOME=" + n.home, "PATH=" + os.Getenv("PATH")}
+	for key, value := range n.kubeVIPSpec.Environment(n.name) {
+		n.kubeVIP.Env = append(n.kubeVIP.Env, key+"="+value)
+	}
 	return errors.Join(n.kubelet.AddKubeVIPPod(ctx, n.kubeVIPSpec), n.kubeVIP.Start())
+}
+
+// checkConnected passes once something on the node has a connection to the API server.
+func (n *node) checkConnected(apiPort string) error {
+	return n.inside(func() error {
+		sockets, err := netlink.SocketDiagTCP(syscall.AF_INET)
+		for _, socket := range sockets {
+			if socket.State == netlink.TCP_ESTABLISHED && strconv.Itoa(int(socket.ID.DestinationPort)) == apiPort {
+				return nil
+			}
+		}
+		return errors.Join(err, fmt.Errorf("%s has no connection to the API server", n.name))
+	})
 }
 
 // die leaves the Node reading Ready and its pods running, as they do for a while in a real cluster.
@@ -113,6 +135,7 @@ func (n *node) cutOff(apiPort string) error {
 
 // reset undoes every fault, and leaves the node healthy and without kube-vip.
 func (n *node) reset(ctx context.Context) error {
+	n.kubeVIPSpec.Namespace = ""
 	errs := []error{n.wipe(), netlink.LinkSetUp(n.cable), n.kubelet.DeleteKubeVIPPod(ctx), n.kubelet.Revive(ctx)}
 	if n.isCutOff {
 		n.isCutOff = false
@@ -130,9 +153,9 @@ func (n *node) wipe() error {
 		if err != nil {
 			return err
 		}
-		addresses, err := netlink.AddrList(link, netlink.FAMILY_V4)
+		addresses, err := netlink.AddrList(link, netlink.FAMILY_ALL)
 		for _, address := range addresses {
-			if ipNet(vipRange).Contains(address.IP) {
+			if _, isVIP := asVIP(address.IP); isVIP {
 				err = errors.Join(err, netlink.AddrDel(link, &address))
 			}
 		}

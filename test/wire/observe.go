@@ -18,7 +18,7 @@ const failbackDelay = 10 * time.Second
 
 // An ending says when a scenario is over.
 type ending struct {
-	// right is where the priority puts the VIPs.
+	// right is where the priority puts the VIPs. It is empty if the product is not there to do that.
 	right string
 	// unsteered is where kube-vip alone may leave them.
 	unsteered []string
@@ -37,7 +37,7 @@ func (t *trial) finishMeasuring(ctx context.Context, end ending) error {
 		return err
 	}
 	nodes := end.unsteered
-	if t.steered() {
+	if t.steered() && end.right != "" {
 		nodes = []string{end.right}
 	}
 	_ = bed.Until(ctx, t.settleTimeout(), func() error {
@@ -47,7 +47,9 @@ func (t *trial) finishMeasuring(ctx context.Context, end ending) error {
 	t.window.to = time.Now()
 	t.samples = samples{}
 	for _, s := range t.services {
-		t.recorder.with(s.vip, func(h *history) { t.samples.add(h, s.created, t.window, end.right) })
+		for _, vip := range s.vips {
+			t.recorder.with(vip, func(h *history) { t.samples.add(h, s.created, t.window, end.right) })
+		}
 	}
 	return ctx.Err()
 }
@@ -68,10 +70,10 @@ func (t *trial) awaitServedBy(ctx context.Context, nodes ...string) error {
 
 func (t *trial) checkServedBy(nodes []string) error {
 	for _, s := range t.services {
-		var server string
-		t.recorder.with(s.vip, func(h *history) { server = h.servedBy(time.Now()) })
-		if !slices.Contains(nodes, server) {
-			return fmt.Errorf("%s is not served by just one of %v: its address is on %v", s.name, nodes, t.recorder.holders(s.vip))
+		for _, vip := range s.vips {
+			if !slices.Contains(nodes, t.recorder.servedBy(vip)) {
+				return fmt.Errorf("%s is not served by just one of %v: %s is on %v", s.name, nodes, vip, t.recorder.holders(vip))
+			}
 		}
 	}
 	return nil
@@ -82,23 +84,27 @@ func (t *trial) timeline() string {
 	window := span{t.window.from, time.Now()}
 	var text strings.Builder
 	for _, s := range t.services {
-		var lines []string
-		note := func(at time.Time, format string, args ...any) {
-			lines = append(lines, fmt.Sprintf("  %s %+7.2f s  %s\n", at.Format("15:04:05.000"), at.Sub(window.from).Seconds(), fmt.Sprintf(format, args...)))
+		for _, vip := range s.vips {
+			t.recorder.with(vip, func(h *history) { fmt.Fprintf(&text, "%s/%s %s\n%s", t.namespace, s.name, vip, h.timeline(window)) })
 		}
-		t.recorder.with(s.vip, func(h *history) {
-			for _, c := range h.changes {
-				note(c.at, "address on %v", c.holders)
-			}
-			for _, o := range h.outages(window) {
-				note(o.from, "client gets no answer for %.2f s", o.length().Seconds())
-			}
-			for _, q := range h.switches(window) {
-				note(q.answered, "client switches to %s", q.node)
-			}
-		})
-		slices.Sort(lines)
-		fmt.Fprintf(&text, "%s/%s %s\n%s", t.namespace, s.name, s.vip, strings.Join(lines, ""))
 	}
 	return text.String()
+}
+
+func (h *history) timeline(window span) string {
+	var lines []string
+	note := func(at time.Time, format string, args ...any) {
+		lines = append(lines, fmt.Sprintf("  %s %+7.2f s  %s\n", at.Format("15:04:05.000"), at.Sub(window.from).Seconds(), fmt.Sprintf(format, args...)))
+	}
+	for _, c := range h.changes {
+		note(c.at, "address on %v", c.holders)
+	}
+	for _, o := range h.outages(window) {
+		note(o.from, "client gets no answer for %.2f s", o.length().Seconds())
+	}
+	for _, q := range h.switches(window) {
+		note(q.answered, "client switches to %s", q.node)
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "")
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -12,8 +13,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
@@ -29,9 +32,14 @@ const (
 // maxServices leaves room for the canaries in a trial's /24.
 const maxServices = 250
 
+// leastARPRate is kube-vip's: it takes a lower one for its default.
+const leastARPRate = 500 * time.Millisecond
+
 type options struct {
 	kubeVIP       kubeVIPBinary
+	imageTag      string
 	timings       standin.Timings
+	arpRate       time.Duration
 	policy        corev1.ServiceExternalTrafficPolicy
 	services      int
 	scenarios     []scenario
@@ -48,9 +56,11 @@ func parseOptions() (options, error) {
 	kubeVIP := flag.String("kube-vip", os.Getenv("KUBE_VIP_BIN"), "path of kube-vip or of kube-vip-standin (default $KUBE_VIP_BIN)")
 	timings := flag.String("timings", standin.DefaultTimings.String(), "kube-vip's lease duration/renew deadline/retry period, in seconds")
 	policy := flag.String("policy", "Local", "traffic policy: Local, or Cluster with annotated pods")
-	names := flag.String("scenarios", strings.Join(scenarioNames(scenarios), ","), "scenarios to run")
+	names := flag.String("scenarios", basicGroup, "scenarios to run, or the groups basic, faults and all")
 	columns := flag.String("columns", "alone,product", "setups to run")
 	balancerFlags := flag.String("balancer-flags", "", "more flags for the balancer, separated by spaces")
+	arpRate := flag.Int64("arp-rate", standin.DefaultARPRate.Milliseconds(), "kube-vip's vip_arpRate, in milliseconds")
+	imageTag := flag.String("image-tag", "", "image tag of kube-vip's Pods (default: its true version)")
 	flag.IntVar(&o.services, "services", 12, "number of Services")
 	flag.IntVar(&o.lanes, "lanes", 2, "clusters per column; they share the scenarios, so more take less time and more CPU")
 	flag.BoolVar(&o.keepLogs, "keep-logs", false, "keep the logs of a run that passes, too")
@@ -61,6 +71,8 @@ func parseOptions() (options, error) {
 	o.kubeVIP, kubeVIPErr = inspectKubeVIP(*kubeVIP)
 	o.timings, timingsErr = standin.ParseTimings(*timings)
 	o.scenarios, scenariosErr = selectScenarios(strings.Split(*names, ","))
+	o.arpRate = time.Duration(*arpRate) * time.Millisecond
+	o.imageTag = cmp.Or(*imageTag, o.kubeVIP.version)
 	o.policy = corev1.ServiceExternalTrafficPolicy(*policy)
 	o.balancerFlags = strings.Fields(*balancerFlags)
 	for name := range strings.SplitSeq(*columns, ",") {
@@ -78,6 +90,8 @@ func (o options) validate() error {
 		return fmt.Errorf("-policy %q: want Local or Cluster", o.policy)
 	case o.services < 1 || o.services > maxServices:
 		return fmt.Errorf("-services %d: want 1 to %d", o.services, maxServices)
+	case o.arpRate < leastARPRate:
+		return fmt.Errorf("-arp-rate %d: want at least %d", o.arpRate.Milliseconds(), leastARPRate.Milliseconds())
 	case o.lanes < 1:
 		return fmt.Errorf("-lanes %d: want at least 1", o.lanes)
 	case slices.ContainsFunc(o.columns, func(c column) bool { return c != alone && c != withProduct }):
@@ -108,11 +122,17 @@ func inspectKubeVIP(path string) (kubeVIPBinary, error) {
 	if err != nil {
 		return kubeVIPBinary{}, fmt.Errorf("ask kube-vip for its version: %w", err)
 	}
-	version := regexp.MustCompile(`Version: +(\S+)`).FindSubmatch(output)
-	if version == nil {
+	reported := regexp.MustCompile(`Version: +(\S+)`).FindSubmatch(output)
+	if reported == nil {
 		return kubeVIPBinary{}, fmt.Errorf("%s reports no version, which its Pods' image tag needs", path)
 	}
-	return kubeVIPBinary{path, string(version[1]), strings.Contains(string(output), "stand-in")}, nil
+	return kubeVIPBinary{path, string(reported[1]), strings.Contains(string(output), "stand-in")}, nil
+}
+
+// versionIn reports whether the version is from or later, and earlier than before.
+func (b kubeVIPBinary) versionIn(from, before string) bool {
+	v, err := version.ParseGeneric(b.version)
+	return err == nil && v.AtLeast(version.MustParseGeneric(from)) && v.LessThan(version.MustParseGeneric(before))
 }
 
 func (b kubeVIPBinary) String() string {

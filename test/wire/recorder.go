@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -58,9 +59,10 @@ func (r *recorder) watchAddresses(node string) error {
 	}
 	go func() {
 		for update := range updates {
-			address, _ := netip.AddrFromSlice(update.LinkAddress.IP)
-			if vip := address.Unmap(); vipRange.Contains(vip) {
-				r.with(vip, func(h *history) { h.setHolder(time.Now(), node, update.NewAddr) })
+			if vip, isVIP := asVIP(update.LinkAddress.IP); isVIP {
+				// A node does not answer for an IPv6 address that has not passed duplicate detection.
+				holds := update.NewAddr && update.Flags&(syscall.IFA_F_TENTATIVE|syscall.IFA_F_DADFAILED) == 0
+				r.with(vip, func(h *history) { h.setHolder(time.Now(), node, holds) })
 			}
 		}
 		panic("lost the address changes of " + node + ", so no later measurement would be true")
@@ -71,4 +73,9 @@ func (r *recorder) watchAddresses(node string) error {
 func (r *recorder) holders(vip netip.Addr) (holders []string) {
 	r.with(vip, func(h *history) { holders = slices.Clone(h.holders()) })
 	return holders
+}
+
+func (r *recorder) servedBy(vip netip.Addr) (node string) {
+	r.with(vip, func(h *history) { node = h.servedBy(time.Now()) })
+	return node
 }

@@ -7,35 +7,51 @@ import (
 	"time"
 )
 
-// A measure is one thing that is measured for each Service in every scenario.
+// A measure is one thing that is measured. These are taken for each VIP in every scenario.
 type measure string
 
 const (
 	// These are 1 for yes and 0 for no.
 	wentStraight measure = "wentStraight"
 	endedRight   measure = "endedRight"
+	endedServed  measure = "endedServed"
 	moved        measure = "moved"
 	secondOutage measure = "secondOutage"
 
 	// These are seconds.
-	outage       measure = "outage"
-	onNoNode     measure = "onNoNode"
-	onTwoNodes   measure = "onTwoNodes"
-	untilFirstUp measure = "untilFirstUp"
+	outage        measure = "outage"
+	longestOutage measure = "longestOutage"
+	onNoNode      measure = "onNoNode"
+	onTwoNodes    measure = "onTwoNodes"
+	untilFirstUp  measure = "untilFirstUp"
 
 	clientSwitches measure = "clientSwitches"
+	moves          measure = "moves"
 )
 
-// samples holds one value per Service for each measure.
+// These are taken by the scenarios that print them.
+const (
+	// Yes or no.
+	caughtMidway measure = "caughtMidway"
+	stayedServed measure = "stayedServed"
+	explained    measure = "explained"
+	callFailed   measure = "callFailed"
+
+	// Seconds.
+	failbackOutage measure = "failbackOutage"
+
+	// One count for the whole scenario.
+	leaseWrites   measure = "leaseWrites"
+	foreignWrites measure = "foreignWrites"
+)
+
+// samples holds the values of each measure.
 type samples map[measure][]float64
 
 // add measures one VIP, which was created at a moment and belongs on a node by the window's end.
 func (s samples) add(h *history, created time.Time, window span, right string) {
 	path, outages := h.path(window), h.outages(window)
-	var totalOutage time.Duration
-	for _, o := range outages {
-		totalOutage += o.length()
-	}
+	total, longest := lengths(outages)
 	firstUp := window.to
 	if len(h.changes) > 0 {
 		firstUp = h.changes[0].at
@@ -45,7 +61,10 @@ func (s samples) add(h *history, created time.Time, window span, right string) {
 		endedRight:     oneIf(h.servedBy(window.to) == right),
 		moved:          oneIf(len(path) > 0),
 		secondOutage:   oneIf(len(outages) > 1),
-		outage:         totalOutage.Seconds(),
+		outage:         total.Seconds(),
+		longestOutage:  longest.Seconds(),
+		moves:          float64(len(path)),
+		endedServed:    oneIf(h.servedBy(window.to) != ""),
 		onNoNode:       h.timeWith(window, func(holders int) bool { return holders == 0 }).Seconds(),
 		onTwoNodes:     h.timeWith(window, func(holders int) bool { return holders > 1 }).Seconds(),
 		untilFirstUp:   firstUp.Sub(created).Seconds(),
@@ -53,6 +72,13 @@ func (s samples) add(h *history, created time.Time, window span, right string) {
 	} {
 		s[m] = append(s[m], value)
 	}
+}
+
+func lengths(spans []span) (total, longest time.Duration) {
+	for _, s := range spans {
+		total, longest = total+s.length(), max(longest, s.length())
+	}
+	return total, longest
 }
 
 func (s samples) median(m measure) float64 {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +16,12 @@ import (
 type scenario struct {
 	name  string
 	title string
+	// group selects it together with others, beside "all" and one of "basic" and "faults".
+	group      string
+	layout     layout
+	addressing addressing
+	// lacks names the trait that it needs and a kube-vip does not have, if there is one.
+	lacks func(kubeVIPBinary) string
 	run   func(context.Context, *trial) error
 	// takes is a rough figure, for sharing scenarios out among lanes.
 	takes time.Duration
@@ -22,7 +29,9 @@ type scenario struct {
 	continues string
 	// aboutAMove means that the figures say nothing if no VIP moved.
 	aboutAMove bool
-	// Ending on the right node is printed and judged for every scenario, so it is not listed in these.
+	// endsAnywhere means that no node is the right one, so long as one serves.
+	endsAnywhere bool
+	// The ending is printed and judged for every scenario, so it is not listed in these.
 	rows       []row
 	thresholds []threshold
 }
@@ -38,7 +47,14 @@ func (s scenario) chain() string {
 }
 
 func (s scenario) allRows() []row {
-	return append(slices.Clone(s.rows), row{endedRight, "ends on the right node"})
+	return append(slices.Clone(s.rows), s.lastRow())
+}
+
+func (s scenario) lastRow() row {
+	if s.endsAnywhere {
+		return row{endedServed, "ends served by one node"}
+	}
+	return row{endedRight, "ends on the right node"}
 }
 
 func (s scenario) label(m measure) string {
@@ -58,16 +74,39 @@ func scenarioNames(list []scenario) []string {
 	return names
 }
 
-// selectScenarios adds those that the named ones continue.
+const basicGroup = "basic"
+
+// scenarios run in this order.
+var scenarios = slices.Concat(basicScenarios, faultScenarios)
+
+// selectScenarios takes the names of scenarios and of groups, and adds the scenarios that those continue.
 func selectScenarios(names []string) ([]scenario, error) {
-	known := scenarioNames(scenarios)
+	known := map[string][]scenario{basicGroup: basicScenarios, "faults": faultScenarios, "all": scenarios}
+	for _, s := range scenarios {
+		known[s.name] = []scenario{s}
+		if s.group != "" {
+			known[s.group] = append(known[s.group], s)
+		}
+	}
 	wanted := map[string]bool{}
 	for _, name := range names {
-		i := slices.Index(known, name)
-		if i < 0 {
-			return nil, fmt.Errorf("no scenario %q: there are %s", name, strings.Join(known, ", "))
+		if known[name] == nil {
+			return nil, fmt.Errorf("no scenario or group %q: there are %s", name, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
 		}
-		wanted[name], wanted[scenarios[i].chain()] = true, true
+		for _, s := range known[name] {
+			wanted[s.name], wanted[s.chain()] = true, true
+		}
 	}
 	return slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool { return !wanted[s.name] }), nil
+}
+
+// skipImpossible returns the scenarios that this kube-vip can run, and prints a line for each other one.
+func skipImpossible(opts options) []scenario {
+	return slices.DeleteFunc(slices.Clone(opts.scenarios), func(s scenario) bool {
+		if s.lacks == nil || s.lacks(opts.kubeVIP) == "" {
+			return false
+		}
+		fmt.Printf("skip  %s: it needs %s\n", s.name, s.lacks(opts.kubeVIP))
+		return true
+	})
 }

@@ -4,26 +4,24 @@ package main
 
 import (
 	"context"
-	"errors"
-	"net/url"
 	"time"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
-// scenarios run in this order. To add one, write its function and list it here.
-var scenarios = []scenario{
-	{
+// These three are also run with other kinds of address and of node name.
+var (
+	createdScenario = scenario{
 		name: "created", title: "Created", run: created, takes: 10 * time.Second,
 		rows:       []row{{wentStraight, "first holder is n3"}, {untilFirstUp, "until on a node, s"}},
 		thresholds: []threshold{forAll(wentStraight)},
-	},
-	{
+	}
+	podFailsScenario = scenario{
 		name: "pod-fails", title: "Pod fails", run: podFails, takes: 25 * time.Second,
 		rows:       []row{{wentStraight, "straight to n2"}, {outage, "outage, s"}},
 		thresholds: []threshold{forAll(wentStraight), atMostTimesAlone(outage, 1.25)},
-	},
-	{
+	}
+	podReturnsScenario = scenario{
 		name: "pod-returns", title: "Pod returns", run: podReturns, takes: 35 * time.Second,
 		continues: "pod-fails", aboutAMove: true,
 		rows: []row{
@@ -31,7 +29,12 @@ var scenarios = []scenario{
 			{outage, "outage, s"}, {onNoNode, "on no node, s"},
 		},
 		thresholds: []threshold{atMost(onTwoNodes, 0.5), atMost(clientSwitches, 1), atMost(outage, 0)},
-	},
+	}
+)
+
+// basicScenarios run by default. To add one, write its function and list it here.
+var basicScenarios = []scenario{
+	createdScenario, podFailsScenario, podReturnsScenario,
 	{
 		name: "no-kube-vip", title: "No kube-vip on n3", run: noKubeVIP, takes: 40 * time.Second,
 		rows:       []row{{untilFirstUp, "until on a node, s"}, {onNoNode, "VIP on no node, s"}},
@@ -69,14 +72,15 @@ func podFails(ctx context.Context, t *trial) error {
 	if err := t.startOnPreferredNode(ctx); err != nil {
 		return err
 	}
+	return failPods(ctx, t)
+}
+
+func failPods(ctx context.Context, t *trial) error {
 	t.startMeasuring()
 	if err := t.setPodsReady(ctx, n3, false); err != nil {
 		return err
 	}
-	if !t.opts.local() {
-		return t.finishMeasuring(ctx, ending{right: n2, unsteered: nodeNames})
-	}
-	return t.finishMeasuring(ctx, ending{right: n2, unsteered: allButN3})
+	return t.finishMeasuring(ctx, ending{right: n2, unsteered: t.withoutPodOnN3()})
 }
 
 func podReturns(ctx context.Context, t *trial) error {
@@ -105,28 +109,32 @@ func noKubeVIP(ctx context.Context, t *trial) error {
 }
 
 func nodeDies(ctx context.Context, t *trial) error {
+	if err := t.startOnPreferredNode(ctx); err != nil {
+		return err
+	}
+	return killN3(ctx, t)
+}
+
+func killN3(ctx context.Context, t *trial) error {
 	// Kubernetes' node-monitor-grace-period. Second outages are judged at the default timings only.
 	stillReady := 50 * time.Second
 	if t.opts.timings != standin.DefaultTimings {
 		stillReady = t.opts.timings.LeaseDuration + t.failbackTime()
 	}
-	if err := t.startOnPreferredNode(ctx); err != nil {
-		return err
-	}
 	t.startMeasuring()
 	if err := t.nodes[n3].die(); err != nil {
 		return err
 	}
+	t.killProductOn(n3)
 	return t.finishMeasuring(ctx, ending{right: n2, unsteered: allButN3, watch: stillReady})
 }
 
 func cutOff(ctx context.Context, t *trial) error {
-	api, err := url.Parse(t.bed.Config.Host)
-	if err := errors.Join(err, t.startOnPreferredNode(ctx)); err != nil {
+	if err := t.startOnPreferredNode(ctx); err != nil {
 		return err
 	}
 	t.startMeasuring()
-	if err := t.nodes[n3].cutOff(api.Port()); err != nil {
+	if err := t.nodes[n3].cutOff(t.apiPort); err != nil {
 		return err
 	}
 	// n3 still looks healthy, so watch long enough to see a failback to it.

@@ -4,10 +4,13 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
 var columnTitles = map[column]string{alone: "kube-vip alone", withProduct: "with kube-vip-balancer"}
+
+var yesOrNo = []measure{wentStraight, endedRight, endedServed, moved, secondOutage, caughtMidway, stayedServed, explained, callFailed}
 
 // printTable writes Markdown that also lines up in a terminal.
 func printTable(opts options, all results) {
@@ -52,14 +55,18 @@ func cell(s scenario, m measure, measured samples) string {
 	}
 	movers, _ := measured.count(moved)
 	switch {
-	case m == wentStraight || m == endedRight || m == secondOutage:
+	case measured[m] == nil:
+		return "-"
+	case m == leaseWrites || m == foreignWrites:
+		return fmt.Sprint(measured.worst(m))
+	case slices.Contains(yesOrNo, m):
 		yes, of := measured.count(m)
 		return fmt.Sprintf("%d of %d", yes, of)
 	case s.aboutAMove && movers == 0:
 		return "never moves"
 	case measured.worst(m) == 0:
 		return "0"
-	case m == clientSwitches:
+	case m == clientSwitches || m == moves:
 		return fmt.Sprintf("%g (%g)", measured.median(m), measured.worst(m))
 	default:
 		return fmt.Sprintf("%.1f (%.1f)", measured.median(m), measured.worst(m))

@@ -24,7 +24,10 @@ import (
 type trial struct {
 	*cluster
 	number     int
+	addressing addressing
 	namespace  string
+	// others are the further namespaces that its scenarios have filled.
+	others     []string
 	services   []*service
 	stopAsking context.CancelFunc
 
@@ -34,41 +37,38 @@ type trial struct {
 
 type service struct {
 	name    string
-	vip     netip.Addr
+	vips    []netip.Addr
 	created time.Time
 }
 
 func (s *service) podOn(node string) string { return s.name + "-" + node }
 
 // newTrial leaves a ready pod for each Service on each node, but no Service and no kube-vip yet.
-func (c *cluster) newTrial(ctx context.Context, name string, number int, previous *trial) (*trial, error) {
+func (c *cluster) newTrial(ctx context.Context, of scenario, number int, previous *trial) (*trial, error) {
 	if previous != nil {
 		if err := previous.clear(ctx); err != nil {
 			return nil, err
 		}
 	}
-	namespace, err := c.bed.AddNamespace(ctx, name)
+	namespace, err := c.bed.AddNamespace(ctx, of.name)
 	if err != nil {
 		return nil, err
 	}
 	asking, stopAsking := context.WithCancel(ctx)
-	t := &trial{cluster: c, number: number, namespace: namespace, stopAsking: stopAsking}
+	t := &trial{cluster: c, number: number, addressing: of.addressing, namespace: namespace, stopAsking: stopAsking}
 	t.startMeasuring()
-	var annotations map[string]string
-	if !c.opts.local() {
-		annotations = map[string]string{bed.PodAnnotation: "true"}
-	}
 	for i := range c.opts.services {
-		s := &service{name: fmt.Sprintf("web-%02d", i+1), vip: vipAddress(number, i)}
+		s := &service{name: fmt.Sprintf("web-%02d", i+1), vips: of.addressing.vips(vipAddress(number, i))}
 		t.services = append(t.services, s)
 		for _, node := range nodeNames {
-			pod := bed.PodSpec{Namespace: namespace, Name: s.podOn(node), Node: node, App: s.name, Annotations: annotations}
-			if err := c.bed.AddPod(ctx, pod); err != nil {
+			if err := t.addPod(ctx, s, s.podOn(node), node); err != nil {
 				return nil, err
 			}
 		}
-		if err := c.ask(asking, s.vip); err != nil {
-			return nil, err
+		for _, vip := range s.vips {
+			if err := c.ask(asking, vip); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return t, nil
@@ -77,12 +77,14 @@ func (c *cluster) newTrial(ctx context.Context, name string, number int, previou
 // clear deletes by kind, because no namespace controller runs.
 func (t *trial) clear(ctx context.Context) error {
 	t.stopAsking()
-	var errs []error
+	errs := []error{t.reviveProduct(ctx)}
 	for _, n := range t.nodes {
 		errs = append(errs, n.reset(ctx))
 	}
-	for _, kind := range []client.Object{&corev1.Service{}, &corev1.Pod{}, &discoveryv1.EndpointSlice{}, &coordinationv1.Lease{}} {
-		errs = append(errs, t.bed.Client.DeleteAllOf(ctx, kind, client.InNamespace(t.namespace), client.GracePeriodSeconds(0)))
+	for _, namespace := range append(t.others, t.namespace) {
+		for _, kind := range []client.Object{&corev1.Service{}, &corev1.Pod{}, &discoveryv1.EndpointSlice{}, &coordinationv1.Lease{}} {
+			errs = append(errs, t.bed.Client.DeleteAllOf(ctx, kind, client.InNamespace(namespace), client.GracePeriodSeconds(0)))
+		}
 	}
 	return errors.Join(errs...)
 }
@@ -90,6 +92,14 @@ func (t *trial) clear(ctx context.Context) error {
 // startKubeVIP returns once each kube-vip is at work, which a plain Service with its only pod there shows.
 func (t *trial) startKubeVIP(ctx context.Context, nodes ...string) error {
 	for _, node := range nodes {
+		if t.layout == longNodeNames {
+			// No canary can single this node out, and its Lease would tell the product the node's short name.
+			n := t.nodes[node]
+			if err := errors.Join(n.startKubeVIP(ctx), n.kubeVIP.WaitUntil(ctx, func() error { return n.checkConnected(t.apiPort) })); err != nil {
+				return err
+			}
+			continue
+		}
 		canary := bed.ServiceSpec{Namespace: t.namespace, Name: "canary-" + node}
 		vip := vipAddress(t.number, maxServices+slices.Index(nodeNames, node))
 		canary.VIP = vip.String()
@@ -115,10 +125,7 @@ func (t *trial) startKubeVIP(ctx context.Context, nodes ...string) error {
 func (t *trial) createServices(ctx context.Context) error {
 	return t.staggered(ctx, t.opts.timings.RetryPeriod, func(s *service) error {
 		s.created = time.Now()
-		_, err := t.bed.AddService(ctx, bed.ServiceSpec{
-			Namespace: t.namespace, Name: s.name, VIP: s.vip.String(), Priority: priority, Policy: t.opts.policy,
-		})
-		return err
+		return t.createService(ctx, s)
 	})
 }
 
@@ -149,9 +156,16 @@ func (t *trial) setPodsReady(ctx context.Context, node string, ready bool) error
 }
 
 func (t *trial) setPodReady(ctx context.Context, s *service, node string, ready bool) error {
-	// Under policy Cluster a node forwards to the pods of the others.
-	t.recorder.setServing(backend{s.vip, node}, ready || !t.opts.local())
+	t.setServing(s, node, ready)
 	return t.bed.SetPodReady(ctx, t.namespace, s.podOn(node), ready)
+}
+
+// setServing says whether the node has a pod that answers.
+func (t *trial) setServing(s *service, node string, serving bool) {
+	for _, vip := range s.vips {
+		// Under policy Cluster a node forwards to the pods of the others.
+		t.recorder.setServing(backend{vip, node}, serving || !t.opts.local())
+	}
 }
 
 func (t *trial) staggered(ctx context.Context, period time.Duration, do func(*service) error) error {

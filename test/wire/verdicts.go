@@ -37,6 +37,22 @@ func atMost(m measure, limit float64) threshold {
 	}}
 }
 
+func neverOver(m measure, limit float64) threshold {
+	return threshold{measure: m, check: func(product, _ samples) (bool, string) {
+		return product.worst(m) <= limit, fmt.Sprintf("worst %.2f, want at most %g", product.worst(m), limit)
+	}}
+}
+
+// noLaterThanAlone compares two clusters, so it allows for the noise between them. That is half of the shortest
+// delay that the product can cause, the gate's timeout.
+func noLaterThanAlone(m measure) threshold {
+	const noise = 0.5
+	return threshold{measure: m, relative: true, check: func(product, baseline samples) (bool, string) {
+		return product.worst(m) <= baseline.worst(m)+noise,
+			fmt.Sprintf("worst %.2f, want at most %.2f + %g for noise", product.worst(m), baseline.worst(m), noise)
+	}}
+}
+
 func atMostTimesAlone(m measure, factor float64) threshold {
 	return threshold{measure: m, relative: true, check: func(product, baseline samples) (bool, string) {
 		limit := factor * baseline.median(m)
@@ -57,7 +73,7 @@ func judge(opts options, all results) error {
 	}
 	missed := 0
 	for _, s := range opts.scenarios {
-		thresholds := []threshold{forAll(endedRight)}
+		thresholds := []threshold{forAll(s.lastRow().measure)}
 		if timed {
 			thresholds = slices.Concat(s.thresholds, thresholds)
 		}
@@ -67,7 +83,7 @@ func judge(opts options, all results) error {
 			switch {
 			case t.relative && !slices.Contains(opts.columns, alone):
 				verdict, figures = "skip", "kube-vip alone was not run"
-			case product != nil && (baseline != nil || !t.relative):
+			case product[t.measure] != nil && (baseline != nil || !t.relative):
 				var met bool
 				if met, figures = t.check(product, baseline); met {
 					verdict = "ok"

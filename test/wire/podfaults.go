@@ -1,0 +1,80 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
+)
+
+const (
+	drainTime = 10 * time.Second
+	flapTime  = 2 * time.Second
+	// flaps is odd, so the pod ends as failed, and lasts longer than a failback takes.
+	flaps = 17
+)
+
+// rollsTo replaces each pod on n3 with one on a node, as a Deployment does: the old pod is told to go as soon as
+// the new one is ready. n2 starts without a pod, and n1 keeps its own throughout.
+func rollsTo(node string) func(context.Context, *trial) error {
+	return func(ctx context.Context, t *trial) error {
+		for _, s := range t.services {
+			t.setServing(s, n2, false)
+			if err := t.bed.DeletePod(ctx, t.namespace, s.podOn(n2)); err != nil {
+				return err
+			}
+		}
+		if err := t.startOnPreferredNode(ctx); err != nil {
+			return err
+		}
+		t.startMeasuring()
+		const period = 2 * standin.DefaultARPRate
+		err := t.staggered(ctx, period, func(s *service) error {
+			t.setServing(s, node, true)
+			return errors.Join(t.addPod(ctx, s, s.name+"-new", node), t.bed.TerminatePod(ctx, t.namespace, s.podOn(n3)))
+		})
+		if err := errors.Join(err, bed.Sleep(ctx, time.Until(t.window.from.Add(drainTime)))); err != nil {
+			return err
+		}
+		err = t.staggered(ctx, period, func(s *service) error {
+			t.setServing(s, n3, node == n3)
+			return t.bed.DeletePod(ctx, t.namespace, s.podOn(n3))
+		})
+		if err != nil {
+			return err
+		}
+		unsteered := []string{node, n1}
+		if !t.opts.local() {
+			unsteered = nodeNames
+		}
+		return t.finishMeasuring(ctx, ending{right: node, unsteered: unsteered, watch: time.Since(t.window.from) + t.opts.timings.LongestLook()})
+	}
+}
+
+func podFlaps(ctx context.Context, t *trial) error {
+	if err := t.startOnPreferredNode(ctx); err != nil {
+		return err
+	}
+	t.startMeasuring()
+	for flap := range flaps {
+		if err := bed.Sleep(ctx, time.Until(t.window.from.Add(time.Duration(flap)*flapTime))); err != nil {
+			return err
+		}
+		if err := t.staggered(ctx, flapTime, func(s *service) error { return t.setPodReady(ctx, s, n3, flap%2 == 1) }); err != nil {
+			return err
+		}
+	}
+	return t.finishMeasuring(ctx, ending{right: n2, unsteered: t.withoutPodOnN3()})
+}
+
+// withoutPodOnN3 lists where kube-vip alone may then leave the VIPs.
+func (t *trial) withoutPodOnN3() []string {
+	if t.opts.local() {
+		return allButN3
+	}
+	return nodeNames
+}

@@ -1,0 +1,102 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+)
+
+// productName is that of its Deployment, its webhook configurations and its leader Lease.
+const productName = "kube-vip-balancer"
+
+// A productProcess is one webhook or one balancer.
+type productProcess struct {
+	*bed.Product
+	// node is empty beside the control plane.
+	node string
+	// ended tells a process that a scenario ended from one that crashed.
+	ended bool
+}
+
+func (c *cluster) deployProduct(ctx context.Context) error {
+	if err := c.adoptShippedEnvironment(ctx); err != nil {
+		return err
+	}
+	if c.layout == productOnNodes {
+		return c.deployReplicas(ctx)
+	}
+	webhook, err := c.bed.StartWebhook(ctx)
+	if err != nil {
+		return err
+	}
+	balancer, err := c.bed.StartBalancer(ctx, c.balancerFlags()...)
+	c.product = []*productProcess{{Product: webhook}, {Product: balancer}}
+	return err
+}
+
+func (c *cluster) balancerFlags() []string {
+	return append([]string{"--leader-elect"}, c.opts.balancerFlags...)
+}
+
+// adoptShippedEnvironment matters in a stall: the Deployment sets how soon a silent connection is given up.
+func (c *cluster) adoptShippedEnvironment(ctx context.Context) error {
+	var deployment appsv1.Deployment
+	if err := c.bed.Client.Get(ctx, client.ObjectKey{Namespace: bed.ProductNamespace, Name: productName}, &deployment); err != nil {
+		return fmt.Errorf("read the product's Deployment: %w", err)
+	}
+	for _, container := range deployment.Spec.Template.Spec.Containers {
+		for _, variable := range container.Env {
+			if variable.ValueFrom == nil {
+				c.bed.ProductEnv = append(c.bed.ProductEnv, variable.Name+"="+variable.Value)
+			}
+		}
+	}
+	return nil
+}
+
+// endProduct signals every process before it waits for any, so that they go at the same moment.
+func (c *cluster) endProduct(ctx context.Context, signal syscall.Signal) error {
+	for _, p := range c.product {
+		p.ended = true
+		p.Signal(signal)
+	}
+	var errs []error
+	for _, p := range c.product {
+		if err := p.Wait(ctx); signal != syscall.SIGKILL {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c *cluster) killProductOn(node string) {
+	for _, p := range c.product {
+		if p.node == node {
+			p.ended = true
+			p.Kill()
+		}
+	}
+}
+
+// reviveProduct starts what has been ended, all at once, and waits until it is ready.
+func (c *cluster) reviveProduct(ctx context.Context) error {
+	var errs []error
+	for _, p := range c.product {
+		if p.ended {
+			p.ended = false
+			errs = append(errs, p.Start())
+		}
+	}
+	for _, p := range c.product {
+		errs = append(errs, p.WaitUntil(ctx, func() error { return p.Probe(ctx, "/readyz") }))
+	}
+	return errors.Join(errs...)
+}

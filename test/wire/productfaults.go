@@ -1,0 +1,92 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+)
+
+// killedMidHandover starts the handovers over the time that one takes, so that the kill meets each at another point.
+func killedMidHandover(ctx context.Context, t *trial) error {
+	if err := t.startOnPreferredNode(ctx); err != nil {
+		return err
+	}
+	timings := t.opts.timings
+	handover := timings.RenewDeadline + timings.RetryPeriod
+	t.startMeasuring()
+	err := t.staggered(ctx, handover, func(s *service) error {
+		return t.bed.UpdateService(ctx, t.namespace, s.name, func(service *corev1.Service) {
+			service.Annotations[bed.PriorityAnnotation] = "n2, n3, n1"
+		})
+	})
+	if err := errors.Join(err, bed.Sleep(ctx, time.Until(t.window.from.Add(handover))), t.endProduct(ctx, syscall.SIGKILL)); err != nil {
+		return err
+	}
+	var caught []float64
+	for _, s := range t.services {
+		holder, err := t.bed.LeaseHolder(ctx, t.namespace, s.name)
+		if err != nil {
+			return err
+		}
+		caught = append(caught, oneIf(strings.HasPrefix(holder, productName+":")))
+	}
+	if t.steered() && !slices.Contains(caught, 1) {
+		return errors.New("no handover was under way when the product was killed")
+	}
+	err = t.finishMeasuring(ctx, ending{unsteered: nodeNames, watch: handover + timings.LeaseDuration + 2*timings.LongestLook()})
+	if err == nil && t.steered() {
+		t.samples[caughtMidway] = caught
+	}
+	return err
+}
+
+func leaderNodeDies(ctx context.Context, t *trial) error {
+	if err := t.startOnPreferredNode(ctx); err != nil {
+		return err
+	}
+	if !t.steered() {
+		return killN3(ctx, t)
+	}
+	// The calls leave the API server with open connections to both replicas.
+	if err := errors.Join(errors.Join(t.callWebhooks(ctx)...), t.checkLeader(ctx, n3)); err != nil {
+		return err
+	}
+	if err := killN3(ctx, t); err != nil {
+		return err
+	}
+	for _, outcome := range t.callWebhooks(ctx) {
+		t.samples[callFailed] = append(t.samples[callFailed], oneIf(outcome != nil))
+	}
+	if failed, _ := t.samples.count(callFailed); failed == 0 {
+		return errors.New("the API server sent no call to the dead replica")
+	}
+	return nil
+}
+
+// productRestarts does so twice: gracefully, and as after a crash.
+func productRestarts(ctx context.Context, t *trial) error {
+	if err := t.startOnPreferredNode(ctx); err != nil {
+		return err
+	}
+	t.startMeasuring()
+	if err := errors.Join(t.endProduct(ctx, syscall.SIGTERM), t.reviveProduct(ctx)); err != nil {
+		return err
+	}
+	// A window in which a wrong first impression would turn into a move.
+	if err := bed.Sleep(ctx, t.opts.timings.LeaseDuration); err != nil {
+		return err
+	}
+	if err := errors.Join(t.endProduct(ctx, syscall.SIGKILL), t.reviveProduct(ctx)); err != nil {
+		return err
+	}
+	return t.finishUndisturbed(ctx)
+}

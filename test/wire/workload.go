@@ -1,0 +1,89 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+)
+
+// addressing is how a trial's Services relate to their VIPs.
+type addressing int
+
+const (
+	ipv4Only addressing = iota
+	ipv6Only
+	bothFamilies
+	// sharedIPv4 gives each Service a twin with the same address and pods, and another port.
+	sharedIPv4
+)
+
+func (a addressing) vips(ipv4 netip.Addr) []netip.Addr {
+	switch a {
+	case ipv6Only:
+		return []netip.Addr{ipv6Twin(ipv4)}
+	case bothFamilies:
+		return []netip.Addr{ipv4, ipv6Twin(ipv4)}
+	default:
+		return []netip.Addr{ipv4}
+	}
+}
+
+func (t *trial) createService(ctx context.Context, s *service) error {
+	var addresses []string
+	var families []corev1.IPFamily
+	for _, vip := range s.vips {
+		family := corev1.IPv4Protocol
+		if vip.Is6() {
+			family = corev1.IPv6Protocol
+		}
+		addresses, families = append(addresses, vip.String()), append(families, family)
+	}
+	object := bed.ServiceSpec{
+		Namespace: t.namespace, Name: s.name, VIP: strings.Join(addresses, ","), Priority: priority, Policy: t.opts.policy,
+	}.Object()
+	object.Spec.IPFamilies = families
+	if len(families) > 1 {
+		object.Spec.IPFamilyPolicy = ptr.To(corev1.IPFamilyPolicyRequireDualStack)
+	}
+	objects := []*corev1.Service{object}
+	if t.addressing == sharedIPv4 {
+		twin := object.DeepCopy()
+		twin.Name += "-twin"
+		twin.Spec.Ports[0].Port++
+		objects = append(objects, twin)
+	}
+	for _, object := range objects {
+		if err := t.bed.Client.Create(ctx, object); err != nil {
+			return fmt.Errorf("create Service %s: %w", object.Name, err)
+		}
+	}
+	return nil
+}
+
+// addPod adds a ready pod, with an address in each of the cluster's families.
+func (t *trial) addPod(ctx context.Context, s *service, name, node string) error {
+	spec := bed.PodSpec{Namespace: t.namespace, Name: name, Node: t.nodes[node].kubelet.Name, App: s.name}
+	if !t.opts.local() {
+		spec.Annotations = map[string]string{bed.PodAnnotation: "true"}
+	}
+	if err := t.bed.AddPod(ctx, spec); err != nil || t.layout != dualStack {
+		return err
+	}
+	pods := t.bed.Clientset.CoreV1().Pods(t.namespace)
+	pod, err := pods.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	pod.Status.PodIPs = append(pod.Status.PodIPs, corev1.PodIP{IP: ipv6Twin(netip.MustParseAddr(pod.Status.PodIP)).String()})
+	_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	return err
+}
