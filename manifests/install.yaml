@@ -245,8 +245,8 @@ spec:
           matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
-              app.kubernetes.io/name: kube-vip-balancer
               app.kubernetes.io/component: balancer
+              app.kubernetes.io/name: kube-vip-balancer
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
