@@ -61,6 +61,7 @@ install: build ## Install the binary in PREFIX/bin (~/.local/bin), also as kubec
 	install -d "$(DESTDIR)$(PREFIX)/bin"
 	install -m 755 bin/kube-vip-balancer "$(DESTDIR)$(PREFIX)/bin/kube-vip-balancer"
 	ln -sf kube-vip-balancer "$(DESTDIR)$(PREFIX)/bin/kubectl-vip"
+	ln -sf kube-vip-balancer "$(DESTDIR)$(PREFIX)/bin/kubectl_complete-vip"
 
 dist: ## Write an archive for each of DIST_PLATFORMS, and checksums, to dist/
 	rm -rf dist

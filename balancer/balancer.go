@@ -73,6 +73,7 @@ type Balancer struct {
 
 // New returns a Balancer on standby.
 func New(dependencies Dependencies, options Options) *Balancer {
+	options.Unelected = !options.LeaderElect
 	return &Balancer{
 		Dependencies: dependencies,
 		options:      options,

@@ -11,13 +11,14 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 )
 
 // The node that dies may be the one that the active balancer runs on, so the standby must take over well within
 // kube-vip's own expiry. Such short timings are safe here: a lost election only pauses this replica, and two
 // leaders cannot undo each other's writes, since each write has a precondition.
 const (
-	leaderLease         = "kube-vip-balancer"
 	leaderDuration      = 3 * time.Second
 	leaderRenewDeadline = 2 * time.Second
 	leaderRetryPeriod   = 750 * time.Millisecond
@@ -30,7 +31,7 @@ func (b *Balancer) campaign(ctx context.Context, config *rest.Config) error {
 	if err != nil {
 		return fmt.Errorf("naming this replica: %w", err)
 	}
-	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, b.Cluster.StateKey().Namespace, leaderLease,
+	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, b.Cluster.StateKey().Namespace, record.LeaderLease,
 		resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())}, config, leaderRenewDeadline)
 	if err != nil {
 		return fmt.Errorf("creating the leader lock: %w", err)

@@ -1,9 +1,11 @@
 package balancer
 
 import (
-	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
@@ -28,10 +30,10 @@ func (t *turn) handoverTarget(holder string) string {
 		return ""
 	}
 	target := decision.Target
-	if t.isFailback(holder) {
+	if t.IsFailback(holder) {
 		target = t.failbackTarget(holder, better)
 	}
-	if target != "" && t.wouldLeaveNoStandby(holder, target) {
+	if target != "" && t.WouldLeaveNoStandby(holder, target) {
 		pod := t.kubeVip(holder)
 		t.warn(reasonKubeVipFault, target, "The VIP stays on %s although %s is preferred: kube-vip %s never competes again for a Lease that it lost, so no node would be left to fail over to. Upgrade kube-vip, or restart pod %s to move the VIP.",
 			holder, target, pod.Version, pod.Pod)
@@ -53,23 +55,14 @@ func (t *turn) trackBetter(better []string) {
 	t.memory.betterSince = since
 }
 
-// isFailback tells the return to a node that recovered from a move that someone asked for, or one that corrects
-// the chance result of an election.
-func (t *turn) isFailback(holder string) bool {
-	settled := t.Lease.Record.Settled
-	if t.decision().Of(holder).Unwanted || settled.Policy != t.settledOn(holder).Policy {
-		return false
-	}
-	return settled.Node == holder || settled.Node == t.decision().Target
-}
-
 func (t *turn) failbackTarget(holder string, better []string) string {
 	failback, best := t.Group.Lead.Policy.Failback, better[0]
 	if failback.Manual {
 		t.inform(reasonFailbackHeld, best, "The VIP stays on %s although %s is preferred, because %s is manual.", holder, best, placement.FailbackKey)
 		return ""
 	}
-	if t.reached(t.memory.betterSince[best].Add(failback.Delay)) {
+	t.awaited = record.Failback{Node: best, At: metav1.NewTime(t.memory.betterSince[best].Add(failback.Delay))}
+	if t.reached(t.awaited.At.Time) {
 		return best
 	}
 	// A best node that keeps flapping must not keep the VIP from a steady second best. The doubled delay lets the
@@ -84,8 +77,12 @@ func (t *turn) failbackTarget(holder string, better []string) string {
 	return ""
 }
 
-func (t *turn) wouldLeaveNoStandby(holder, target string) bool {
-	return t.kubeVip(holder).NeverCompetesAgain() && !slices.ContainsFunc(t.decision().Ranking, func(v placement.Verdict) bool {
-		return v.Able && v.Node != holder && v.Node != target
-	})
+// failbackToRecord returns the awaited return if that is news, and far enough off to be worth a write.
+func (t *turn) failbackToRecord() record.Failback {
+	const worthTelling = 2 * time.Second
+	stored, awaited := t.Lease.Record.Failback, t.awaited
+	if awaited.At.Sub(t.now) < worthTelling || awaited.Node == stored.Node && awaited.At.Sub(stored.At.Time).Abs() < worthTelling {
+		return stored
+	}
+	return awaited
 }

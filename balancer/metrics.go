@@ -72,7 +72,10 @@ func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 	held, reported := map[string]int{}, map[snapshot.Key]bool{}
 	for _, key := range keys {
 		view := b.Cluster.View(key)
-		server := b.server(view)
+		if view.Group == nil {
+			continue
+		}
+		server := view.Server(b.Clock.Now())
 		held[server]++
 		for _, service := range view.Services {
 			// A Service that changes its Lease during a scrape could otherwise appear twice.
@@ -87,20 +90,4 @@ func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 		metrics <- prometheus.MustNewConstMetric(vipsDesc, prometheus.GaugeValue, float64(held[node.Name]), node.Name)
 		flag(benchedDesc, node.Benched, node.Name)
 	}
-}
-
-// server returns the node that has a managed VIP by all appearances, or "".
-func (b *Balancer) server(view snapshot.View) string {
-	if view.Group == nil || view.Lease == nil {
-		return ""
-	}
-	node := view.Lease.Node(view.Topology)
-	timings, silence := view.Topology.Timings(node, view.Lease.Seen), b.Clock.Since(view.Lease.Since)
-	switch {
-	case view.Lease.Phase == snapshot.Held && silence < timings.PickupWindow():
-		return node
-	case view.Lease.Phase == snapshot.Placeholder && silence < timings.Linger():
-		return view.Lease.Record.Move.From
-	}
-	return ""
 }

@@ -46,7 +46,7 @@ func (t *turn) handBack(ctx context.Context, next record.Record) error {
 	if identity == "" {
 		return t.assign(ctx, next)
 	}
-	next.Settled = t.settledOn(next.Move.To)
+	next.Settled = t.SettledOn(next.Move.To)
 	return t.writeHolder(ctx, next, identity, next.DurationSeconds)
 }
 

@@ -38,6 +38,8 @@ type turn struct {
 	alarm
 	memory  *memory
 	notices []notice
+	// awaited is the return to a better node that this turn found pending.
+	awaited record.Failback
 }
 
 // ReconcileLease takes the next step for a Lease, and returns how soon to call it again, or 0.

@@ -1,9 +1,6 @@
 package balancer
 
 import (
-	"fmt"
-	"hash/crc64"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
@@ -27,8 +24,9 @@ func (t *turn) nextRecord() record.Record {
 func (t *turn) upToDate(holder string) record.Record {
 	next := t.nextRecord()
 	delete(next.Bench, holder)
+	next.Failback = t.failbackToRecord()
 	if t.decision().Target == holder {
-		next.Settled = t.settledOn(holder)
+		next.Settled = t.SettledOn(holder)
 	}
 	move := next.Move
 	if displaced := t.kubeVip(move.From); move.Kind == record.Handover && move.From != holder &&
@@ -41,12 +39,6 @@ func (t *turn) upToDate(holder string) record.Record {
 // worthRecording spares the write when a Lease that has no record yet is about to be moved anyway.
 func (t *turn) worthRecording(holder string, next record.Record) bool {
 	return next.Encode() != t.Lease.Record.Encode() && (t.Lease.Adopted() || next.Settled.Node == holder)
-}
-
-func (t *turn) settledOn(node string) record.Settled {
-	policy := t.Group.Lead.Policy
-	digest := crc64.Checksum([]byte(policy.Priority.String()+";"+policy.Spread), crc64.MakeTable(crc64.ISO))
-	return record.Settled{Node: node, Policy: fmt.Sprintf("%016x", digest)}
 }
 
 // bench keeps a node from this Lease for twice as long as the last time.

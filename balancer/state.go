@@ -51,6 +51,6 @@ func (b *Balancer) publishState(ctx context.Context) (time.Duration, error) {
 }
 
 func (b *Balancer) anotherLeads() bool {
-	lease := b.Cluster.Lease(snapshot.Key{Namespace: b.Cluster.StateKey().Namespace, Name: leaderLease})
+	lease := b.Cluster.LeaderLease()
 	return lease != nil && lease.Phase == snapshot.Held && b.Clock.Since(lease.Since) < republishPause
 }

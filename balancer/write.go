@@ -20,6 +20,7 @@ import (
 // newMove returns the Lease's next record, with a move that starts now.
 func (t *turn) newMove(kind record.Kind, reason placement.Reason, from, to string) record.Record {
 	next := t.nextRecord()
+	next.Failback = record.Failback{}
 	next.Move = record.Move{Kind: kind, Reason: reason, From: from, To: to, Started: microTime(t.now)}
 	if from != "" && t.Topology.NodeOf(t.Lease.LastHolder) == from {
 		next.Move.FromIdentity, next.Move.FromIncarnation = t.Lease.LastHolder, t.kubeVip(from).Incarnation
@@ -29,7 +30,7 @@ func (t *turn) newMove(kind record.Kind, reason placement.Reason, from, to strin
 
 // assign writes the move's target as holder. Its kube-vip takes over when it next looks.
 func (t *turn) assign(ctx context.Context, next record.Record) error {
-	next.Settled = t.settledOn(next.Move.To)
+	next.Settled = t.SettledOn(next.Move.To)
 	return t.writeHolder(ctx, next, t.identity(next.Move.To).Name, next.DurationSeconds)
 }
 

@@ -14,7 +14,7 @@ func (s *Serving) ReportOverdue(ctx context.Context, status func(context.Context
 	ticker := s.clock.NewTicker(time.Minute)
 	defer ticker.Stop()
 	for {
-		if leaf := s.leaf(); leaf.NotAfter.Sub(s.clock.Now()) < leaf.NotAfter.Sub(leaf.NotBefore)/4 {
+		if leaf := s.leaf(); overdue(leaf.NotBefore, leaf.NotAfter, s.clock.Now()) {
 			current, err := status(ctx)
 			if err == nil {
 				err = errors.New(current.Message)

@@ -17,8 +17,15 @@ type Status struct {
 	Ready bool
 	// Message explains a renewal that is under way or has failed, or else the readiness.
 	Message string
-	// NotAfter is zero until a certificate has been issued.
-	NotAfter time.Time
+	// NotBefore and NotAfter are zero until a certificate has been issued.
+	NotBefore, NotAfter time.Time
+}
+
+// Overdue reports whether the certificate is in the last quarter of its life, by when it should have been renewed.
+func (s Status) Overdue(now time.Time) bool { return overdue(s.NotBefore, s.NotAfter, now) }
+
+func overdue(notBefore, notAfter, now time.Time) bool {
+	return notAfter.Sub(now) < notAfter.Sub(notBefore)/4
 }
 
 // ReadStatus asks the API server for a Certificate's status.
@@ -42,8 +49,8 @@ func ReadStatus(ctx context.Context, config *rest.Config, key client.ObjectKey) 
 
 func statusOf(certificate *cmapi.Certificate) Status {
 	status := Status{Message: "cert-manager has not looked at it: check that cert-manager runs"}
-	if certificate.Status.NotAfter != nil {
-		status.NotAfter = certificate.Status.NotAfter.Time
+	if issued := certificate.Status; issued.NotBefore != nil && issued.NotAfter != nil {
+		status.NotBefore, status.NotAfter = issued.NotBefore.Time, issued.NotAfter.Time
 	}
 	conditions := map[cmapi.CertificateConditionType]cmapi.CertificateCondition{}
 	for _, condition := range certificate.Status.Conditions {

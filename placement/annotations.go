@@ -87,6 +87,23 @@ func ParsePolicy(annotations map[string]string) (Policy, []Fault) {
 	return policy, faults
 }
 
+// Advice names the annotations of a Service that are valid but will have no effect.
+func Advice(annotations map[string]string, isLoadBalancer bool) []string {
+	var advice []string
+	has := func(key string) bool { _, found := annotations[key]; return found }
+	warnIf := func(applies bool, key, why string) {
+		if applies && has(key) {
+			advice = append(advice, key+" has no effect "+why)
+		}
+	}
+	warnIf(!isLoadBalancer, PriorityKey, "unless the Service's type is LoadBalancer")
+	warnIf(!has(PriorityKey), FailbackKey, "without "+PriorityKey)
+	warnIf(!has(PriorityKey), SpreadKey, "without "+PriorityKey)
+	warnIf(true, PodKey, "on a Service: put it on the pods")
+	warnIf(true, EvacuateKey, "on a Service: put it on the Node")
+	return advice
+}
+
 // PodAttractsVIP reads a Pod's annotations. As in kube-vip-watcher, any value that is not a "no" is a "yes".
 func PodAttractsVIP(annotations map[string]string) bool {
 	value := keyword(annotations[PodKey])

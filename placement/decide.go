@@ -40,6 +40,8 @@ type Verdict struct {
 	Listed bool
 	// Unwanted is set if the node is evacuating, cordoned or without a marked pod, and the preferred node is not.
 	Unwanted bool
+	// Position is the index of the first entry of the priority that stands for the node, if it is listed.
+	Position uint16
 	Reason   Reason
 }
 
@@ -203,7 +205,7 @@ func (c *contest) decision() Decision {
 	slices.SortFunc(c.candidates, compareCandidates)
 	decision := Decision{Target: c.at, Ranking: make([]Verdict, len(c.candidates))}
 	for i, candidate := range c.candidates {
-		verdict := Verdict{Node: candidate.node, Able: candidate.unable == "", Listed: candidate.keys[keyUnlisted] == 0}
+		verdict := Verdict{Node: candidate.node, Able: candidate.unable == "", Listed: candidate.keys[keyUnlisted] == 0, Position: uint16(candidate.keys[keyPosition])}
 		switch {
 		case !verdict.Able:
 			verdict.Reason = candidate.unable

@@ -15,6 +15,8 @@ type Node struct {
 	NetworkUnavailable bool
 	Cordoned           bool
 	Evacuating         bool
+	// EvacuatedBy says who asked for the evacuation.
+	EvacuatedBy string
 	// Benched is set while the node has fallen silent, though it may still read Ready.
 	Benched bool
 	// KubeVipAbsent is set only on positive knowledge; "unknown" is false.

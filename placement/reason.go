@@ -30,3 +30,27 @@ const (
 	NotHolder      Reason = "NotHolder"
 	TieBreak       Reason = "TieBreak"
 )
+
+var meanings = map[Reason]string{
+	Chosen:             "the best able node",
+	NodeGone:           "the Node has been deleted",
+	NodeNotReady:       "the Node is not Ready",
+	NetworkUnavailable: "the Node reports its network unavailable",
+	KubeVipAbsent:      "no kube-vip runs there",
+	NoReadyEndpoint:    "the Service has no ready pod there",
+	NodeSilent:         "the node has fallen silent",
+	FailedPickup:       "its kube-vip did not pick the Lease up",
+	LeaseExpired:       "its kube-vip let the Lease run out",
+	StoppedCompeting:   "its kube-vip no longer competes for the Lease",
+	NodeEvacuating:     "the node is marked for evacuation",
+	NotListed:          "the priority does not list it",
+	NoMarkedPod:        "it has no ready pod with " + PodKey,
+	NodeCordoned:       "the node is cordoned",
+	LowerPriority:      "it comes later in the priority",
+	SpreadFuller:       "it holds more VIPs of the spread group",
+	NotHolder:          "it ranks equal, and the VIP stays where it is",
+	TieBreak:           "it ranks equal, and lost the draw",
+}
+
+// Meaning puts a reason in plain words.
+func (r Reason) Meaning() string { return meanings[r] }

@@ -61,7 +61,7 @@ func (v *validator) judge(_ context.Context, request admission.Request) (admissi
 		return response, invalid
 	}
 
-	warnings = append(warnings, Advice(&service)...)
+	warnings = append(warnings, placement.Advice(service.Annotations, service.Spec.Type == corev1.ServiceTypeLoadBalancer)...)
 	if v.synced() && len(policy.Priority) > 0 {
 		warnings = append(warnings, v.clusterAdvice(&service, policy.Priority)...)
 	}
@@ -69,23 +69,6 @@ func (v *validator) judge(_ context.Context, request admission.Request) (admissi
 		return admission.Allowed("").WithWarnings(warnings...), warned
 	}
 	return admission.Allowed(""), valid
-}
-
-// Advice names the annotations of a Service that are valid but will have no effect.
-func Advice(service *corev1.Service) []string {
-	var advice []string
-	has := func(key string) bool { _, found := service.Annotations[key]; return found }
-	warnIf := func(applies bool, key, why string) {
-		if applies && has(key) {
-			advice = append(advice, key+" has no effect "+why)
-		}
-	}
-	warnIf(service.Spec.Type != corev1.ServiceTypeLoadBalancer, placement.PriorityKey, "unless the Service's type is LoadBalancer")
-	warnIf(!has(placement.PriorityKey), placement.FailbackKey, "without "+placement.PriorityKey)
-	warnIf(!has(placement.PriorityKey), placement.SpreadKey, "without "+placement.PriorityKey)
-	warnIf(true, placement.PodKey, "on a Service: put it on the pods")
-	warnIf(true, placement.EvacuateKey, "on a Service: put it on the Node")
-	return advice
 }
 
 func (v *validator) clusterAdvice(service *corev1.Service, priority placement.Priority) []string {

@@ -43,6 +43,7 @@ type server struct {
 }
 
 func (f *serverFlags) bind(command *cobra.Command, metricsAddress, probeAddress string) {
+	command.GroupID = serverGroup
 	flags := command.Flags()
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
 	flags.StringVar(&f.namespace, "namespace", "kube-vip-balancer", "namespace of the balancer's own Leases")

@@ -1,6 +1,7 @@
 package kubevip
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -44,6 +45,11 @@ func unqualified(lease string) string { return lease[strings.LastIndex(lease, "/
 
 // On returns the kube-vip that serves Services on a node, or the zero Instance.
 func (f *Fleet) On(node string) Instance { return f.byNode[node] }
+
+// All returns the kube-vip of each node, in the order of the nodes' names.
+func (f *Fleet) All() []Instance {
+	return slices.SortedFunc(maps.Values(f.byNode), func(a, b Instance) int { return strings.Compare(a.Node, b.Node) })
+}
 
 // AbsentFrom reports whether kube-vip is known not to run on a node. With no pod running anywhere, nothing is known.
 func (f *Fleet) AbsentFrom(node string) bool { return f.anyRunning && !f.byNode[node].Running }

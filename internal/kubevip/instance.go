@@ -34,6 +34,8 @@ type Instance struct {
 	Identity string
 	// Stated has the timings that the pod sets; the others are zero.
 	Stated Timings
+	// arpRate is its vip_arpRate, or zero.
+	arpRate time.Duration
 	// Opaque is set if some settings come from a file, a ConfigMap or a Secret.
 	Opaque           bool
 	Class            string
@@ -81,6 +83,9 @@ func InstanceOf(pod *corev1.Pod) Instance {
 	if vips := canonical([]string{cmp.Or(s.get("address", "address"), s.get("vip_address", "vip"))}); controlPlane && len(vips) > 0 {
 		instance.ControlPlaneVIP = vips[0]
 	}
+	if milliseconds, err := strconv.ParseUint(s.env["vip_arpRate"], 10, 32); err == nil {
+		instance.arpRate = time.Duration(milliseconds) * time.Millisecond
+	}
 	instance.Running, instance.Incarnation = runState(pod)
 	return instance
 }
@@ -97,16 +102,13 @@ func runState(pod *corev1.Pod) (running bool, incarnation string) {
 	return running, fmt.Sprintf("%s/%d", pod.UID, restarts)
 }
 
-// NeverCompetesAgain reports whether this kube-vip, once it has lost a Lease, ignores it until it is restarted.
-func (i Instance) NeverCompetesAgain() bool { return i.versionIn("1.1.0", "1.2.2") }
-
-// SleepsAfterLoss reports whether this kube-vip, once it has lost the Lease of a Service under policy Cluster,
-// ignores it until the Service changes.
-func (i Instance) SleepsAfterLoss() bool { return i.versionIn("0.0.0", "0.8.8") }
-
-func (i Instance) versionIn(from, before string) bool {
-	v, err := version.ParseGeneric(i.Version)
-	return err == nil && v.AtLeast(version.MustParseGeneric(from)) && v.LessThan(version.MustParseGeneric(before))
+// ARPTick is how long this kube-vip may take to announce an address that it has taken over.
+func (i Instance) ARPTick() time.Duration {
+	const least, byDefault = 500 * time.Millisecond, 3 * time.Second
+	if i.arpRate < least {
+		return byDefault
+	}
+	return i.arpRate
 }
 
 func imageVersion(image string) string {

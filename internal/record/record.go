@@ -33,6 +33,13 @@ type Record struct {
 	Settled         Settled          `json:"settled,omitzero"`
 	Move            Move             `json:"move,omitzero"`
 	Bench           map[string]Bench `json:"bench,omitempty"`
+	Failback        Failback         `json:"failback,omitzero"`
+}
+
+// Failback tells the operator's commands when the VIP is due to return to a node, if that stays healthy.
+type Failback struct {
+	Node string      `json:"node"`
+	At   metav1.Time `json:"at"`
 }
 
 // Settled is the node that the VIP was last rightly on. It tells a recovered node from an edited priority.

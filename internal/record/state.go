@@ -10,6 +10,8 @@ import (
 const (
 	// StateLease is the Lease, in the product's own namespace, whose annotation StateKey holds the State.
 	StateLease = "kube-vip-balancer-state"
+	// LeaderLease, in the same namespace, elects the active balancer.
+	LeaderLease = "kube-vip-balancer"
 	// StateKey is the annotation that holds the State.
 	StateKey = "kube-vip-balancer.io/state"
 )
@@ -26,6 +28,8 @@ type State struct {
 type Settings struct {
 	placement.Options
 	DryRun bool `json:"dryRun,omitempty"`
+	// Unelected is set by a balancer that skips the election, and so gives no sign of life.
+	Unelected bool `json:"unelected,omitempty"`
 	// LeaseNamespaces may hold the Leases of Services in other namespaces.
 	LeaseNamespaces []string        `json:"leaseNamespaces,omitempty"`
 	RenewDeadline   metav1.Duration `json:"renewDeadline,omitzero"`

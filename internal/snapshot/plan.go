@@ -33,45 +33,6 @@ type plan struct {
 	until     time.Time
 }
 
-// View is everything that bears on one Lease. It is immutable.
-type View struct {
-	Key      Key
-	Topology *Topology
-	// Lease is nil if it does not exist.
-	Lease *Lease
-	// Named is set if any Service names the Lease, whether it asks to be placed or not.
-	Named bool
-	// Group is nil unless the Lease is ours to steer.
-	Group *Group
-	// Services are the members of the group that use this Lease, oldest first.
-	Services []*Service
-	// LeftAlone are the Services that name this Lease, ask to be placed, and are not.
-	LeftAlone []LeftAlone
-}
-
-// LeftAlone is a Service with its Exclusion.
-type LeftAlone struct {
-	Service *Service
-	Exclusion
-}
-
-// View returns what is known and decided about a Lease. It runs placement only if an input has changed.
-func (c *Cluster) View(lease Key) View {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	view := View{Key: lease, Topology: c.currentTopology(), Lease: c.leases[lease], Named: len(c.byLease[lease]) > 0}
-	for _, service := range c.sorted(c.byLease[lease]) {
-		switch p := c.planFor(service); {
-		case p.groups[lease] != nil:
-			view.Group = p.groups[lease]
-			view.Services = append(view.Services, service)
-		case p.exclusion != nil && service.OptedIn():
-			view.LeftAlone = append(view.LeftAlone, LeftAlone{Service: service, Exclusion: *p.exclusion})
-		}
-	}
-	return view
-}
-
 func (c *Cluster) planFor(service *Service) *plan {
 	if p := c.planOfService[service.Key]; p != nil && (p.until.IsZero() || c.clock.Now().Before(p.until)) {
 		return p

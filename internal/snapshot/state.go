@@ -9,6 +9,11 @@ import (
 // StateKey names the Lease that holds the balancer's State.
 func (c *Cluster) StateKey() Key { return c.stateKey }
 
+// LeaderLease returns the Lease that elects the active balancer, or nil.
+func (c *Cluster) LeaderLease() *Lease {
+	return c.Lease(Key{Namespace: c.stateKey.Namespace, Name: record.LeaderLease})
+}
+
 // OwnState makes the caller the author of the State, starting from the published bench and its own settings.
 func (c *Cluster) OwnState(settings record.Settings) {
 	c.mu.Lock()

@@ -129,6 +129,9 @@ func readNode(object *corev1.Node) node {
 		Cordoned:   object.Spec.Unschedulable,
 		Evacuating: placement.Evacuating(object.Annotations),
 	}}
+	if n.Evacuating {
+		n.EvacuatedBy = object.Annotations[placement.EvacuateKey]
+	}
 	for _, condition := range object.Status.Conditions {
 		holds := condition.Status == corev1.ConditionTrue
 		n.Ready = n.Ready || holds && condition.Type == corev1.NodeReady

@@ -81,6 +81,11 @@ tls:
 metrics:
   secure: true
 
+monitoring:
+  serviceMonitor: {enabled: false, labels: {}, interval: 30s, tokenSecret: ""}
+  alerts: {enabled: false, labels: {}}
+  dashboard: {enabled: false, labels: {grafana_dashboard: "1"}}
+
 priorityClassName: system-cluster-critical
 podAnnotations: {}
 podLabels: {}

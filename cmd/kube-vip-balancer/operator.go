@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/inspect"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/report"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+)
+
+// operatorFlags are the flags of the commands that an operator runs against a cluster.
+type operatorFlags struct {
+	connection        *genericclioptions.ConfigFlags
+	allNamespaces     bool
+	balancerNamespace string
+}
+
+// newOperatorFlags gives a command kubectl's connection flags.
+func newOperatorFlags(command *cobra.Command) *operatorFlags {
+	f := &operatorFlags{connection: genericclioptions.NewConfigFlags(true)}
+	f.connection.CacheDir = nil
+	f.connection.AddFlags(command.Flags())
+	command.GroupID = operatorGroup
+	command.ValidArgsFunction = cobra.NoFileCompletions
+	completeFlag(command, "context", f.completeContexts)
+	completeFlag(command, "namespace", f.completeNamespaces)
+	return f
+}
+
+func (f *operatorFlags) bindAllNamespaces(command *cobra.Command) {
+	command.Flags().BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "report on all namespaces")
+}
+
+// bindOutput gives a command the flag -o, and returns how to get its printer.
+func bindOutput(command *cobra.Command) func() *report.Printer {
+	format := report.FormatTable
+	command.Flags().VarP(&format, "output", "o", "table, json or yaml")
+	completeFlag(command, "output", cobra.FixedCompletions([]string{"table", "json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
+	return func() *report.Printer { return report.NewPrinter(command.OutOrStdout(), format) }
+}
+
+func (f *operatorFlags) config() (*rest.Config, error) {
+	// Failures come back as errors. The libraries' logs would only repeat them.
+	log.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+	config, err := f.connection.ToRESTConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, fmt.Errorf("no cluster is configured: pass --kubeconfig, or set %s", clientcmd.RecommendedConfigPathEnvVar)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("finding the cluster: %w", err)
+	}
+	config.UserAgent = "kube-vip-balancer/" + version
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.QPS, config.Burst = 100, 300
+	return config, nil
+}
+
+// namespace returns the namespace to report on, or "" for all.
+func (f *operatorFlags) namespace() (string, error) {
+	if f.allNamespaces {
+		return "", nil
+	}
+	namespace, _, err := f.connection.ToRawKubeConfigLoader().Namespace()
+	return namespace, err
+}
+
+// withCluster makes a command's RunE that first reads the cluster.
+func (f *operatorFlags) withCluster(command *cobra.Command, run func(ctx context.Context, live *inspect.Live, args []string) error) {
+	command.Flags().StringVar(&f.balancerNamespace, "balancer-namespace", "", "namespace of the balancer (default: the one that its webhook configuration names)")
+	completeFlag(command, "balancer-namespace", f.completeNamespaces)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		config, err := f.config()
+		if err != nil {
+			return err
+		}
+		live, err := inspect.Follow(command.Context(), config, f.balancerNamespace)
+		if err != nil {
+			return err
+		}
+		return run(command.Context(), live, args)
+	}
+}
+
+// service reads NAME, service/NAME as kubectl takes it, or NAMESPACE/NAME as our reports print it.
+func (f *operatorFlags) service(typed string) (snapshot.Key, error) {
+	name := strings.ToLower(strings.TrimSpace(typed))
+	if prefix, rest, qualified := strings.Cut(name, "/"); qualified {
+		if !slices.Contains([]string{"svc", "service", "services"}, prefix) {
+			return snapshot.Key{Namespace: prefix, Name: rest}, nil
+		}
+		name = rest
+	}
+	namespace, err := f.namespace()
+	return snapshot.Key{Namespace: namespace, Name: name}, err
+}
+
+// oneService is the Args of a command that takes a Service.
+func oneService(command *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("name one Service, as in: %s web -n shop", command.CommandPath())
+	}
+	return nil
+}
