@@ -51,7 +51,10 @@ func (r *Result) Read(file string, text io.Reader) error {
 func (r *Result) check(file string, object *unstructured.Unstructured) {
 	if items, isList := object.Object["items"].([]any); isList {
 		for _, item := range items {
-			fields, _ := item.(map[string]any)
+			fields, isObject := item.(map[string]any)
+			if !isObject {
+				continue
+			}
 			member := &unstructured.Unstructured{Object: fields}
 			// The API server leaves the kind off the items of a typed list.
 			if member.GetKind() == "" {
