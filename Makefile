@@ -120,8 +120,9 @@ $(PINNED_LINT):
 	$(call build_tool,test/tools/lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,-s -w)
 
 # -count=1: Go's test cache cannot see that the product binary, which the tests run, has changed.
+# -p 1: a package that keeps the processor busy would make another's kube-vips miss their renewals.
 test: control-plane build ## Run the unit and integration tests, on a real control plane
-	KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" go test -count=1 $(PACKAGES)
+	KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" go test -count=1 -p 1 -timeout 20m $(PACKAGES)
 
 demo: control-plane build ## Show placement, failover and failback without root; KEEP=1 leaves it running
 	go build -o bin/demo ./test/demo
@@ -152,7 +153,7 @@ fuzz: ## Fuzz the priority parser for FUZZ_TIME (30s)
 deflake: control-plane build ## Run the tests of PACKAGES (./...) RUNS (10) times in random order, up to the first failure
 	@for run in $$(seq $(RUNS)); do \
 		echo "Run $$run of $(RUNS)"; \
-		KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" go test -count=1 -shuffle=on -failfast $(PACKAGES) || exit 1; \
+		KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" go test -count=1 -p 1 -timeout 20m -shuffle=on -failfast $(PACKAGES) || exit 1; \
 	done
 
 include $(wildcard test/*/*.mk)

@@ -41,7 +41,7 @@ func (l *Live) Failback(ctx context.Context, key snapshot.Key, timeout time.Dura
 			leaving = Holder(view, now)
 			report.Line(out, "Returning the VIP of %s from %s to %s.", key, leaving, view.Group.Decision.Preferred)
 			return false, l.unsettle(waiting, view.Key)
-		case state == Moving || state == FailbackHeld || state == Returning:
+		case state == Moving || state == FailbackHeld || state == Returning || state == Unheld && leaving != "":
 			return false, nil
 		}
 		return false, report.Refuse("the VIP of %s %s", key, current.next)

@@ -17,8 +17,9 @@ func TestFormatOneIsReadWhole(t *testing.T) {
 		storedRecord = `{"v":1,"durationSeconds":15,"settled":{"node":"n2","policy":"00000000000000ff"},` +
 			`"move":{"kind":"Handover","reason":"LowerPriority","from":"n2","to":"n3","fromIdentity":"n2","fromIncarnation":"uid/0",` +
 			`"started":"2026-01-02T03:04:05.000006Z","stamp":"2026-01-02T03:04:05.000007Z","switchAt":"2026-01-02T03:04:15.000000Z","careful":true},` +
-			`"bench":{"n1":{"reason":"FailedPickup","until":"2026-01-02T03:05:00Z","failures":2,"incarnation":"uid/1"}}}`
-		storedState = `{"v":1,"settings":{"ignoreCordon":true,"dryRun":true,"leaseNamespaces":["shared"],"renewDeadline":"10s","retryPeriod":"2s"},` +
+			`"bench":{"n1":{"reason":"FailedPickup","until":"2026-01-02T03:05:00Z","failures":2,"incarnation":"uid/1"}},` +
+			`"failback":{"node":"n3","at":"2026-01-02T03:04:05Z"}}`
+		storedState = `{"v":1,"settings":{"ignoreCordon":true,"dryRun":true,"unelected":true,"leaseNamespaces":["shared"],"renewDeadline":"10s","retryPeriod":"2s"},` +
 			`"silent":{"n3":{"unreachable":true,"heartbeat":"2026-01-02T03:04:05.000006Z"}}}`
 	)
 	if got := Read(annotated("kube-vip-balancer.io/record", storedRecord)).Encode(); got != storedRecord {

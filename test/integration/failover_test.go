@@ -148,5 +148,7 @@ func TestServicesOnOneAddressFailOverTogetherAndStay(t *testing.T) {
 	s.eventually(s.holderIs("xdns", "n1"))
 	s.setReady("web-n3", true)
 	s.getsEvent("web", "SharedAddress", "stays on n1")
-	s.throughout(3*time.Second, s.holderIs("web", "n1"))
+	// The holder may be blank for a moment, if n3 is slow to release the Lease.
+	s.throughout(3*time.Second, func() error { return expect("handovers", len(s.notes("web", "Handover")), 0) })
+	s.eventually(s.holderIs("web", "n1"))
 }
