@@ -1,0 +1,40 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kafka"
+)
+
+func init() { companions = append(companions, newInventoryCommand()) }
+
+func newInventoryCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "inventory",
+		Short: "Print the pod records that kafka-sync would send, with no broker",
+		Example: `  # Every pod with its addresses, top controller and images
+  kubectl vip inventory -A
+
+  # The records of one namespace
+  kubectl vip inventory -n shop -o json`,
+		Args: cobra.NoArgs,
+	}
+	flags, newPrinter := newOperatorFlags(command), bindOutput(command)
+	flags.bindAllNamespaces(command)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		config, err := flags.config()
+		if err != nil {
+			return err
+		}
+		namespace, err := flags.namespace()
+		if err != nil {
+			return err
+		}
+		inventory, err := kafka.TakeInventory(command.Context(), config, namespace)
+		if err != nil {
+			return err
+		}
+		return newPrinter().Print(inventory)
+	}
+	return command
+}

@@ -1,0 +1,113 @@
+package kafka
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	podKind = "pod"
+	// Well under a broker's default limit, so that no one pod can block the topic.
+	largestRecord = 256 << 10
+)
+
+// PodRecord is the XOS synchronizer's record, and what else is known of the pod.
+type PodRecord struct {
+	Head
+	Labels         map[string]string `json:"labels"`
+	NetInterfaces  []NetInterface    `json:"netinterfaces,omitempty"`
+	Node           string            `json:"node,omitempty"`
+	ServiceAccount string            `json:"serviceAccount,omitempty"`
+	Images         []Image           `json:"images"`
+	Controller     *Controller       `json:"controller,omitempty"`
+	// Truncated is set if the labels, the images and the controller made the record too large, and were left out.
+	Truncated bool `json:"truncated,omitempty"`
+}
+
+// NetInterface has a pod's addresses.
+type NetInterface struct {
+	Name      string   `json:"name"`
+	Addresses []string `json:"addresses"`
+}
+
+// Image is a container's image, whole and in parts.
+type Image struct {
+	Container string `json:"container"`
+	Init      bool   `json:"init,omitempty"`
+	Image     string `json:"image"`
+	Name      string `json:"name"`
+	Tag       string `json:"tag,omitempty"`
+	Digest    string `json:"digest,omitempty"`
+}
+
+// Controller is the top of a pod's chain of controllers.
+type Controller struct {
+	APIVersion string    `json:"apiVersion"`
+	Kind       string    `json:"kind"`
+	Name       string    `json:"name"`
+	UID        types.UID `json:"uid"`
+}
+
+// describe returns the record that announces a pod.
+func describe(pod *corev1.Pod, controller *Controller) PodRecord {
+	r := PodRecord{
+		Head:   firstHead(Created, client.ObjectKeyFromObject(pod), pod.UID),
+		Labels: pod.Labels, Node: pod.Spec.NodeName, ServiceAccount: pod.Spec.ServiceAccountName, Controller: controller,
+	}
+	if r.Labels == nil {
+		r.Labels = map[string]string{}
+	}
+	if len(pod.Status.PodIPs) > 0 {
+		primary := NetInterface{Name: "primary"}
+		for _, address := range pod.Status.PodIPs {
+			primary.Addresses = append(primary.Addresses, address.IP)
+		}
+		r.NetInterfaces = []NetInterface{primary}
+	}
+	for i, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+		image := splitImage(container.Image)
+		image.Container, image.Init = container.Name, i >= len(pod.Spec.Containers)
+		r.Images = append(r.Images, image)
+	}
+	if len(encode(r)) > largestRecord {
+		r.Labels, r.Images, r.Controller, r.Truncated = map[string]string{}, []Image{}, nil, true
+	}
+	return r
+}
+
+func splitImage(reference string) Image {
+	image := Image{Image: reference}
+	image.Name, image.Digest, _ = strings.Cut(reference, "@")
+	// A colon before the last slash belongs to the registry's port.
+	if colon := strings.LastIndex(image.Name, ":"); colon > strings.LastIndex(image.Name, "/") {
+		image.Name, image.Tag = image.Name[:colon], image.Name[colon+1:]
+	}
+	return image
+}
+
+// podChanges returns the records that lead from the last one sent to the pod as it is. Either may be nil.
+func podChanges(last, now *PodRecord) []record {
+	var records []record
+	if last != nil && (now == nil || now.UID != last.UID) {
+		gone := *last
+		gone.Head = last.next(Deleted)
+		records, last = append(records, gone), nil
+	}
+	switch {
+	case now == nil:
+		return records
+	case last == nil:
+		return append(records, *now)
+	}
+	update := *now
+	if update.Head = last.Head; bytes.Equal(encode(update), encode(*last)) {
+		return nil
+	}
+	update.Head = last.next(Updated)
+	return []record{update}
+}

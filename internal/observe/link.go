@@ -1,0 +1,63 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+const firstRetry, slowestRetry = 250 * time.Millisecond, 5 * time.Second
+
+// Link keeps one outside target in step with the cluster.
+type Link struct {
+	// Target names it in logs and metrics.
+	Target string
+	// Run finds out what the target has, calls connected, and sends differences until something fails.
+	// It is then run again, so a failure needs no other handling.
+	Run func(ctx context.Context, connected func()) error
+	// Backlog returns the number of objects that are waiting.
+	Backlog func() int
+}
+
+// Keep runs a link for as long as this replica is the elected one.
+func (o *Observer) Keep(link Link) error {
+	options := func(name, help string) prometheus.Opts {
+		return prometheus.Opts{Name: "kube_vip_balancer_sync_" + name, Help: help, ConstLabels: prometheus.Labels{"target": link.Target}}
+	}
+	up := prometheus.NewGauge(prometheus.GaugeOpts(options("connected", "1 while this replica is keeping the target in step.")))
+	failures := prometheus.NewCounter(prometheus.CounterOpts(options("failures_total", "Times that the target could not be read or written.")))
+	backlog := prometheus.NewGaugeFunc(prometheus.GaugeOpts(options("backlog", "Objects that wait to be compared with the target.")),
+		func() float64 { return float64(link.Backlog()) })
+	logger := o.manager.GetLogger().WithValues("target", link.Target)
+
+	return errors.Join(
+		metrics.Registry.Register(up), metrics.Registry.Register(failures), metrics.Registry.Register(backlog),
+		o.whenLeading(func(ctx context.Context) {
+			for pause := firstRetry; ; pause = min(2*pause, slowestRetry) {
+				var since time.Time
+				err := link.Run(log.IntoContext(ctx, logger), func() {
+					since = time.Now()
+					up.Set(1)
+					logger.Info("Connected")
+				})
+				if up.Set(0); ctx.Err() != nil {
+					return
+				}
+				if !since.IsZero() && time.Since(since) > slowestRetry {
+					pause = firstRetry
+				}
+				failures.Inc()
+				logger.Error(err, "Out of step", "retryIn", pause.String())
+				select {
+				case <-ctx.Done():
+					return
+				case <-time.After(pause):
+				}
+			}
+		}),
+	)
+}

@@ -1,0 +1,110 @@
+// Package observe is what the syncs share: a read-only view of the cluster and of who holds each VIP, and a loop
+// that keeps an outside system in step with it.
+package observe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+)
+
+// Key names an object.
+type Key = types.NamespacedName
+
+// CacheOptions returns the options for an Observer's cache. It keeps what the balancer would, but for pods that
+// are not scheduled yet, and restore copies whatever else the sync reads from the whole object to the trimmed one.
+func CacheOptions(restore func(trimmed, whole any)) cache.Options {
+	options := snapshot.CacheOptions()
+	for kind := range options.ByObject {
+		if _, isPod := kind.(*corev1.Pod); isPod {
+			delete(options.ByObject, kind)
+		}
+	}
+	trim := options.DefaultTransform
+	options.DefaultTransform = func(whole any) (any, error) {
+		trimmed, err := trim(whole)
+		if pod, isPod := whole.(*corev1.Pod); err == nil && (!isPod || !kubevip.IsPod(pod)) {
+			restore(trimmed, whole)
+		}
+		return trimmed, err
+	}
+	return options
+}
+
+// Observer watches a cluster for a sync.
+type Observer struct {
+	// ClusterID is the UID of the namespace kube-system, which no other cluster shares.
+	ClusterID string
+	VIPs      *VIPs
+
+	manager       manager.Manager
+	registrations []toolscache.ResourceEventHandlerRegistration
+}
+
+// New sets an Observer up on a manager that has CacheOptions. The balancer's state is read from namespace, and
+// serviceChanged is called, and must not block, whenever VIPs.Service may have a new answer.
+func New(ctx context.Context, mgr manager.Manager, namespace string, serviceChanged func(Key)) (*Observer, error) {
+	system := &corev1.Namespace{}
+	if err := mgr.GetAPIReader().Get(ctx, Key{Name: metav1.NamespaceSystem}, system); err != nil {
+		return nil, fmt.Errorf("identifying the cluster: %w", err)
+	}
+	o := &Observer{ClusterID: string(system.UID), manager: mgr}
+	var err error
+	if o.VIPs, err = watchVIPs(ctx, o, namespace, serviceChanged); err != nil {
+		return nil, err
+	}
+	return o, mgr.AddReadyzCheck("caches", func(*http.Request) error {
+		if !o.synced() {
+			return errors.New("the caches have not synced")
+		}
+		return nil
+	})
+}
+
+// Watch has handle called for each object of a kind that appears, changes or goes. It also runs on a standby.
+func (o *Observer) Watch(ctx context.Context, kind client.Object, handle func(object client.Object, exists bool)) error {
+	informer, err := o.manager.GetCache().GetInformer(ctx, kind)
+	if err != nil {
+		return fmt.Errorf("watching %T: %w", kind, err)
+	}
+	registration, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { handle(object.(client.Object), true) },
+		UpdateFunc: func(_, object any) { handle(object.(client.Object), true) },
+		DeleteFunc: func(object any) {
+			if tombstone, missed := object.(toolscache.DeletedFinalStateUnknown); missed {
+				object = tombstone.Obj
+			}
+			handle(object.(client.Object), false)
+		},
+	})
+	o.registrations = append(o.registrations, registration)
+	return err
+}
+
+func (o *Observer) synced() bool {
+	return !slices.ContainsFunc(o.registrations, func(r toolscache.ResourceEventHandlerRegistration) bool { return !r.HasSynced() })
+}
+
+// whenLeading runs a job on the elected replica, and not before it knows the whole cluster: until then, whatever
+// it has yet to hear of would look deleted.
+func (o *Observer) whenLeading(job func(context.Context)) error {
+	return o.manager.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		if toolscache.WaitForCacheSync(ctx.Done(), o.synced) {
+			job(ctx)
+		}
+		return nil
+	}))
+}
