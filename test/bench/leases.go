@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
@@ -73,17 +74,20 @@ func (l *leases) get(i int) sighting {
 
 func (l *leases) renew(ctx context.Context, clientset *kubernetes.Clientset) {
 	started := time.Now()
+	// Without a limit, renewals would pile up on an API server that has fallen behind.
+	var underWay errgroup.Group
+	underWay.SetLimit(parallelism)
 	for turn := 0; bed.Sleep(ctx, time.Until(started.Add(time.Duration(turn)*time.Second/renewalsPerSecond))) == nil; turn++ {
 		l.rounds.Store(int64(turn / l.count))
-		go func() {
+		underWay.TryGo(func() error {
 			// A conflict means that the balancer wrote first, and the watch is about to show it.
-			_ = bed.Until(ctx, time.Second, func() error {
+			return bed.Until(ctx, time.Second, func() error {
 				lease := l.get(turn % l.count).lease.DeepCopy()
 				lease.Spec.RenewTime = ptr.To(metav1.NowMicro())
 				_, err := clientset.CoordinationV1().Leases(namespace).Update(ctx, lease, metav1.UpdateOptions{})
 				return err
 			})
-		}()
+		})
 	}
 }
 

@@ -13,25 +13,31 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
 
-// memory is the peak resident size of each container, in MiB.
-type memory struct{ webhook, balancer float64 }
+// footprint is a process's peak resident size in MiB, and the same without the mapped pages of the binary, which the
+// two containers share and the kernel can drop.
+type footprint struct{ resident, private float64 }
 
-func (m memory) most() float64 { return max(m.webhook, m.balancer) }
+func (f footprint) String() string { return fmt.Sprintf("%.0f (%.0f)", f.resident, f.private) }
 
-func peakMiB(process *bed.Process) (float64, error) {
+func (f *footprint) raiseTo(process *bed.Process) error {
 	proc, err := procfs.NewProc(process.PID())
 	if err != nil {
-		return 0, err
+		return err
 	}
 	status, err := proc.NewStatus()
-	return float64(status.VmHWM) / (1 << 20), err
+	const mebibyte = 1 << 20
+	f.resident, f.private = max(f.resident, float64(status.VmHWM)/mebibyte), max(f.private, float64(status.VmHWM-status.RssFile)/mebibyte)
+	return err
 }
 
+type memory struct{ webhook, balancer footprint }
+
+func (m memory) String() string { return fmt.Sprintf("%v, %v", m.webhook, m.balancer) }
+
+func (m memory) most() float64 { return max(m.webhook.resident, m.balancer.resident) }
+
 func (s *site) stopProduct(peak *memory) error {
-	webhook, webhookErr := peakMiB(s.webhook.Process)
-	balancer, balancerErr := peakMiB(s.balancer.Process)
-	*peak = memory{webhook: max(peak.webhook, webhook), balancer: max(peak.balancer, balancer)}
-	return errors.Join(webhookErr, balancerErr, s.balancer.Stop(), s.webhook.Stop())
+	return errors.Join(peak.webhook.raiseTo(s.webhook.Process), peak.balancer.raiseTo(s.balancer.Process), s.balancer.Stop(), s.webhook.Stop())
 }
 
 func (s *site) restartProduct(ctx context.Context) error {

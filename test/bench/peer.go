@@ -19,11 +19,11 @@ type peerFigures struct {
 	// moved of a node's VIPs had been rewritten after took.
 	moved  int
 	took   time.Duration
-	memory float64
+	memory footprint
 }
 
 // measurePeer runs another balancer in the product's place.
-func (s *site) measurePeer(ctx context.Context, f *figures) (err error) {
+func (s *site) measurePeer(ctx context.Context, f *figures) error {
 	peer := s.NewProcess("peer", "/bin/sh", "-c", "exec "+f.peer)
 	peer.Env = append(os.Environ(), "KUBECONFIG="+s.Kubeconfig)
 	if err := peer.Start(); err != nil {
@@ -59,8 +59,7 @@ func (s *site) measurePeer(ctx context.Context, f *figures) (err error) {
 		}
 		return nil
 	})
-	f.peerFigures.memory, err = peakMiB(peer)
-	return err
+	return f.peerFigures.memory.raiseTo(peer)
 }
 
 // failPod marks the pod only as it fails. kube-vip-watcher works through every marked pod when it starts, which at

@@ -44,14 +44,14 @@ func (f figures) rows() [][2]string {
 		{"Service created with a priority, ms", f.admission.annotated.String()},
 		{"  without, ms", f.admission.plain.String()},
 		{"CPU at rest, webhook and balancer, millicores", fmt.Sprintf("%.0f, %.0f", 1000*f.rest.webhookCPU, 1000*f.rest.balancerCPU)},
-		{"Peak memory, webhook and balancer, MiB", fmt.Sprintf("%.0f, %.0f", f.memory.webhook, f.memory.balancer)},
+		{"Peak memory (private), webhook and balancer, MiB", f.memory.String()},
 	}
 	if peer := f.peerFigures; f.peer != "" {
 		rows = append(rows, [][2]string{
 			{"Peer: pod fails, to Lease written, ms", peer.single.String()},
 			{"  times the product's", fmt.Sprintf("%.0f", peer.single.median()/f.single.product.median())},
 			{"Peer: a node's pods fail, Leases written", fmt.Sprintf("%d of %d in %.0f s", peer.moved, f.services-1-peerSamples, peer.took.Seconds())},
-			{"Peer: peak memory, MiB", fmt.Sprintf("%.0f", peer.memory)},
+			{"Peer: peak memory, MiB", peer.memory.String()},
 		}...)
 	}
 	return rows
@@ -63,7 +63,7 @@ func printFigures(out io.Writer, small, large figures) error {
 		fmt.Fprintf(&table, "%s\t%s\t%s\n", row[0], row[1], large.rows()[i][1])
 	}
 	if large.unrelatedPods > 0 {
-		fmt.Fprintf(&table, "Peak memory with %d unrelated pods, MiB\t\t%.0f, %.0f\n", large.unrelatedPods, large.crowded.webhook, large.crowded.balancer)
+		fmt.Fprintf(&table, "Peak memory with %d unrelated pods\t\t%v\n", large.unrelatedPods, large.crowded)
 	}
 	return printTable(out, table.String())
 }
