@@ -1,0 +1,134 @@
+// Package config reads the healer's file, which is magnum-auto-healer's with a few more keys.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// The providers.
+const (
+	ProviderNone      = "none"
+	ProviderTemplate  = "template"
+	ProviderOpenStack = "openstack"
+)
+
+// Config is a valid file, with its defaults filled in. docs/healer.md describes each key.
+type Config struct {
+	ClusterName             string        `key:"cluster-name"`
+	DryRun                  bool          `key:"dry-run"`
+	Provider                string        `key:"cloud-provider"`
+	LeaderElect             bool          `key:"leader-elect"`
+	MonitorInterval         time.Duration `key:"monitor-interval"`
+	MonitorControlPlane     bool          `key:"master-monitor-enabled"`
+	MonitorWorkers          bool          `key:"worker-monitor-enabled"`
+	CheckDelayAfterAdd      time.Duration `key:"check-delay-after-add"`
+	RebuildDelayAfterReboot time.Duration `key:"rebuild-delay-after-reboot"`
+	RecheckInterval         time.Duration `key:"recheck-interval"`
+	FailureThreshold        int           `key:"failure-threshold"`
+	HealthyDuration         time.Duration `key:"healthy-duration"`
+	EvacuationTimeout       time.Duration `key:"evacuation-timeout"`
+	DrainTimeout            time.Duration `key:"drain-timeout"`
+	Safety                  Safety        `key:"safety"`
+	Kubernetes              Kubernetes    `key:"kubernetes"`
+	OpenStack               OpenStack     `key:"openstack"`
+	Template                Template      `key:"template"`
+
+	// The checks of a role that is not monitored are empty.
+	ControlPlane, Workers Checks `key:"-"`
+}
+
+// Safety holds the limits.
+type Safety struct {
+	MaxTreated          Percent       `key:"max-treated"`
+	MaxSick             Percent       `key:"max-sick"`
+	CoolDown            time.Duration `key:"cool-down"`
+	MaxAttempts         int           `key:"max-attempts"`
+	ForgetAttemptsAfter time.Duration `key:"forget-attempts-after"`
+}
+
+// Kubernetes says how to reach the cluster.
+type Kubernetes struct {
+	APIHost    string `key:"api-host"`
+	Kubeconfig string `key:"kubeconfig"`
+}
+
+// Percent is written with its sign, so that it cannot be taken for a count.
+type Percent int
+
+// Secret is text whose spaces may matter. Only line ends are trimmed.
+type Secret string
+
+func defaults() Config {
+	return Config{
+		LeaderElect:             true,
+		MonitorInterval:         time.Minute,
+		MonitorControlPlane:     true,
+		MonitorWorkers:          true,
+		CheckDelayAfterAdd:      10 * time.Minute,
+		RebuildDelayAfterReboot: 5 * time.Minute,
+		RecheckInterval:         5 * time.Second,
+		FailureThreshold:        3,
+		HealthyDuration:         30 * time.Second,
+		EvacuationTimeout:       time.Minute,
+		DrainTimeout:            5 * time.Minute,
+		Safety:                  Safety{MaxTreated: 20, MaxSick: 50, CoolDown: 15 * time.Minute, MaxAttempts: 2, ForgetAttemptsAfter: 6 * time.Hour},
+		Template:                defaultTemplate,
+	}
+}
+
+// Parse reports all the faults that it can find at once.
+func Parse(text []byte) (*Config, error) {
+	tree, err := parseYAML(text)
+	if err != nil {
+		return nil, err
+	}
+	file := struct {
+		Config      `key:",squash"`
+		HealthCheck struct {
+			Master []checkEntry `key:"master"`
+			Worker []checkEntry `key:"worker"`
+		} `key:"healthcheck"`
+	}{Config: defaults()}
+	var f faults
+	f.decode("", tree, &file)
+
+	c, master, worker := &file.Config, file.HealthCheck.Master, file.HealthCheck.Worker
+	if master == nil && worker == nil {
+		master = []checkEntry{{Type: typeCondition}}
+		worker = master
+	}
+	if checks := f.readChecks("healthcheck.master", master); c.MonitorControlPlane {
+		c.ControlPlane = checks
+	}
+	if checks := f.readChecks("healthcheck.worker", worker); c.MonitorWorkers {
+		c.Workers = checks
+	}
+	f.require(c.MonitorInterval > 0, "monitor-interval", "must be more than 0s")
+	f.require(c.RecheckInterval > 0, "recheck-interval", "must be more than 0s")
+	f.require(c.EvacuationTimeout > 0, "evacuation-timeout", "must be more than 0s")
+	f.require(c.DrainTimeout > 0, "drain-timeout", "must be more than 0s")
+	f.require(c.FailureThreshold > 0, "failure-threshold", "must be at least 1")
+	f.require(c.Safety.MaxAttempts > 0, "safety.max-attempts", "must be at least 1")
+	c.RecheckInterval = min(c.RecheckInterval, c.MonitorInterval)
+	c.Provider = strings.ToLower(c.Provider)
+	f.chooseProvider(c)
+	if len(f) > 0 {
+		return nil, errors.Join(f...)
+	}
+	return c, nil
+}
+
+type faults []error
+
+func (f *faults) add(key, format string, args ...any) {
+	*f = append(*f, fmt.Errorf("%s: %s", key, fmt.Sprintf(format, args...)))
+}
+
+func (f *faults) require(holds bool, key, format string, args ...any) {
+	if !holds {
+		f.add(key, format, args...)
+	}
+}

@@ -1,0 +1,101 @@
+package config
+
+import (
+	"net/url"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Template names a remediation template.
+type Template struct {
+	APIVersion string        `key:"api-version"`
+	Kind       string        `key:"kind"`
+	Namespace  string        `key:"namespace"`
+	Name       string        `key:"name"`
+	Timeout    time.Duration `key:"timeout"`
+}
+
+var defaultTemplate = Template{Timeout: 20 * time.Minute}
+
+// RemediationKind is the kind that the template stands for.
+func (t Template) RemediationKind() string { return strings.TrimSuffix(t.Kind, "Template") }
+
+// OpenStack holds the Keystone settings.
+type OpenStack struct {
+	AuthURL                     string `key:"auth-url"`
+	UserID                      string `key:"user-id"`
+	Username                    string `key:"username"`
+	Password                    Secret `key:"password"`
+	ProjectID                   string `key:"project-id"`
+	ProjectName                 string `key:"project-name"`
+	TrustID                     string `key:"trust-id"`
+	TrusteeID                   string `key:"trustee-id"`
+	TrusteePassword             Secret `key:"trustee-password"`
+	DomainID                    string `key:"domain-id"`
+	DomainName                  string `key:"domain-name"`
+	ProjectDomainID             string `key:"project-domain-id"`
+	ProjectDomainName           string `key:"project-domain-name"`
+	UserDomainID                string `key:"user-domain-id"`
+	UserDomainName              string `key:"user-domain-name"`
+	ApplicationCredentialID     string `key:"application-credential-id"`
+	ApplicationCredentialName   string `key:"application-credential-name"`
+	ApplicationCredentialSecret Secret `key:"application-credential-secret"`
+	Region                      string `key:"region"`
+	EndpointType                string `key:"os-endpoint-type"`
+	CAFile                      string `key:"ca-file"`
+	CertFile                    string `key:"cert-file"`
+	KeyFile                     string `key:"key-file"`
+	// These two are known only so that they can be refused with a cure.
+	TLSInsecure bool `key:"tls-insecure"`
+	UseClouds   bool `key:"use-clouds"`
+}
+
+func (f *faults) chooseProvider(c *Config) {
+	hasOpenStack, hasTemplate := c.OpenStack != OpenStack{}, c.Template != defaultTemplate
+	switch {
+	case c.Provider != "":
+	case hasOpenStack && hasTemplate:
+		f.add("cloud-provider", "must choose between the openstack block and the template block")
+		return
+	case hasOpenStack:
+		c.Provider = ProviderOpenStack
+	case hasTemplate:
+		c.Provider = ProviderTemplate
+	default:
+		c.Provider = ProviderNone
+	}
+	switch c.Provider {
+	case ProviderNone:
+	case ProviderTemplate:
+		f.checkTemplate(c.Template)
+	case ProviderOpenStack:
+		f.checkOpenStack(&c.OpenStack)
+	default:
+		f.add("cloud-provider", "unknown provider %q; use %s, %s or %s", c.Provider, ProviderNone, ProviderTemplate, ProviderOpenStack)
+	}
+}
+
+func (f *faults) checkTemplate(t Template) {
+	version, err := schema.ParseGroupVersion(t.APIVersion)
+	f.require(err == nil && version.Group != "" && version.Version != "", "template.api-version", "%q is not GROUP/VERSION", t.APIVersion)
+	f.require(t.RemediationKind() != t.Kind && t.RemediationKind() != "", "template.kind", "%q is not a kind that ends in Template", t.Kind)
+	f.require(t.Namespace != "", "template.namespace", "is required")
+	f.require(t.Name != "", "template.name", "is required")
+	f.require(t.Timeout > 0, "template.timeout", "must be more than 0s")
+}
+
+func (f *faults) checkOpenStack(o *OpenStack) {
+	address, err := url.Parse(o.AuthURL)
+	f.require(err == nil && address.Host != "" && (address.Scheme == "https" || address.Scheme == "http"), "openstack.auth-url", "must be Keystone's URL")
+	f.require(!o.TLSInsecure, "openstack.tls-insecure", "credentials are not sent with verification off; give ca-file instead")
+	f.require(!o.UseClouds, "openstack.use-clouds", "clouds.yaml is not read; give the settings in this block")
+	f.require((o.CertFile == "") == (o.KeyFile == ""), "openstack.cert-file", "goes together with key-file")
+	o.EndpointType = strings.TrimSuffix(strings.ToLower(o.EndpointType), "url")
+	switch o.EndpointType {
+	case "", "public", "internal", "admin":
+	default:
+		f.add("openstack.os-endpoint-type", "%q is not public, internal or admin", o.EndpointType)
+	}
+}

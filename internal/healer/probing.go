@@ -1,0 +1,28 @@
+package healer
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+// keepProbing probes every node once an interval, and those in doubt more often. It calls heard after each round.
+func (h *healer) keepProbing(ctx context.Context, heard func()) {
+	var lastRound time.Time
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		nodes, err := h.cachedNodes(ctx)
+		if err != nil {
+			h.logError(ctx, err)
+			return
+		}
+		started := time.Now()
+		round := started.Sub(lastRound) >= h.config.MonitorInterval || h.checker.Confirming()
+		h.checker.Sweep(ctx, nodes, round)
+		if round && ctx.Err() == nil {
+			lastRound = started
+			h.metrics.rounds.Observe(time.Since(started).Seconds())
+			heard()
+		}
+	}, h.config.RecheckInterval)
+}

@@ -1,0 +1,57 @@
+package triage
+
+import "fmt"
+
+// Reason names a step or a hold, in Events and metrics alike.
+type Reason string
+
+// The steps.
+const (
+	ReasonEvacuating      Reason = "Evacuating"
+	ReasonCordoned        Reason = "Cordoned"
+	ReasonDraining        Reason = "Draining"
+	ReasonVIPsRemain      Reason = "VIPsRemain"
+	ReasonDrained         Reason = "Drained"
+	ReasonDrainIncomplete Reason = "DrainIncomplete"
+	ReasonRepairRequested Reason = "RepairRequested"
+	ReasonProviderError   Reason = "ProviderError"
+	ReasonRepairSucceeded Reason = "RepairSucceeded"
+	ReasonRepairFailed    Reason = "RepairFailed"
+	ReasonGaveUp          Reason = "GaveUp"
+	ReasonRecovered       Reason = "Recovered"
+	ReasonInconclusive    Reason = "CheckInconclusive"
+	ReasonWriteFailed     Reason = "WriteFailed"
+)
+
+// The holds.
+const (
+	HeldOptedOut         Reason = "OptedOut"
+	HeldMaintenance      Reason = "InMaintenance"
+	HeldTooManySick      Reason = "TooManySick"
+	HeldProviderOff      Reason = "ProviderOff"
+	HeldCoolingDown      Reason = "CoolingDown"
+	HeldTreatmentLimit   Reason = "TreatmentLimit"
+	HeldControlPlaneBusy Reason = "ControlPlaneBusy"
+	HeldMajority         Reason = "MajorityAtRisk"
+)
+
+// Note is something to tell the operator.
+type Note struct {
+	Reason Reason
+	Text   string
+}
+
+// Notef formats a Note.
+func Notef(reason Reason, format string, args ...any) Note {
+	return Note{Reason: reason, Text: fmt.Sprintf(format, args...)}
+}
+
+// Warning reports whether a person should look.
+func (r Reason) Warning() bool {
+	switch r {
+	case ReasonCordoned, ReasonDraining, ReasonDrained, ReasonRepairRequested, ReasonRepairSucceeded, ReasonRecovered, HeldOptedOut, HeldMaintenance:
+		return false
+	default:
+		return true
+	}
+}

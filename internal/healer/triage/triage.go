@@ -1,0 +1,168 @@
+// Package triage decides what happens next to each node. It is pure: no I/O, no clock, no logging.
+package triage
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Policy holds the limits and the timings.
+type Policy struct {
+	MaxTreatedPercent, MaxSickPercent int
+	MaxAttempts                       int
+	HealthyDuration                   time.Duration
+	CoolDown, ForgetAttemptsAfter     time.Duration
+	// Repairs is unset if there is no provider.
+	Repairs bool
+	// An attempt has failed RepairDelay after the provider concluded it, or RepairTimeout after it was requested.
+	RepairDelay, RepairTimeout time.Duration
+}
+
+// Status is what a check says.
+type Status int
+
+// The statuses.
+const (
+	// Unknown says nothing about the node: the check has not run, or could not.
+	Unknown Status = iota
+	Passing
+	// Suspect is a failure that has yet to be confirmed.
+	Suspect
+	Failing
+)
+
+// Result is the latest word of one check on one node.
+type Result struct {
+	Check             string
+	Status            Status
+	Since             time.Time
+	UnhealthyDuration time.Duration
+	Detail            string
+}
+
+// Outcome is what the provider says of an attempt that it has concluded.
+type Outcome struct {
+	Succeeded bool
+	Message   string
+}
+
+// Writer is who last wrote a field, by the API server's account.
+type Writer int
+
+// The writers.
+const (
+	UnknownWriter Writer = iota
+	Healer
+	SomebodyElse
+)
+
+// State is the part of a Node that the healer writes.
+type State struct {
+	Record Record
+	// Mark is the value of the evacuation mark, if Marked.
+	Mark     string
+	Marked   bool
+	Cordoned bool
+}
+
+// Equal reports whether two states are stored alike.
+func (s State) Equal(other State) bool {
+	return s.Mark == other.Mark && s.Marked == other.Marked && s.Cordoned == other.Cordoned && s.Record.Encode() == other.Record.Encode()
+}
+
+const ownMarkPrefix, drainMarkPrefix = "healer", "drain"
+
+func (s State) ownMark() bool     { return s.Marked && strings.HasPrefix(s.Mark, ownMarkPrefix) }
+func (s State) foreignMark() bool { return s.Marked && !s.ownMark() }
+func (s State) drainMark() bool   { return s.Marked && strings.HasPrefix(s.Mark, drainMarkPrefix) }
+
+// Work is what takes longer than a write.
+type Work string
+
+// The kinds of work.
+const (
+	// Drain waits for the VIPs to leave, and then empties a worker.
+	Drain  Work = "drain"
+	Repair Work = "repair"
+)
+
+// Node is all that is known of one node.
+type Node struct {
+	Name string
+	State
+	CordonedBy                    Writer
+	ControlPlane, Ready, OptedOut bool
+	// Results is empty for a node that is not checked.
+	Results []Result
+	// Done is the work that has finished and is not yet in the Record.
+	Done Work
+	// Outcome is set once the provider has concluded the Record's attempt.
+	Outcome *Outcome
+}
+
+// Sick reports whether the node has a confirmed failure, or has yet to recover from one.
+func (n Node) Sick() bool { return n.Record.Active() || n.has(Failing) }
+
+func (n Node) looksSick() bool { return n.Sick() || n.has(Suspect) }
+
+func (n Node) has(status Status) bool {
+	return slices.ContainsFunc(n.Results, func(r Result) bool { return r.Status == status })
+}
+
+// Cluster is the input of a decision.
+type Cluster struct {
+	Now   time.Time
+	Nodes []Node
+	// ProviderOff says why the provider takes no repairs now, or is empty.
+	ProviderOff string
+	// LastStorm is when too many nodes last looked sick.
+	LastStorm time.Time
+}
+
+// Plan is the next step of one node. Work is planned only for a State that is already stored.
+type Plan struct {
+	State
+	Work Work
+	// Hold is why the node does not take the step that is due.
+	Hold Note
+	// Notes describe the change of State.
+	Notes []Note
+}
+
+// Decision has a Plan for each of the Cluster's nodes, in their order.
+type Decision struct {
+	Plans []Plan
+	// Storm is set while too many nodes look sick.
+	Storm bool
+}
+
+// Decide plans the next step of every node.
+func Decide(policy Policy, cluster Cluster) Decision {
+	cluster.Now = stamp(cluster.Now)
+	ward := newWard(policy, cluster)
+	decision := Decision{Plans: make([]Plan, len(cluster.Nodes)), Storm: ward.storm()}
+	for _, i := range longestSickFirst(cluster.Nodes) {
+		t := turn{ward: ward, node: cluster.Nodes[i], Plan: Plan{State: cluster.Nodes[i].State}}
+		t.decide()
+		decision.Plans[i] = t.Plan
+	}
+	return decision
+}
+
+func longestSickFirst(nodes []Node) []int {
+	order, since := make([]int, len(nodes)), make([]time.Time, len(nodes))
+	for i, node := range nodes {
+		order[i] = i
+		for _, began := range node.Record.Failing {
+			if since[i].IsZero() || began.Before(since[i]) {
+				since[i] = began
+			}
+		}
+	}
+	slices.SortFunc(order, func(a, b int) int {
+		return cmp.Or(since[a].Compare(since[b]), strings.Compare(nodes[a].Name, nodes[b].Name))
+	})
+	return order
+}

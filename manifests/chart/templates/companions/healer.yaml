@@ -1,0 +1,38 @@
+{{- if .Values.healer.enabled }}
+{{- $values := .Values.healer }}
+{{- if and $values.config $values.configSecret }}
+{{- fail "healer.config and healer.configSecret exclude each other: the Secret holds the whole file" }}
+{{- end }}
+{{- $name := "kube-vip-balancer-healer" }}
+{{- $volume := dict "name" "config" "secret" (dict "secretName" ($values.configSecret | default $name)) }}
+{{- $annotations := dict }}
+{{- if not $values.configSecret }}
+{{- $file := toYaml $values.config }}
+{{- $_ := set $annotations "kube-vip-balancer.io/config-checksum" (sha256sum $file) }}
+# A Secret, because the file may hold a password or a token.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "labels" . | nindent 4 }}
+stringData:
+  config.yaml: | {{- $file | nindent 4 }}
+---
+{{- end }}
+{{- $rules := list
+  (dict "apiGroups" (list "") "resources" (list "nodes") "verbs" (list "get" "list" "watch" "patch"))
+  (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "get" "list"))
+  (dict "apiGroups" (list "") "resources" (list "pods/eviction") "verbs" (list "create"))
+  (dict "apiGroups" (list "apps") "resources" (list "daemonsets") "verbs" (list "get"))
+  (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "list"))
+}}
+{{ include "companion" (dict
+  "root" . "name" "healer" "values" $values
+  "rules" (concat $rules $values.remediationRules)
+  "args" (list "--config=/etc/healer/config.yaml")
+  "volumes" (list $volume)
+  "volumeMounts" (list (dict "name" "config" "mountPath" "/etc/healer" "readOnly" true))
+  "podAnnotations" $annotations)
+}}
+{{- end }}
