@@ -20,6 +20,9 @@ import (
 
 const everyValue = "testdata/every-value.yaml"
 
+// testedApart are the values that have tests of their own.
+var testedApart = []string{"tls.issuerRef", "tls.caBundle", "monitoring", "healer", "consulSync", "kafkaSync"}
+
 func render(t *testing.T, flags ...string) (string, error) {
 	args := []string{"template", operator.Name, operator.Path(t, "manifests/chart"), "--namespace=edge"}
 	return operator.Try(t.Context(), operator.Setting(t, "HELM"), append(args, flags...)...)
@@ -59,10 +62,13 @@ func TestNoValueIsLeftOut(t *testing.T) {
 	var compare func(prefix string, defaults, changed map[string]any)
 	compare = func(prefix string, defaults, changed map[string]any) {
 		for key, value := range defaults {
+			if slices.Contains(testedApart, prefix+key) {
+				continue
+			}
 			if group, _ := value.(map[string]any); len(group) > 0 {
 				changedGroup, _ := changed[key].(map[string]any)
 				compare(prefix+key+".", group, changedGroup)
-			} else if !slices.Contains([]string{"tls.issuerRef", "tls.caBundle"}, prefix+key) {
+			} else {
 				assert.NotContains(t, []any{nil, value}, changed[key], "%s does not change %s", everyValue, prefix+key)
 			}
 		}

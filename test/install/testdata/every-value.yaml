@@ -1,4 +1,4 @@
-# Every value differs from its default. tls.issuerRef and tls.caBundle have tests of their own.
+# Every value differs from its default, except those in testedApart.
 image: {repository: example.test/balancer, tag: 20261231, pullPolicy: Always}
 imagePullSecrets: [{name: pull}]
 replicas: 3

@@ -1,0 +1,56 @@
+# The chart replaces CERTIFICATE_SECONDS with half of tls.renewBefore.
+# Each rule drops the pod's labels, so that a change of leader does not restart its clock.
+groups:
+  - name: kube-vip-balancer
+    rules:
+      - alert: KubeVipUnheld
+        expr: min by (namespace, service) (kube_vip_balancer_vip_unheld) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No node holds a VIP.
+          description: No kube-vip renews the Lease of {{ $labels.namespace }}/{{ $labels.service }}. Its Events say why.
+
+      - alert: KubeVipOffPreferredNode
+        expr: max by (namespace, service) (kube_vip_balancer_vip_on_preferred_node + kube_vip_balancer_vip_unheld) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A VIP stays away from a better node.
+          description: A better node could have taken {{ $labels.namespace }}/{{ $labels.service }} for 30 minutes. Its Events say why it has not.
+
+      # A counter first appears with the value 1, which increase() does not see.
+      - alert: KubeVipMovesFailing
+        expr: >-
+          sum(
+            increase(kube_vip_balancer_moves_total{reason="FailedPickup"}[15m]) > 0
+            or (kube_vip_balancer_moves_total{reason="FailedPickup"} unless kube_vip_balancer_moves_total offset 15m)
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A kube-vip did not take a VIP that was moved to it.
+          description: The FailedPickup Events name the kube-vip pod.
+
+      - alert: KubeVipBalancerWritesFailing
+        expr: sum(rate(controller_runtime_reconcile_errors_total{job="kube-vip-balancer-metrics", controller="leases"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server refuses the balancer's writes, so VIPs are not moved.
+          description: The WriteFailed Events and the balancer's log give the error.
+
+      - alert: KubeVipBalancerCertificateExpiring
+        expr: min by (certificate) (kube_vip_balancer_certificate_expiry_timestamp_seconds) - time() < CERTIFICATE_SECONDS
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A certificate of the webhook has not been renewed.
+          description: The {{ $labels.certificate }} certificate has {{ $value | humanizeDuration }} left. After that, priorities cannot be added or changed.
+
+      - alert: KubeVipBalancerDown
+        expr: absent(kube_vip_balancer_leader == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No balancer is active, or Prometheus cannot scrape it.
+          description: kube-vip carries on alone, and the alerts about VIPs cannot fire.

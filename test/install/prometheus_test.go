@@ -1,0 +1,193 @@
+package install
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/api"
+	prometheusv1 "github.com/prometheus/client_golang/api/prometheus/v1"
+	"github.com/prometheus/common/model"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
+)
+
+// TestQueries has a real Prometheus scrape the running product, and asks it what the dashboard and the alerts do.
+func TestQueries(t *testing.T) {
+	needProgram(t, "prometheus")
+	s, m := newSite(t, "edge"), renderMonitoring(t, "--set=createNamespace=true")
+	for _, object := range m.others {
+		require.NoError(t, s.Client.Create(t.Context(), object))
+	}
+	webhook, balancer := s.runPod(t)
+	secret := s.certManager.Issued(t, s.namespace, operator.ServingCertificate)
+	s.awaitWorking(t, secret, secret.Data[operator.CAKey])
+	p := s.startPrometheus(t, m, map[string]*bed.Product{"webhook": webhook, "balancer": balancer})
+	s.makeTrouble(t)
+
+	t.Run("each trouble meets its alert's condition", func(t *testing.T) {
+		for alert, service := range map[string]model.LabelValue{"KubeVipUnheld": "unheld", "KubeVipOffPreferredNode": "away"} {
+			want := model.Metric{"namespace": metav1.NamespaceDefault, "service": service}
+			operator.Eventually(t, func() error {
+				// "stuck" comes and goes, as its moves are tried and undone.
+				samples, err := p.ask(t.Context(), m.alert(t, alert)+` unless on (service) kube_vip_balancer_vip_unheld{service="stuck"}`)
+				if err == nil && (len(samples) != 1 || !samples[0].Metric.Equal(want)) {
+					err = fmt.Errorf("%s gives %v, want %v", alert, samples, want)
+				}
+				return err
+			})
+		}
+		p.await(t, m.alert(t, "KubeVipMovesFailing"))
+		for _, alert := range []string{"KubeVipBalancerWritesFailing", "KubeVipBalancerCertificateExpiring", "KubeVipBalancerDown"} {
+			samples, err := p.ask(t.Context(), m.alert(t, alert))
+			assert.NoError(t, err)
+			assert.Empty(t, samples, alert)
+		}
+	})
+	t.Run("every series of the alerts exists", func(t *testing.T) {
+		for _, rule := range m.alerts.Spec.Groups[0].Rules {
+			selectors := regexp.MustCompile(`\w+_\w+(\{.*?\})?`).FindAllString(rule.Expr.String(), -1)
+			require.NotEmpty(t, selectors, rule.Alert)
+			for _, selector := range selectors {
+				p.await(t, selector)
+			}
+		}
+	})
+	t.Run("every panel has data, with the labels of its legend", func(t *testing.T) {
+		var dashboard struct {
+			Panels []struct {
+				Title   string
+				Targets []struct{ Expr, LegendFormat string }
+			}
+		}
+		require.NoError(t, json.Unmarshal([]byte(m.dashboard.Data["kube-vip-balancer.json"]), &dashboard))
+		require.NotEmpty(t, dashboard.Panels)
+		for _, panel := range dashboard.Panels {
+			require.NotEmpty(t, panel.Targets, panel.Title)
+			for _, target := range panel.Targets {
+				sample := p.await(t, strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"))
+				for _, label := range regexp.MustCompile(`\{\{(\w+)\}\}`).FindAllStringSubmatch(target.LegendFormat, -1) {
+					assert.Contains(t, sample.Metric, model.LabelName(label[1]), panel.Title)
+				}
+			}
+		}
+	})
+}
+
+// makeTrouble leaves one Service failed over, one unheld, one kept from failing back, and one that prefers a node whose kube-vip hangs.
+func (s *site) makeTrouble(t *testing.T) {
+	ctx, segment := t.Context(), &standin.Segment{}
+	spec := bed.KubeVIPSpec{Timings: standin.Timings{LeaseDuration: 12 * time.Second, RenewDeadline: 4 * time.Second, RetryPeriod: time.Second}}
+	for _, name := range []string{"n1", "n2", "hung"} {
+		node, err := s.AddNode(ctx, bed.NodeSpec{Name: name})
+		require.NoError(t, err)
+		if name == "hung" {
+			err = node.AddKubeVIPPod(ctx, spec)
+		} else {
+			_, err = node.StartKubeVIP(ctx, segment, spec)
+		}
+		require.NoError(t, err)
+	}
+	serveFrom := func(service, holder string, nodes ...string) {
+		require.NoError(t, s.SetEndpoints(ctx, metav1.NamespaceDefault, service, nodes...))
+		operator.Eventually(t, func() error {
+			got, err := s.LeaseHolder(ctx, metav1.NamespaceDefault, service)
+			if err == nil && got != holder {
+				err = fmt.Errorf("%q holds %s, want %q", got, service, holder)
+			}
+			return err
+		})
+	}
+	for i, name := range []string{"moved", "unheld", "away", "stuck"} {
+		_, err := s.AddService(ctx, bed.ServiceSpec{
+			Namespace: metav1.NamespaceDefault, Name: name, VIP: fmt.Sprint("192.0.2.", i+1),
+			Priority: "n1, n2", Annotations: map[string]string{"kubeVipBalanceFailback": "manual"},
+		})
+		require.NoError(t, err)
+	}
+	serveFrom("moved", "n1", "n1", "n2")
+	serveFrom("stuck", "n1", "n1", "hung")
+	serveFrom("away", "n2", "n2")
+	serveFrom("moved", "n2", "n2")
+	serveFrom("away", "n2", "n1", "n2")
+	require.NoError(t, s.UpdateService(ctx, metav1.NamespaceDefault, "stuck", func(service *corev1.Service) {
+		service.Annotations[bed.PriorityAnnotation] = "hung, n1"
+	}))
+}
+
+type prometheus struct{ prometheusv1.API }
+
+// startPrometheus does the Prometheus Operator's part: each endpoint of the ServiceMonitor that is a port of a
+// selected Service becomes a scrape job.
+func (s *site) startPrometheus(t *testing.T, m monitoring, byPort map[string]*bed.Product) prometheus {
+	type object = map[string]any
+	var services corev1.ServiceList
+	require.NoError(t, s.Client.List(t.Context(), &services, client.InNamespace(m.monitor.Namespace), client.MatchingLabels(m.monitor.Spec.Selector.MatchLabels)))
+	require.Len(t, services.Items, 1)
+	service := services.Items[0]
+	var jobs []object
+	for _, endpoint := range m.monitor.Spec.Endpoints {
+		if !slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Name == endpoint.Port }) {
+			continue
+		}
+		// No controller runs here that would fill the Secret in.
+		var secret corev1.Secret
+		require.NoError(t, s.Client.Get(t.Context(), s.key(endpoint.Authorization.Credentials.Name), &secret))
+		require.Equal(t, corev1.ServiceAccountTokenKey, endpoint.Authorization.Credentials.Key)
+		jobs = append(jobs, object{
+			"job_name": endpoint.Port, "scheme": endpoint.Scheme, "honor_labels": endpoint.HonorLabels,
+			"tls_config":    object{"insecure_skip_verify": endpoint.TLSConfig.InsecureSkipVerify},
+			"authorization": object{"credentials": s.signIn(t, secret.Annotations[corev1.ServiceAccountNameKey]).BearerToken},
+			"static_configs": []object{{
+				"targets": []string{byPort[endpoint.Port].MetricsAddress},
+				"labels":  object{"job": service.Name, "namespace": service.Namespace, "service": service.Name, "pod": "pod", "container": endpoint.Port},
+			}},
+		})
+	}
+	require.Len(t, jobs, len(byPort))
+	dir := t.TempDir()
+	writeYAML(t, filepath.Join(dir, "config.yaml"), object{"global": object{"scrape_interval": "1s"}, "scrape_configs": jobs})
+
+	address, err := bed.FreeAddress("127.0.0.1")
+	require.NoError(t, err)
+	server := s.NewProcess("prometheus", "prometheus", "--config.file="+filepath.Join(dir, "config.yaml"), "--storage.tsdb.path="+dir, "--web.listen-address="+address)
+	require.NoError(t, server.Start())
+	t.Cleanup(server.Kill)
+	connection, err := api.NewClient(api.Config{Address: "http://" + address})
+	require.NoError(t, err)
+	p := prometheus{prometheusv1.NewAPI(connection)}
+	p.await(t, fmt.Sprint("sum(up) == ", len(jobs)))
+	return p
+}
+
+func (p prometheus) ask(ctx context.Context, query string) (model.Vector, error) {
+	value, _, _, err := p.Query(ctx, query, time.Time{})
+	samples, _ := value.(model.Vector)
+	return samples, err
+}
+
+// await returns the first sample once the query has any.
+func (p prometheus) await(t *testing.T, query string) *model.Sample {
+	t.Helper()
+	var samples model.Vector
+	operator.Eventually(t, func() (err error) {
+		if samples, err = p.ask(t.Context(), query); err == nil && len(samples) == 0 {
+			err = fmt.Errorf("no data for %s", query)
+		}
+		return err
+	})
+	return samples[0]
+}

@@ -1,0 +1,104 @@
+# For "promtool test rules". The test renders rules.yaml from the chart, with its defaults.
+rule_files: [rules.yaml]
+evaluation_interval: 1m
+tests:
+  - name: an unheld VIP alerts across a change of leader, and a move does not
+    interval: 1m
+    input_series:
+      - {series: 'kube_vip_balancer_vip_unheld{namespace="shop",service="web",pod="a"}', values: 0 1 1 stale}
+      - {series: 'kube_vip_balancer_vip_unheld{namespace="shop",service="web",pod="b"}', values: _ _ _ 1 0}
+      - {series: 'kube_vip_balancer_vip_unheld{namespace="shop",service="moving",pod="a"}', values: 0 1 0 1 0}
+    alert_rule_test:
+      - {alertname: KubeVipUnheld, eval_time: 2m}
+      - alertname: KubeVipUnheld
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, service: web}
+            exp_annotations:
+              summary: No node holds a VIP.
+              description: No kube-vip renews the Lease of shop/web. Its Events say why.
+      - {alertname: KubeVipUnheld, eval_time: 4m}
+
+  - name: a VIP off its preferred node alerts after 30 minutes, unless it is unheld or has returned
+    interval: 1m
+    input_series:
+      - {series: 'kube_vip_balancer_vip_on_preferred_node{namespace="shop",service="away"}', values: 0x40}
+      - {series: 'kube_vip_balancer_vip_unheld{namespace="shop",service="away"}', values: 0x40}
+      - {series: 'kube_vip_balancer_vip_on_preferred_node{namespace="shop",service="unheld"}', values: 0x40}
+      - {series: 'kube_vip_balancer_vip_unheld{namespace="shop",service="unheld"}', values: 1x40}
+      - {series: 'kube_vip_balancer_vip_on_preferred_node{namespace="shop",service="back"}', values: 0x20 1x20}
+      - {series: 'kube_vip_balancer_vip_unheld{namespace="shop",service="back"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: KubeVipOffPreferredNode, eval_time: 29m}
+      - alertname: KubeVipOffPreferredNode
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, service: away}
+            exp_annotations:
+              summary: A VIP stays away from a better node.
+              description: A better node could have taken shop/away for 30 minutes. Its Events say why it has not.
+
+  - name: the first failed move alerts, and so does a later one, but no good move
+    interval: 1m
+    input_series:
+      - {series: 'kube_vip_balancer_moves_total{kind="Failover",reason="NodeNotReady"}', values: 1+1x60}
+      - {series: 'kube_vip_balancer_moves_total{kind="Release",reason="FailedPickup"}', values: _x10 1x29 2x20}
+    alert_rule_test:
+      - {alertname: KubeVipMovesFailing, eval_time: 9m}
+      - alertname: KubeVipMovesFailing
+        eval_time: 10m
+        exp_alerts: &failedMove
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A kube-vip did not take a VIP that was moved to it.
+              description: The FailedPickup Events name the kube-vip pod.
+      - {alertname: KubeVipMovesFailing, eval_time: 30m}
+      - {alertname: KubeVipMovesFailing, eval_time: 41m, exp_alerts: *failedMove}
+      - {alertname: KubeVipMovesFailing, eval_time: 60m}
+
+  - name: writes that keep failing alert, but neither a single failure nor another program's
+    interval: 1m
+    input_series:
+      - {series: 'controller_runtime_reconcile_errors_total{job="kube-vip-balancer-metrics",controller="leases"}', values: 0 1x18 1+30x20}
+      - {series: 'controller_runtime_reconcile_errors_total{job="other",controller="leases"}', values: 0+30x40}
+    alert_rule_test:
+      - {alertname: KubeVipBalancerWritesFailing, eval_time: 12m}
+      - alertname: KubeVipBalancerWritesFailing
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The API server refuses the balancer's writes, so VIPs are not moved.
+              description: The WriteFailed Events and the balancer's log give the error.
+
+  # The clock starts at 0. 651600 s are the alert's 7.5 days and one hour.
+  - name: a certificate alerts once half of its renewal time has passed, even if only one pod has it
+    interval: 1m
+    input_series:
+      - {series: 'kube_vip_balancer_certificate_expiry_timestamp_seconds{certificate="serving",pod="a"}', values: 651600x120}
+      - {series: 'kube_vip_balancer_certificate_expiry_timestamp_seconds{certificate="serving",pod="b"}', values: 2592000x120}
+      - {series: 'kube_vip_balancer_certificate_expiry_timestamp_seconds{certificate="ca",pod="a"}', values: 315360000x120}
+    alert_rule_test:
+      - {alertname: KubeVipBalancerCertificateExpiring, eval_time: 70m}
+      - alertname: KubeVipBalancerCertificateExpiring
+        eval_time: 2h
+        exp_alerts:
+          - exp_labels: {severity: warning, certificate: serving}
+            exp_annotations:
+              summary: A certificate of the webhook has not been renewed.
+              description: The serving certificate has 7d 11h 0m 0s left. After that, priorities cannot be added or changed.
+
+  - name: a standby alone counts as down
+    interval: 1m
+    input_series:
+      - {series: 'kube_vip_balancer_leader{pod="a"}', values: 1x9 stale}
+      - {series: 'kube_vip_balancer_leader{pod="b"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: KubeVipBalancerDown, eval_time: 14m}
+      - alertname: KubeVipBalancerDown
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No balancer is active, or Prometheus cannot scrape it.
+              description: kube-vip carries on alone, and the alerts about VIPs cannot fire.
