@@ -42,7 +42,8 @@ func (h *healer) tellProblems(object *corev1.Node, patient *patient, node triage
 		}
 		standing[note.Reason] = true
 	}
-	if plan.Hold.Reason != "" {
+	// The provider's first answer is moments away, and may be a better reason or none.
+	if plan.Hold.Reason != "" && !strings.Contains(plan.Hold.Text, notAnswered) {
 		stands(plan.Hold)
 	}
 	for _, result := range node.Results {

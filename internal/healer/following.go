@@ -17,6 +17,8 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/triage"
 )
 
+const notAnswered = "it has not answered yet"
+
 // providerState is the provider's latest word. It is replaced, never changed.
 type providerState struct {
 	asked    time.Time
@@ -27,7 +29,7 @@ type providerState struct {
 func (s *providerState) off() string {
 	switch {
 	case s.asked.IsZero():
-		return "it has not answered yet"
+		return notAnswered
 	case s.disabled != nil:
 		return s.disabled.Error()
 	}

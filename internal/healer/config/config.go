@@ -17,6 +17,13 @@ const (
 
 // Config is a valid file, with its defaults filled in. docs/healer.md describes each key.
 type Config struct {
+	Settings
+	// The checks of a role that is not monitored are empty.
+	ControlPlane, Workers Checks
+}
+
+// Settings are all but the checks.
+type Settings struct {
 	ClusterName             string        `key:"cluster-name"`
 	DryRun                  bool          `key:"dry-run"`
 	Provider                string        `key:"cloud-provider"`
@@ -35,9 +42,6 @@ type Config struct {
 	Kubernetes              Kubernetes    `key:"kubernetes"`
 	OpenStack               OpenStack     `key:"openstack"`
 	Template                Template      `key:"template"`
-
-	// The checks of a role that is not monitored are empty.
-	ControlPlane, Workers Checks `key:"-"`
 }
 
 // Safety holds the limits.
@@ -61,8 +65,8 @@ type Percent int
 // Secret is text whose spaces may matter. Only line ends are trimmed.
 type Secret string
 
-func defaults() Config {
-	return Config{
+func defaults() Settings {
+	return Settings{
 		LeaderElect:             true,
 		MonitorInterval:         time.Minute,
 		MonitorControlPlane:     true,
@@ -79,23 +83,23 @@ func defaults() Config {
 	}
 }
 
-// Parse reports all the faults that it can find at once.
+// Parse names the key of each fault that it finds.
 func Parse(text []byte) (*Config, error) {
 	tree, err := parseYAML(text)
 	if err != nil {
 		return nil, err
 	}
 	file := struct {
-		Config      `key:",squash"`
+		Settings    `key:",squash"`
 		HealthCheck struct {
 			Master []checkEntry `key:"master"`
 			Worker []checkEntry `key:"worker"`
 		} `key:"healthcheck"`
-	}{Config: defaults()}
+	}{Settings: defaults()}
 	var f faults
 	f.decode("", tree, &file)
 
-	c, master, worker := &file.Config, file.HealthCheck.Master, file.HealthCheck.Worker
+	c, master, worker := &Config{Settings: file.Settings}, file.HealthCheck.Master, file.HealthCheck.Worker
 	if master == nil && worker == nil {
 		master = []checkEntry{{Type: typeCondition}}
 		worker = master

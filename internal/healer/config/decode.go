@@ -49,7 +49,10 @@ func parseYAML(text []byte) (tree map[string]any, err error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if tree != nil && document.Content[0].Tag != "!!null" {
+		if document.Content[0].Tag == "!!null" {
+			continue
+		}
+		if tree != nil {
 			return nil, fmt.Errorf("line %d: a second YAML document; give the config alone", document.Line)
 		}
 		keepAsText(&document)

@@ -15,7 +15,8 @@ type turn struct {
 }
 
 func (t *turn) decide() {
-	if !t.Record.Active() && !t.open() {
+	opening := !t.Record.Active()
+	if opening && !t.open() {
 		return
 	}
 	t.trackCordon()
@@ -26,7 +27,8 @@ func (t *turn) decide() {
 		return
 	}
 	t.mark()
-	if t.due() {
+	// The first mark is stored by itself, so that the VIPs leave even if the cordon is refused.
+	if !opening && t.due() {
 		t.treat()
 	}
 }
