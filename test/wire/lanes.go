@@ -35,7 +35,8 @@ func runLanes(ctx context.Context, opts options, dir string) (results, error) {
 		start   = time.Now()
 	)
 	for _, c := range opts.columns {
-		for i, share := range shareOut(opts.scenarios, opts.lanes) {
+		selected := slices.DeleteFunc(slices.Clone(opts.scenarios), func(s scenario) bool { return !s.runsIn(c) })
+		for i, share := range shareOut(selected, opts.lanes) {
 			running.Go(func() {
 				for j, batch := range byLayout(share) {
 					laneDir := filepath.Join(dir, fmt.Sprintf("%s-%d.%d", c, i+1, j+1))

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/vishvananda/netlink"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
@@ -137,6 +138,7 @@ func (n *node) cutOff(apiPort string) error {
 func (n *node) reset(ctx context.Context) error {
 	n.kubeVIPSpec.Namespace = ""
 	errs := []error{n.wipe(), netlink.LinkSetUp(n.cable), n.kubelet.DeleteKubeVIPPod(ctx), n.kubelet.Revive(ctx)}
+	errs = append(errs, n.kubelet.Update(ctx, func(node *corev1.Node) { node.Spec.Unschedulable, node.Annotations = false, nil }))
 	if n.isCutOff {
 		n.isCutOff = false
 		errs = append(errs, n.nft("delete table ip cut"))

@@ -56,7 +56,7 @@ func parseOptions() (options, error) {
 	kubeVIP := flag.String("kube-vip", os.Getenv("KUBE_VIP_BIN"), "path of kube-vip or of kube-vip-standin (default $KUBE_VIP_BIN)")
 	timings := flag.String("timings", standin.DefaultTimings.String(), "kube-vip's lease duration/renew deadline/retry period, in seconds")
 	policy := flag.String("policy", "Local", "traffic policy: Local, or Cluster with annotated pods")
-	names := flag.String("scenarios", basicGroup, "scenarios to run, or the groups basic, faults and all")
+	names := flag.String("scenarios", basicGroup, "scenarios to run, or the groups basic, faults, upkeep and all")
 	columns := flag.String("columns", "alone,product", "setups to run")
 	balancerFlags := flag.String("balancer-flags", "", "more flags for the balancer, separated by spaces")
 	arpRate := flag.Int64("arp-rate", standin.DefaultARPRate.Milliseconds(), "kube-vip's vip_arpRate, in milliseconds")

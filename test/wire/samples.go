@@ -40,7 +40,8 @@ const (
 	// Seconds.
 	failbackOutage measure = "failbackOutage"
 
-	// One count for the whole scenario.
+	// One figure for the whole scenario.
+	commandTime   measure = "commandTime"
 	leaseWrites   measure = "leaseWrites"
 	foreignWrites measure = "foreignWrites"
 )

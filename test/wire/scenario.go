@@ -16,7 +16,7 @@ import (
 type scenario struct {
 	name  string
 	title string
-	// group selects it together with others, beside "all" and one of "basic" and "faults".
+	// group selects it together with others, beside "all" and one of "basic", "faults" and "upkeep".
 	group      string
 	layout     layout
 	addressing addressing
@@ -27,6 +27,8 @@ type scenario struct {
 	takes time.Duration
 	// continues names the scenario just before, if this one goes on with its trial.
 	continues string
+	// productOnly means that kube-vip alone has nothing to set beside it.
+	productOnly bool
 	// aboutAMove means that the figures say nothing if no VIP moved.
 	aboutAMove bool
 	// endsAnywhere means that no node is the right one, so long as one serves.
@@ -44,6 +46,10 @@ type row struct {
 
 func (s scenario) chain() string {
 	return cmp.Or(s.continues, s.name)
+}
+
+func (s scenario) runsIn(c column) bool {
+	return c == withProduct || !s.productOnly
 }
 
 func (s scenario) allRows() []row {
@@ -77,11 +83,11 @@ func scenarioNames(list []scenario) []string {
 const basicGroup = "basic"
 
 // scenarios run in this order.
-var scenarios = slices.Concat(basicScenarios, faultScenarios)
+var scenarios = slices.Concat(basicScenarios, faultScenarios, upkeepScenarios)
 
 // selectScenarios takes the names of scenarios and of groups, and adds the scenarios that those continue.
 func selectScenarios(names []string) ([]scenario, error) {
-	known := map[string][]scenario{basicGroup: basicScenarios, "faults": faultScenarios, "all": scenarios}
+	known := map[string][]scenario{basicGroup: basicScenarios, "faults": faultScenarios, "upkeep": upkeepScenarios, "all": scenarios}
 	for _, s := range scenarios {
 		known[s.name] = []scenario{s}
 		if s.group != "" {

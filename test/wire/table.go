@@ -23,7 +23,7 @@ func printTable(opts options, all results) {
 		for _, r := range s.allRows() {
 			line := []string{s.label(r.measure)}
 			for _, c := range opts.columns {
-				line = append(line, cell(s, r.measure, all[c][s.name]))
+				line = append(line, cell(s, c, r.measure, all[c][s.name]))
 			}
 			table = append(table, line)
 		}
@@ -49,7 +49,10 @@ func printTable(opts options, all results) {
 	}
 }
 
-func cell(s scenario, m measure, measured samples) string {
+func cell(s scenario, c column, m measure, measured samples) string {
+	if !s.runsIn(c) {
+		return "-"
+	}
 	if measured == nil {
 		return "not measured"
 	}
@@ -59,6 +62,8 @@ func cell(s scenario, m measure, measured samples) string {
 		return "-"
 	case m == leaseWrites || m == foreignWrites:
 		return fmt.Sprint(measured.worst(m))
+	case m == commandTime:
+		return fmt.Sprintf("%.1f", measured.worst(m))
 	case slices.Contains(yesOrNo, m):
 		yes, of := measured.count(m)
 		return fmt.Sprintf("%d of %d", yes, of)

@@ -104,7 +104,7 @@ func (m *tenant) nameOtherLeases(ctx context.Context) error {
 	for key, holder := range decoys {
 		errs = append(errs, m.addLease(ctx, key, holder))
 	}
-	existing := []client.ObjectKey{{Namespace: corev1.NamespaceNodeLease, Name: n3}, {Namespace: m.namespace, Name: "kubevip-canary-" + n2}}
+	existing := []client.ObjectKey{{Namespace: corev1.NamespaceNodeLease, Name: n3}, {Namespace: m.namespace, Name: "kubevip-" + canaryOn(n2)}}
 	for _, key := range slices.AppendSeq(existing, maps.Keys(decoys)) {
 		errs = append(errs, m.nameLease(ctx, key))
 	}

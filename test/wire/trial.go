@@ -100,7 +100,7 @@ func (t *trial) startKubeVIP(ctx context.Context, nodes ...string) error {
 			}
 			continue
 		}
-		canary := bed.ServiceSpec{Namespace: t.namespace, Name: "canary-" + node}
+		canary := bed.ServiceSpec{Namespace: t.namespace, Name: canaryOn(node)}
 		vip := vipAddress(t.number, maxServices+slices.Index(nodeNames, node))
 		canary.VIP = vip.String()
 		podErr := t.bed.AddPod(ctx, bed.PodSpec{Namespace: t.namespace, Name: canary.Name, Node: node, App: canary.Name})
@@ -120,6 +120,8 @@ func (t *trial) startKubeVIP(ctx context.Context, nodes ...string) error {
 	}
 	return nil
 }
+
+func canaryOn(node string) string { return "canary-" + node }
 
 // createServices spreads them over a retry period, so that a later fault meets every phase of renewal.
 func (t *trial) createServices(ctx context.Context) error {
