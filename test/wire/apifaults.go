@@ -41,7 +41,7 @@ func apiRefuses(ctx context.Context, t *trial) error {
 	if t.checkAPIReady(ctx) == nil {
 		return errors.New("the API server still answers")
 	}
-	if err := errors.Join(bed.Sleep(ctx, time.Until(t.window.from.Add(apiOutage))), nft("delete table ip refuse")); err != nil {
+	if err := errors.Join(t.sleepUntil(ctx, apiOutage), nft("delete table ip refuse")); err != nil {
 		return err
 	}
 	return t.finishUndisturbed(ctx)

@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	eventsv1 "k8s.io/api/events/v1"
@@ -27,6 +28,15 @@ func (t *trial) sampleEvents(ctx context.Context, explains func(eventsv1.Event) 
 		t.samples[explained] = append(t.samples[explained], oneIf(slices.ContainsFunc(events, explains)))
 	}
 	return nil
+}
+
+// asksToRestart passes an Event that names the kube-vip pod of one of the nodes.
+func (t *trial) asksToRestart(nodes ...string) func(eventsv1.Event) bool {
+	return func(event eventsv1.Event) bool {
+		return slices.ContainsFunc(nodes, func(node string) bool {
+			return strings.Contains(strings.ToLower(event.Note), "restart pod kube-system/"+t.nodes[node].kubelet.KubeVIPPodName())
+		})
+	}
 }
 
 // sampleLeaseWrites counts the product's Lease writes that pass a test, refused ones included, by the audit log.

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"time"
 )
@@ -38,13 +39,10 @@ var faultScenarios = slices.Concat(
 			},
 			thresholds: []threshold{atMostTimesAlone(outage, 0.6)},
 		},
+		rollsToN2("rolls-to-other-node", shortDrain),
+		rollsToN2("rolls-slowly-to-other-node", longDrain),
 		{
-			name: "rolls-to-other-node", title: "Rolling update to n2", group: "rolling-update", run: rollsTo(n2), takes: 45 * time.Second,
-			rows:       []row{{outage, "outage, s"}, {onTwoNodes, "on two nodes, s"}},
-			thresholds: []threshold{neverOver(outage, 0)},
-		},
-		{
-			name: "rolls-on-same-node", title: "Rolling update on n3", group: "rolling-update", run: rollsTo(n3), takes: 45 * time.Second,
+			name: "rolls-on-same-node", title: "Rolling update on n3", group: "rolling-update", run: rollsTo(n3, shortDrain), takes: 45 * time.Second,
 			rows:       []row{{outage, "outage, s"}, {moved, "VIPs that moved"}},
 			thresholds: []threshold{neverOver(outage, 0)},
 		},
@@ -84,11 +82,20 @@ var faultScenarios = slices.Concat(
 	variant{"ipv6", "IPv6", dualStack, ipv6Only}.of(createdScenario, podFailsScenario, podReturnsScenario),
 	variant{"dual-stack", "Dual stack", dualStack, bothFamilies}.of(createdScenario, podFailsScenario, podReturnsScenario),
 	variant{"fqdn", "FQDN Nodes", longNodeNames, ipv4Only}.of(createdScenario, markedPodFailsScenario, podReturnsScenario),
-	variant{"shared-ip", "Shared IP", plain, sharedIPv4}.of(createdScenario, podFailsScenario, sharedPodReturnsScenario),
+	variant{"shared-ip", "Shared IP", plain, sharedIPv4}.of(sharedAddressScenarios...),
 )
 
 var undisturbedRows = []row{
 	{moved, "VIPs that moved"}, {onNoNode, "on no node, s"}, {outage, "outage, s"}, {leaseWrites, "Lease writes by the product"},
+}
+
+func rollsToN2(name string, drain time.Duration) scenario {
+	return scenario{
+		name: name, title: fmt.Sprintf("Rolling update to n2, %g s drain", drain.Seconds()), group: "rolling-update",
+		run: rollsTo(n2, drain), takes: 35*time.Second + drain,
+		rows:       []row{{hadOutage, "VIPs with an outage"}, {outage, "outage, s"}, {onTwoNodes, "on two nodes, s"}},
+		thresholds: []threshold{neverOver(outage, 0)},
+	}
 }
 
 // stillSteers follows a scenario in which nothing should move, which a product that had stopped working would pass too.

@@ -5,10 +5,7 @@ package main
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
-
-	eventsv1 "k8s.io/api/events/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
@@ -65,9 +62,5 @@ func neverCompetesAgain(ctx context.Context, t *trial) error {
 		return err
 	}
 	t.samples[stayedServed], t.samples[failbackOutage] = served, lost
-	return t.sampleEvents(ctx, func(event eventsv1.Event) bool {
-		return slices.ContainsFunc(nodeNames, func(node string) bool {
-			return strings.Contains(strings.ToLower(event.Note), "restart pod kube-system/"+t.nodes[node].kubelet.KubeVIPPodName())
-		})
-	})
+	return t.sampleEvents(ctx, t.asksToRestart(nodeNames...))
 }

@@ -31,9 +31,14 @@ func (t *trial) startMeasuring() {
 	t.window = span{from: time.Now()}
 }
 
+// sleepUntil waits until the window has been open for a time.
+func (t *trial) sleepUntil(ctx context.Context, open time.Duration) error {
+	return bed.Sleep(ctx, time.Until(t.window.from.Add(open)))
+}
+
 // finishMeasuring waits for the ending and takes the samples. VIPs that do not get there are a result, not an error.
 func (t *trial) finishMeasuring(ctx context.Context, end ending) error {
-	if err := bed.Sleep(ctx, time.Until(t.window.from.Add(end.watch))); err != nil {
+	if err := t.sleepUntil(ctx, end.watch); err != nil {
 		return err
 	}
 	nodes := end.unsteered

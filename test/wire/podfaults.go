@@ -7,20 +7,22 @@ import (
 	"errors"
 	"time"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
 const (
-	drainTime = 10 * time.Second
-	flapTime  = 2 * time.Second
+	// A displaced kube-vip announces for up to 12 s more, and the new one may take an ARP tick to win the client back.
+	// The long drain outlasts that. The short one does not.
+	shortDrain, longDrain = 10 * time.Second, 16 * time.Second
+
+	flapTime = 2 * time.Second
 	// flaps is odd, so the pod ends as failed, and lasts longer than a failback takes.
 	flaps = 17
 )
 
 // rollsTo replaces each pod on n3 with one on a node, as a Deployment does: the old pod is told to go as soon as
 // the new one is ready. n2 starts without a pod, and n1 keeps its own throughout.
-func rollsTo(node string) func(context.Context, *trial) error {
+func rollsTo(node string, drainTime time.Duration) func(context.Context, *trial) error {
 	return func(ctx context.Context, t *trial) error {
 		for _, s := range t.services {
 			t.setServing(s, n2, false)
@@ -37,7 +39,7 @@ func rollsTo(node string) func(context.Context, *trial) error {
 			t.setServing(s, node, true)
 			return errors.Join(t.addPod(ctx, s, s.name+"-new", node), t.bed.TerminatePod(ctx, t.namespace, s.podOn(n3)))
 		})
-		if err := errors.Join(err, bed.Sleep(ctx, time.Until(t.window.from.Add(drainTime)))); err != nil {
+		if err := errors.Join(err, t.sleepUntil(ctx, drainTime)); err != nil {
 			return err
 		}
 		err = t.staggered(ctx, period, func(s *service) error {
@@ -61,7 +63,7 @@ func podFlaps(ctx context.Context, t *trial) error {
 	}
 	t.startMeasuring()
 	for flap := range flaps {
-		if err := bed.Sleep(ctx, time.Until(t.window.from.Add(time.Duration(flap)*flapTime))); err != nil {
+		if err := t.sleepUntil(ctx, time.Duration(flap)*flapTime); err != nil {
 			return err
 		}
 		if err := t.staggered(ctx, flapTime, func(s *service) error { return t.setPodReady(ctx, s, n3, flap%2 == 1) }); err != nil {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -28,7 +27,7 @@ func killedMidHandover(ctx context.Context, t *trial) error {
 			service.Annotations[bed.PriorityAnnotation] = "n2, n3, n1"
 		})
 	})
-	if err := errors.Join(err, bed.Sleep(ctx, time.Until(t.window.from.Add(handover))), t.endProduct(ctx, syscall.SIGKILL)); err != nil {
+	if err := errors.Join(err, t.sleepUntil(ctx, handover), t.endProduct(ctx, syscall.SIGKILL)); err != nil {
 		return err
 	}
 	var caught []float64

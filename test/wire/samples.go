@@ -16,6 +16,7 @@ const (
 	endedRight   measure = "endedRight"
 	endedServed  measure = "endedServed"
 	moved        measure = "moved"
+	hadOutage    measure = "hadOutage"
 	secondOutage measure = "secondOutage"
 
 	// These are seconds.
@@ -36,6 +37,8 @@ const (
 	stayedServed measure = "stayedServed"
 	explained    measure = "explained"
 	callFailed   measure = "callFailed"
+	strayed      measure = "strayed"
+	leftBehind   measure = "leftBehind"
 
 	// Seconds.
 	failbackOutage measure = "failbackOutage"
@@ -61,6 +64,7 @@ func (s samples) add(h *history, created time.Time, window span, right string) {
 		wentStraight:   oneIf(slices.Equal(path, []string{right})),
 		endedRight:     oneIf(h.servedBy(window.to) == right),
 		moved:          oneIf(len(path) > 0),
+		hadOutage:      oneIf(len(outages) > 0),
 		secondOutage:   oneIf(len(outages) > 1),
 		outage:         total.Seconds(),
 		longestOutage:  longest.Seconds(),

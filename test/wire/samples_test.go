@@ -33,7 +33,7 @@ func TestSamplesOfADetour(t *testing.T) {
 	got := samples{}
 	got.add(h, at(0), span{at(9), at(20)}, n2)
 	want := samples{
-		wentStraight: {0}, endedRight: {1}, endedServed: {1}, moved: {1}, moves: {2}, secondOutage: {1},
+		wentStraight: {0}, endedRight: {1}, endedServed: {1}, moved: {1}, moves: {2}, hadOutage: {1}, secondOutage: {1},
 		outage: {4}, longestOutage: {3}, onNoNode: {2}, onTwoNodes: {1.5}, untilFirstUp: {1}, clientSwitches: {2},
 	}
 	if diff := cmp.Diff(want, got, cmpopts.EquateApprox(0, 1e-6)); diff != "" {

@@ -10,7 +10,10 @@ import (
 
 var columnTitles = map[column]string{alone: "kube-vip alone", withProduct: "with kube-vip-balancer"}
 
-var yesOrNo = []measure{wentStraight, endedRight, endedServed, moved, secondOutage, caughtMidway, stayedServed, explained, callFailed}
+var yesOrNo = []measure{
+	wentStraight, endedRight, endedServed, moved, hadOutage, secondOutage,
+	caughtMidway, stayedServed, explained, callFailed, strayed, leftBehind,
+}
 
 // printTable writes Markdown that also lines up in a terminal.
 func printTable(opts options, all results) {
