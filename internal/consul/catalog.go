@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/consul/api"
@@ -27,29 +26,6 @@ var errNodeGone = errors.New("the cluster's node is not in the catalog")
 type catalog struct {
 	client *api.Client
 	node   string
-}
-
-// newClient reads the CONSUL_* variables, and the files that they name.
-func newClient() (*api.Client, *http.Transport, error) {
-	config := api.DefaultConfig()
-	config.Address = strings.TrimSpace(config.Address)
-	if strings.Contains(config.Address, "@") && !strings.HasPrefix(config.Address, "unix://") {
-		// It would be quoted in every error.
-		return nil, nil, fmt.Errorf("%s must hold no credentials: use %s", api.HTTPAddrEnvName, api.HTTPAuthEnvName)
-	}
-	var err error
-	if config.Token, err = observe.ReadSecret(config.TokenFile, config.Token); err != nil {
-		return nil, nil, fmt.Errorf("reading Consul's token: %w", err)
-	}
-	if config.HttpAuth != nil {
-		config.HttpAuth.Password = strings.TrimSpace(config.HttpAuth.Password)
-	}
-	tls := &config.TLSConfig
-	client, err := api.NewClient(config)
-	if err != nil {
-		return nil, nil, fmt.Errorf("reading the CONSUL_* variables (CA file %q, certificate %q): %w", tls.CAFile, tls.CertFile, err)
-	}
-	return client, config.Transport, nil
 }
 
 // operation is part of a transaction. The API's own types have fields that an older Consul refuses.
