@@ -12,6 +12,6 @@ test-programs:
 		esac; \
 	done
 
-bench-syncs: control-plane build ## Time consul-sync and kafka-sync: a VIP's move, and a first sync of 10,000 pods; needs consul
+bench-syncs: control-plane build ## Time consul-sync and kafka-sync: a VIP's move, and a first sync of PODS (10000) pods; needs consul
 	KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" KUBE_VIP_BALANCER_REQUIRE_PROGRAMS=1 \
-		go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 30m -v ./test/syncs
+		go test -run '^$$' -bench . -benchtime 1x -timeout 30m -v ./test/syncs $(if $(PODS),-pods $(PODS))
