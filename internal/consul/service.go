@@ -93,6 +93,8 @@ func endpointHealth(ready bool) health {
 
 func (s serviceState) atVIPs(g group, registered entries) []entry {
 	placed := s.at(g, placesOf("", s.holding.Addresses...), endpointHealth(len(s.readyOn) > 0))
+	// Without a status, a holder is the only sign that the address is served.
+	needsHolder := s.holding.Managed || len(s.service.Status.LoadBalancer.Ingress) == 0
 	for i := range placed {
 		e, holder := &placed[i], s.holding.Holder
 		if s.holding.Unsure {
@@ -100,7 +102,7 @@ func (s serviceState) atVIPs(g group, registered entries) []entry {
 		}
 		if holder != "" {
 			e.meta[holderKey] = holder
-		} else if s.holding.Managed && e.health != noEndpoint {
+		} else if needsHolder && e.health != noEndpoint {
 			e.health = unheld
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
@@ -44,6 +45,8 @@ func (c Connection) open() (*kgo.Client, error) {
 		kgo.SeedBrokers(brokers...), kgo.DialTLSConfig(config), kgo.SASL(mechanisms...),
 		kgo.ClientID("kube-vip-balancer"),
 		kgo.DisableClientMetrics(),
+		// The sync tries again itself, and says why.
+		kgo.RetryTimeout(2*time.Second),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		// Without this a send ignores its deadline while the broker is down.
 		kgo.AllowIdempotentProduceCancellation(),

@@ -104,7 +104,8 @@ func podChanges(last, now *PodRecord) []record {
 	case last == nil:
 		return append(records, *now)
 	}
-	update := *now
+	// Compared as it would be read back, which for text that is not UTF-8 is not as it was.
+	update := *decode[PodRecord](encode(*now))
 	if update.Head = last.Head; bytes.Equal(encode(update), encode(*last)) {
 		return nil
 	}

@@ -75,6 +75,13 @@ func TestAHugePodIsStillAnnounced(t *testing.T) {
 	}
 }
 
+func TestTextThatIsNotUTF8IsNoEndlessUpdate(t *testing.T) {
+	now := describe(&corev1.Pod{ObjectMeta: web, Spec: corev1.PodSpec{Containers: []corev1.Container{{Image: "\xff"}}}}, nil)
+	if due := podChanges(decode[PodRecord](encode(now)), &now); len(due) > 0 {
+		t.Errorf("still due: %+v", due)
+	}
+}
+
 func ownedByReplicaSet(name string) metav1.ObjectMeta {
 	meta := web
 	meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: name, UID: web.UID, Controller: ptr.To(true)}}

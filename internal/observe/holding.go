@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -14,6 +15,9 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
+
+// mostAddresses is how many of one Service's addresses are published.
+const mostAddresses = 32
 
 // Election is the move of a VIP that kube-vip made by itself.
 const Election record.Kind = "Election"
@@ -47,8 +51,9 @@ func readHolding(service *corev1.Service, view snapshot.View, expired bool) Hold
 		return Holding{}
 	}
 	var h Holding
-	if !kubevip.Ignores(service) && view.Topology.Fleet.ServesClass(service.Spec.LoadBalancerClass) {
-		h = readLease(view, expired)
+	kubeVips := !kubevip.Ignores(service) && view.Topology.Fleet.ServesClass(service.Spec.LoadBalancerClass)
+	if kubeVips {
+		h = readLease(view, expired).bounded()
 		// The holder of another namespace's Lease is a tenant's business only if it is a node.
 		if _, isNode := view.Topology.Nodes.Get(h.Holder); !isNode && view.Key.Namespace != service.Namespace {
 			h.Holder = ""
@@ -64,7 +69,7 @@ func readHolding(service *corev1.Service, view snapshot.View, expired bool) Hold
 		h.Addresses = append(h.Addresses, cmp.Or(ingress.IP, ingress.Hostname))
 	}
 	// kube-vip writes the status only after it has taken the VIP.
-	if len(h.Addresses) == 0 && (h.Managed || h.Holder != "" || h.Unsure) {
+	if len(h.Addresses) == 0 && (h.Managed || kubeVips && view.Lease != nil) {
 		h.Addresses = kubevip.Addresses(service)
 	}
 	slices.Sort(h.Addresses)
@@ -72,7 +77,25 @@ func readHolding(service *corev1.Service, view snapshot.View, expired bool) Hold
 		ip, err := netip.ParseAddr(address)
 		return ip.IsUnspecified() || err != nil && len(validation.IsDNS1123Subdomain(address)) > 0
 	})
+	h.Addresses = h.Addresses[:min(len(h.Addresses), mostAddresses)]
 	return h
+}
+
+// bounded drops what no kube-vip or balancer would write. A tenant may be able to write the Lease, and must not be
+// able to make a record that cannot be sent or read back.
+func (h Holding) bounded() Holding {
+	h.Holder, h.From, h.Move, h.Reason = plausible(h.Holder), plausible(h.From), plausible(h.Move), plausible(h.Reason)
+	if _, err := h.Since.UTC().MarshalText(); err != nil {
+		h.Since = time.Time{}
+	}
+	return h
+}
+
+func plausible[Text ~string](text Text) Text {
+	if len(text) > validation.DNS1123SubdomainMaxLength || !utf8.ValidString(string(text)) {
+		return ""
+	}
+	return text
 }
 
 func readLease(view snapshot.View, expired bool) Holding {
@@ -106,9 +129,6 @@ func readHeld(view snapshot.View, moved Holding) Holding {
 	lease, move := view.Lease, view.Lease.Record.Move
 	// A kube-vip may go by a name that stands for no Node.
 	holder := cmp.Or(lease.Node(view.Topology), lease.Holder())
-	if len(holder) > validation.DNS1123SubdomainMaxLength {
-		holder = ""
-	}
 	h := Holding{Holder: holder, Move: Election}
 	if acquired := lease.Object.Spec.AcquireTime; acquired != nil {
 		h.Since = acquired.Time

@@ -184,10 +184,9 @@ func TestRetentionRepeatsACreationOnlyAfterARestartAndUnderItsOldID(t *testing.T
 	first := s.podHistory("web", "created")[0]
 	s.Must(s.kafka.DeleteRecords(syncs.PodTopic, 0, s.kafka.PartitionInfo(syncs.PodTopic, 0).HighWatermark))
 
-	s.kafka.Close()
-	sync.AwaitLog("Out of step")
+	outage := s.kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ListOffsets}, Err: kerr.TopicAuthorizationFailed, Count: -1})
 	s.Eventually(func() error { return syncs.Differs(0, sync.Metric("sync_connected")) })
-	s.kafka.Run()
+	outage.Remove()
 	s.settle(sync)
 	s.podHistory("web")
 

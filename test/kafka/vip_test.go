@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -109,6 +110,14 @@ func TestASyncThatIsCutOffDoesNotTakeEveryHolderForDead(t *testing.T) {
 	link.Unlock()
 	s.Must(err)
 	s.next()
+}
+
+func TestATenantsLeaseCannotInflateARecord(t *testing.T) {
+	s := newStory(t)
+	s.addVIP("web", "192.0.2.80", s.one)
+	s.Steer(s.one, record.Move{Kind: record.Failover, Reason: placement.Reason(strings.Repeat("x", 200<<10)), To: s.one})
+	s.sync.Run()
+	s.next("unheld > Failover/-")
 }
 
 func TestAnotherLoadBalancersAddressIsNoVIP(t *testing.T) {
