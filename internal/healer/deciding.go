@@ -21,6 +21,8 @@ type patient struct {
 	// writeAfter spaces out writes that the API server refuses. refused says whether this pass comes before it.
 	writeAfter time.Time
 	refused    bool
+	// unasked is the start of an attempt that this process stored, and has not yet asked the provider for.
+	unasked time.Time
 	// pretended is what a dry run would have written.
 	pretended *triage.State
 }
@@ -118,12 +120,17 @@ func (h *healer) carryOut(ctx context.Context, object *corev1.Node, node triage.
 	patient := h.patients[object.UID]
 	h.tellProblems(object, patient, node, plan)
 	stored := plan.Equal(node.State) || h.store(ctx, object, patient, plan)
+	if started := plan.Record.Attempt.Started; stored && !started.Equal(node.Record.Attempt.Started) {
+		patient.unasked = started
+	}
 	// A finished task is kept until the record has taken it in.
 	if patient.task != nil && patient.task.work != plan.Work && (stored || node.Done == "") {
 		patient.stopTask()
 	}
 	if stored && !patient.refused && patient.needsTask(plan.Work) {
-		patient.task = h.startTask(ctx, object, plan)
+		started := plan.Record.Attempt.Started
+		request := provider.Request{Number: plan.Record.Attempts, Started: started, Again: !started.Equal(patient.unasked)}
+		patient.task, patient.unasked = h.startTask(ctx, object, plan.Work, request), time.Time{}
 	}
 }
 

@@ -63,7 +63,7 @@ func (h *healer) followProvider(ctx context.Context) (err error) {
 		return nil // Whatever failed here has been logged above.
 	}
 	if due {
-		err = errors.Join(err, h.provider.Report(ctx, h.faults(ctx)))
+		err = errors.Join(err, h.provider.Report(ctx, h.faults))
 	}
 	return err
 }

@@ -45,9 +45,11 @@ type healer struct {
 	provider provider.Provider
 	cache    client.Reader
 	api      kubernetes.Interface
-	events   events.EventRecorder
-	log      logr.Logger
-	metrics  *metrics
+	// newAPI returns a client with a rate limit of its own.
+	newAPI  func() kubernetes.Interface
+	events  events.EventRecorder
+	log     logr.Logger
+	metrics *metrics
 
 	providerState atomic.Pointer[providerState]
 
@@ -97,6 +99,10 @@ func Setup(ctx context.Context, mgr manager.Manager, c *config.Config) (err erro
 	}
 	if h.api, err = kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient()); err != nil {
 		return fmt.Errorf("creating a client: %w", err)
+	}
+	h.newAPI = func() kubernetes.Interface {
+		api, _ := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient()) // The same call has just worked.
+		return api
 	}
 	nodes, err := mgr.GetCache().GetInformer(ctx, &corev1.Node{})
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/provider"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/triage"
 )
 
@@ -39,8 +40,8 @@ func (p *patient) stopTask() {
 	}
 }
 
-func (h *healer) startTask(ctx context.Context, node *corev1.Node, plan triage.Plan) *task {
-	t := &task{work: plan.Work}
+func (h *healer) startTask(ctx context.Context, node *corev1.Node, work triage.Work, request provider.Request) *task {
+	t := &task{work: work}
 	ctx, t.cancel = context.WithCancel(ctx)
 	node = node.DeepCopy()
 	go func() {
@@ -48,8 +49,8 @@ func (h *healer) startTask(ctx context.Context, node *corev1.Node, plan triage.P
 		case h.config.DryRun:
 			h.log.Info("Skipping the "+string(t.work), "node", node.Name)
 		case t.work == triage.Drain:
-			h.drain(ctx, node)
-		case !h.repair(ctx, node, plan.Record):
+			(&drainer{healer: h, api: h.newAPI(), node: node}).run(ctx)
+		case !h.repair(ctx, node, request):
 			pause(ctx, h.config.MonitorInterval)
 			t.failed.Store(true)
 			return
@@ -59,20 +60,20 @@ func (h *healer) startTask(ctx context.Context, node *corev1.Node, plan triage.P
 	return t
 }
 
-func (h *healer) repair(ctx context.Context, node *corev1.Node, record triage.Record) (requested bool) {
-	request, cancel := context.WithTimeout(ctx, requestTimeout)
+func (h *healer) repair(ctx context.Context, node *corev1.Node, request provider.Request) (requested bool) {
+	limited, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var deed string
 	// The last answer may be a whole interval old.
-	err := h.provider.Enabled(request)
+	err := h.provider.Enabled(limited)
 	if err == nil {
-		deed, err = h.provider.Repair(request, node, record.Attempts, record.Attempt.Started)
+		deed, err = h.provider.Repair(limited, node, request)
 	}
 	switch {
 	case err == nil:
-		h.tell(node, triage.Notef(triage.ReasonRepairRequested, "Attempt %d of at most %d: %s.", record.Attempts, h.policy.MaxAttempts, deed))
+		h.tell(node, triage.Notef(triage.ReasonRepairRequested, "Attempt %d of at most %d: %s.", request.Number, h.policy.MaxAttempts, deed))
 	case ctx.Err() == nil:
-		h.tell(node, triage.Notef(triage.ReasonProviderError, "The repair could not be requested, and will be again: %v", err))
+		h.tell(node, triage.Notef(triage.ReasonProviderError, "The request for a repair failed, and is tried again later: %v", err))
 	}
 	return err == nil
 }

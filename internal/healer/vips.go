@@ -18,11 +18,12 @@ import (
 )
 
 // awaitVIPs returns nil once every VIP that the balancer steers has left the node, and its clients have followed.
-func (h *healer) awaitVIPs(ctx context.Context, node *corev1.Node) error {
+func (d *drainer) awaitVIPs(ctx context.Context) error {
+	node := d.node
 	seenHere := sets.New[types.UID]()
 	var settling time.Duration
-	err := h.retry(ctx, h.config.EvacuationTimeout, func(ctx context.Context) error {
-		leases, err := h.api.CoordinationV1().Leases("").List(ctx, metav1.ListOptions{FieldSelector: "metadata.namespace!=" + corev1.NamespaceNodeLease})
+	err := d.retry(ctx, d.config.EvacuationTimeout, func(ctx context.Context) error {
+		leases, err := d.api.CoordinationV1().Leases("").List(ctx, metav1.ListOptions{FieldSelector: "metadata.namespace!=" + corev1.NamespaceNodeLease})
 		if err != nil {
 			return fmt.Errorf("listing the Leases: %w", err)
 		}
@@ -42,7 +43,7 @@ func (h *healer) awaitVIPs(ctx context.Context, node *corev1.Node) error {
 		}
 		return nil
 	})
-	pause(ctx, min(settling, h.config.EvacuationTimeout))
+	pause(ctx, min(settling, d.config.EvacuationTimeout))
 	return err
 }
 

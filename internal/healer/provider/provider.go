@@ -15,11 +15,20 @@ type Provider interface {
 	// Enabled returns why no repair may start now, or nil.
 	Enabled(ctx context.Context) error
 	// Repair requests an attempt, and says what it did. Asked for the same attempt again, it does nothing more.
-	Repair(ctx context.Context, node *corev1.Node, number int, started time.Time) (string, error)
+	Repair(ctx context.Context, node *corev1.Node, request Request) (string, error)
 	// Follow cleans up after the attempts that are no longer wanted, and returns the outcomes of those that have ended.
 	Follow(ctx context.Context, wanted func(Attempt) (bool, error)) (map[Attempt]triage.Outcome, error)
 	// Report publishes the cluster's health. It is healthy if there are no faults.
-	Report(ctx context.Context, faults map[string]string) error
+	Report(ctx context.Context, faults func(context.Context) map[string]string) error
+}
+
+// Request asks for an attempt.
+type Request struct {
+	// Number counts from 1.
+	Number  int
+	Started time.Time
+	// Again is set if this attempt may have been asked for before, by this healer or by an earlier one.
+	Again bool
 }
 
 // Attempt identifies one repair of one node.

@@ -34,13 +34,13 @@ func allowsHealing(cluster *clusters.Cluster) error {
 }
 
 // Report patches the cluster's health status, if it has changed and healing is enabled.
-func (p *Provider) Report(ctx context.Context, faults map[string]string) error {
+func (p *Provider) Report(ctx context.Context, faults func(context.Context) map[string]string) error {
 	cloud, cluster, err := p.readCluster(ctx)
 	if cluster == nil || allowsHealing(cluster) != nil {
 		return err
 	}
-	status, reasons := "UNHEALTHY", faults
-	if len(faults) == 0 {
+	status, reasons := "UNHEALTHY", faults(ctx)
+	if len(reasons) == 0 {
 		status, reasons = "HEALTHY", map[string]string{"api": "ok", "nodes": "ok"}
 	}
 	if cluster.HealthStatus == status && maps.EqualFunc(reasons, cluster.HealthStatusReason, func(ours string, theirs any) bool { return theirs == ours }) {

@@ -37,7 +37,7 @@ var providerID = regexp.MustCompile(`^openstack://[^/]*/([0-9a-fA-F]{8}(?:-[0-9a
 var stopped = []string{"ERROR", "PAUSED", "SHUTOFF", "SUSPENDED"}
 
 // Repair reboots softly the first time, and hard after that.
-func (p *Provider) Repair(ctx context.Context, node *corev1.Node, number int, started time.Time) (string, error) {
+func (p *Provider) Repair(ctx context.Context, node *corev1.Node, request provider.Request) (string, error) {
 	match := providerID.FindStringSubmatch(node.Spec.ProviderID)
 	if match == nil {
 		return "", fmt.Errorf("spec.providerID %q names no OpenStack server", node.Spec.ProviderID)
@@ -47,17 +47,20 @@ func (p *Provider) Repair(ctx context.Context, node *corev1.Node, number int, st
 	if err != nil {
 		return "", err
 	}
-	if rebooted, err := rebootedSince(ctx, cloud.nova, id, started); err != nil {
-		return "", fmt.Errorf("reading the actions of server %s: %w", id, err)
-	} else if rebooted {
-		return "server " + id + " has been rebooted already", nil
+	if request.Again {
+		switch rebooted, err := rebootedSince(ctx, cloud.nova, id, request.Started); {
+		case err != nil:
+			return "", fmt.Errorf("reading the actions of server %s: %w", id, err)
+		case rebooted:
+			return "server " + id + " has been rebooted already", nil
+		}
 	}
 	server, err := servers.Get(ctx, cloud.nova, id).Extract()
 	if err != nil {
 		return "", fmt.Errorf("reading server %s: %w", id, err)
 	}
 	method := servers.SoftReboot
-	if number > 1 || slices.Contains(stopped, server.Status) {
+	if request.Number > 1 || slices.Contains(stopped, server.Status) {
 		method = servers.HardReboot
 	}
 	if err := servers.Reboot(ctx, cloud.nova, id, servers.RebootOpts{Type: method}).ExtractErr(); err != nil {

@@ -78,8 +78,8 @@ func (p Provider) list(ctx context.Context) ([]unstructured.Unstructured, error)
 }
 
 // Repair implements provider.Provider.
-func (p Provider) Repair(ctx context.Context, node *corev1.Node, _ int, started time.Time) (string, error) {
-	attempt := provider.AttemptOf(node.Name, started)
+func (p Provider) Repair(ctx context.Context, node *corev1.Node, request provider.Request) (string, error) {
+	attempt := provider.AttemptOf(node.Name, request.Started)
 	spec, specErr := p.readSpec(ctx)
 	owners, ownersErr := p.machineOf(ctx, node)
 	if err := errors.Join(specErr, ownersErr); err != nil {
@@ -156,7 +156,7 @@ func (p Provider) Follow(ctx context.Context, wanted func(provider.Attempt) (boo
 }
 
 // Report has nobody to tell.
-func (Provider) Report(context.Context, map[string]string) error { return nil }
+func (Provider) Report(context.Context, func(context.Context) map[string]string) error { return nil }
 
 func (p Provider) remove(ctx context.Context, remediation *unstructured.Unstructured) error {
 	if remediation.GetDeletionTimestamp() != nil {
