@@ -1,0 +1,187 @@
+package healer
+
+import (
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	serverID = "9168b536-cd40-4630-b43f-b259807c6e87"
+	// The cloud's clock is far from ours.
+	cloudSkew = -3 * time.Hour
+
+	byTrust    = "user-id: trustee, password: secret, trust-id: trust"
+	trustLogin = `{"auth":{"identity":{"methods":["password"],"password":{"user":{"id":"trustee","password":"secret"}}},"scope":{"OS-TRUST:trust":{"id":"trust"}}}}`
+)
+
+// cloud is the part of Keystone v3, Nova v2.1 and Magnum v1 that the healer uses, with one server and one cluster.
+type cloud struct {
+	url, caFile string
+
+	mu sync.Mutex
+	cloudState
+}
+
+type cloudState struct {
+	login, token  string
+	serverStatus  string
+	reboots       []string
+	actions       []map[string]any
+	loseReply     bool
+	clusterStatus string
+	enabled       string
+	health        string
+	reasons       map[string]string
+	patches       int
+}
+
+// newCloud makes w1 its server, if the site has that node.
+func (s *site) newCloud() *cloud {
+	c := &cloud{cloudState: cloudState{
+		login: trustLogin, token: "first", serverStatus: "ACTIVE", clusterStatus: "CREATE_COMPLETE", enabled: "True", health: "UNKNOWN",
+	}}
+	c.act("reboot", -time.Hour)
+	mux := http.NewServeMux()
+	for pattern, handler := range map[string]func(*http.Request) (int, any){
+		"POST /identity/v3/auth/tokens":                                  c.logIn,
+		"GET /compute/v2.1/servers/" + serverID:                          c.showServer,
+		"GET /compute/v2.1/servers/" + serverID + "/os-instance-actions": c.listActions,
+		"POST /compute/v2.1/servers/" + serverID + "/action":             c.reboot,
+		"GET /magnum/v1/clusters/k8s":                                    c.showCluster,
+		"PATCH /magnum/v1/clusters/k8s":                                  c.patchCluster,
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { c.serve(w, r, handler) })
+	}
+	server := httptest.NewTLSServer(mux)
+	s.Cleanup(server.Close)
+	c.url, c.caFile = server.URL, s.file(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	if s.nodes["w1"] != nil {
+		s.edit("w1", func(node *corev1.Node) { node.Spec.ProviderID = "openstack:///" + serverID })
+	}
+	return c
+}
+
+func (c *cloud) config(credentials string) string {
+	return fmt.Sprintf("cluster-name: k8s\nopenstack: {auth-url: '%s/identity/v3', region: two, ca-file: '%s', %s}\n", c.url, c.caFile, credentials)
+}
+
+func (c *cloud) change(change func(*cloudState)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change(&c.cloudState)
+}
+
+func (c *cloud) serve(w http.ResponseWriter, r *http.Request, handler func(*http.Request) (int, any)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	code, body := http.StatusUnauthorized, any(nil)
+	if strings.HasPrefix(r.URL.Path, "/identity/") || r.Header.Get("X-Auth-Token") == c.token {
+		code, body = handler(r)
+	}
+	if code == http.StatusCreated {
+		w.Header().Set("X-Subject-Token", c.token)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Date", time.Now().Add(cloudSkew).UTC().Format(http.TimeFormat))
+	if w.WriteHeader(code); body != nil {
+		_ = json.NewEncoder(w).Encode(body)
+	}
+}
+
+func (c *cloud) logIn(r *http.Request) (int, any) {
+	if body, _ := io.ReadAll(r.Body); string(body) != c.login {
+		return http.StatusUnauthorized, map[string]any{"error": "unexpected login " + string(body)}
+	}
+	service := func(kind, path string) map[string]any {
+		return map[string]any{"type": kind, "endpoints": []map[string]string{
+			{"interface": "public", "region": "one", "region_id": "one", "url": c.url + "/elsewhere" + path},
+			{"interface": "internal", "region": "two", "region_id": "two", "url": c.url + "/internal" + path},
+			{"interface": "public", "region": "two", "region_id": "two", "url": c.url + path},
+		}}
+	}
+	return http.StatusCreated, map[string]any{"token": map[string]any{
+		"expires_at": "2099-01-01T00:00:00.000000Z",
+		"catalog":    []any{service("compute", "/compute/v2.1"), service("container-infra", "/magnum/v1")},
+	}}
+}
+
+func (c *cloud) showServer(*http.Request) (int, any) {
+	return http.StatusOK, map[string]any{"server": map[string]any{"id": serverID, "status": c.serverStatus}}
+}
+
+func (c *cloud) listActions(*http.Request) (int, any) {
+	return http.StatusOK, map[string]any{"instanceActions": c.actions}
+}
+
+func (c *cloudState) act(action string, when time.Duration) {
+	start := time.Now().Add(cloudSkew + when).UTC().Format("2006-01-02T15:04:05.000000")
+	c.actions = append([]map[string]any{{"action": action, "instance_uuid": serverID, "start_time": start}}, c.actions...)
+}
+
+func (c *cloud) reboot(r *http.Request) (int, any) {
+	var request struct{ Reboot struct{ Type string } }
+	switch err := json.NewDecoder(r.Body).Decode(&request); {
+	case err != nil || request.Reboot.Type != "SOFT" && request.Reboot.Type != "HARD":
+		return http.StatusBadRequest, nil
+	case request.Reboot.Type == "SOFT" && c.serverStatus != "ACTIVE":
+		return http.StatusConflict, nil
+	}
+	c.reboots = append(c.reboots, request.Reboot.Type)
+	c.act("reboot", 0)
+	if c.loseReply {
+		return http.StatusGatewayTimeout, nil
+	}
+	return http.StatusAccepted, nil
+}
+
+func (c *cloud) showCluster(*http.Request) (int, any) {
+	return http.StatusOK, map[string]any{
+		"name": "k8s", "status": c.clusterStatus, "labels": map[string]string{"auto_healing_enabled": c.enabled},
+		"health_status": c.health, "health_status_reason": c.reasons, "created_at": "2016-08-29T06:51:31+00:00", "updated_at": nil,
+	}
+}
+
+func (c *cloud) patchCluster(r *http.Request) (int, any) {
+	var patch []struct{ Op, Path, Value string }
+	err := json.NewDecoder(r.Body).Decode(&patch)
+	for _, change := range patch {
+		switch change.Op + " " + change.Path {
+		case "replace /health_status":
+			c.health = change.Value
+		case "replace /health_status_reason":
+			c.reasons = nil
+			err = json.Unmarshal([]byte(change.Value), &c.reasons)
+		default:
+			return http.StatusBadRequest, nil
+		}
+	}
+	if c.patches++; err != nil {
+		return http.StatusBadRequest, nil
+	}
+	return http.StatusAccepted, map[string]string{"uuid": "k8s"}
+}
+
+func (c *cloud) rebootsAre(want string) func() error {
+	return func() (err error) {
+		c.change(func(c *cloudState) { err = equal("the list of reboots", strings.Join(c.reboots, " "), want) })
+		return err
+	}
+}
+
+func (c *cloud) healthIs(status, reasons string) func() error {
+	return func() (err error) {
+		c.change(func(c *cloudState) {
+			err = equal("the health", fmt.Sprint(c.health, " ", c.reasons), status+" "+reasons)
+		})
+		return err
+	}
+}

@@ -1,0 +1,152 @@
+package healer
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+)
+
+const draining = "Draining marked cordoned"
+
+func inDefault(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: "default", Name: name, Labels: map[string]string{"app": name}}
+}
+
+func ownedBy(kind string) func(*corev1.Pod) {
+	return func(pod *corev1.Pod) {
+		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: kind, Name: pod.Name, UID: "owner", Controller: new(true)}}
+	}
+}
+
+// addPod runs a pod on w1. No kubelet ends it, so once evicted it stays terminating.
+func (s *site) addPod(name string, edit func(*corev1.Pod)) {
+	pod := &corev1.Pod{ObjectMeta: inDefault(name), Spec: corev1.PodSpec{NodeName: "w1", Containers: []corev1.Container{{Name: "app", Image: "app"}}}}
+	edit(pod)
+	s.must(cluster.RunPod(s.ctx, pod, true))
+}
+
+// podsAre compares the pods' names, with a dash after those that are terminating.
+func (s *site) podsAre(want string) func() error {
+	return func() error {
+		pods, err := cluster.Clientset.CoreV1().Pods("default").List(s.ctx, metav1.ListOptions{})
+		s.must(err)
+		var names []string
+		for _, pod := range pods.Items {
+			if pod.DeletionTimestamp != nil {
+				pod.Name += "-"
+			}
+			names = append(names, pod.Name)
+		}
+		return equal("the list of pods", strings.Join(names, " "), want)
+	}
+}
+
+func (s *site) protect(pod string) *policyv1.PodDisruptionBudget {
+	budget := &policyv1.PodDisruptionBudget{ObjectMeta: inDefault(pod), Spec: policyv1.PodDisruptionBudgetSpec{
+		MinAvailable: new(intstr.FromInt32(1)), Selector: &metav1.LabelSelector{MatchLabels: inDefault(pod).Labels},
+	}}
+	s.create(budget)
+	budget.Status = policyv1.PodDisruptionBudgetStatus{ObservedGeneration: budget.Generation, CurrentHealthy: 1, DesiredHealthy: 1, ExpectedPods: 1}
+	s.must(cluster.Client.Status().Update(s.ctx, budget))
+	return budget
+}
+
+func TestDrainEvictsOnlyWhatWillBeReplaced(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	s.create(&appsv1.DaemonSet{ObjectMeta: inDefault("agent"), Spec: appsv1.DaemonSetSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: inDefault("agent").Labels},
+		Template: corev1.PodTemplateSpec{ObjectMeta: inDefault("agent"), Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}}},
+	}})
+	s.addPod("agent", ownedBy("DaemonSet"))
+	s.addPod("bare", func(*corev1.Pod) {})
+	s.addPod("dead", func(pod *corev1.Pod) {
+		ownedBy("ReplicaSet")(pod)
+		pod.Spec.TerminationGracePeriodSeconds = new(int64(1))
+	})
+	s.addPod("mirror", func(pod *corev1.Pod) { pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "x"} })
+	s.addPod("web", ownedBy("ReplicaSet"))
+	s.sicken("w1")
+	s.start(byTemplate)
+	s.eventually(s.podsAre("agent bare dead- mirror web-"))
+	s.stays(s.is("w1", draining))
+
+	s.must(cluster.DeletePod(s.ctx, "default", "web"))
+	s.becomes("w1", underRepair)
+	s.getsEvent("w1", "Warning DrainIncomplete", "Pods left: default/bare (nothing would replace it)")
+}
+
+func TestDrainEndsAtItsDeadline(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	s.addPod("guarded", ownedBy("ReplicaSet"))
+	s.protect("guarded")
+	s.sicken("w1")
+	s.start(byTemplate + "drain-timeout: 2s")
+	s.becomes("w1", underRepair)
+	s.getsEvent("w1", "Warning DrainIncomplete", "default/guarded (not evicted")
+	s.must(s.podsAre("guarded")())
+}
+
+func TestRecoveryStopsTheDrain(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	s.addPod("guarded", ownedBy("ReplicaSet"))
+	s.addPod("web", ownedBy("ReplicaSet"))
+	budget := s.protect("guarded")
+	s.sicken("w1")
+	s.start(byTemplate)
+	s.eventually(s.podsAre("guarded web-"))
+	s.cure("w1")
+	s.becomes("w1", "")
+	s.must(cluster.Client.Delete(s.ctx, budget))
+	s.stays(s.podsAre("guarded web-"))
+}
+
+// addVIP writes a Lease as it is once the balancer has seen it.
+func (s *site) addVIP(holder string) *coordinationv1.Lease {
+	lease := &coordinationv1.Lease{ObjectMeta: inDefault("kubevip-web"), Spec: coordinationv1.LeaseSpec{HolderIdentity: &holder, LeaseDurationSeconds: new(int32(1))}}
+	lease.Annotations = map[string]string{record.Key: record.Record{}.Encode()}
+	s.create(lease)
+	return lease
+}
+
+func TestEvictionWaitsForTheVIPsAndTheirClients(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	s.addPod("web", ownedBy("ReplicaSet"))
+	lease := s.addVIP("W1.example.com")
+	s.sicken("w1")
+	s.start(byTemplate)
+	s.becomes("w1", draining)
+	s.stays(s.podsAre("web"))
+
+	now := metav1.NewMicroTime(time.Now().Truncate(time.Microsecond))
+	lease.Annotations[record.Key] = record.Record{Move: record.Move{Kind: record.Handover, From: "w1", To: "w2", Started: now, Stamp: now}}.Encode()
+	lease.Spec.HolderIdentity, lease.Spec.RenewTime = new(record.Placeholder("w2")), &now
+	s.must(cluster.Client.Update(s.ctx, lease))
+	s.must(bed.Throughout(s.ctx, 2*time.Second, s.podsAre("web")))
+
+	pickedUp := time.Now()
+	lease.Spec.HolderIdentity, lease.Spec.RenewTime = new("w2"), new(metav1.NowMicro())
+	s.must(cluster.Client.Update(s.ctx, lease))
+	s.eventually(s.podsAre("web-"))
+	if waited := time.Since(pickedUp); waited < 4*time.Second {
+		t.Errorf("the pod was evicted %s after the pickup, before the Lease's duration and an announcement", waited)
+	}
+}
+
+func TestVIPThatCannotLeaveDoesNotBlockTheRepair(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	s.addVIP("w1")
+	s.sicken("w1")
+	s.start(byTemplate + "evacuation-timeout: 2s")
+	s.becomes("w1", underRepair)
+	s.getsEvent("w1", "Warning VIPsRemain", "default/kubevip-web")
+}

@@ -1,0 +1,138 @@
+package healer
+
+import (
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/config"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/provider"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/provider/openstack"
+)
+
+const allWell = "map[api:ok nodes:ok]"
+
+func TestSoftRebootThenHardThenGiveUp(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	cloud := s.newCloud()
+	s.start(whenBroken + cloud.config(byTrust) + "rebuild-delay-after-reboot: 1s")
+	s.eventually(cloud.healthIs("HEALTHY", allWell))
+	cloud.change(func(c *cloudState) { c.token = "second" })
+	s.sicken("w1")
+	s.getsEvent("w1", "Normal RepairRequested", "soft reboot of server "+serverID)
+	s.becomes("w1", "GaveUp marked cordoned")
+	s.must(cloud.rebootsAre("SOFT HARD")())
+	s.must(cloud.healthIs("UNHEALTHY", "map[w1:condition Broken fails]")())
+
+	s.cure("w1")
+	s.becomes("w1", "")
+	s.eventually(cloud.healthIs("HEALTHY", allWell))
+	cloud.change(func(c *cloudState) { c.patches = 0 })
+	s.stays(func() (err error) {
+		cloud.change(func(c *cloudState) { err = equal("the number of patches at rest", c.patches, 0) })
+		return err
+	})
+}
+
+func TestRebootWhoseReplyIsLostIsNotRepeated(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	cloud := s.newCloud()
+	cloud.change(func(c *cloudState) { c.loseReply = true })
+	s.sicken("w1")
+	healer := s.start(strings.Replace(whenBroken, "healthy-duration: 200ms", "healthy-duration: 1h", 1) + cloud.config(byTrust))
+	s.getsEvent("w1", "Warning ProviderError", "504")
+	s.getsEvent("w1", "Normal RepairRequested", "rebooted already")
+	healer.Kill()
+	s.forgetRequest("w1")
+	s.must(healer.Restart(s.ctx))
+	s.metricBecomes(healer, 1, "events_total", "reason", "RepairRequested")
+	s.must(cloud.rebootsAre("SOFT")())
+
+	// It passes its check, but is still under repair.
+	s.cure("w1")
+	s.eventually(cloud.healthIs("UNHEALTHY", "map[w1:recovering]"))
+}
+
+func TestMagnumHoldsRepairsButNotEvacuation(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	cloud := s.newCloud()
+	cloud.change(func(c *cloudState) { c.enabled = "false" })
+	s.sicken("w1")
+	s.start(whenBroken + cloud.config(byTrust))
+	s.getsEvent("w1", "Warning ProviderOff", "auto_healing_enabled")
+	cloud.change(func(c *cloudState) { c.enabled, c.clusterStatus = "true", "UPDATE_IN_PROGRESS" })
+	s.stays(s.is("w1", "Evacuating marked"))
+	s.must(cloud.healthIs("UNKNOWN", "map[]")())
+	cloud.change(func(c *cloudState) { c.clusterStatus, c.serverStatus = "UPDATE_COMPLETE", "SHUTOFF" })
+	s.eventually(cloud.rebootsAre("HARD"))
+}
+
+func TestFailedListingIsNotReportedAsHealthy(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	cloud := s.newCloud()
+	var refusing atomic.Bool
+	s.start(whenBroken+cloud.config(byTrust), s.through(func(w http.ResponseWriter, r *http.Request, api http.Handler) {
+		if refusing.Load() {
+			api = http.NotFoundHandler()
+		}
+		api.ServeHTTP(w, r)
+	}))
+	s.eventually(cloud.healthIs("HEALTHY", allWell))
+	refusing.Store(true)
+	s.eventually(cloud.healthIs("UNHEALTHY", "map[api:error]"))
+}
+
+func (s *site) openStack(text string) *openstack.Provider {
+	c, err := config.Parse([]byte(text))
+	s.must(err)
+	provider, err := openstack.New(c.OpenStack, c.ClusterName)
+	s.must(err)
+	return provider
+}
+
+func TestKeystoneLogins(t *testing.T) {
+	s := newSite(t)
+	cloud := s.newCloud()
+	password := func(user, scope string) string {
+		return `{"auth":{"identity":{"methods":["password"],"password":{"user":{` + user + `,"password":"p"}}},"scope":{"project":{` + scope + `}}}}`
+	}
+	for credentials, login := range map[string]string{
+		"trustee-id: trustee, trustee-password: secret, trust-id: trust, project-id: x": trustLogin,
+		"user-id: u, password: p, project-id: x, domain-name: d":                        password(`"id":"u"`, `"id":"x"`),
+		"username: u, password: p, project-name: x":                                     password(`"domain":{"id":"default"},"name":"u"`, `"domain":{"id":"default"},"name":"x"`),
+		"username: u, password: p, project-name: x, domain-name: d, user-domain-id: e":  password(`"domain":{"id":"e"},"name":"u"`, `"domain":{"name":"d"},"name":"x"`),
+		"application-credential-id: a, application-credential-secret: s, project-id: x": `{"auth":{"identity":{"application_credential":{"id":"a","secret":"s"},"methods":["application_credential"]}}}`,
+	} {
+		cloud.change(func(c *cloudState) { c.login = login })
+		if err := s.openStack(cloud.config(credentials)).Enabled(s.ctx); err != nil {
+			t.Errorf("%s: %v", credentials, err)
+		}
+	}
+}
+
+func TestUntrustedKeystoneGetsNoPassword(t *testing.T) {
+	s := newSite(t)
+	cloud := s.newCloud()
+	cloud.caFile = ""
+	if err := s.openStack(cloud.config(byTrust)).Enabled(s.ctx); err == nil || !strings.Contains(err.Error(), "certificate") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOnlyAnOpenStackProviderIDIsRebooted(t *testing.T) {
+	s := newSite(t)
+	cloud := s.newCloud()
+	nova := s.openStack(cloud.config(byTrust))
+	// The server's reboot of an hour ago is not this attempt's.
+	request := provider.Request{Number: 1, Started: time.Now(), Again: true}
+	for id, valid := range map[string]bool{"": false, "aws:///" + serverID: false, "openstack:///x/" + serverID: false, "openstack://two/" + serverID: true} {
+		if _, err := nova.Repair(s.ctx, &corev1.Node{Spec: corev1.NodeSpec{ProviderID: id}}, request); (err == nil) != valid {
+			t.Errorf("%q gives %v", id, err)
+		}
+	}
+	s.must(cloud.rebootsAre("SOFT")())
+}
