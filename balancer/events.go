@@ -112,11 +112,24 @@ func (t *turn) noticeSetup() {
 	case !decision.Of(decision.Target).Listed:
 		t.warn(reasonUnlistedNode, decision.Target, "The VIP goes to %s, which %s does not list, because no listed node can take it.", decision.Target, placement.PriorityKey)
 	}
+	t.noticeLeftBehind()
 	for _, verdict := range decision.Ranking {
 		if pod := t.kubeVip(verdict.Node); verdict.Reason == placement.StoppedCompeting && pod.NeverCompetesAgain() {
 			t.warn(reasonKubeVipFault, verdict.Node, "Node %s cannot take this VIP again: kube-vip %s never competes for a Lease that it lost. Restart pod %s, or upgrade kube-vip.",
 				verdict.Node, pod.Version, pod.Pod)
 		}
+	}
+}
+
+// noticeLeftBehind names the kube-vip that has lost a shared address, because it announces it until it is restarted.
+func (t *turn) noticeLeftBehind() {
+	if t.Lease == nil || !t.Group.Shared() {
+		return
+	}
+	move := t.Lease.Record.Move
+	if pod := t.kubeVip(move.From); move.Kind == record.Failover && pod.Running && pod.Incarnation == move.FromIncarnation {
+		t.warn(reasonKubeVipFault, move.From, "kube-vip on %s may still announce this address, because it is shared with another Service. Restart pod %s.",
+			move.From, pod.Pod)
 	}
 }
 

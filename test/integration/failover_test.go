@@ -146,6 +146,7 @@ func TestServicesOnOneAddressFailOverTogetherAndStay(t *testing.T) {
 	s.setReady("web-n3", false)
 	s.eventually(s.holderIs("web", "n1"))
 	s.eventually(s.holderIs("xdns", "n1"))
+	s.getsEvent("web", "KubeVipFault", "Restart pod kube-system/kube-vip-n3")
 	s.setReady("web-n3", true)
 	s.getsEvent("web", "SharedAddress", "stays on n1")
 	// The holder may be blank for a moment, if n3 is slow to release the Lease.
