@@ -51,7 +51,7 @@ func drainN3(ctx context.Context, t *trial, program string) error {
 		return err
 	}
 	err = t.finishMeasuring(ctx, ending{right: n2, unsteered: t.withoutPodOnN3()})
-	t.samples[commandTime] = []float64{took.Seconds()}
+	t.samples[elapsed] = []float64{took.Seconds()}
 	return err
 }
 
@@ -172,14 +172,19 @@ func (t *trial) podsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
 	return pods.Items, err
 }
 
-// rescheduleOn brings the evicted pods back, once the node takes pods again.
-func (t *trial) rescheduleOn(ctx context.Context, node string) error {
+func (t *trial) checkSchedulable(ctx context.Context, node string) error {
 	var object corev1.Node
-	if err := t.bed.Client.Get(ctx, client.ObjectKey{Name: node}, &object); err != nil {
-		return err
-	}
+	err := t.bed.Client.Get(ctx, client.ObjectKey{Name: node}, &object)
 	if object.Spec.Unschedulable {
 		return fmt.Errorf("%s is still cordoned", node)
+	}
+	return err
+}
+
+// rescheduleOn brings the evicted pods back, if the node takes pods again.
+func (t *trial) rescheduleOn(ctx context.Context, node string) error {
+	if err := t.checkSchedulable(ctx, node); err != nil {
+		return err
 	}
 	return t.staggered(ctx, t.opts.timings.RetryPeriod, func(s *service) error {
 		t.setServing(s, node, true)

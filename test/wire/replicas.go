@@ -62,12 +62,12 @@ func (c *cluster) deployReplicas(ctx context.Context) error {
 	return bed.Until(ctx, time.Minute, func() error { return errors.Join(c.callWebhooks(ctx)...) })
 }
 
-func (c *cluster) startOnNode(ctx context.Context, node, subcommand string, healthPort int, flags ...string) error {
+func (c *cluster) startOnNode(ctx context.Context, node, subcommand string, probePort int, flags ...string) error {
 	path, err := bed.ProductBinary()
 	if err != nil {
 		return err
 	}
-	health := fmt.Sprintf("%s:%d", c.nodes[node].address, healthPort)
+	health := fmt.Sprintf("%s:%d", c.nodes[node].address, probePort)
 	common := []string{subcommand, "--kubeconfig=" + c.bed.ProductKubeconfig, "--metrics-bind-address=0", "--health-probe-bind-address=" + health}
 	process := c.bed.NewProcess(subcommand+"-"+node, path, slices.Concat(common, flags)...)
 	process.Env, process.BeforeStart = append(os.Environ(), c.bed.ProductEnv...), c.nodes[node].boot

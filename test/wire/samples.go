@@ -44,7 +44,7 @@ const (
 	failbackOutage measure = "failbackOutage"
 
 	// One figure for the whole scenario.
-	commandTime   measure = "commandTime"
+	elapsed       measure = "elapsed"
 	leaseWrites   measure = "leaseWrites"
 	foreignWrites measure = "foreignWrites"
 )

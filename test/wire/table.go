@@ -65,7 +65,7 @@ func cell(s scenario, c column, m measure, measured samples) string {
 		return "-"
 	case m == leaseWrites || m == foreignWrites:
 		return fmt.Sprint(measured.worst(m))
-	case m == commandTime:
+	case m == elapsed:
 		return fmt.Sprintf("%.1f", measured.worst(m))
 	case slices.Contains(yesOrNo, m):
 		yes, of := measured.count(m)

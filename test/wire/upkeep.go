@@ -6,7 +6,7 @@ import "time"
 
 var drainRows = []row{
 	{outage, "outage, s"}, {clientSwitches, "times the client switched node"}, {wentStraight, "straight to n2"},
-	{commandTime, "until the command ends, s"},
+	{elapsed, "until the command ends, s"},
 }
 
 // upkeepScenarios empty a node on purpose.
@@ -24,5 +24,14 @@ var upkeepScenarios = []scenario{
 	{
 		name: "kubectl-drain", title: "kubectl drain", run: kubectlDrains, takes: 30 * time.Second, lacks: lacksKubectl,
 		rows: drainRows,
+	},
+	{
+		name: "healer", title: "Healer repairs n3", run: healerRepairs, takes: 100 * time.Second, productOnly: true,
+		rows: []row{
+			{elapsed, "until the repair is asked for, s"}, {leftBehind, "still on n3 then"},
+			{outage, "outage, s"}, {clientSwitches, "times the client switched node"},
+		},
+		// One switch away, and one back.
+		thresholds: []threshold{forNone(leftBehind), neverOver(outage, 0), atMost(clientSwitches, 2)},
 	},
 }
