@@ -23,7 +23,9 @@ import (
 // ownerGrace is how long after its creation a pod waits for news of its owner, which comes by another watch.
 const ownerGrace = 2 * time.Second
 
-var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
+const longestTopic = 249
+
+var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]*$`)
 
 // Options are the settings of the sync.
 type Options struct {
@@ -41,8 +43,8 @@ func (o *Options) Complete() error {
 	o.PodTopic, o.VIPTopic = strings.TrimSpace(o.PodTopic), strings.TrimSpace(o.VIPTopic)
 	var faults []error
 	for _, topic := range []string{o.PodTopic, o.VIPTopic} {
-		if topic != "" && !topicName.MatchString(topic) {
-			faults = append(faults, fmt.Errorf("%q is no topic's name: use up to 249 letters, digits, dots, hyphens and underscores", topic))
+		if len(topic) > longestTopic || !topicName.MatchString(topic) {
+			faults = append(faults, fmt.Errorf("%q is no topic's name: use up to %d letters, digits, dots, hyphens and underscores", topic, longestTopic))
 		}
 	}
 	if o.PodTopic == o.VIPTopic {
