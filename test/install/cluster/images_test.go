@@ -20,6 +20,7 @@ const (
 	productRepository = "localhost/mine/kube-vip-balancer"
 	answerImage       = "localhost/answer:1"
 	stampedVersion    = "0.0.0-cluster"
+	publicCAs         = "/etc/ssl/certs/ca-certificates.crt"
 )
 
 func (c *cluster) imageDir() string { return filepath.Join(c.scratch, "images") }
@@ -42,8 +43,8 @@ func (c *cluster) buildImages(t *testing.T) {
 	c.kubeVIPImage = "localhost/kube-vip:" + find(t, `Version:\s+(\S+)`, about)
 	productImage := productRepository + ":" + find(t, `appVersion: (\S+)`, readFile(t, "manifests/chart/Chart.yaml"))
 
-	packImage(t, c.kubeVIPImage, kubeVIP, "/kube-vip")
-	packImage(t, answerImage, operator.Path(t, "bin/answer"), "/answer")
+	packImage(t, c.kubeVIPImage, kubeVIP, "/kube-vip", nil)
+	packImage(t, answerImage, operator.Path(t, "bin/answer"), "/answer", nil)
 	buildProductImage(t, productImage)
 	for i, image := range []string{c.kubeVIPImage, answerImage, productImage} {
 		operator.Run(t, "buildah", "push", image, fmt.Sprintf("docker-archive:%s/%d.tar:%s", c.imageDir(), i, image))
@@ -51,24 +52,32 @@ func (c *cluster) buildImages(t *testing.T) {
 }
 
 // buildProductImage runs the Dockerfile's steps without a network. In place of the Go image there is one with
-// only a shell, on which this machine's toolchain and caches are mounted.
+// only a shell and the public CAs, on which this machine's toolchain and caches are mounted.
 func buildProductImage(t *testing.T, image string) {
 	builder := find(t, `FROM .*(golang:\S+)`, readFile(t, "Dockerfile"))
-	packImage(t, builder, "/bin/sh", "/bin/sh",
-		"--env=PATH=/usr/local/go/bin:/bin", "--env=GOMODCACHE=/go/pkg/mod", "--env=GOCACHE=/go/cache", "--env=GOPROXY=off", "--env=TMPDIR=/go")
-	folders := strings.Split(operator.Run(t, "go", "env", "GOROOT", "GOMODCACHE", "GOCACHE"), "\n")
-	flags := fmt.Sprintf("--pull-never --isolation chroot -v '%s:/usr/local/go:ro' -v '%s:/go/pkg/mod:ro' -v '%s:/go/cache'", folders[0], folders[1], folders[2])
+	settings := []string{"--env=GOPROXY=off", "--env=TMPDIR=/"}
+	flags := "--pull-never --isolation chroot"
+	// Each keeps its path, which is part of the key of what is in the build cache.
+	for name, mode := range map[string]string{"GOROOT": "ro", "GOMODCACHE": "ro", "GOCACHE": "rw"} {
+		folder := strings.TrimSpace(operator.Run(t, "go", "env", name))
+		settings = append(settings, "--env="+name+"="+folder)
+		flags += fmt.Sprintf(" -v '%[1]s:%[1]s:%s'", folder, mode)
+		if name == "GOROOT" {
+			settings = append(settings, "--env=PATH=/bin:"+filepath.Join(folder, "bin"))
+		}
+	}
+	packImage(t, builder, "/bin/sh", "/bin/sh", []string{publicCAs}, settings...)
 	operator.Run(t, "make", "-C", operator.Path(t, "."), "image", "IMAGE_TOOL=buildah", "IMAGE="+image, "VERSION="+stampedVersion, "IMAGE_FLAGS="+flags)
 }
 
-// packImage makes an image of one program and the libraries that it needs.
-func packImage(t *testing.T, image, program, destination string, settings ...string) {
+// packImage makes an image of one program, the libraries that it needs, and extra files of this machine.
+func packImage(t *testing.T, image, program, destination string, extras []string, settings ...string) {
 	container := strings.TrimSpace(operator.Run(t, "buildah", "from", "scratch"))
 	// ldd fails on a static program.
 	libraries, _ := operator.Try(t.Context(), "ldd", program)
 	files := map[string]string{destination: program}
-	for _, library := range regexp.MustCompile(`/\S+`).FindAllString(libraries, -1) {
-		files[library] = library
+	for _, path := range append(regexp.MustCompile(`/\S+`).FindAllString(libraries, -1), extras...) {
+		files[path] = path
 	}
 	for destination, source := range files {
 		source, err := filepath.EvalSymlinks(source)

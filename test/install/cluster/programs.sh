@@ -30,5 +30,6 @@ for plugin in ptp host-local loopback; do
 	[ -x "${CNI_PATH:-/usr/lib/cni}/$plugin" ] ||
 		lack "the CNI plugin $plugin in CNI_PATH or /usr/lib/cni (Debian: containernetworking-plugins)"
 done
+[ -f /etc/ssl/certs/ca-certificates.crt ] || lack "/etc/ssl/certs/ca-certificates.crt (Debian: ca-certificates)"
 [ $# = 0 ] || { [ -f "$1" ] && [ -x "$1" ]; } || lack "a program at KUBE_VIP_BIN, and $1 is none"
 exit $status
