@@ -1,15 +1,9 @@
 package install
 
 import (
-	"context"
-	"crypto/tls"
-	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -62,15 +56,15 @@ func (s shipped) testMetricsAccess(t *testing.T) {
 	stranger, reader := s.newToken(t, "stranger"), s.metricsReader(t, "scraper")
 	for _, product := range []*bed.Product{s.webhook, s.balancer} {
 		operator.Eventually(t, func() error {
-			metrics, err := scrape(t.Context(), product, reader)
+			metrics, err := operator.Scrape(t.Context(), product.MetricsAddress, reader)
 			if err == nil {
 				require.Positive(t, metrics.Sum("go_goroutines"))
 			}
 			return err
 		})
-		_, err := scrape(t.Context(), product, "")
+		_, err := operator.Scrape(t.Context(), product.MetricsAddress, "")
 		require.ErrorContains(t, err, "401 Unauthorized")
-		_, err = scrape(t.Context(), product, stranger)
+		_, err = operator.Scrape(t.Context(), product.MetricsAddress, stranger)
 		require.ErrorContains(t, err, "403 Forbidden")
 		_, err = product.Metrics(t.Context())
 		require.ErrorContains(t, err, "400 Bad Request", "plain HTTP")
@@ -90,26 +84,4 @@ func (s *site) metricsReader(t *testing.T, name string) string {
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: s.namespace, Name: name}},
 	}))
 	return s.newToken(t, name)
-}
-
-func scrape(ctx context.Context, product *bed.Product, token string) (bed.Metrics, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+product.MetricsAddress+"/metrics", nil)
-	if err != nil {
-		return nil, err
-	}
-	if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	// The metrics port signs its own certificate.
-	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
-	response, err := transport.RoundTrip(request)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("scrape: %s", response.Status)
-	}
-	parser := expfmt.NewTextParser(model.UTF8Validation)
-	return parser.TextToMetricFamilies(response.Body)
 }

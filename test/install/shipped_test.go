@@ -41,7 +41,7 @@ func (s shipped) testRenewal(t *testing.T) {
 	reader := s.metricsReader(t, "renewal")
 	awaitExpiry := func(certificate string, want time.Time) {
 		operator.Eventually(t, func() error {
-			metrics, err := scrape(t.Context(), s.webhook, reader)
+			metrics, err := operator.Scrape(t.Context(), s.webhook.MetricsAddress, reader)
 			if got := int64(metrics.Sum(expiryMetric, "certificate", certificate)); err == nil && got != want.Unix() {
 				err = fmt.Errorf("the %s expiry is %d, want %d", certificate, got, want.Unix())
 			}

@@ -39,6 +39,7 @@ func TestCluster(t *testing.T) {
 		{"helm upgrade fails no request", c.testHelmUpgrade},
 		{"the emergency command unblocks Services", c.testEmergency},
 		{"both replicas fit on the only schedulable node", c.testOneNode},
+		{"the companions start, and the chart's token scrapes every container", c.testCompanions},
 		{"every VIP is served after helm uninstall", c.testHelmUninstall},
 	} {
 		if !t.Run(step.name, step.run) {
@@ -125,10 +126,14 @@ func (c *cluster) testNodeKilled(t *testing.T) {
 	operator.Eventually(t, func() error { return operator.CheckValidates(t.Context(), c.bed) })
 	require.NotEqual(t, victim.name, c.leaderNode(t).name)
 
+	booted := time.Now()
 	c.powerOn(t, victim)
 	c.awaitReady(t, victim)
 	c.awaitProduct(t)
+	c.kubectl(t, "wait", "--for=condition=Ready", "pod/backend-"+victim.name, timeout)
+	t.Log("The node's pods were ready after", time.Since(booted).Round(time.Second))
 	c.awaitVIPsHome(t)
+	t.Log("Its VIP was back after", time.Since(booted).Round(time.Second))
 }
 
 // awaitLockout waits until the API server refuses our annotation for want of a webhook. Other Services must still work.

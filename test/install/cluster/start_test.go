@@ -67,8 +67,12 @@ func (c *cluster) startControlPlane(t *testing.T) {
 	t.Setenv("KUBECACHEDIR", filepath.Join(c.scratch, "discovery"))
 
 	for program, flags := range map[string][]string{
-		"kube-controller-manager": {"--flex-volume-plugin-dir=" + filepath.Join(c.scratch, "volume-plugins"), "--kube-api-qps=200"},
-		"kube-scheduler":          nil,
+		"kube-controller-manager": {
+			"--flex-volume-plugin-dir=" + filepath.Join(c.scratch, "volume-plugins"), "--kube-api-qps=200",
+			// With the API server's key, it fills in the Secrets of ServiceAccounts.
+			"--service-account-private-key-file=" + filepath.Join(c.bed.Dir, "apiserver", "service-accounts.key"),
+		},
+		"kube-scheduler": nil,
 	} {
 		flags = append(flags, "--kubeconfig="+c.bed.Kubeconfig, "--leader-elect=false", "--secure-port=0")
 		require.NoError(t, c.bed.NewProcess(program, program, flags...).Start())

@@ -64,18 +64,25 @@ func number(t *testing.T, text string) int {
 func (c *cluster) testContainers(t *testing.T) {
 	containers := productContainers(t)
 	require.Len(t, containers, 4)
-	before := map[container]time.Duration{}
 	for _, container := range containers {
 		require.Equal(t, "65532", find(t, `Uid:\s+(\d+)`, container.read(t, "status")))
 		require.NoFileExists(t, filepath.Join(container.proc, "root/bin/sh"))
+		require.FileExists(t, filepath.Join(container.proc, "root", publicCAs))
 		require.Contains(t, operator.Run(t, filepath.Join(container.proc, "exe"), "--version"), stampedVersion)
+	}
+	c.logUsage(t, containers)
+}
+
+func (c *cluster) logUsage(t *testing.T, containers []container) {
+	before := map[container]time.Duration{}
+	for _, container := range containers {
 		before[container] = container.cpu(t)
 	}
 	require.NoError(t, bed.Sleep(t.Context(), restWindow))
 	t.Logf("At rest for %s, with %d VIPs and the active balancer on %s:", restWindow, len(c.nodes), c.leaderNode(t).name)
 	for _, container := range containers {
 		millicores := 1000 * float64(container.cpu(t)-before[container]) / float64(restWindow)
-		t.Logf("%-8s on %s: %4.1f MiB resident, of which %4.1f MiB not file-backed; %4.1f millicores", container.name, container.node,
+		t.Logf("%-11s on %s: %4.1f MiB resident, of which %4.1f MiB not file-backed; %4.1f millicores", container.name, container.node,
 			container.mebibytes(t, "VmRSS"), container.mebibytes(t, "RssAnon"), millicores)
 	}
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
@@ -35,6 +37,7 @@ func Eventually(t *testing.T, check func() error) {
 // StartBed returns a control plane without the product. If the test fails its logs are kept.
 func StartBed(t *testing.T, options bed.Options) *bed.Bed {
 	t.Helper()
+	log.SetLogger(klog.NewKlogr())
 	options.NoManifest = true
 	b, err := bed.Start(t.Context(), options)
 	require.NoError(t, err)
