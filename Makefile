@@ -69,7 +69,8 @@ dist: ## Write an archive for each of DIST_PLATFORMS, and checksums, to dist/
 		os=$${platform%/*}; arch=$${platform#*/}; name=kube-vip-balancer_$(VERSION)_$${os}_$$arch; \
 		GOOS=$$os GOARCH=$$arch $(BUILD) -trimpath -o dist/$$name/kube-vip-balancer ./cmd/kube-vip-balancer; \
 		ln -s kube-vip-balancer dist/$$name/kubectl-vip; \
-		tar -C dist/$$name -czf dist/$$name.tar.gz kube-vip-balancer kubectl-vip; \
+		ln -s kube-vip-balancer dist/$$name/kubectl_complete-vip; \
+		tar -C dist/$$name -czf dist/$$name.tar.gz kube-vip-balancer kubectl-vip kubectl_complete-vip; \
 		rm -r dist/$$name; \
 	done
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > checksums.txt

@@ -19,12 +19,16 @@ type Status struct {
 	Message string
 	// NotBefore and NotAfter are zero until a certificate has been issued.
 	NotBefore, NotAfter time.Time
+	// RenewalTime is when cert-manager means to renew it, or zero.
+	RenewalTime time.Time
 }
 
-// Overdue reports whether the certificate is in the last quarter of its life, by when it should have been renewed.
-func (s Status) Overdue(now time.Time) bool { return overdue(s.NotBefore, s.NotAfter, now) }
+// Overdue reports whether the certificate is in the last quarter of its life, and past its time for renewal.
+func (s Status) Overdue(now time.Time) bool {
+	return inLastQuarter(s.NotBefore, s.NotAfter, now) && now.After(s.RenewalTime)
+}
 
-func overdue(notBefore, notAfter, now time.Time) bool {
+func inLastQuarter(notBefore, notAfter, now time.Time) bool {
 	return notAfter.Sub(now) < notAfter.Sub(notBefore)/4
 }
 
@@ -51,6 +55,9 @@ func statusOf(certificate *cmapi.Certificate) Status {
 	status := Status{Message: "cert-manager has not looked at it: check that cert-manager runs"}
 	if issued := certificate.Status; issued.NotBefore != nil && issued.NotAfter != nil {
 		status.NotBefore, status.NotAfter = issued.NotBefore.Time, issued.NotAfter.Time
+	}
+	if renewal := certificate.Status.RenewalTime; renewal != nil {
+		status.RenewalTime = renewal.Time
 	}
 	conditions := map[cmapi.CertificateConditionType]cmapi.CertificateCondition{}
 	for _, condition := range certificate.Status.Conditions {

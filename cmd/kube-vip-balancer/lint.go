@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"os/signal"
 
 	"github.com/spf13/cobra"
 
@@ -25,6 +26,8 @@ The exit status is 1 if the webhook would refuse a Service, and 2 if a file cann
 		if len(files) == 0 {
 			return errors.New(`name the files to check, or "-" for standard input`)
 		}
+		// A read of standard input cannot be cancelled.
+		signal.Reset()
 		result := lint.Result{Findings: []lint.Finding{}}
 		var unread error
 		for _, file := range files {

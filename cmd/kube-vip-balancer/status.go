@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -37,21 +36,16 @@ func newStatusCommand() *cobra.Command {
 		if err := live.Settle(ctx, scope.Covers); err != nil {
 			return err
 		}
-		for tick := time.Tick(250 * time.Millisecond); ; {
+		show := func() error {
 			if *byNode {
-				err = printer.Print(live.Balance(scope))
-			} else {
-				err = printer.Print(live.Status(scope))
+				return printer.Print(live.Balance(scope))
 			}
-			if err != nil || !*watch {
-				return err
-			}
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-tick:
-			}
+			return printer.Print(live.Status(scope))
 		}
+		if *watch {
+			return live.Repeat(ctx, show)
+		}
+		return show()
 	})
 	return command
 }

@@ -31,7 +31,7 @@ type Settings struct {
 func (e *examination) describeKubeVip() []KubeVip {
 	seen := map[string]kubevip.Timings{}
 	for _, view := range e.views {
-		if holder := inspect.Holder(view, time.Now()); holder != "" {
+		if holder := inspect.Holder(view, time.Now()); holder != "" && view.Lease != nil {
 			seen[holder] = view.Lease.Seen
 		}
 	}

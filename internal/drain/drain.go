@@ -91,9 +91,17 @@ func New(ctx context.Context, live *inspect.Live, names []string, options Option
 
 // Drain prints the plan and carries it out, unless something in it stands in the way. It can be run again.
 func (r *Run) Drain(ctx context.Context) error {
-	limited, cancel := inspect.WithTimeout(ctx, r.Timeout)
+	ctx, cancel := inspect.WithTimeout(ctx, r.Timeout)
 	defer cancel()
-	plan, err := r.plan(limited)
+	err := r.drain(ctx)
+	if _, refused := errors.AsType[*report.Refusal](err); err != nil && !refused && ctx.Err() != nil {
+		return r.stopped(ctx, []string{"the API server: " + err.Error()})
+	}
+	return err
+}
+
+func (r *Run) drain(ctx context.Context) error {
+	plan, err := r.plan(ctx)
 	if err != nil {
 		return err
 	}
@@ -104,16 +112,16 @@ func (r *Run) Drain(ctx context.Context) error {
 		return &report.Refusal{Reasons: append(plan.obstacles, "Nothing was changed.")}
 	}
 	r.say("")
-	if err := r.patchNodes(limited, evacuate); err != nil {
+	if err := r.patchNodes(ctx, evacuate); err != nil {
 		return err
 	}
 	if r.DryRun != DryRunNone {
-		return r.rehearse(limited, plan)
+		return r.rehearse(ctx, plan)
 	}
 
-	err = r.moveVIPs(limited)
+	err = r.moveVIPs(ctx)
 	if err == nil && !r.VIPsOnly {
-		err = r.evictPods(limited)
+		err = r.evictPods(ctx)
 	}
 	const resume = "The drain stopped, and the cordon stays. Run it again to go on, or run uncordon."
 	switch refusal, refused := errors.AsType[*report.Refusal](err); {

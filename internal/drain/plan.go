@@ -53,7 +53,9 @@ func (r *Run) planVIPs(p *plan) {
 		}
 		step := "stays: " + whyItStays(view, holder)
 		switch {
-		case r.isStranded(view):
+		case view.Group != nil && view.Topology.Fleet.ElectionOff():
+			step, stranded = "cannot be moved without per-Service election: "+inspect.ElectionCure, append(stranded, nameOf(view))
+		case isStranded(view):
 			step, stranded = "has nowhere to go: "+r.whyStranded(view), append(stranded, nameOf(view))
 		case whyItStays(view, holder) == "":
 			step, moving = "moves to "+view.Group.Decision.Target, append(moving, nameOf(view))
@@ -86,14 +88,21 @@ func (r *Run) involves(view snapshot.View) bool {
 	return view.Lease != nil && (r.drains(view.Lease.Node(view.Topology)) || r.drains(view.Lease.Record.Move.From))
 }
 
-// isStranded reports whether a managed VIP has no able node but those that are being drained.
-func (r *Run) isStranded(view snapshot.View) bool {
-	return view.Group != nil && (view.Group.Decision.Preferred == "" || r.drains(view.Group.Decision.Preferred))
+// isStranded reports whether a managed VIP has no able node that is not being emptied, by this drain or another.
+func isStranded(view snapshot.View) bool {
+	if view.Group == nil {
+		return false
+	}
+	preferred, exists := view.Topology.Nodes.Get(view.Group.Decision.Preferred)
+	return !exists || preferred.Evacuating
 }
 
 func (r *Run) whyStranded(view snapshot.View) string {
 	var others []string
 	for _, verdict := range view.Group.Decision.Ranking {
+		if verdict.Able {
+			verdict.Reason = placement.NodeEvacuating
+		}
 		if !r.drains(verdict.Node) {
 			others = append(others, fmt.Sprintf("%s (%s)", verdict.Node, verdict.Reason))
 		}

@@ -57,10 +57,10 @@ func (e *evacuation) look() (done bool, err error) {
 	var stranded []string
 	now := time.Now()
 	for _, view := range e.live.Views() {
-		if view.Group == nil || view.Lease == nil || !e.involves(view) && e.departures[view.Key] == nil {
+		if view.Group == nil || view.Lease == nil || view.Topology.Fleet.ElectionOff() || !e.involves(view) && e.departures[view.Key] == nil {
 			continue
 		}
-		if e.isStranded(view) {
+		if isStranded(view) {
 			if e.drains(inspect.Holder(view, now)) && !e.AllowStranded {
 				stranded = append(stranded, nameOf(view))
 			}
@@ -99,7 +99,7 @@ func (e *evacuation) follow(view snapshot.View, now time.Time) {
 		d.lastOnNode = lease.Since
 		e.waits = append(e.waits, fmt.Sprintf("the VIP of %s, which is still on %s", name, holder))
 		return
-	case holder == "" && d.told == "":
+	case holder == "" && d.told == "" && d.lastOnNode.IsZero():
 		return // it was on no node before we came
 	case holder == "":
 		wait = "is on no node"

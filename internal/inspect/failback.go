@@ -46,8 +46,8 @@ func (l *Live) Failback(ctx context.Context, key snapshot.Key, timeout time.Dura
 		}
 		return false, report.Refuse("the VIP of %s %s", key, current.next)
 	})
-	if err != nil && waiting.Err() != nil && ctx.Err() == nil {
-		return report.Refuse("timed out: the VIP of %s %s", key, current.next)
+	if err != nil && waiting.Err() != nil {
+		return report.Refuse("stopped waiting: the VIP of %s %s", key, current.next)
 	}
 	return err
 }

@@ -95,6 +95,27 @@ func Poll(ctx context.Context, done func() (bool, error)) error {
 	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(context.Context) (bool, error) { return done() })
 }
 
+// Repeat calls show four times a second until ctx ends. It fails once the API server stops answering, since every
+// Lease would then look abandoned.
+func (l *Live) Repeat(ctx context.Context, show func() error) error {
+	const interval, pingTimeout = 250 * time.Millisecond, 10 * time.Second
+	var answered time.Time
+	err := wait.PollUntilContextCancel(ctx, interval, true, func(ctx context.Context) (bool, error) {
+		if time.Since(answered) < time.Second {
+			return false, show()
+		}
+		answered = time.Now()
+		if err := l.Client.Discovery().RESTClient().Get().AbsPath("/version").Timeout(pingTimeout).Do(ctx).Error(); err != nil {
+			return false, fmt.Errorf("lost the cluster: %w", err)
+		}
+		return false, nil
+	})
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
 // Settle waits until it can tell of the balancer, and of each Lease that keep accepts, whether it is being renewed.
 // That takes time only for one whose last renewal looks old, which a node's wrong clock can also cause.
 func (l *Live) Settle(ctx context.Context, keep func(snapshot.View) bool) error {

@@ -56,7 +56,7 @@ func outlookOf(view snapshot.View, service *snapshot.Service, balancerProblem st
 	}
 	lease, target := view.Lease, view.Group.Decision.Target
 	switch holder := Holder(view, now); {
-	case holder == "" && view.Topology.Fleet.ElectionOff():
+	case view.Topology.Fleet.ElectionOff() && pulseOfVIP(view, now) == stopped:
 		return expect(ElectionOff, "cannot be placed, because kube-vip runs without per-Service election: %s", ElectionCure)
 	case lease == nil:
 		return noLease(view, service)

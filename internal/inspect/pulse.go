@@ -45,6 +45,8 @@ func Holder(view snapshot.View, now time.Time) string {
 		return view.Lease.Node(view.Topology)
 	case isMoving(view) && view.Lease.Record.Move.Kind == record.Handover:
 		return view.Lease.Record.Move.From
+	case view.Topology.Fleet.ElectionOff() && len(ServicesOf(view)) > 0:
+		return view.Topology.NodeOf(ServicesOf(view)[0].VIPHost())
 	}
 	return ""
 }

@@ -95,9 +95,6 @@ func describe(view snapshot.View, service *snapshot.Service, outlook outlook, no
 		Namespace: service.Key.Namespace, Service: service.Key.Name, Addresses: append([]string{}, service.Addresses...),
 		Holder: Holder(view, now), State: outlook.state, Notes: []string{},
 	}
-	if view.Lease == nil && view.Topology.Fleet.ElectionOff() {
-		vip.Holder = view.Topology.NodeOf(service.VIPHost())
-	}
 	if !slices.Contains(view.Services, service) {
 		return vip
 	}

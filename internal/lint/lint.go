@@ -38,13 +38,16 @@ func (r *Result) Read(file string, text io.Reader) error {
 	const sniff = 4096
 	decoder := yaml.NewYAMLOrJSONDecoder(transform.NewReader(text, unicode.BOMOverride(transform.Nop)), sniff)
 	for number := 1; ; number++ {
-		var document map[string]any
+		var document any
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("%s: document %d: %w", file, number, err)
 		}
-		r.check(file, &unstructured.Unstructured{Object: document})
+		// Patches and playbooks lie beside manifests, and are no objects.
+		if fields, isObject := document.(map[string]any); isObject {
+			r.check(file, &unstructured.Unstructured{Object: fields})
+		}
 	}
 }
 

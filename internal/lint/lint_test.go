@@ -20,6 +20,8 @@ metadata:
 spec: {type: LoadBalancer}
 ---
 ---
+- {op: add, path: /a, value: a patch}
+---
 apiVersion: serving.knative.dev/v1
 kind: Service
 metadata: {name: not-ours, annotations: {kubeVipBalancePriority: ""}}
@@ -81,7 +83,7 @@ func TestJSONStreamsAndTypedLists(t *testing.T) {
 }
 
 func TestABrokenDocumentIsNamedAndEarlierFindingsAreKept(t *testing.T) {
-	for _, broken := range []string{"a: [", "- a list", "just words"} {
+	for _, broken := range []string{"a: [", "a: b: c", "\ta: b"} {
 		var result Result
 		err := result.Read("f.yaml", strings.NewReader("apiVersion: v1\nkind: Service\nmetadata: {annotations: {kubeVipBalanceIP: \"true\"}}\n---\n"+broken))
 		if err == nil || !strings.Contains(err.Error(), "f.yaml: document 2") || len(result.Findings) != 1 {

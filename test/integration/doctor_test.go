@@ -107,6 +107,8 @@ func TestDoctorFindsEachFaultAndNoneInAHealthyCluster(t *testing.T) {
 	s.diagnoses("CertificateMissing ElectionOff KubeVipAbsent KubeVipFault UnknownNode",
 		"set svc_election=true", "lists n3, where no kube-vip runs", "v1.2.1 never competes again", `did you mean \"n2\"`)
 	s.run("status -A", 0, "ElectionOff", "set svc_election=true in kube-vip's environment")
+	s.annotate("web", "kube-vip.io/vipHost", s.name("n1"))
+	s.run("drain n1 --vips-only", 1, "cannot be moved without per-Service election", "--allow-stranded-vips")
 
 	s.setCertificate("True", "Certificate is up to date", 500*time.Hour)
 	s.annotate("web", bed.PriorityAnnotation, s.name("n3, n2, n1"))
@@ -140,4 +142,9 @@ func TestDoctorFindsEachFaultAndNoneInAHealthyCluster(t *testing.T) {
 	s.diagnoses("CertificateExpiring WebhookNotCalled")
 	s.editValidator(func(webhook *admissionv1.ValidatingWebhook) { webhook.ClientConfig.CABundle = nil })
 	s.diagnoses("CertificateExpiring WebhookHasNoCA")
+
+	watch := s.start("status -A --watch")
+	watch.soonSays("Placed")
+	s.APIServer.Kill()
+	s.must(expect("a false outage", strings.Contains(watch.ends(2, "lost the cluster").text(), "Unheld"), false))
 }

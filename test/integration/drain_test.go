@@ -152,6 +152,7 @@ func TestDrainOfSeveralNodesMovesAVIPOnceAndCanStopThere(t *testing.T) {
 	s.must(s.isOn("web", "n1")())
 	s.tookPath("web", "n3 n1")
 	s.podsAre("running", "web-n3", "web-n2")
+	s.run("drain n1 --vips-only", 1, "has nowhere to go: n3 (NodeEvacuating), n2 (NodeEvacuating)")
 }
 
 func TestDrainAppliesKubectlsRulesToPods(t *testing.T) {
