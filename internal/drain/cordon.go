@@ -3,7 +3,6 @@ package drain
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,10 +31,8 @@ var (
 	}}
 	evacuate = nodeChange{"cordoned and marked for evacuation", func(node *corev1.Node) {
 		node.Spec.Unschedulable = true
-		// A person's mark stays. The healer would take its own away, and the cordon with it, when the node recovers.
-		if !placement.Evacuating(node.Annotations) || strings.HasPrefix(node.Annotations[placement.EvacuateKey], "healer") {
-			metav1.SetMetaDataAnnotation(&node.ObjectMeta, placement.EvacuateKey, Mark)
-		}
+		// Over any other mark, since this is how the healer learns to leave the node and its cordon alone.
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, placement.EvacuateKey, Mark)
 	}}
 )
 
@@ -74,6 +71,9 @@ func (r *Run) patchNode(ctx context.Context, name string, change nodeChange) (ch
 	}
 	wanted := before.DeepCopy()
 	change.apply(wanted)
+	if mark := before.Annotations[placement.EvacuateKey]; mark != "" && mark != Mark && mark != wanted.Annotations[placement.EvacuateKey] {
+		r.say("Node %s had the evacuation mark %q.", name, mark)
+	}
 	if alike(before, wanted) || r.DryRun == DryRunClient {
 		return !alike(before, wanted), nil
 	}

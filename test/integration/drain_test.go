@@ -229,7 +229,7 @@ func TestDrainDoesNotHangOnAnUnreachableNode(t *testing.T) {
 	s.podsAre("terminating", "app")
 }
 
-func TestCordonIsIdempotentAndDrainKeepsAPersonsMark(t *testing.T) {
+func TestCordonIsIdempotentAndDrainTakesOverAMark(t *testing.T) {
 	s := bareSite(t)
 	s.run("cordon n3 --dry-run", 0, "would be cordoned")
 	s.nodeIs("n3", false, "")
@@ -237,10 +237,10 @@ func TestCordonIsIdempotentAndDrainKeepsAPersonsMark(t *testing.T) {
 	s.run("cordon n3", 0, "already cordoned")
 	s.nodeIs("n3", true, "")
 	s.run("cordon n3x", 2, `did you mean "n3"`)
-	for before, after := range pairs("ticket 42", "ticket 42", "healer: Endpoint", "drain") {
+	for _, before := range []string{"ticket 42", "healer: Endpoint"} {
 		s.must(s.nodes["n3"].Update(t.Context(), func(node *corev1.Node) { node.Annotations = pairs("kubeVipBalanceEvacuate", before) }))
-		s.run("drain n3", 0, "There is nothing to move")
-		s.nodeIs("n3", true, after)
+		s.run("drain n3", 0, "There is nothing to move", `had the evacuation mark "`+before)
+		s.nodeIs("n3", true, "drain")
 	}
 }
 
