@@ -2,6 +2,7 @@ package healer
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/check"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/provider"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/triage"
 )
@@ -25,6 +27,9 @@ type patient struct {
 	unasked time.Time
 	// pretended is what a dry run would have written.
 	pretended *triage.State
+	// leaves is the vacancy that deleting the Node would open, and filled says whether it has closed another's.
+	leaves *triage.Vacancy
+	filled bool
 }
 
 // pass is one decision on one listing.
@@ -61,13 +66,14 @@ func (h *healer) step(ctx context.Context) error {
 }
 
 func (h *healer) decide(objects []corev1.Node) pass {
-	cluster := triage.Cluster{Now: time.Now(), LastStorm: h.lastStorm}
+	cluster := triage.Cluster{Now: time.Now(), LastStorm: h.lastStorm, Started: h.started}
 	cluster.Nodes = h.examine(objects, cluster.Now)
 	var outcomes map[provider.Attempt]triage.Outcome
 	if state := h.providerState.Load(); state != nil {
 		cluster.ProviderOff, outcomes = state.off(), state.outcomes
 	}
 	h.register(objects)
+	cluster.Vacancies = h.openVacancies(objects, cluster.Now)
 	for i := range cluster.Nodes {
 		node, patient := &cluster.Nodes[i], h.patients[objects[i].UID]
 		if patient.pretended != nil && patient.pretended.Equal(node.State) {
@@ -77,9 +83,10 @@ func (h *healer) decide(objects []corev1.Node) pass {
 		}
 		patient.refused = cluster.Now.Before(patient.writeAfter)
 		node.Done = patient.pollTask()
-		if node.Record.Phase != triage.Repairing {
+		if patient.leaves = nil; node.Record.Phase != triage.Repairing {
 			continue
 		}
+		patient.leaves = &triage.Vacancy{ControlPlane: node.ControlPlane, Since: node.Record.Attempt.Started}
 		if outcome, concluded := outcomes[provider.AttemptOf(node.Name, node.Record.Attempt.Started)]; concluded {
 			node.Outcome = &outcome
 		}
@@ -100,8 +107,27 @@ func (h *healer) register(objects []corev1.Node) {
 		if !present[uid] {
 			patient.stopTask()
 			delete(h.patients, uid)
+			if patient.leaves != nil {
+				h.vacancies = append(h.vacancies, *patient.leaves)
+			}
 		}
 	}
+}
+
+// openVacancies closes each vacancy that a new Ready node has filled, or whose repair has timed out.
+func (h *healer) openVacancies(objects []corev1.Node, now time.Time) []triage.Vacancy {
+	h.vacancies = slices.DeleteFunc(h.vacancies, func(vacancy triage.Vacancy) bool {
+		for i := range objects {
+			node, patient := &objects[i], h.patients[objects[i].UID]
+			isNew := !node.CreationTimestamp.Time.Before(vacancy.Since.Truncate(time.Second))
+			if isNew && !patient.filled && isReady(node) && check.IsControlPlane(node) == vacancy.ControlPlane {
+				patient.filled = true
+				return true
+			}
+		}
+		return now.After(vacancy.Since.Add(h.policy.RepairTimeout))
+	})
+	return h.vacancies
 }
 
 // escalates reports whether a pass would take a step of treatment. The limits must then hold on a fresh listing.

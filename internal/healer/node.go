@@ -94,7 +94,9 @@ func (h *healer) examine(objects []corev1.Node, now time.Time) []triage.Node {
 
 func stateOf(node *corev1.Node) triage.State {
 	state := triage.State{Record: triage.ReadRecord(node.Annotations[triage.RecordKey]), Cordoned: node.Spec.Unschedulable}
-	state.Mark, state.Marked = node.Annotations[placement.EvacuateKey]
+	if placement.Evacuating(node.Annotations) {
+		state.Mark, state.Marked = node.Annotations[placement.EvacuateKey], true
+	}
 	return state
 }
 

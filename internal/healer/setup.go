@@ -56,6 +56,8 @@ type healer struct {
 	// These belong to the deciding loop.
 	patients  map[types.UID]*patient
 	lastStorm time.Time
+	started   time.Time
+	vacancies []triage.Vacancy
 }
 
 // ManagerOptions returns what Setup needs of its manager.
@@ -153,6 +155,7 @@ func (h *healer) lead(ctx context.Context) error {
 		h.providerState.Store(&providerState{})
 		loops.Go(func() { h.keepFollowingProvider(ctx) })
 	}
+	h.started = time.Now()
 	h.keepDeciding(ctx)
 	return nil
 }

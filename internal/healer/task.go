@@ -31,7 +31,9 @@ func (p *patient) pollTask() triage.Work {
 	return ""
 }
 
-func (p *patient) needsTask(work triage.Work) bool { return work != "" && p.task == nil }
+func (p *patient) needsTask(work triage.Work) bool {
+	return work != "" && (p.task == nil || p.task.work != work)
+}
 
 func (p *patient) stopTask() {
 	if p.task != nil {

@@ -14,6 +14,8 @@ type ledger struct {
 	source     string
 	topicID    [16]byte
 	partitions []*partition
+	// strays are the keys that we have written outside their usual partition. A successor must follow them there.
+	strays map[observe.Key]int32
 }
 
 type partition struct {
@@ -49,8 +51,24 @@ func (l *ledger) find(key observe.Key) (last []byte, index int32) {
 			return last, int32(i)
 		}
 	}
-	usual := kgo.StickyKeyPartitioner(nil).ForTopic("")
-	return nil, int32(usual.Partition(&kgo.Record{Key: []byte(key.String())}, len(l.partitions)))
+	if index, strayed := l.strays[key]; strayed {
+		return nil, index
+	}
+	return nil, l.usualPartition(key)
+}
+
+func (l *ledger) usualPartition(key observe.Key) int32 {
+	return int32(kgo.StickyKeyPartitioner(nil).ForTopic("").Partition(&kgo.Record{Key: []byte(key.String())}, len(l.partitions)))
+}
+
+// noteSent takes in a message of our own. There are never more strays than keys that lived when partitions were added.
+func (l *ledger) noteSent(m *kgo.Record) {
+	if key, own := l.note(m); own && m.Partition != l.usualPartition(key) {
+		if l.strays == nil {
+			l.strays = map[observe.Key]int32{}
+		}
+		l.strays[key] = m.Partition
+	}
 }
 
 func (l *ledger) eachKey(use func(observe.Key)) {

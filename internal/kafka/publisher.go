@@ -130,7 +130,7 @@ func (p *publisher) catchUp(ctx context.Context, t topic) error {
 }
 
 func (p *publisher) startOver() error {
-	p.ledger.partitions = nil
+	p.ledger.partitions, p.ledger.strays = nil, nil
 	return errRecordsLost
 }
 
@@ -161,7 +161,7 @@ func (p *publisher) send(ctx context.Context, client *kgo.Client, keys []observe
 			return p.startOver()
 		}
 		known.written = max(known.written, result.Record.Offset+1)
-		p.ledger.note(result.Record)
+		p.ledger.noteSent(result.Record)
 		p.sent.WithLabelValues(p.topic).Inc()
 	}
 	return results.FirstErr()

@@ -29,7 +29,8 @@ func vipChanges(last *vipRecord, service *corev1.Service, now observe.Holding) [
 	var records []record
 	hasVIP := service != nil && len(now.Addresses) > 0
 	if last != nil && (!hasVIP || service.UID != last.UID) {
-		gone := vipRecord{Head: last.next(Deleted), Addresses: last.Addresses, PreviousHolder: last.latestHolder()}
+		// Since keeps the id apart from that of an earlier time when the Service lost its VIP.
+		gone := vipRecord{Head: last.next(Deleted), Addresses: last.Addresses, Since: last.Since, PreviousHolder: last.latestHolder()}
 		records, last = append(records, gone), nil
 	}
 	// An unmanaged VIP that kube-vip has never been seen to hold may be another load balancer's.

@@ -169,3 +169,21 @@ func TestConcurrentEditIsNotOverwritten(t *testing.T) {
 	s.getsEvent("w1", "Normal InMaintenance", "drain")
 	s.must(s.is("w1", "Evacuating marked")())
 }
+
+func TestADeletedNodeKeepsItsPlaceUntilItsReplacementJoins(t *testing.T) {
+	s := newSite(t, "w1", "w2", "w3", "w4", "w5")
+	s.edit("w2", func(node *corev1.Node) { node.Annotations = map[string]string{markKey: "false"} })
+	s.sicken("w1")
+	s.start(byTemplate)
+	s.becomes("w1", underRepair)
+	s.sicken("w2")
+	s.getsEvent("w2", "Warning TreatmentLimit", "")
+	s.must(equal("a mark that meant no is replaced", s.node("w2").Annotations[markKey] != "false", true))
+	s.must(s.nodes["w1"].Remove(s.ctx))
+	s.stays(s.is("w2", "Evacuating marked"))
+
+	replacement, err := cluster.AddNode(s.ctx, bed.NodeSpec{Name: "w6"})
+	s.must(err)
+	s.nodes["w6"] = replacement
+	s.becomes("w2", underRepair)
+}

@@ -29,6 +29,11 @@ func newWard(policy Policy, cluster Cluster) *ward {
 			}
 		}
 	}
+	for _, vacancy := range cluster.Vacancies {
+		if w.admit(Node{ControlPlane: vacancy.ControlPlane}); vacancy.ControlPlane {
+			w.controlPlane++
+		}
+	}
 	return w
 }
 

@@ -161,3 +161,14 @@ func TestAttemptsAreLimited(t *testing.T) {
 	w.fail("w1")
 	w.expect("w1", "Repairing marked cordoned repairs=3")
 }
+
+func TestAHealerThatStartsAfterAnOutageGivesStragglersTheirTime(t *testing.T) {
+	w := newWorld(t, 0, 10)
+	w.set(Failing, "w1")
+	w.cluster.Now = w.cluster.Now.Add(time.Hour)
+	w.cluster.Started = w.cluster.Now
+	w.run(time.Minute)
+	w.expect("w1", "Evacuating marked")
+	w.run(unhealthyDuration)
+	w.expect("w1", repaired)
+}

@@ -111,6 +111,13 @@ func (n Node) has(status Status) bool {
 	return slices.ContainsFunc(n.Results, func(r Result) bool { return r.Status == status })
 }
 
+// Vacancy is a Node that was deleted under repair, and whose replacement has yet to join.
+type Vacancy struct {
+	ControlPlane bool
+	// Since is when the repair started.
+	Since time.Time
+}
+
 // Cluster is the input of a decision.
 type Cluster struct {
 	Now   time.Time
@@ -119,6 +126,10 @@ type Cluster struct {
 	ProviderOff string
 	// LastStorm is when too many nodes last looked sick.
 	LastStorm time.Time
+	// Started is when this healer began to watch. An outage may have ended just then.
+	Started time.Time
+	// Vacancies count as under treatment.
+	Vacancies []Vacancy
 }
 
 // Plan is the next step of one node. Work is planned only for a State that is already stored.

@@ -127,11 +127,11 @@ func (t *turn) mark() {
 }
 
 // due reports whether a check that fails now has failed for its whole duration. The end of a storm restarts that
-// time, or the last nodes to come back from an outage would all be due.
+// time, or the last nodes to come back from an outage would all be due. So does our own start, for a new patient.
 func (t *turn) due() bool {
 	return slices.ContainsFunc(t.node.Results, func(r Result) bool {
 		return r.Status == Failing && t.passed(t.Record.Failing[r.Check], r.UnhealthyDuration) &&
-			(t.storm() || t.passed(t.LastStorm, r.UnhealthyDuration))
+			(t.storm() || t.passed(t.LastStorm, r.UnhealthyDuration) && (t.Record.InTreatment() || t.passed(t.Started, r.UnhealthyDuration)))
 	})
 }
 
@@ -198,7 +198,12 @@ func (t *turn) startDrain() {
 
 func (t *turn) giveUp() {
 	t.Record.Phase = GaveUp
-	t.note(ReasonGaveUp, "No attempts are left after %d: %s. Repair the node, or delete its annotation %s to try again.", t.Record.Attempts, t.symptoms(), RecordKey)
+	again := "delete its annotation " + RecordKey
+	if t.foreignMark() && t.Cordoned {
+		// Without the record, that mark and our cordon would look like somebody's maintenance.
+		again += " and run kubectl uncordon"
+	}
+	t.note(ReasonGaveUp, "No attempts are left after %d: %s. Repair the node, or %s to try again.", t.Record.Attempts, t.symptoms(), again)
 }
 
 func (t *turn) symptoms() string {
