@@ -2,7 +2,9 @@ package healer
 
 import (
 	"bytes"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -186,4 +188,19 @@ func TestADeletedNodeKeepsItsPlaceUntilItsReplacementJoins(t *testing.T) {
 	s.must(err)
 	s.nodes["w6"] = replacement
 	s.becomes("w2", underRepair)
+}
+
+func TestFaultThatBeginsAtTheEndOfARoundIsSeenOnEveryNode(t *testing.T) {
+	s := newSite(t, "w1", "w2", "w3")
+	var probes atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if probes.Add(1) >= 3 {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+	}))
+	defer server.Close()
+	healer := s.start(strings.Replace(quick, "monitor-interval: 200ms", "monitor-interval: 1h", 1) +
+		fmt.Sprintf("healthcheck: {worker: [{type: Endpoint, params: {protocol: http, port: %d}}]}", server.Listener.Addr().(*net.TCPAddr).Port))
+	s.metricBecomes(healer, 3, "node_held", "reason", "TooManySick")
+	s.must(equal("the number of marks", s.metric(healer, "events_total", "reason", "Evacuating"), 0))
 }
