@@ -136,3 +136,10 @@ func TestOnlyAnOpenStackProviderIDIsRebooted(t *testing.T) {
 	}
 	s.must(cloud.rebootsAre("SOFT")())
 }
+
+func TestWithoutMagnumOnlyTheLoginCounts(t *testing.T) {
+	s := newSite(t)
+	cloud := s.newCloud()
+	cloud.change(func(c *cloudState) { c.enabled = "false" })
+	s.must(s.openStack(cloud.config(byTrust + ", without-magnum: true")).Enabled(s.ctx))
+}

@@ -82,7 +82,7 @@ func TestBothRoleLabelsCount(t *testing.T) {
 }
 
 func TestNewNodeIsNotChecked(t *testing.T) {
-	checker := newChecker(t, rest.Config{}, "")
+	checker := newChecker(t, rest.Config{}, "{}")
 	aged := func(age time.Duration) corev1.Node {
 		return corev1.Node{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(time.Now().Add(-age))}}
 	}

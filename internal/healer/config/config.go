@@ -89,6 +89,9 @@ func Parse(text []byte) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	if tree == nil {
+		return nil, errors.New("the file is empty; write {} for the defaults")
+	}
 	file := struct {
 		Settings    `key:",squash"`
 		HealthCheck struct {

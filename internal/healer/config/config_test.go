@@ -56,7 +56,7 @@ func TestMagnumFileHoweverItIsTyped(t *testing.T) {
 }
 
 func TestDefaults(t *testing.T) {
-	c := mustParse(t, "")
+	c := mustParse(t, "{}")
 	ready := Checks{Conditions: []Condition{{Types: []string{"Ready"}, OKValues: []string{"True"}, UnhealthyDuration: 5 * time.Minute}}}
 	got := []any{c.Provider, c.DryRun, c.LeaderElect, c.MonitorInterval, c.CheckDelayAfterAdd, c.HealthyDuration, c.Safety, c.ControlPlane, c.Workers}
 	want := []any{"none", false, true, time.Minute, 10 * time.Minute, 30 * time.Second, Safety{20, 50, 15 * time.Minute, 2, 6 * time.Hour}, ready, ready}
@@ -75,6 +75,8 @@ func TestFaultsAreNamed(t *testing.T) {
 	worker := func(entry string) string { return "healthcheck: {worker: [" + entry + "]}" }
 	endpoint := func(params string) string { return worker("{type: Endpoint, params: {" + params + "}}") }
 	for text, want := range map[string]string{
+		"# nothing\n":                       "the file is empty",
+		"openstack: {region: a}":            "cluster-name: must name",
 		"dryrun: true":                      "dryrun: unknown key",
 		"dryrun:":                           "dryrun: unknown key",
 		"'-': {}":                           "-: unknown key",

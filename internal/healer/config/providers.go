@@ -47,6 +47,7 @@ type OpenStack struct {
 	CAFile                      string `key:"ca-file"`
 	CertFile                    string `key:"cert-file"`
 	KeyFile                     string `key:"key-file"`
+	WithoutMagnum               bool   `key:"without-magnum"`
 	// These two are known only so that they can be refused with a cure.
 	TLSInsecure bool `key:"tls-insecure"`
 	UseClouds   bool `key:"use-clouds"`
@@ -72,6 +73,12 @@ func (f *faults) chooseProvider(c *Config) {
 		f.checkTemplate(c.Template)
 	case ProviderOpenStack:
 		f.checkOpenStack(&c.OpenStack)
+		// A name that went missing must not turn Magnum's veto off.
+		if c.OpenStack.WithoutMagnum {
+			c.ClusterName = ""
+		} else {
+			f.require(c.ClusterName != "", "cluster-name", "must name the Magnum cluster; if there is none, set openstack.without-magnum")
+		}
 	default:
 		f.add("cloud-provider", "unknown provider %q; use %s, %s or %s", c.Provider, ProviderNone, ProviderTemplate, ProviderOpenStack)
 	}
