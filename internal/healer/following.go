@@ -59,8 +59,8 @@ func (h *healer) followProvider(ctx context.Context) (err error) {
 	}
 	state.outcomes, err = h.provider.Follow(ctx, func(attempt provider.Attempt) (bool, error) { return h.wanted(ctx, attempt) })
 	h.providerState.Store(&state)
-	if state.disabled != nil {
-		return nil // Whatever failed here has been logged above.
+	if state.off() != "" {
+		return nil // The cause has been logged once, above.
 	}
 	if due {
 		err = errors.Join(err, h.provider.Report(ctx, h.faults))
