@@ -119,7 +119,7 @@ func (h *healer) openVacancies(objects []corev1.Node, now time.Time) []triage.Va
 	h.vacancies = slices.DeleteFunc(h.vacancies, func(vacancy triage.Vacancy) bool {
 		for i := range objects {
 			node, patient := &objects[i], h.patients[objects[i].UID]
-			isNew := !node.CreationTimestamp.Time.Before(vacancy.Since.Truncate(time.Second))
+			isNew := node.CreationTimestamp.After(vacancy.Since)
 			if isNew && !patient.filled && isReady(node) && check.IsControlPlane(node) == vacancy.ControlPlane {
 				patient.filled = true
 				return true

@@ -213,9 +213,9 @@ func TestAKeyKeepsItsOrderWhenPartitionsAreAdded(t *testing.T) {
 		records := s.podHistory(fmt.Sprint("web-", i), "created "+syncs.Address(i), "deleted "+syncs.Address(i))
 		s.Must(syncs.Differs(records[0].Message.Partition, records[1].Message.Partition))
 	}
-	s.StartPods("web", count, func(int, *corev1.Pod) {})
 	for i := range count {
-		records := s.podHistory(fmt.Sprint("web-", i), "created "+syncs.Address(i), "deleted "+syncs.Address(i), "created "+syncs.Address(i))
+		s.Create(s.Pod(fmt.Sprint("web-", i), nil))
+		records := s.podHistory(fmt.Sprint("web-", i), "created "+syncs.Address(i), "deleted "+syncs.Address(i), "created")
 		s.Must(syncs.Differs(records[1].Message.Partition, records[2].Message.Partition))
 	}
 }
