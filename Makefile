@@ -157,4 +157,4 @@ deflake: control-plane build ## Run the tests of PACKAGES (./...) RUNS (10) time
 		KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" go test -count=1 -p 1 -timeout 20m -shuffle=on -failfast $(PACKAGES) || exit 1; \
 	done
 
-include $(wildcard test/*/*.mk)
+include test/*/*.mk

@@ -9,8 +9,6 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/consul"
 )
 
-func init() { companions = append(companions, newConsulCommand()) }
-
 func newConsulCommand() *cobra.Command {
 	var (
 		common  syncFlags

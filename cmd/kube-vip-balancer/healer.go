@@ -10,8 +10,6 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/config"
 )
 
-func init() { companions = append(companions, newHealerCommand()) }
-
 func newHealerCommand() *cobra.Command {
 	var (
 		common              serverFlags

@@ -6,8 +6,6 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kafka"
 )
 
-func init() { companions = append(companions, newInventoryCommand()) }
-
 func newInventoryCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "inventory",

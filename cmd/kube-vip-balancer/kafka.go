@@ -7,8 +7,6 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kafka"
 )
 
-func init() { companions = append(companions, newKafkaCommand()) }
-
 func newKafkaCommand() *cobra.Command {
 	var (
 		common  syncFlags

@@ -16,9 +16,6 @@ import (
 // version is set by the linker.
 var version = "dev"
 
-// companions are the subcommands that run as Deployments of their own.
-var companions []*cobra.Command
-
 const (
 	operatorGroup = "operator"
 	serverGroup   = "server"
@@ -67,8 +64,8 @@ Exit status: 0 if all is well, 1 for a finding, a refusal or a timeout, 2 if the
 	}
 	root.AddGroup(&cobra.Group{ID: operatorGroup, Title: "For operators:"}, &cobra.Group{ID: serverGroup, Title: "In the cluster:"})
 	root.AddCommand(newStatusCommand(), newExplainCommand(), newDoctorCommand(), newLintCommand(), newFailbackCommand())
-	root.AddCommand(newCordonCommand(), newUncordonCommand(), newDrainCommand())
+	root.AddCommand(newCordonCommand(), newUncordonCommand(), newDrainCommand(), newInventoryCommand())
 	root.AddCommand(newWebhookCommand(), newBalancerCommand())
-	root.AddCommand(companions...)
+	root.AddCommand(newHealerCommand(), newConsulCommand(), newKafkaCommand())
 	return root
 }

@@ -110,7 +110,7 @@ func (l *Live) Repeat(ctx context.Context, show func() error) error {
 		}
 		return false, nil
 	})
-	if ctx.Err() != nil {
+	if errors.Is(ctx.Err(), context.Canceled) {
 		return nil
 	}
 	return err

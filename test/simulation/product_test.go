@@ -51,7 +51,7 @@ func (r *replica) follow() {
 	if wanted := r.node.dead+r.balancerDown == 0; wanted && r.process == nil {
 		r.startBalancer()
 	} else if !wanted && r.process != nil {
-		r.process.feed.close()
+		r.process.close()
 		r.process = nil
 	}
 }
