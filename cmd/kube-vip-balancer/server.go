@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -55,6 +56,10 @@ func (f *serverFlags) bind(command *cobra.Command, metricsAddress, probeAddress 
 
 // run serves with a model of the cluster, which setUp puts to use.
 func (f *serverFlags) run(command *cobra.Command, options manager.Options, setUp func(*server) error) error {
+	// Nearly all of the heap is caches. Go's default would let garbage double it.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 	options.MapperProvider = snapshot.Mapper
 	return f.serve(command, options, func(mgr manager.Manager) (err error) {
 		s := &server{Manager: mgr, cluster: snapshot.New(clock.RealClock{}, f.namespace)}

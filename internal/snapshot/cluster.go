@@ -113,6 +113,8 @@ func (c *Cluster) update(object client.Object, exists bool) {
 		c.updateNode(object, exists)
 	case *corev1.Pod:
 		c.updatePod(key, object, exists)
+	case *otherPod:
+		c.updatePod(key, &corev1.Pod{ObjectMeta: object.ObjectMeta}, exists)
 	case *corev1.Service:
 		c.updateService(key, object, exists)
 	case *discoveryv1.EndpointSlice:

@@ -67,12 +67,15 @@ func trimNode(node *corev1.Node) *corev1.Node {
 	return trimmed
 }
 
-func trimPod(pod *corev1.Pod) *corev1.Pod {
+// otherPod is what is kept of a pod that is not kube-vip's. An empty Pod is four times the size, and most of a cluster is pods.
+type otherPod struct{ metav1.PartialObjectMetadata }
+
+func trimPod(pod *corev1.Pod) any {
 	if kubevip.IsPod(pod) {
 		pod.ManagedFields = nil
 		return pod
 	}
-	return &corev1.Pod{ObjectMeta: trimMeta(&pod.ObjectMeta, only(placement.PodKey))}
+	return &otherPod{metav1.PartialObjectMetadata{ObjectMeta: trimMeta(&pod.ObjectMeta, only(placement.PodKey))}}
 }
 
 func trimService(service *corev1.Service) *corev1.Service {

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// CacheOptions returns the options for a cache that keeps only what a Cluster reads.
+// CacheOptions returns the options for a cache that keeps only what a Cluster reads. Pods cannot be read back from it.
 func CacheOptions() cache.Options {
 	return cache.Options{
 		DefaultTransform:            func(object any) (any, error) { return trim(object), nil },

@@ -30,6 +30,12 @@ func (s *site) measurePeer(ctx context.Context, f *figures) error {
 		return err
 	}
 	defer peer.Kill()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		_ = peer.Wait(ctx) // however it ended, there is no more to wait for
+		cancel()
+	}()
 
 	// The first failover only shows that the peer has started.
 	for i := range 1 + peerSamples {
