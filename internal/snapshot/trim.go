@@ -70,12 +70,19 @@ func trimNode(node *corev1.Node) *corev1.Node {
 // otherPod is what is kept of a pod that is not kube-vip's. An empty Pod is four times the size, and most of a cluster is pods.
 type otherPod struct{ metav1.PartialObjectMetadata }
 
-func trimPod(pod *corev1.Pod) any {
+func shrinkPod(object any) (any, error) {
+	if pod, isPod := object.(*corev1.Pod); isPod && !kubevip.IsPod(pod) {
+		return &otherPod{metav1.PartialObjectMetadata{ObjectMeta: trimPod(pod).ObjectMeta}}, nil
+	}
+	return trim(object), nil
+}
+
+func trimPod(pod *corev1.Pod) *corev1.Pod {
 	if kubevip.IsPod(pod) {
 		pod.ManagedFields = nil
 		return pod
 	}
-	return &otherPod{metav1.PartialObjectMetadata{ObjectMeta: trimMeta(&pod.ObjectMeta, only(placement.PodKey))}}
+	return &corev1.Pod{ObjectMeta: trimMeta(&pod.ObjectMeta, only(placement.PodKey))}
 }
 
 func trimService(service *corev1.Service) *corev1.Service {

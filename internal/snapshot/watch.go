@@ -24,7 +24,7 @@ func CacheOptions() cache.Options {
 		ByObject: map[client.Object]cache.ByObject{
 			// Node heartbeats are most of a cluster's Lease traffic. They are read on demand.
 			&coordinationv1.Lease{}: {Field: fields.OneTermNotEqualSelector("metadata.namespace", corev1.NamespaceNodeLease)},
-			&corev1.Pod{}:           {Field: fields.OneTermNotEqualSelector("spec.nodeName", "")},
+			&corev1.Pod{}:           {Field: fields.OneTermNotEqualSelector("spec.nodeName", ""), Transform: shrinkPod},
 		},
 	}
 }
