@@ -59,6 +59,8 @@ func TestARestartWritesNothingButWhatChangedMeanwhile(t *testing.T) {
 	s.StartPod(s.Pod("doomed", keys{"SERVICE_8080_NAME": "doomed"}), "192.0.2.1")
 	sync := s.consul.Sync().Run()
 	s.settle()
+	// The marker may overtake the rest of a first sync.
+	s.Eventually(func() error { return syncs.Differs(103, sync.Metric("consul_entries")) })
 	before := s.versions("web", "doomed", "marker-1")
 
 	sync.Run()
