@@ -111,7 +111,8 @@ func (c *cluster) awaitVIP(t *testing.T, vip string, want *node) (answered time.
 				return fmt.Errorf("%s should be on %s alone, but %s disagrees", vip, want.name, n.name)
 			}
 		}
-		return nil
+		// The old holder's last announcement may have drawn the client back.
+		return checkAnswers(t.Context(), vip, want, 250*time.Millisecond)
 	})
 	return answered
 }
