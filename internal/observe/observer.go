@@ -76,21 +76,10 @@ func New(ctx context.Context, mgr manager.Manager, namespace string, serviceChan
 
 // Watch has handle called for each object of a kind that appears, changes or goes. It also runs on a standby.
 func (o *Observer) Watch(ctx context.Context, kind client.Object, handle func(object client.Object, exists bool)) error {
-	informer, err := o.manager.GetCache().GetInformer(ctx, kind)
-	if err != nil {
-		return fmt.Errorf("watching %T: %w", kind, err)
+	registration, err := snapshot.Subscribe(ctx, o.manager.GetCache(), kind, handle)
+	if err == nil {
+		o.registrations = append(o.registrations, registration)
 	}
-	registration, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { handle(object.(client.Object), true) },
-		UpdateFunc: func(_, object any) { handle(object.(client.Object), true) },
-		DeleteFunc: func(object any) {
-			if tombstone, missed := object.(toolscache.DeletedFinalStateUnknown); missed {
-				object = tombstone.Obj
-			}
-			handle(object.(client.Object), false)
-		},
-	})
-	o.registrations = append(o.registrations, registration)
 	return err
 }
 

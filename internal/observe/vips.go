@@ -59,9 +59,9 @@ func watchVIPs(ctx context.Context, o *Observer, namespace string, changed func(
 		services: map[Key]*corev1.Service{}, byLease: map[Key]sets.Set[Key]{}, expired: map[Key]time.Time{},
 	}
 	return v, errors.Join(
-		o.Watch(ctx, &corev1.Node{}, v.feed),
-		o.Watch(ctx, &corev1.Pod{}, v.feed),
-		o.Watch(ctx, &coordinationv1.Lease{}, v.feed),
+		o.Watch(ctx, &corev1.Node{}, v.cluster.Update),
+		o.Watch(ctx, &corev1.Pod{}, v.cluster.Update),
+		o.Watch(ctx, &coordinationv1.Lease{}, v.cluster.Update),
 		o.Watch(ctx, &corev1.Service{}, v.feedService),
 		o.whenLeading(func(ctx context.Context) {
 			v.cluster.OnChange(v.changes.Add)
@@ -96,20 +96,12 @@ func (v *VIPs) hasExpired(view snapshot.View) bool {
 	return view.Lease != nil && v.expired[view.Key].Equal(view.Lease.Since)
 }
 
-func (v *VIPs) feed(object client.Object, exists bool) {
-	if exists {
-		v.cluster.Apply(object)
-	} else {
-		v.cluster.Remove(object)
-	}
-}
-
 func (v *VIPs) feedService(object client.Object, exists bool) {
 	key, service := client.ObjectKeyFromObject(object), object.(*corev1.Service)
 	defer v.changed(key)
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.feed(service, exists)
+	v.cluster.Update(service, exists)
 	if known := v.services[key]; known != nil {
 		delete(v.services, key)
 		if lease := kubevip.LeaseOf(known); v.byLease[lease].Delete(key).Len() == 0 {

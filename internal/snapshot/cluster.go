@@ -99,12 +99,13 @@ func (c *Cluster) announceAll() {
 }
 
 // Apply takes in a new or changed object. The Cluster keeps the object and never modifies it.
-func (c *Cluster) Apply(object client.Object) { c.update(object, true) }
+func (c *Cluster) Apply(object client.Object) { c.Update(object, true) }
 
 // Remove takes in a deletion.
-func (c *Cluster) Remove(object client.Object) { c.update(object, false) }
+func (c *Cluster) Remove(object client.Object) { c.Update(object, false) }
 
-func (c *Cluster) update(object client.Object, exists bool) {
+// Update is Apply if the object exists, and Remove if not.
+func (c *Cluster) Update(object client.Object, exists bool) {
 	key := client.ObjectKeyFromObject(object)
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -43,27 +43,13 @@ func Mapper(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 // Watch feeds the Cluster from a cache that has not started yet. The function that it returns reports whether
 // the Cluster has taken in the first listing of every kind.
 func (c *Cluster) Watch(ctx context.Context, informers cache.Informers) (synced func() bool, err error) {
-	handler := toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { c.Apply(object.(client.Object)) },
-		UpdateFunc: func(_, object any) { c.Apply(object.(client.Object)) },
-		DeleteFunc: func(object any) {
-			if tombstone, missed := object.(toolscache.DeletedFinalStateUnknown); missed {
-				object = tombstone.Obj
-			}
-			c.Remove(object.(client.Object))
-		},
-	}
 	var registrations []toolscache.ResourceEventHandlerRegistration
 	for _, kind := range []client.Object{
 		&corev1.Node{}, &corev1.Pod{}, &corev1.Service{}, &discoveryv1.EndpointSlice{}, &coordinationv1.Lease{},
 	} {
-		informer, err := informers.GetInformer(ctx, kind)
+		registration, err := Subscribe(ctx, informers, kind, c.Update)
 		if err != nil {
-			return nil, fmt.Errorf("watching %T: %w", kind, err)
-		}
-		registration, err := informer.AddEventHandler(handler)
-		if err != nil {
-			return nil, fmt.Errorf("watching %T: %w", kind, err)
+			return nil, err
 		}
 		registrations = append(registrations, registration)
 	}
@@ -75,4 +61,27 @@ func (c *Cluster) Watch(ctx context.Context, informers cache.Informers) (synced 
 		}
 		return true
 	}, nil
+}
+
+// Subscribe has handle called for each object of a kind that appears, changes or goes.
+func Subscribe(ctx context.Context, informers cache.Informers, kind client.Object, handle func(object client.Object, exists bool),
+) (toolscache.ResourceEventHandlerRegistration, error) {
+	informer, err := informers.GetInformer(ctx, kind)
+	if err != nil {
+		return nil, fmt.Errorf("watching %T: %w", kind, err)
+	}
+	registration, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { handle(object.(client.Object), true) },
+		UpdateFunc: func(_, object any) { handle(object.(client.Object), true) },
+		DeleteFunc: func(object any) {
+			if tombstone, missed := object.(toolscache.DeletedFinalStateUnknown); missed {
+				object = tombstone.Obj
+			}
+			handle(object.(client.Object), false)
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("watching %T: %w", kind, err)
+	}
+	return registration, nil
 }
