@@ -29,7 +29,7 @@ type plan struct {
 }
 
 func (r *Run) plan(ctx context.Context) (*plan, error) {
-	if err := r.live.Settle(ctx, func(view snapshot.View) bool { return r.involves(view) }); err != nil {
+	if err := r.live.Settle(ctx, r.involves); err != nil {
 		return nil, fmt.Errorf("reading the Leases: %w", err)
 	}
 	p := &plan{}
@@ -51,13 +51,15 @@ func (r *Run) planVIPs(p *plan) {
 		if !r.drains(holder) {
 			continue
 		}
-		step := "stays: " + whyItStays(view, holder)
-		switch {
+		var step string
+		switch why := whyItStays(view, holder); {
 		case view.Group != nil && view.Topology.Fleet.ElectionOff():
 			step, stranded = "cannot be moved without per-Service election: "+inspect.ElectionCure, append(stranded, nameOf(view))
 		case isStranded(view):
 			step, stranded = "has nowhere to go: "+r.whyStranded(view), append(stranded, nameOf(view))
-		case whyItStays(view, holder) == "":
+		case why != "":
+			step = "stays: " + why
+		default:
 			step, moving = "moves to "+view.Group.Decision.Target, append(moving, nameOf(view))
 		}
 		p.vips = append(p.vips, []string{holder, "VIP of " + nameOf(view), step})
