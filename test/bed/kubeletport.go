@@ -20,17 +20,19 @@ func (p *kubeletPort) answer() error {
 	if err := p.listen(); err != nil {
 		return err
 	}
-	listener := p.listener
-	go func() {
-		for {
-			connection, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			_ = connection.Close()
-		}
-	}()
+	go AnswerProbes(p.listener)
 	return nil
+}
+
+// AnswerProbes accepts and closes connections until the listener is closed.
+func AnswerProbes(listener net.Listener) {
+	for {
+		connection, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		_ = connection.Close()
+	}
 }
 
 // fallSilent fills the accept queue, so that connects time out. Closing the port would not do: a refusal is an answer.

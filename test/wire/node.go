@@ -85,15 +85,7 @@ func serveKubeletPort() error {
 	if err != nil {
 		return err
 	}
-	go func() {
-		for {
-			connection, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			_ = connection.Close()
-		}
-	}()
+	go bed.AnswerProbes(listener)
 	return nil
 }
 
