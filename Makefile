@@ -49,7 +49,7 @@ define build_tool
 	go build -C $(1) -ldflags "$(3)" -o "$$partial" $(2) && mv "$$partial" "$@"
 endef
 
-.PHONY: help build install dist image manifests check-manifests control-plane test demo e2e simulate bench vet lint fuzz deflake
+.PHONY: help build install dist image manifests check-manifests control-plane test demo simulate bench vet lint fuzz deflake
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -128,12 +128,6 @@ test: control-plane build ## Run the unit and integration tests, on a real contr
 demo: control-plane build ## Show placement, failover and failback without root; KEEP=1 leaves it running
 	go build -o bin/demo ./test/demo
 	@KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" bin/demo $(if $(filter-out 0,$(KEEP)),-keep)
-
-e2e: control-plane build ## Run the wire suite as root; takes KUBE_VIP_BIN, TIMINGS=5/3/1, POLICY=Cluster, SERVICES, SCENARIOS, E2E_FLAGS
-	go build -o bin/ ./test/wire ./test/standin/kube-vip-standin
-	KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" bin/wire $(strip -kube-vip "$(or $(KUBE_VIP_BIN),bin/kube-vip-standin)" \
-		$(if $(TIMINGS),-timings $(TIMINGS)) $(if $(POLICY),-policy $(POLICY)) \
-		$(if $(SERVICES),-services $(SERVICES)) $(if $(SCENARIOS),-scenarios $(SCENARIOS)) $(E2E_FLAGS))
 
 simulate: ## Play SCHEDULES (20000) seeded fault schedules in the simulation
 	go test -count=1 -timeout 0 -v -run '^TestSchedules$$' ./test/simulation -schedules $(SCHEDULES)
