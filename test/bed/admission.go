@@ -50,7 +50,7 @@ func (b *Bed) checkWebhooksCalled(ctx context.Context) error {
 		return err
 	}
 	called := func(webhook map[string]any) bool {
-		return metrics.Sum("apiserver_admission_webhook_request_total", "name", fmt.Sprint(webhook["name"])) > 0
+		return metrics.Has(WebhookCallsMetric, "name", fmt.Sprint(webhook["name"]))
 	}
 	for _, configuration := range b.manifest.webhookConfigurations {
 		// A configuration takes effect as a whole.

@@ -28,7 +28,9 @@ func (s *site) measureAdmission(ctx context.Context, f *figures) error {
 	if err != nil {
 		return err
 	}
-	f.admission.plainCalls = growth(before, after, "apiserver_admission_webhook_request_total")
+	if f.admission.plainCalls, err = after.Growth(before, bed.WebhookCallsMetric); err != nil {
+		return err
+	}
 	for range f.samples {
 		if err := s.timeCreation(ctx, "", &f.admission.plain); err != nil {
 			return err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -52,10 +53,15 @@ func (s *site) measureSingle(ctx context.Context, f *figures) error {
 	if err != nil {
 		return err
 	}
-	patches := func(code string) float64 {
-		return growth(before, after, "apiserver_request_total", "resource", "leases", "verb", "PATCH", "code", code)
+	patches := func(code string) (float64, error) {
+		return after.Growth(before, "apiserver_request_total", "resource", "leases", "verb", "PATCH", "code", code)
 	}
-	f.single.writes, f.single.conflicts = patches("200")-float64(len(f.single.bare)), patches("409")
+	written, writtenErr := patches("200")
+	conflicts, conflictsErr := patches("409")
+	if err := errors.Join(writtenErr, conflictsErr); err != nil {
+		return err
+	}
+	f.single.writes, f.single.conflicts = written-float64(len(f.single.bare)), conflicts
 	return inParallel(ctx, batch, func(ctx context.Context, i int) error { return s.failEndpoints(ctx, i) })
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/prometheus/procfs"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,13 +19,8 @@ type footprint struct{ resident, private float64 }
 func (f footprint) String() string { return fmt.Sprintf("%.0f (%.0f)", f.resident, f.private) }
 
 func (f *footprint) raiseTo(process *bed.Process) error {
-	proc, err := procfs.NewProc(process.PID())
-	if err != nil {
-		return err
-	}
-	status, err := proc.NewStatus()
-	const mebibyte = 1 << 20
-	f.resident, f.private = max(f.resident, float64(status.VmHWM)/mebibyte), max(f.private, float64(status.VmHWM-status.RssFile)/mebibyte)
+	usage, err := process.Usage()
+	f.resident, f.private = max(f.resident, usage.PeakMiB), max(f.private, usage.PrivateMiB)
 	return err
 }
 

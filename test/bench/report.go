@@ -7,8 +7,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-
-	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
 
 type times []time.Duration
@@ -28,10 +26,6 @@ func (t times) ms(quantile float64) float64 {
 func (t times) median() float64 { return t.ms(0.5) }
 
 func (t times) String() string { return fmt.Sprintf("%.1f (%.1f)", t.median(), t.ms(0.99)) }
-
-func growth(before, after bed.Metrics, name string, labels ...string) float64 {
-	return after.Sum(name, labels...) - before.Sum(name, labels...)
-}
 
 func (f figures) rows() [][2]string {
 	rows := [][2]string{
@@ -86,7 +80,7 @@ func printVerdicts(out io.Writer, small, large figures) error {
 		check(at+"creation with a priority over one without", f.admission.annotated.median()/f.admission.plain.median(), 2)
 		check(at+"webhook calls for plain Services", f.admission.plainCalls, 0)
 		check(at+"requests at rest", f.rest.requests, 0)
-		check(at+"placement runs at rest", f.rest.turns, 0)
+		check(at+"placement runs at rest", f.rest.reconciles, 0)
 	}
 	check("A node's VIPs rewritten, s", large.mass.product.median()/1000, 5)
 	check("The same over a bare client", large.mass.product.median()/large.mass.bare.median(), 1.5)

@@ -14,8 +14,8 @@ const restWindow = 20 * time.Second
 type restFigures struct {
 	// requests leaves out the leader election, which alone uses PUT.
 	requests float64
-	// turns are the balancer's looks at a Lease. Placement runs in nothing else.
-	turns                   float64
+	// reconciles are those of all the balancer's controllers. Placement runs in nothing else.
+	reconciles              float64
 	webhookCPU, balancerCPU float64
 }
 
@@ -38,17 +38,25 @@ func (s *site) measureRest(ctx context.Context, f *figures) error {
 	}
 	webhookAfter, webhookErr := s.webhook.Metrics(ctx)
 	balancerAfter, balancerErr := s.balancer.Metrics(ctx)
+	errs := []error{webhookErr, balancerErr}
+	growth := func(before, after bed.Metrics, name string, labels ...string) float64 {
+		grown, err := after.Growth(before, name, labels...)
+		errs = append(errs, err)
+		return grown
+	}
 
 	const requests, cpu = "rest_client_requests_total", "process_cpu_seconds_total"
+	const reconciles = "controller_runtime_reconcile_total"
 	elections := growth(balancerBefore, balancerAfter, requests, "method", http.MethodPut)
 	if elections == 0 {
-		return errors.Join(webhookErr, balancerErr, errors.New("the balancer's metrics show not even its leader election"))
+		errs = append(errs, errors.New("the balancer's metrics show not even its leader election"))
 	}
+	all := growth(webhookBefore, webhookAfter, requests) + growth(balancerBefore, balancerAfter, requests)
 	f.rest = restFigures{
-		requests:    growth(webhookBefore, webhookAfter, requests) + growth(balancerBefore, balancerAfter, requests) - elections,
-		turns:       growth(balancerBefore, balancerAfter, "controller_runtime_reconcile_total", "controller", "leases"),
+		requests:    all - elections,
+		reconciles:  growth(balancerBefore, balancerAfter, reconciles),
 		webhookCPU:  growth(webhookBefore, webhookAfter, cpu) / restWindow.Seconds(),
 		balancerCPU: growth(balancerBefore, balancerAfter, cpu) / restWindow.Seconds(),
 	}
-	return errors.Join(webhookErr, balancerErr)
+	return errors.Join(errs...)
 }

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/syncs"
 )
 
@@ -35,9 +36,9 @@ func TestAPodHasKube2consulsNameAndTags(t *testing.T) {
 
 	found := s.expect("shop-api-eu", "192.0.2.1:8080 passing", "[2001:db8::1]:8080 passing")[0].Service
 	s.Must(
-		syncs.Differs("pod:"+s.Namespace+":full:8080:ipv4", found.ID),
-		syncs.Differs(keys{"kube-vip-balancer-format": "1", "k8s-namespace": s.Namespace, "k8s-name": "full", "k8s-node": "worker"}, found.Meta),
-		syncs.Differs([]string{
+		bedtest.Differs("pod:"+s.Namespace+":full:8080:ipv4", found.ID),
+		bedtest.Differs(keys{"kube-vip-balancer-format": "1", "k8s-namespace": s.Namespace, "k8s-name": "full", "k8s-node": "worker"}, found.Meta),
+		bedtest.Differs([]string{
 			`"base":{"protocol":"REST","url":"http://x/?a=1&b=2"}`,
 			`"lb":{"lb_policy":"ip_hash","lb_server_params":"weight=2"}`,
 			`"labels":{"visualRange":"0|1","zone":"a"}`,
@@ -51,7 +52,7 @@ func TestAPodHasKube2consulsNameAndTags(t *testing.T) {
 
 	// It needs no protocol tag.
 	bare := s.expect("bare", "192.0.2.1:8080 passing", "[2001:db8::1]:8080 passing")[0].Service
-	s.Must(syncs.Differs([]string{`"labels":{"visualRange":"1"}`}, bare.Tags))
+	s.Must(bedtest.Differs([]string{`"labels":{"visualRange":"1"}`}, bare.Tags))
 }
 
 func TestAPodIsServedOnlyWhileItIsReady(t *testing.T) {
@@ -99,7 +100,7 @@ func TestExtraNetworksComeFromMultus(t *testing.T) {
 		{"name": "infra/unwanted", "ips": ["203.0.113.2"]}]`}
 	s.StartPod(pod, "192.0.2.1")
 	found := s.expect("web", "192.0.2.1:8080 passing", "198.51.100.1:8080 passing", "203.0.113.1:8080 passing")
-	s.Must(syncs.Differs([]string{`"labels":{"network_plane_type":"data","visualRange":"1"}`}, found[1].Service.Tags))
+	s.Must(bedtest.Differs([]string{`"labels":{"network_plane_type":"data","visualRange":"1"}`}, found[1].Service.Tags))
 	s.warned("web", "ConsulNoAddress", `"absent"`)
 }
 
@@ -136,7 +137,7 @@ func TestChecksDecideHealthAndSurviveARestart(t *testing.T) {
 	s.checkedPod("tcp", address, nil, keys{"CHECK_TCP": "True"})
 	at := address.String()
 	tags := s.expect("http", at+" passing")[0].Service.Tags
-	s.Must(syncs.Differs(`"checks":{"http":"http://`+at+`/health?deep=1","interval":"1s"}`, tags[1]))
+	s.Must(bedtest.Differs(`"checks":{"http":"http://`+at+`/health?deep=1","interval":"1s"}`, tags[1]))
 	s.expect("tcp", at+" passing")
 
 	before := s.versions("http", "tcp")
@@ -145,7 +146,7 @@ func TestChecksDecideHealthAndSurviveARestart(t *testing.T) {
 	for seen := requests.Load(); requests.Load() < seen+2; {
 		s.settle()
 	}
-	s.Must(syncs.Differs(before, s.versions("http", "tcp")))
+	s.Must(bedtest.Differs(before, s.versions("http", "tcp")))
 
 	status.Store(http.StatusTooManyRequests)
 	s.expect("http", at+" warning")
@@ -172,7 +173,7 @@ func TestAPodsAuthorCannotAimTheSyncElsewhereOrRunACommand(t *testing.T) {
 			if err != nil || len(found) == 0 {
 				return fmt.Errorf("no instance of %s: %w", service, err)
 			}
-			return syncs.Differs(output, found[len(found)-1].Checks[0].Output)
+			return bedtest.Differs(output, found[len(found)-1].Checks[0].Output)
 		})
 	}
 

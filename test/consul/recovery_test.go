@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/syncs"
 )
 
@@ -44,7 +45,7 @@ func TestKillingConsulAndTheSyncAmidAThousandChangesLosesNothing(t *testing.T) {
 		}
 	}
 	s.expect("churn", want...)
-	s.Must(syncs.Differs(strangers, s.versions("strangers")))
+	s.Must(bedtest.Differs(strangers, s.versions("strangers")))
 	t.Logf("%d entries remain", len(want))
 
 	s.consul.Wipe()
@@ -60,22 +61,22 @@ func TestARestartWritesNothingButWhatChangedMeanwhile(t *testing.T) {
 	sync := s.consul.Sync().Run()
 	s.settle()
 	// The marker may overtake the rest of a first sync.
-	s.Eventually(func() error { return syncs.Differs(103, sync.Metric("consul_entries")) })
+	s.MetricBecomes(sync.Product, 103, "consul_entries")
 	before := s.versions("web", "doomed", "marker-1")
 
 	sync.Run()
-	s.Eventually(func() error { return syncs.Differs(103, sync.Metric("consul_entries")) })
-	s.Eventually(func() error { return syncs.Differs(0, sync.Metric("sync_backlog")) })
-	s.Must(syncs.Differs(0, sync.Metric("consul_writes_total")))
+	s.MetricBecomes(sync.Product, 103, "consul_entries")
+	s.MetricBecomes(sync.Product, 0, "sync_backlog")
+	s.Must(s.LacksMetric(sync.Product, "consul_writes_total")())
 	s.settle()
-	s.Must(syncs.Differs(before, s.versions("web", "doomed", "marker-1")))
+	s.Must(bedtest.Differs(before, s.versions("web", "doomed", "marker-1")))
 
 	sync.Kill()
 	s.RemovePod("doomed")
 	sync.Run()
 	s.expect("doomed")
 	s.settle()
-	s.Must(syncs.Differs(1, sync.Metric("consul_writes_total", "result", "deregistered")))
+	s.Must(bedtest.Differs(1, s.Metric(sync.Product, "consul_writes_total", "result", "deregistered")))
 }
 
 func TestNothingIsDeletedBeforeTheCachesHaveSynced(t *testing.T) {
@@ -96,7 +97,7 @@ func TestNothingIsDeletedBeforeTheCachesHaveSynced(t *testing.T) {
 		}
 		return nil
 	})
-	s.Must(syncs.Differs(before, s.versions("web", "marker-1")))
+	s.Must(bedtest.Differs(before, s.versions("web", "marker-1")))
 	if blind.Probe(s.Context(), "/readyz") == nil {
 		t.Error("it reads ready")
 	}
@@ -123,7 +124,7 @@ func TestAResyncRepairsDrift(t *testing.T) {
 	// A later release's entry is ours too.
 	s.register(syncs.ConsulNode, "pod:old:old:1:ipv4", "web", "192.0.2.98", keys{"kube-vip-balancer-format": "2", "k8s-namespace": "old", "k8s-name": "old"})
 	s.expect("web", want...)
-	s.Must(syncs.Differs(strangers, s.versions("strangers")))
+	s.Must(bedtest.Differs(strangers, s.versions("strangers")))
 }
 
 func TestAnotherClustersNodeIsNeverTouched(t *testing.T) {
@@ -138,16 +139,16 @@ func TestAnotherClustersNodeIsNeverTouched(t *testing.T) {
 
 	namesake := s.consul.Sync().Run()
 	namesake.AwaitLog("belongs to another cluster")
-	s.Must(syncs.Differs(0, namesake.Metric("sync_connected")))
+	s.Must(bedtest.Differs(0, s.Metric(namesake.Product, "sync_connected")))
 
 	s.consul.Sync("--cluster-name=").Run()
 	node := s.expect("web", "192.0.2.1:8080 passing")[0].Node
 	system := &corev1.Namespace{}
 	s.Must(s.Client.Get(s.Context(), client.ObjectKey{Name: "kube-system"}, system))
 	s.Must(
-		syncs.Differs("k8s-"+string(system.UID), node.Node),
-		syncs.Differs(keys{"kube-vip-balancer-format": "1", "k8s-cluster-uid": string(system.UID)}, node.Meta),
-		syncs.Differs(theirs, s.versions("theirs")),
+		bedtest.Differs("k8s-"+string(system.UID), node.Node),
+		bedtest.Differs(keys{"kube-vip-balancer-format": "1", "k8s-cluster-uid": string(system.UID)}, node.Meta),
+		bedtest.Differs(theirs, s.versions("theirs")),
 	)
 }
 
@@ -157,9 +158,11 @@ func TestOnlyTheElectedReplicaWrites(t *testing.T) {
 	s.settle()
 	standby := s.consul.Sync("--leader-elect").Run()
 	s.settle()
-	s.Must(syncs.Differs(0, standby.Metric("sync_connected")+standby.Metric("sync_backlog")), leader.Stop())
+	s.Must(bedtest.Differs(0, s.Metric(standby.Product, "sync_connected")))
+	s.Must(s.LacksMetric(standby.Product, "consul_writes_total")(), leader.Stop())
 	s.settle()
-	s.Must(syncs.Differs(0, standby.Metric("consul_writes_total", "result", "deregistered")))
+	s.MetricBecomes(standby.Product, 2, "consul_writes_total", "result", "registered")
+	s.Must(s.LacksMetric(standby.Product, "consul_writes_total", "result", "deregistered")())
 }
 
 func TestTokenAndTLSComeFromTheEnvironmentAndARefusalSparesTheRest(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/syncs"
 )
 
@@ -32,14 +33,14 @@ func TestAServiceIsUpdatedInPlaceAndGoesWithItsAnnotation(t *testing.T) {
 	}
 	// Every later release must recognise this entry.
 	s.Must(
-		syncs.Differs("service:"+s.Namespace+":web:80:ipv4", before.ID),
-		syncs.Differs([]string{"v1", "blue"}, before.Tags),
-		syncs.Differs(keys{"kube-vip-balancer-format": "1", "k8s-namespace": s.Namespace, "k8s-name": "web"}, before.Meta),
+		bedtest.Differs("service:"+s.Namespace+":web:80:ipv4", before.ID),
+		bedtest.Differs([]string{"v1", "blue"}, before.Tags),
+		bedtest.Differs(keys{"kube-vip-balancer-format": "1", "k8s-namespace": s.Namespace, "k8s-name": "web"}, before.Meta),
 	)
 
 	s.annotate("web", func(annotations keys) { annotations["SERVICE_80_NAME"], annotations["SERVICE_80_TAGS"] = "store", "v2" })
 	after := s.expect("store", ip+":80 passing")[0].Service
-	s.Must(syncs.Differs(before.CreateIndex, after.CreateIndex), syncs.Differs([]string{"v2"}, after.Tags))
+	s.Must(bedtest.Differs(before.CreateIndex, after.CreateIndex), bedtest.Differs([]string{"v2"}, after.Tags))
 	s.expect("shop-web")
 
 	s.annotate("web", func(annotations keys) { delete(annotations, "SERVICE_80_NAME") })
@@ -78,7 +79,9 @@ func TestNodePortsFollowReadyNodesUntilThereIsAVIP(t *testing.T) {
 
 func (s *site) heldBy(service, holder, instance string) {
 	s.Helper()
-	s.Eventually(func() error { return syncs.Differs(holder, s.expect(service, instance)[0].Service.Meta["vip-holder"]) })
+	s.Eventually(func() error {
+		return bedtest.Differs(holder, s.expect(service, instance)[0].Service.Meta["vip-holder"])
+	})
 }
 
 func TestAManagedVIPIsHealthyOnlyWhileItIsHeld(t *testing.T) {
@@ -103,7 +106,7 @@ func TestAManagedVIPIsHealthyOnlyWhileItIsHeld(t *testing.T) {
 	s.settle()
 	election.Steer(two, handover)
 	s.settle()
-	s.Must(syncs.Differs(held, s.versions("web")))
+	s.Must(bedtest.Differs(held, s.versions("web")))
 	election.Hold(two)
 	s.heldBy("web", two, up)
 
@@ -120,7 +123,7 @@ func TestAManagedVIPIsHealthyOnlyWhileItIsHeld(t *testing.T) {
 	dead := s.versions("web")
 	sync.Run()
 	s.settle()
-	s.Must(syncs.Differs(dead, s.versions("web")))
+	s.Must(bedtest.Differs(dead, s.versions("web")))
 	election.Hold(one)
 	s.heldBy("web", one, up)
 	s.endpoints("web")

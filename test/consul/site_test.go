@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/syncs"
 )
 
@@ -51,7 +52,7 @@ func (s *site) expect(service string, want ...string) (found []*api.ServiceEntry
 			got = append(got, net.JoinHostPort(instance.Service.Address, strconv.Itoa(instance.Service.Port))+" "+status)
 		}
 		slices.Sort(got)
-		return syncs.Differs(want, got)
+		return bedtest.Differs(want, got)
 	})
 	return found
 }
@@ -60,7 +61,7 @@ func (s *site) expect(service string, want ...string) (found []*api.ServiceEntry
 func (s *site) resolves(service string, want ...string) {
 	s.Helper()
 	got, err := s.consul.Lookup(service)
-	s.Must(err, syncs.Differs(want, got))
+	s.Must(err, bedtest.Differs(want, got))
 }
 
 // settle returns once the sync has dealt with a pod and a Service that are newer than everything else.

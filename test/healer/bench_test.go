@@ -10,9 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
-	"os"
-	"regexp"
-	"strconv"
 	"testing"
 	"time"
 
@@ -21,6 +18,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 // BenchmarkRound gives each of 1,000 nodes an HTTPS endpoint on a loopback address of its own, which needs Linux.
@@ -33,37 +31,38 @@ func BenchmarkRound(b *testing.B) {
 			port := s.addProbedNodes(nodes, silent)
 			healer := s.newHealer(fmt.Sprintf("check-delay-after-add: 0s\nhealthcheck: {worker: [{type: NodeCondition}, {type: Endpoint, params: {port: %d}}]}", port))
 			started := time.Now()
-			s.must(healer.Restart(s.ctx))
+			s.Must(healer.Restart(s.ctx))
 			var round time.Duration
-			s.must(bed.Until(s.ctx, 2*interval, func() error {
+			s.Must(bed.Until(s.ctx, 2*interval, func() error {
 				metrics, err := healer.Metrics(s.ctx)
-				s.must(err)
+				s.Must(err)
 				rounds := metrics["kube_vip_balancer_healer_round_duration_seconds"].GetMetric()[0].GetHistogram()
 				round = time.Duration(rounds.GetSampleSum() * float64(time.Second))
-				return equal("the number of rounds", rounds.GetSampleCount(), 1)
+				return bedtest.Equal("the number of rounds", rounds.GetSampleCount(), 1)
 			}))
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(round.Seconds(), "s/round")
 			b.ReportMetric(round.Seconds()/interval.Seconds(), "round/interval")
 			if silent > 0 && silent < nodes {
-				s.must(bed.Until(s.ctx, 2*interval, func() error {
-					return equal("the number of marks", s.metric(healer, "events_total", "reason", "Evacuating"), float64(silent))
-				}))
+				allMarked := s.MetricIs(healer, float64(silent), "healer_events_total", "reason", "Evacuating")
+				s.Must(bed.Until(s.ctx, 2*interval, allMarked))
 				b.ReportMetric(time.Since(started).Seconds(), "s-until-all-marked")
 			}
-			b.ReportMetric(s.peakMiB(healer), "peak-MiB")
+			usage, err := healer.Usage()
+			s.Must(err)
+			b.ReportMetric(usage.PeakMiB, "peak-MiB")
 		})
 	}
 }
 
 func (s *site) addProbedNodes(count, silent int) (port uint16) {
 	free, err := bed.FreeAddress("127.0.0.1")
-	s.must(err)
+	s.Must(err)
 	port = netip.MustParseAddrPort(free).Port()
 	server := httptest.NewTLSServer(nil)
 	server.Close() // Only its certificate is wanted.
 	answering := &http.Server{Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), ErrorLog: log.New(io.Discard, "", 0)}
-	s.Cleanup(func() { s.must(cluster.Client.DeleteAllOf(s.ctx, &corev1.Node{})) })
+	s.Cleanup(func() { s.Must(cluster.Client.DeleteAllOf(s.ctx, &corev1.Node{})) })
 
 	errs := make([]error, count)
 	workqueue.ParallelizeUntil(s.ctx, 8, count, func(i int) {
@@ -82,14 +81,6 @@ func (s *site) addProbedNodes(count, silent int) (port uint16) {
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
 		}})
 	})
-	s.must(errors.Join(errs...))
+	s.Must(errors.Join(errs...))
 	return port
-}
-
-func (s *site) peakMiB(healer *bed.Product) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", healer.PID()))
-	s.must(err)
-	kiB, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
-	s.must(err)
-	return kiB / 1024
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 const (
@@ -63,7 +65,7 @@ func (s *site) newCloud() *cloud {
 	}
 	server := httptest.NewTLSServer(mux)
 	s.Cleanup(server.Close)
-	c.url, c.caFile = server.URL, s.file(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	c.url, c.caFile = server.URL, s.File(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 	if s.nodes["w1"] != nil {
 		s.edit("w1", func(node *corev1.Node) { node.Spec.ProviderID = "openstack:///" + serverID })
 	}
@@ -172,7 +174,7 @@ func (c *cloud) patchCluster(r *http.Request) (int, any) {
 
 func (c *cloud) rebootsAre(want string) func() error {
 	return func() (err error) {
-		c.change(func(c *cloudState) { err = equal("the list of reboots", strings.Join(c.reboots, " "), want) })
+		c.change(func(c *cloudState) { err = bedtest.Equal("the list of reboots", strings.Join(c.reboots, " "), want) })
 		return err
 	}
 }
@@ -180,7 +182,7 @@ func (c *cloud) rebootsAre(want string) func() error {
 func (c *cloud) healthIs(status, reasons string) func() error {
 	return func() (err error) {
 		c.change(func(c *cloudState) {
-			err = equal("the health", fmt.Sprint(c.health, " ", c.reasons), status+" "+reasons)
+			err = bedtest.Equal("the health", fmt.Sprint(c.health, " ", c.reasons), status+" "+reasons)
 		})
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 const draining = "Draining marked cordoned"
@@ -32,14 +33,14 @@ func ownedBy(kind string) func(*corev1.Pod) {
 func (s *site) addPod(name string, edit func(*corev1.Pod)) {
 	pod := &corev1.Pod{ObjectMeta: inDefault(name), Spec: corev1.PodSpec{NodeName: "w1", Containers: []corev1.Container{{Name: "app", Image: "app"}}}}
 	edit(pod)
-	s.must(cluster.RunPod(s.ctx, pod, true))
+	s.Must(cluster.RunPod(s.ctx, pod, true))
 }
 
 // podsAre compares the pods' names, with a dash after those that are terminating.
 func (s *site) podsAre(want string) func() error {
 	return func() error {
 		pods, err := cluster.Clientset.CoreV1().Pods("default").List(s.ctx, metav1.ListOptions{})
-		s.must(err)
+		s.Must(err)
 		var names []string
 		for _, pod := range pods.Items {
 			if pod.DeletionTimestamp != nil {
@@ -47,7 +48,7 @@ func (s *site) podsAre(want string) func() error {
 			}
 			names = append(names, pod.Name)
 		}
-		return equal("the list of pods", strings.Join(names, " "), want)
+		return bedtest.Equal("the list of pods", strings.Join(names, " "), want)
 	}
 }
 
@@ -57,7 +58,7 @@ func (s *site) protect(pod string) *policyv1.PodDisruptionBudget {
 	}}
 	s.create(budget)
 	budget.Status = policyv1.PodDisruptionBudgetStatus{ObservedGeneration: budget.Generation, CurrentHealthy: 1, DesiredHealthy: 1, ExpectedPods: 1}
-	s.must(cluster.Client.Status().Update(s.ctx, budget))
+	s.Must(cluster.Client.Status().Update(s.ctx, budget))
 	return budget
 }
 
@@ -77,10 +78,10 @@ func TestDrainEvictsOnlyWhatWillBeReplaced(t *testing.T) {
 	s.addPod("web", ownedBy("ReplicaSet"))
 	s.sicken("w1")
 	s.start(byTemplate)
-	s.eventually(s.podsAre("agent bare dead- mirror web-"))
+	s.Eventually(s.podsAre("agent bare dead- mirror web-"))
 	s.stays(s.is("w1", draining))
 
-	s.must(cluster.DeletePod(s.ctx, "default", "web"))
+	s.Must(cluster.DeletePod(s.ctx, "default", "web"))
 	s.becomes("w1", underRepair)
 	s.getsEvent("w1", "Warning DrainIncomplete", "Pods left: default/bare (nothing would replace it)")
 }
@@ -93,7 +94,7 @@ func TestDrainEndsAtItsDeadline(t *testing.T) {
 	s.start(byTemplate + "drain-timeout: 2s")
 	s.becomes("w1", underRepair)
 	s.getsEvent("w1", "Warning DrainIncomplete", "default/guarded (not evicted")
-	s.must(s.podsAre("guarded")())
+	s.Must(s.podsAre("guarded")())
 }
 
 func TestRecoveryStopsTheDrain(t *testing.T) {
@@ -103,10 +104,10 @@ func TestRecoveryStopsTheDrain(t *testing.T) {
 	budget := s.protect("guarded")
 	s.sicken("w1")
 	s.start(byTemplate)
-	s.eventually(s.podsAre("guarded web-"))
+	s.Eventually(s.podsAre("guarded web-"))
 	s.cure("w1")
 	s.becomes("w1", "")
-	s.must(cluster.Client.Delete(s.ctx, budget))
+	s.Must(cluster.Client.Delete(s.ctx, budget))
 	s.stays(s.podsAre("guarded web-"))
 }
 
@@ -130,13 +131,13 @@ func TestEvictionWaitsForTheVIPsAndTheirClients(t *testing.T) {
 	now := metav1.NewMicroTime(time.Now().Truncate(time.Microsecond))
 	lease.Annotations[record.Key] = record.Record{Move: record.Move{Kind: record.Handover, From: "w1", To: "w2", Started: now, Stamp: now}}.Encode()
 	lease.Spec.HolderIdentity, lease.Spec.RenewTime = new(record.Placeholder("w2")), &now
-	s.must(cluster.Client.Update(s.ctx, lease))
-	s.must(bed.Throughout(s.ctx, 2*time.Second, s.podsAre("web")))
+	s.Must(cluster.Client.Update(s.ctx, lease))
+	s.Must(bed.Throughout(s.ctx, 2*time.Second, s.podsAre("web")))
 
 	pickedUp := time.Now()
 	lease.Spec.HolderIdentity, lease.Spec.RenewTime = new("w2"), new(metav1.NowMicro())
-	s.must(cluster.Client.Update(s.ctx, lease))
-	s.eventually(s.podsAre("web-"))
+	s.Must(cluster.Client.Update(s.ctx, lease))
+	s.Eventually(s.podsAre("web-"))
 	if waited := time.Since(pickedUp); waited < 4*time.Second {
 		t.Errorf("the pod was evicted %s after the pickup, before the Lease's duration and an announcement", waited)
 	}

@@ -4,14 +4,10 @@ package healer
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"testing"
 
-	"github.com/go-logr/logr"
-	"sigs.k8s.io/controller-runtime/pkg/log"
-
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 var (
@@ -20,24 +16,13 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	log.SetLogger(logr.Discard())
-	if err := runOnBed(context.Background(), m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	bedtest.Suite{Prepare: install}.Main(m)
 }
 
-func runOnBed(ctx context.Context, m *testing.M) (err error) {
-	if cluster, err = bed.Start(ctx, bed.Options{}); err != nil {
+func install(ctx context.Context, b *bed.Bed) (err error) {
+	cluster = b
+	if installed, err = b.InstallCompanion(ctx, "healer"); err != nil {
 		return err
 	}
-	defer cluster.Stop()
-	if installed, err = cluster.InstallCompanion(ctx, "healer"); err != nil {
-		return err
-	}
-	if err := cluster.InstallRemediation(ctx); err != nil {
-		return err
-	}
-	m.Run()
-	return nil
+	return b.InstallRemediation(ctx)
 }

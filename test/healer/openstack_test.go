@@ -12,6 +12,7 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/config"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/provider"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/provider/openstack"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 const allWell = "map[api:ok nodes:ok]"
@@ -20,20 +21,20 @@ func TestSoftRebootThenHardThenGiveUp(t *testing.T) {
 	s := newSite(t, "w1", "w2")
 	cloud := s.newCloud()
 	s.start(whenBroken + cloud.config(byTrust) + "rebuild-delay-after-reboot: 1s")
-	s.eventually(cloud.healthIs("HEALTHY", allWell))
+	s.Eventually(cloud.healthIs("HEALTHY", allWell))
 	cloud.change(func(c *cloudState) { c.token = "second" })
 	s.sicken("w1")
 	s.getsEvent("w1", "Normal RepairRequested", "soft reboot of server "+serverID)
 	s.becomes("w1", "GaveUp marked cordoned")
-	s.must(cloud.rebootsAre("SOFT HARD")())
-	s.must(cloud.healthIs("UNHEALTHY", "map[w1:condition Broken fails]")())
+	s.Must(cloud.rebootsAre("SOFT HARD")())
+	s.Must(cloud.healthIs("UNHEALTHY", "map[w1:condition Broken fails]")())
 
 	s.cure("w1")
 	s.becomes("w1", "")
-	s.eventually(cloud.healthIs("HEALTHY", allWell))
+	s.Eventually(cloud.healthIs("HEALTHY", allWell))
 	cloud.change(func(c *cloudState) { c.patches = 0 })
 	s.stays(func() (err error) {
-		cloud.change(func(c *cloudState) { err = equal("the number of patches at rest", c.patches, 0) })
+		cloud.change(func(c *cloudState) { err = bedtest.Equal("the number of patches at rest", c.patches, 0) })
 		return err
 	})
 }
@@ -48,13 +49,13 @@ func TestRebootWhoseReplyIsLostIsNotRepeated(t *testing.T) {
 	s.getsEvent("w1", "Normal RepairRequested", "rebooted already")
 	healer.Kill()
 	s.forgetRequest("w1")
-	s.must(healer.Restart(s.ctx))
-	s.metricBecomes(healer, 1, "events_total", "reason", "RepairRequested")
-	s.must(cloud.rebootsAre("SOFT")())
+	s.Must(healer.Restart(s.ctx))
+	s.MetricBecomes(healer, 1, "healer_events_total", "reason", "RepairRequested")
+	s.Must(cloud.rebootsAre("SOFT")())
 
 	// It passes its check, but is still under repair.
 	s.cure("w1")
-	s.eventually(cloud.healthIs("UNHEALTHY", "map[w1:recovering]"))
+	s.Eventually(cloud.healthIs("UNHEALTHY", "map[w1:recovering]"))
 }
 
 func TestMagnumHoldsRepairsButNotEvacuation(t *testing.T) {
@@ -66,9 +67,9 @@ func TestMagnumHoldsRepairsButNotEvacuation(t *testing.T) {
 	s.getsEvent("w1", "Warning ProviderOff", "auto_healing_enabled")
 	cloud.change(func(c *cloudState) { c.enabled, c.clusterStatus = "true", "UPDATE_IN_PROGRESS" })
 	s.stays(s.is("w1", "Evacuating marked"))
-	s.must(cloud.healthIs("UNKNOWN", "map[]")())
+	s.Must(cloud.healthIs("UNKNOWN", "map[]")())
 	cloud.change(func(c *cloudState) { c.clusterStatus, c.serverStatus = "UPDATE_COMPLETE", "SHUTOFF" })
-	s.eventually(cloud.rebootsAre("HARD"))
+	s.Eventually(cloud.rebootsAre("HARD"))
 }
 
 func TestFailedListingIsNotReportedAsHealthy(t *testing.T) {
@@ -81,16 +82,16 @@ func TestFailedListingIsNotReportedAsHealthy(t *testing.T) {
 		}
 		api.ServeHTTP(w, r)
 	}))
-	s.eventually(cloud.healthIs("HEALTHY", allWell))
+	s.Eventually(cloud.healthIs("HEALTHY", allWell))
 	refusing.Store(true)
-	s.eventually(cloud.healthIs("UNHEALTHY", "map[api:error]"))
+	s.Eventually(cloud.healthIs("UNHEALTHY", "map[api:error]"))
 }
 
 func (s *site) openStack(text string) *openstack.Provider {
 	c, err := config.Parse([]byte(text))
-	s.must(err)
+	s.Must(err)
 	provider, err := openstack.New(c.OpenStack, c.ClusterName)
-	s.must(err)
+	s.Must(err)
 	return provider
 }
 
@@ -134,12 +135,12 @@ func TestOnlyAnOpenStackProviderIDIsRebooted(t *testing.T) {
 			t.Errorf("%q gives %v", id, err)
 		}
 	}
-	s.must(cloud.rebootsAre("SOFT")())
+	s.Must(cloud.rebootsAre("SOFT")())
 }
 
 func TestWithoutMagnumOnlyTheLoginCounts(t *testing.T) {
 	s := newSite(t)
 	cloud := s.newCloud()
 	cloud.change(func(c *cloudState) { c.enabled = "false" })
-	s.must(s.openStack(cloud.config(byTrust + ", without-magnum: true")).Enabled(s.ctx))
+	s.Must(s.openStack(cloud.config(byTrust + ", without-magnum: true")).Enabled(s.ctx))
 }

@@ -19,20 +19,21 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 // through returns the flag that sends a healer's requests through a handler, which stands before the API server's.
 func (s *site) through(handle func(w http.ResponseWriter, r *http.Request, api http.Handler)) string {
 	target, err := url.Parse(installed.Config.Host)
-	s.must(err)
+	s.Must(err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
 	proxy.Transport, err = rest.TransportFor(installed.Config)
-	s.must(err)
+	s.Must(err)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handle(w, r, proxy) }))
 	s.Cleanup(server.Close)
 	path := filepath.Join(s.TempDir(), "kubeconfig")
-	s.must(bed.WriteKubeconfig(path, &rest.Config{Host: server.URL}))
+	s.Must(bed.WriteKubeconfig(path, &rest.Config{Host: server.URL}))
 	return "--kubeconfig=" + path
 }
 
@@ -58,32 +59,32 @@ func TestLimitsAndLabels(t *testing.T) {
 	s.sicken("w1", "w2", "w3", "w4", "w5")
 	healer := s.start(byTemplate)
 	s.getsEvent("w3", "Warning TooManySick", "5 of 8")
-	s.must(s.is("w3", "")())
+	s.Must(s.is("w3", "")())
 
 	s.cure("w5")
 	s.becomes("w3", underRepair)
 	s.getsEvent("w4", "Warning TreatmentLimit", "1 of 8")
-	s.metricBecomes(healer, 1, "node_held", "node", "w4", "reason", "TreatmentLimit")
-	s.must(s.is("w4", "Evacuating marked")())
+	s.MetricBecomes(healer, 1, "healer_node_held", "node", "w4", "reason", "TreatmentLimit")
+	s.Must(s.is("w4", "Evacuating marked")())
 	s.cure("w3")
 	s.becomes("w4", underRepair)
 	for _, name := range []string{"w1", "w2"} {
 		s.getsEvent(name, "Normal OptedOut", "")
-		s.must(s.is(name, "")())
+		s.Must(s.is(name, "")())
 	}
-	s.metricBecomes(healer, 2, "events_total", "reason", "OptedOut")
+	s.MetricBecomes(healer, 2, "healer_events_total", "reason", "OptedOut")
 }
 
 func TestControlPlaneIsNotCordonedAndKeepsItsMajority(t *testing.T) {
 	s := newSite(t, "c1", "c2", "c3")
 	s.addPod("web", func(pod *corev1.Pod) { ownedBy("ReplicaSet")(pod); pod.Spec.NodeName = "c1" })
-	s.must(s.nodes["c2"].SetReady(s.ctx, false))
+	s.Must(s.nodes["c2"].SetReady(s.ctx, false))
 	s.sicken("c1")
 	s.start(byTemplate)
 	s.getsEvent("c1", "Warning MajorityAtRisk", "1 of 3")
-	s.must(s.nodes["c2"].SetReady(s.ctx, true))
+	s.Must(s.nodes["c2"].SetReady(s.ctx, true))
 	s.becomes("c1", "Repairing marked remediated")
-	s.must(s.podsAre("web")())
+	s.Must(s.podsAre("web")())
 }
 
 func TestStaleCacheCannotCostTheMajority(t *testing.T) {
@@ -103,13 +104,13 @@ func TestStaleCacheCannotCostTheMajority(t *testing.T) {
 	s.stays(s.is("c1", "Evacuating marked"))
 
 	stalled.Store(true)
-	s.must(s.nodes["c2"].SetReady(s.ctx, false))
+	s.Must(s.nodes["c2"].SetReady(s.ctx, false))
 	template := bed.Remediation("late")
 	template.SetKind("RebootTemplate")
 	template.Object["spec"] = map[string]any{"template": map[string]any{}}
 	s.create(template)
 	s.getsEvent("c1", "Warning MajorityAtRisk", "")
-	s.must(s.is("c1", "Evacuating marked")())
+	s.Must(s.is("c1", "Evacuating marked")())
 }
 
 func TestNoDrainOrRepairAfterAFailedCordon(t *testing.T) {
@@ -127,9 +128,9 @@ func TestNoDrainOrRepairAfterAFailedCordon(t *testing.T) {
 	}))
 	s.getsEvent("w1", "Warning WriteFailed", "no cordons here")
 	s.stays(s.is("w1", "Evacuating marked"))
-	s.must(s.podsAre("web")())
+	s.Must(s.podsAre("web")())
 	allowed.Store(true)
-	s.eventually(s.podsAre("web-"))
+	s.Eventually(s.podsAre("web-"))
 }
 
 func TestDryRunWritesNothing(t *testing.T) {
@@ -147,15 +148,15 @@ func TestDryRunWritesNothing(t *testing.T) {
 			}
 			api.ServeHTTP(w, r)
 		}))
-		s.eventually(func() error {
-			return equal("the log's word of a repair", strings.Contains(healer.Logs(), "Skipping the repair"), true)
+		s.Eventually(func() error {
+			return bedtest.Equal("the log's word of a repair", strings.Contains(healer.Logs(), "Skipping the repair"), true)
 		})
 		s.cure("w1")
-		s.metricBecomes(healer, 1, "events_total", "reason", "Recovered")
-		s.must(healer.Stop())
+		s.MetricBecomes(healer, 1, "healer_events_total", "reason", "Recovered")
+		s.Must(healer.Stop())
 	}
-	s.must(cloud.rebootsAre("")())
-	s.must(cloud.healthIs("UNKNOWN", "map[]")())
+	s.Must(cloud.rebootsAre("")())
+	s.Must(cloud.healthIs("UNKNOWN", "map[]")())
 }
 
 func TestConcurrentEditIsNotOverwritten(t *testing.T) {
@@ -169,7 +170,7 @@ func TestConcurrentEditIsNotOverwritten(t *testing.T) {
 		api.ServeHTTP(w, r)
 	}))
 	s.getsEvent("w1", "Normal InMaintenance", "drain")
-	s.must(s.is("w1", "Evacuating marked")())
+	s.Must(s.is("w1", "Evacuating marked")())
 }
 
 func TestADeletedNodeKeepsItsPlaceUntilItsReplacementJoins(t *testing.T) {
@@ -180,12 +181,12 @@ func TestADeletedNodeKeepsItsPlaceUntilItsReplacementJoins(t *testing.T) {
 	s.becomes("w1", underRepair)
 	s.sicken("w2")
 	s.getsEvent("w2", "Warning TreatmentLimit", "")
-	s.must(equal("a mark that meant no is replaced", s.node("w2").Annotations[markKey] != "false", true))
-	s.must(s.nodes["w1"].Remove(s.ctx))
+	s.Must(bedtest.Equal("a mark that meant no is replaced", s.node("w2").Annotations[markKey] != "false", true))
+	s.Must(s.nodes["w1"].Remove(s.ctx))
 	s.stays(s.is("w2", "Evacuating marked"))
 
 	replacement, err := cluster.AddNode(s.ctx, bed.NodeSpec{Name: "w6"})
-	s.must(err)
+	s.Must(err)
 	s.nodes["w6"] = replacement
 	s.becomes("w2", underRepair)
 }
@@ -201,6 +202,9 @@ func TestFaultThatBeginsAtTheEndOfARoundIsSeenOnEveryNode(t *testing.T) {
 	defer server.Close()
 	healer := s.start(strings.Replace(quick, "monitor-interval: 200ms", "monitor-interval: 1h", 1) +
 		fmt.Sprintf("healthcheck: {worker: [{type: Endpoint, params: {protocol: http, port: %d}}]}", server.Listener.Addr().(*net.TCPAddr).Port))
-	s.metricBecomes(healer, 3, "node_held", "reason", "TooManySick")
-	s.must(equal("the number of marks", s.metric(healer, "events_total", "reason", "Evacuating"), 0))
+	s.MetricBecomes(healer, 3, "healer_node_held", "reason", "TooManySick")
+	for name := range s.nodes {
+		_, marked := s.node(name).Annotations[markKey]
+		s.Must(bedtest.Equal(name+" is marked", marked, false))
+	}
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -18,12 +16,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 const (
 	markKey   = "kubeVipBalanceEvacuate"
 	recordKey = "kube-vip-balancer.io/healer"
-	patience  = 45 * time.Second
 	// aWhile is many passes of a healer with the quick settings.
 	aWhile = time.Second
 
@@ -36,20 +34,20 @@ const (
 
 // site is one test's nodes and healers.
 type site struct {
-	testing.TB
+	bedtest.T
 	ctx   context.Context
 	nodes map[string]*bed.Node
 }
 
 // newSite adds nodes. Those whose names start with "c" are of the control plane.
 func newSite(t testing.TB, names ...string) *site {
-	s := &site{TB: t, ctx: context.Background(), nodes: map[string]*bed.Node{}}
+	s := &site{T: bedtest.T{TB: t}, ctx: context.Background(), nodes: map[string]*bed.Node{}}
 	t.Cleanup(func() {
 		for _, node := range s.nodes {
-			s.must(node.Remove(s.ctx))
+			s.Must(node.Remove(s.ctx))
 		}
 		for _, kind := range []client.Object{&corev1.Pod{}, &eventsv1.Event{}, bed.Remediation("")} {
-			s.must(cluster.Client.DeleteAllOf(s.ctx, kind, client.InNamespace("default"), client.GracePeriodSeconds(0)))
+			s.Must(cluster.Client.DeleteAllOf(s.ctx, kind, client.InNamespace("default"), client.GracePeriodSeconds(0)))
 		}
 	})
 	for _, name := range names {
@@ -58,28 +56,15 @@ func newSite(t testing.TB, names ...string) *site {
 			spec.Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
 		}
 		node, err := cluster.AddNode(s.ctx, spec)
-		s.must(err)
+		s.Must(err)
 		s.nodes[name] = node
 	}
 	return s
 }
 
-func (s *site) must(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
-}
-
-func (s *site) file(text string) string {
-	path := filepath.Join(s.TempDir(), "file")
-	s.must(os.WriteFile(path, []byte(text), 0o600))
-	return path
-}
-
 func (s *site) newHealer(config string, flags ...string) *bed.Product {
-	healer, err := installed.New(nil, append(flags, "--config="+s.file(config))...)
-	s.must(err)
+	healer, err := installed.New(nil, append(flags, "--config="+s.File(config))...)
+	s.Must(err)
 	s.Cleanup(func() {
 		if healer.Kill(); s.Failed() {
 			s.Log(healer.Logs())
@@ -91,15 +76,15 @@ func (s *site) newHealer(config string, flags ...string) *bed.Product {
 func (s *site) start(config string, flags ...string) *bed.Product {
 	s.Helper()
 	healer := s.newHealer(config, flags...)
-	s.must(healer.Restart(s.ctx))
+	s.Must(healer.Restart(s.ctx))
 	return healer
 }
 
 // create makes an object that goes when the test ends.
 func (s *site) create(object client.Object) {
 	s.Helper()
-	s.must(cluster.Client.Create(s.ctx, object))
-	s.Cleanup(func() { s.must(client.IgnoreNotFound(cluster.Client.Delete(s.ctx, object))) })
+	s.Must(cluster.Client.Create(s.ctx, object))
+	s.Cleanup(func() { s.Must(client.IgnoreNotFound(cluster.Client.Delete(s.ctx, object))) })
 }
 
 func (s *site) setBroken(status corev1.ConditionStatus, names ...string) {
@@ -107,7 +92,7 @@ func (s *site) setBroken(status corev1.ConditionStatus, names ...string) {
 		node.Status.Conditions = append(node.Status.Conditions[:1], corev1.NodeCondition{Type: "Broken", Status: status, LastTransitionTime: metav1.Now()})
 	}
 	for _, name := range names {
-		s.eventually(func() error { return s.nodes[name].UpdateStatus(s.ctx, report) })
+		s.Eventually(func() error { return s.nodes[name].UpdateStatus(s.ctx, report) })
 	}
 }
 
@@ -116,12 +101,12 @@ func (s *site) cure(names ...string)   { s.setBroken(corev1.ConditionFalse, name
 
 func (s *site) edit(name string, edit func(*corev1.Node)) {
 	s.Helper()
-	s.eventually(func() error { return s.nodes[name].Update(s.ctx, edit) })
+	s.Eventually(func() error { return s.nodes[name].Update(s.ctx, edit) })
 }
 
 func (s *site) node(name string) *corev1.Node {
 	node, err := cluster.Clientset.CoreV1().Nodes().Get(s.ctx, name, metav1.GetOptions{})
-	s.must(err)
+	s.Must(err)
 	return node
 }
 
@@ -129,7 +114,7 @@ func (s *site) node(name string) *corev1.Node {
 func (s *site) remediation(node string) *unstructured.Unstructured {
 	remediation := bed.Remediation(node)
 	err := cluster.Client.Get(s.ctx, client.ObjectKeyFromObject(remediation), remediation)
-	if s.must(client.IgnoreNotFound(err)); err != nil {
+	if s.Must(client.IgnoreNotFound(err)); err != nil {
 		return nil
 	}
 	return remediation
@@ -158,26 +143,21 @@ func (s *site) is(name, want string) func() error {
 	}
 }
 
-func (s *site) eventually(check func() error) {
-	s.Helper()
-	s.must(bed.Until(s.ctx, patience, check))
-}
-
 func (s *site) stays(check func() error) {
 	s.Helper()
-	s.must(bed.Throughout(s.ctx, aWhile, check))
+	s.Throughout(aWhile, check)
 }
 
 func (s *site) becomes(name, want string) {
 	s.Helper()
-	s.eventually(s.is(name, want))
+	s.Eventually(s.is(name, want))
 }
 
 // events returns "Type Reason: note" for each Event of a Node.
 func (s *site) events(name string) (lines []string) {
 	uid := s.node(name).UID
 	list, err := cluster.Clientset.EventsV1().Events("default").List(s.ctx, metav1.ListOptions{})
-	s.must(err)
+	s.Must(err)
 	for _, event := range list.Items {
 		if event.Regarding.UID == uid {
 			lines = append(lines, fmt.Sprintf("%s %s: %s", event.Type, event.Reason, event.Note))
@@ -188,29 +168,11 @@ func (s *site) events(name string) (lines []string) {
 
 func (s *site) getsEvent(name, start, words string) {
 	s.Helper()
-	s.eventually(func() error {
+	s.Eventually(func() error {
 		events := s.events(name)
 		if !slices.ContainsFunc(events, func(line string) bool { return strings.HasPrefix(line, start+":") && strings.Contains(line, words) }) {
 			return fmt.Errorf("%s has no Event %q with %q among %q", name, start, words, events)
 		}
 		return nil
 	})
-}
-
-func (s *site) metric(healer *bed.Product, name string, labels ...string) float64 {
-	metrics, err := healer.Metrics(s.ctx)
-	s.must(err)
-	return metrics.Sum("kube_vip_balancer_healer_"+name, labels...)
-}
-
-func (s *site) metricBecomes(healer *bed.Product, want float64, name string, labels ...string) {
-	s.Helper()
-	s.eventually(func() error { return equal(fmt.Sprint(name, labels), s.metric(healer, name, labels...), want) })
-}
-
-func equal[T comparable](what string, got, want T) error {
-	if got != want {
-		return fmt.Errorf("%s is %v, want %v", what, got, want)
-	}
-	return nil
 }

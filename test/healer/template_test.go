@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 func TestAnothersRemediationIsLeftAlone(t *testing.T) {
@@ -22,7 +23,7 @@ func TestAnothersRemediationIsLeftAlone(t *testing.T) {
 	s.cure("w1")
 	s.becomes("w1", "remediated")
 	s.stays(s.is("w1", "remediated"))
-	s.must(equal("their remediation's version", s.remediation("w1").GetResourceVersion(), theirs.GetResourceVersion()))
+	s.Must(bedtest.Equal("their remediation's version", s.remediation("w1").GetResourceVersion(), theirs.GetResourceVersion()))
 }
 
 func TestNextAttemptWaitsForTheRemediatorToLetGo(t *testing.T) {
@@ -31,11 +32,13 @@ func TestNextAttemptWaitsForTheRemediatorToLetGo(t *testing.T) {
 	s.start(byTemplate + "rebuild-delay-after-reboot: 0s")
 	s.becomes("w1", underRepair)
 	setFinalizers := func(list string) {
-		s.must(cluster.Client.Patch(s.ctx, bed.Remediation("w1"), client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":`+list+`}}`))))
+		s.Must(cluster.Client.Patch(s.ctx, bed.Remediation("w1"), client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":`+list+`}}`))))
 	}
 	setFinalizers(`["remediation.example.com/busy"]`)
-	s.must(cluster.ConcludeRemediation(s.ctx, "w1", false, ""))
-	s.eventually(func() error { return equal("its deletion", s.remediation("w1").GetDeletionTimestamp() != nil, true) })
+	s.Must(cluster.ConcludeRemediation(s.ctx, "w1", false, ""))
+	s.Eventually(func() error {
+		return bedtest.Equal("its deletion", s.remediation("w1").GetDeletionTimestamp() != nil, true)
+	})
 	setFinalizers("null")
 	s.getsEvent("w1", "Normal RepairRequested", "Attempt 2 ")
 	s.stays(s.is("w1", underRepair))
@@ -45,7 +48,7 @@ func TestRemediationBelongsToTheNodesMachine(t *testing.T) {
 	s := newSite(t, "w1", "w2")
 	object := func(text string) *unstructured.Unstructured {
 		object := &unstructured.Unstructured{}
-		s.must(yaml.Unmarshal([]byte(text), &object.Object))
+		s.Must(yaml.Unmarshal([]byte(text), &object.Object))
 		return object
 	}
 	s.create(object(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
@@ -54,7 +57,7 @@ func TestRemediationBelongsToTheNodesMachine(t *testing.T) {
 			versions: [{name: v1beta2, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`))
 	for _, node := range []string{"w1", "w2"} {
 		machine := object("{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, metadata: {namespace: default, name: of-" + node + "}, status: {nodeRef: {name: " + node + "}}}")
-		s.eventually(func() error { return cluster.Client.Create(s.ctx, machine) })
+		s.Eventually(func() error { return cluster.Client.Create(s.ctx, machine) })
 	}
 	claim := func(machine string) {
 		s.edit("w1", func(node *corev1.Node) {

@@ -58,7 +58,7 @@ func (s shipped) testMetricsAccess(t *testing.T) {
 		operator.Eventually(t, func() error {
 			metrics, err := operator.Scrape(t.Context(), product.MetricsAddress, reader)
 			if err == nil {
-				require.Positive(t, metrics.Sum("go_goroutines"))
+				require.True(t, metrics.Has("go_goroutines"))
 			}
 			return err
 		})

@@ -3,7 +3,6 @@ package install
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
 )
 
@@ -45,15 +45,6 @@ func renderMonitoring(t *testing.T, flags ...string) monitoring {
 	})
 	require.Empty(t, wanted)
 	return m
-}
-
-func needProgram(t *testing.T, name string) {
-	t.Helper()
-	_, err := exec.LookPath(name)
-	if err != nil && os.Getenv("KUBE_VIP_BALANCER_REQUIRE_PROGRAMS") == "" {
-		t.Skip(err)
-	}
-	require.NoError(t, err)
 }
 
 // writeYAML writes JSON, which is YAML too.
@@ -108,7 +99,7 @@ func (m monitoring) alert(t *testing.T, name string) string {
 }
 
 func TestAlerts(t *testing.T) {
-	needProgram(t, "promtool")
+	bedtest.Program(t, "promtool")
 	dir, alerts := t.TempDir(), renderMonitoring(t).alerts.Spec
 	cases, err := os.ReadFile("testdata/alerts.yaml")
 	require.NoError(t, err)

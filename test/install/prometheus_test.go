@@ -21,13 +21,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
 // TestQueries has a real Prometheus scrape the running product, and asks it what the dashboard and the alerts do.
 func TestQueries(t *testing.T) {
-	needProgram(t, "prometheus")
+	bedtest.Program(t, "prometheus")
 	s, m := newSite(t, "edge"), renderMonitoring(t, "--set=createNamespace=true")
 	for _, object := range m.others {
 		require.NoError(t, s.Client.Create(t.Context(), object))

@@ -1,7 +1,7 @@
 package install
 
 import (
-	"fmt"
+	"errors"
 	"os"
 	"testing"
 	"time"
@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
 )
 
@@ -42,10 +43,11 @@ func (s shipped) testRenewal(t *testing.T) {
 	awaitExpiry := func(certificate string, want time.Time) {
 		operator.Eventually(t, func() error {
 			metrics, err := operator.Scrape(t.Context(), s.webhook.MetricsAddress, reader)
-			if got := int64(metrics.Sum(expiryMetric, "certificate", certificate)); err == nil && got != want.Unix() {
-				err = fmt.Errorf("the %s expiry is %d, want %d", certificate, got, want.Unix())
+			if err != nil {
+				return err
 			}
-			return err
+			expiry, err := metrics.Sum(expiryMetric, "certificate", certificate)
+			return errors.Join(err, bedtest.Equal("the expiry of "+certificate, int64(expiry), want.Unix()))
 		})
 	}
 	old := operator.Leaf(t, s.certManager.Issued(t, s.namespace, operator.ServingCertificate))

@@ -15,7 +15,7 @@ func TestAPodFailsAndReturns(t *testing.T) {
 	s := sharedSite(t)
 	s.web(failback, "3s")
 	labels := []string{"namespace", s.namespace, "service", "web"}
-	s.metricIs(common.balancer, 1, "vips", "node", s.name("n3"))
+	s.MetricBecomes(common.balancer, 1, "vips", "node", s.name("n3"))
 
 	s.setReady("web-n3", false)
 	s.settlesOn("web", "n2")
@@ -24,7 +24,7 @@ func TestAPodFailsAndReturns(t *testing.T) {
 
 	returned := time.Now()
 	s.setReady("web-n3", true)
-	s.metricIs(common.balancer, 0, "vip_on_preferred_node", labels...)
+	s.MetricBecomes(common.balancer, 0, "vip_on_preferred_node", labels...)
 	s.eventually(s.holderIs("web", "kube-vip-balancer:n3"))
 	if waited := time.Since(returned); waited < 3*time.Second {
 		t.Errorf("the failback began after %v", waited)
@@ -33,8 +33,8 @@ func TestAPodFailsAndReturns(t *testing.T) {
 	s.tookPath("web", "n3 n2 n3")
 	s.getsEvent("web", "Handover", "from n2 to n3 (n2: LowerPriority)")
 	s.must(expect("Events", len(s.notes("web", "Failover"))+len(s.notes("web", "Handover")), 2))
-	s.metricIs(common.balancer, 1, "vip_on_preferred_node", labels...)
-	s.metricIs(common.balancer, 0, "vip_unheld", labels...)
+	s.MetricBecomes(common.balancer, 1, "vip_on_preferred_node", labels...)
+	s.MetricBecomes(common.balancer, 0, "vip_unheld", labels...)
 }
 
 func TestADeadNodeIsLeftEarlyAndNotReturnedToWhileItReadsReady(t *testing.T) {
@@ -43,7 +43,7 @@ func TestADeadNodeIsLeftEarlyAndNotReturnedToWhileItReadsReady(t *testing.T) {
 	s.must(s.nodes["n3"].Die())
 	s.settlesOn("web", "n2")
 	s.getsEvent("web", "EarlyFailover", "from n3 to n2 (n3: NodeSilent)")
-	s.metricIs(common.balancer, 1, "node_benched", "node", s.name("n3"))
+	s.MetricBecomes(common.balancer, 1, "node_benched", "node", s.name("n3"))
 
 	// The bench holds for new Services too.
 	s.defaults(bed.ServiceSpec{Priority: "n3, n1"}, "n1")
@@ -67,7 +67,7 @@ func TestAHolderCutOffFromTheAPIKeepsItsLeaseUntilItExpires(t *testing.T) {
 	s.nodes["n3"].CutOff()
 	s.throughout(calm, s.holderIs("web", "n3"))
 	s.settlesOn("web", "n2")
-	s.metricIs(common.balancer, 1, "node_benched", "node", s.name("n3"))
+	s.MetricBecomes(common.balancer, 1, "node_benched", "node", s.name("n3"))
 	s.throughout(calm, s.holderIs("web", "n2"))
 	s.must(expect("early failovers", len(s.notes("web", "EarlyFailover")), 0))
 }
@@ -79,7 +79,7 @@ func TestOneSilentWitnessIsNotEnough(t *testing.T) {
 	s.must(s.nodes["n2"].UpdateStatus(t.Context(), func(n *corev1.Node) { n.Status.Addresses = nil }))
 	s.must(s.nodes["n3"].Die())
 	s.throughout(calm, s.holderIs("web", "n3"))
-	s.metricIs(common.balancer, 1, "vip_unheld", "namespace", s.namespace)
+	s.MetricBecomes(common.balancer, 1, "vip_unheld", "namespace", s.namespace)
 	s.settlesOn("web", "n2")
 }
 

@@ -74,11 +74,7 @@ func TestTheGate(t *testing.T) {
 
 	t.Log("renewals, releases, heartbeats and other elections never reach it")
 	s.must(s.claim(lease, "n2"))
-	calls := func() float64 {
-		metrics, err := webhook.Metrics(t.Context())
-		s.must(err)
-		return metrics.Sum("kube_vip_balancer_admission_verdicts_total")
-	}
+	calls := func() float64 { return s.Metric(webhook, "admission_verdicts_total") }
 	before := calls()
 	s.must(s.claim(lease, "n2"))
 	s.must(s.claim(lease, ""))

@@ -4,15 +4,10 @@ package integration
 
 import (
 	"context"
-	"flag"
-	"fmt"
-	"os"
 	"testing"
 
-	"github.com/go-logr/logr"
-	"sigs.k8s.io/controller-runtime/pkg/log"
-
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 // common runs the product with default flags. Tests share it, each with a namespace and nodes of its own.
@@ -22,34 +17,14 @@ var common struct {
 }
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait on kube-vip's timers, so the number of cores is too low a limit.
-	if err := flag.Set("test.parallel", "10"); err != nil {
-		panic(err)
-	}
-	log.SetLogger(logr.Discard())
-	code, err := run(m)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
-	}
-	os.Exit(code)
+	bedtest.Suite{Options: bed.Options{EndpointSlices: true}, Parallel: 10, Prepare: startProduct}.Main(m)
 }
 
-func run(m *testing.M) (code int, err error) {
-	ctx := context.Background()
-	if common.Bed, err = bed.Start(ctx, bed.Options{EndpointSlices: true}); err != nil {
-		return 0, err
+func startProduct(ctx context.Context, b *bed.Bed) (err error) {
+	common.Bed = b
+	if common.webhook, err = b.StartWebhook(ctx); err != nil {
+		return err
 	}
-	defer common.Stop()
-	if common.webhook, err = common.StartWebhook(ctx); err != nil {
-		return 0, err
-	}
-	if common.balancer, err = common.StartBalancer(ctx); err != nil {
-		return 0, err
-	}
-	if code = m.Run(); code != 0 {
-		common.KeepLogs()
-		fmt.Println("The shared bed's logs are in", common.Dir)
-	}
-	return code, nil
+	common.balancer, err = b.StartBalancer(ctx)
+	return err
 }

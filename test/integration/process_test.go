@@ -33,10 +33,10 @@ func TestTheStandbyFinishesAHandoverAndARestartWritesNothing(t *testing.T) {
 	s.startKubeVips(bed.KubeVIPSpec{}, "n1", "n2", "n3")
 	webhook := s.product(s.StartWebhook(ctx))
 	first := s.product(s.StartBalancer(ctx, "--leader-elect"))
-	s.metricIs(first, 1, "leader")
+	s.MetricBecomes(first, 1, "leader")
 	second := s.product(s.StartBalancer(ctx, "--leader-elect"))
 	s.web(failback, "manual")
-	s.metricIs(second, 0, "leader")
+	s.MetricBecomes(second, 0, "leader")
 	s.asksNothing(time.Now(), func(r bed.Request) bool { return isElection(r) || r.Resource == "events" })
 
 	t.Log("a trial run beside the install does not open its gate")
@@ -47,15 +47,15 @@ func TestTheStandbyFinishesAHandoverAndARestartWritesNothing(t *testing.T) {
 
 	s.annotate("web", priority, s.name("n2, n3"))
 	s.eventually(s.holderIs("web", "kube-vip-balancer:n2"))
-	s.metricIs(first, 1, "moves_total", "kind", "Handover", "reason", "LowerPriority")
+	s.MetricBecomes(first, 1, "moves_total", "kind", "Handover", "reason", "LowerPriority")
 	first.Kill()
 	s.settlesOn("web", "n2")
 	s.tookPath("web", "n3 n2")
 
-	s.metricIs(second, 1, "leader")
+	s.MetricBecomes(second, 1, "leader")
 	s.setReady("web-n2", false)
 	s.settlesOn("web", "n3")
-	s.metricIs(second, 1, "move_duration_seconds", "kind", "Failover")
+	s.MetricBecomes(second, 1, "move_duration_seconds", "kind", "Failover")
 	s.setReady("web-n2", true)
 	s.getsEvent("web", "FailbackHeld", "stays on n3")
 
@@ -63,7 +63,7 @@ func TestTheStandbyFinishesAHandoverAndARestartWritesNothing(t *testing.T) {
 	s.must(expect("the leader's Lease is released", s.leaderLeaseHolder(), ""))
 	restarted := time.Now()
 	s.must(first.Restart(ctx))
-	s.metricIs(first, 1, "leader")
+	s.MetricBecomes(first, 1, "leader")
 	s.asksNothing(restarted, func(r bed.Request) bool { return isElection(r) || !r.IsWrite() || r.Resource == "events" })
 
 	for _, product := range []*bed.Product{first, webhook} {

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
@@ -28,7 +29,7 @@ var timings = standin.Timings{LeaseDuration: 12 * time.Second, RenewDeadline: 4 
 
 // site is a namespace with three nodes, called n1, n2 and n3 in the tests. Their real names end in the site's own suffix.
 type site struct {
-	*testing.T
+	bedtest.T
 	*bed.Bed
 	namespace string
 	segment   *standin.Segment
@@ -52,23 +53,12 @@ func sharedSite(t *testing.T) *site {
 // ownSite has a bed of its own, with neither the product nor kube-vip running. Such tests run one at a time,
 // because a starting API server takes most of a small machine.
 func ownSite(t *testing.T) *site {
-	b, err := bed.Start(t.Context(), bed.Options{EndpointSlices: true, Audit: true})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if t.Failed() {
-			b.KeepLogs()
-			t.Log("Logs are in", b.Dir)
-		}
-		b.Stop()
-	})
-	return newSite(t, b)
+	return newSite(t, bedtest.Start(t, bed.Options{EndpointSlices: true, Audit: true}))
 }
 
 func newSite(t *testing.T, b *bed.Bed) *site {
 	s := &site{
-		T: t, Bed: b, namespace: fmt.Sprint("s", sites.Add(1)), segment: &standin.Segment{},
+		T: bedtest.T{TB: t}, Bed: b, namespace: fmt.Sprint("s", sites.Add(1)), segment: &standin.Segment{},
 		nodes: map[string]*bed.Node{}, kubeVips: map[string]*standin.KubeVIP{}, vips: map[string]string{}, pathStart: map[string]int{},
 	}
 	s.must(b.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}))
@@ -252,16 +242,5 @@ func (s *site) getsEvent(service, reason, words string) {
 	s.eventually(func() error {
 		notes := strings.Join(s.notes(service, reason), "\n")
 		return expect(fmt.Sprintf("%q among the %s Events %q", words, reason, notes), strings.Contains(notes, words), true)
-	})
-}
-
-func (s *site) metricIs(p *bed.Product, want float64, name string, labels ...string) {
-	s.Helper()
-	s.eventually(func() error {
-		metrics, err := p.Metrics(s.Context())
-		if err != nil {
-			return err
-		}
-		return expect(fmt.Sprint(name, labels), metrics.Sum("kube_vip_balancer_"+name, labels...), want)
 	})
 }

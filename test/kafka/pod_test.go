@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/syncs"
 )
 
@@ -124,7 +125,7 @@ func (s *site) inventory(flags ...string) string {
 
 func TestInventoryPrintsTheRecordsThatAreSent(t *testing.T) {
 	s := newSite(t)
-	s.Must(syncs.Differs("[]\n", s.inventory("-n", s.Namespace, "-o", "json")))
+	s.Must(bedtest.Differs("[]\n", s.inventory("-n", s.Namespace, "-o", "json")))
 	s.addWorkloads()
 	s.SetAddresses("deployment", "192.0.2.1")
 	s.kafka.Sync().Run()
@@ -132,7 +133,7 @@ func TestInventoryPrintsTheRecordsThatAreSent(t *testing.T) {
 	var own, all []map[string]any
 	s.Must(json.Unmarshal([]byte(s.inventory("-n", s.Namespace, "-o", "json")), &own), json.Unmarshal([]byte(s.inventory("-A", "-o", "json")), &all))
 	all = slices.DeleteFunc(all, func(r map[string]any) bool { return r["namespace"] != s.Namespace })
-	s.Must(syncs.Differs(6, len(own)), syncs.Differs(own, all))
+	s.Must(bedtest.Differs(6, len(own)), bedtest.Differs(own, all))
 	s.Eventually(func() error {
 		var sent []map[string]any
 		records := s.kafka.Records(syncs.PodTopic)
@@ -142,7 +143,7 @@ func TestInventoryPrintsTheRecordsThatAreSent(t *testing.T) {
 				s.Must(json.Unmarshal(r.Message.Value, &sent[len(sent)-1]))
 			}
 		}
-		return syncs.Differs(own, sent)
+		return bedtest.Differs(own, sent)
 	})
 	table := strings.Join(strings.Fields(s.inventory("-n", s.Namespace)), " ")
 	if !strings.Contains(table, s.Namespace+" deployment worker 192.0.2.1 Deployment/web - app:1") {
@@ -151,7 +152,7 @@ func TestInventoryPrintsTheRecordsThatAreSent(t *testing.T) {
 }
 
 func TestKcatReadsTheRecordsAndTheirHeaders(t *testing.T) {
-	kcat := syncs.Program(t, "kcat")
+	kcat := bedtest.Program(t, "kcat")
 	s := newSite(t)
 	pod := s.Pod("web", nil)
 	pod.Spec.ServiceAccountName, pod.Spec.Containers[0].Image = "shop", "registry.example.com:5000/shop/web"
@@ -165,7 +166,7 @@ func TestKcatReadsTheRecordsAndTheirHeaders(t *testing.T) {
 		lines := slices.DeleteFunc(strings.Split(string(output), "\n"), func(line string) bool { return !strings.HasPrefix(line, s.Namespace+"/web ") })
 		return strings.Join(lines, "\n")
 	}
-	s.Must(syncs.Differs(fmt.Sprintf(`%[1]s/web content-type=application/json,ce_specversion=1.0,ce_id=%[2]s-created,`+
+	s.Must(bedtest.Differs(fmt.Sprintf(`%[1]s/web content-type=application/json,ce_specversion=1.0,ce_id=%[2]s-created,`+
 		`ce_source=/kube-vip-balancer/edge,ce_type=io.kube-vip-balancer.pod.created,ce_subject=%[1]s/web `+
 		`{"version":1,"status":"created","producer":"k8s-sync","namespace":"%[1]s","name":"web","uid":"%[2]s","sequence":1,"labels":{},`+
 		`"netinterfaces":[{"name":"primary","addresses":["192.0.2.1","2001:db8::1"]}],"node":"worker","serviceAccount":"shop",`+

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/syncs"
 )
 
@@ -42,7 +43,7 @@ func (s *site) converges(pods []corev1.Pod) {
 	s.Eventually(func() error {
 		living, err := replay(s.kafka.Records(syncs.PodTopic))
 		s.Must(err)
-		return syncs.Differs(want, living)
+		return bedtest.Differs(want, living)
 	})
 }
 
@@ -59,7 +60,7 @@ func TestKillingTheBrokerAndTheSyncAmidAThousandChangesLosesNothing(t *testing.T
 	s.kafka = s.StartKafka()
 	sync := s.kafka.Sync().Run()
 	connected := func() {
-		s.Eventually(func() error { return syncs.Differs(1, sync.Metric("sync_connected", "target", syncs.PodTopic)) })
+		s.MetricBecomes(sync.Product, 1, "sync_connected", "target", syncs.PodTopic)
 	}
 	connected()
 	stop := func() { s.kafka.Close() }
@@ -135,9 +136,9 @@ func TestNothingPilesUpWhileTheBrokerIsDown(t *testing.T) {
 	sync := s.kafka.Sync().Run()
 	s.settle(sync)
 	s.kafka.Close()
-	s.Eventually(func() error { return syncs.Differs(0, sync.Metric("sync_connected")) })
+	s.MetricBecomes(sync.Product, 0, "sync_connected")
 	s.StartPods("brief", 20, func(int, *corev1.Pod) {})
-	s.Must(syncs.Differs(0, sync.Metric("sync_backlog")), sync.Probe(s.Context(), "/readyz"))
+	s.Must(bedtest.Differs(0, s.Metric(sync.Product, "sync_backlog")), sync.Probe(s.Context(), "/readyz"))
 	s.RemovePods()
 	s.kafka.Run()
 	s.podHistory("marker-1", "created", "deleted")
@@ -152,7 +153,7 @@ func TestASendThatArrivesAfterItWasGivenUpIsPutRight(t *testing.T) {
 	s.podHistory("web", "created", "deleted")
 	s.produce(&kgo.Record{Topic: late.Topic, Partition: late.Partition, Key: late.Key, Value: late.Value, Headers: late.Headers})
 	records := s.podHistory("web", "created", "deleted", "created", "deleted")
-	s.Must(syncs.Differs(records[1].Header("ce_id"), records[3].Header("ce_id")))
+	s.Must(bedtest.Differs(records[1].Header("ce_id"), records[3].Header("ce_id")))
 }
 
 func TestCompactionCostsNothingAndTombstonesLetItDropAKey(t *testing.T) {
@@ -172,7 +173,7 @@ func TestCompactionCostsNothingAndTombstonesLetItDropAKey(t *testing.T) {
 	s.settle(sync.Run())
 	s.podHistory("kept", "updated 192.0.2.1")
 	s.podHistory("gone", "tombstone")
-	s.Must(syncs.Differs("compact", *s.kafka.TopicInfo(syncs.VIPTopic).Configs["cleanup.policy"]))
+	s.Must(bedtest.Differs("compact", *s.kafka.TopicInfo(syncs.VIPTopic).Configs["cleanup.policy"]))
 }
 
 func TestRetentionRepeatsACreationOnlyAfterARestartAndUnderItsOldID(t *testing.T) {
@@ -185,13 +186,13 @@ func TestRetentionRepeatsACreationOnlyAfterARestartAndUnderItsOldID(t *testing.T
 	s.Must(s.kafka.DeleteRecords(syncs.PodTopic, 0, s.kafka.PartitionInfo(syncs.PodTopic, 0).HighWatermark))
 
 	outage := s.kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ListOffsets}, Err: kerr.TopicAuthorizationFailed, Count: -1})
-	s.Eventually(func() error { return syncs.Differs(0, sync.Metric("sync_connected")) })
+	s.MetricBecomes(sync.Product, 0, "sync_connected")
 	outage.Remove()
 	s.settle(sync)
 	s.podHistory("web")
 
 	sync.Run()
-	s.Must(syncs.Differs(first.Header("ce_id"), s.podHistory("web", "created")[0].Header("ce_id")))
+	s.Must(bedtest.Differs(first.Header("ce_id"), s.podHistory("web", "created")[0].Header("ce_id")))
 }
 
 func TestAKeyKeepsItsOrderWhenPartitionsAreAdded(t *testing.T) {
@@ -205,18 +206,18 @@ func TestAKeyKeepsItsOrderWhenPartitionsAreAdded(t *testing.T) {
 	grow := kmsg.NewPtrCreatePartitionsRequest()
 	grow.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: syncs.PodTopic, Count: 7}}
 	_, err := grow.RequestWith(s.Context(), client)
-	s.Must(err, syncs.Differs(7, len(s.kafka.PartitionInfos(syncs.PodTopic))))
+	s.Must(err, bedtest.Differs(7, len(s.kafka.PartitionInfos(syncs.PodTopic))))
 
 	s.settle(sync.Run())
 	s.RemovePods()
 	for i := range count {
 		records := s.podHistory(fmt.Sprint("web-", i), "created "+syncs.Address(i), "deleted "+syncs.Address(i))
-		s.Must(syncs.Differs(records[0].Message.Partition, records[1].Message.Partition))
+		s.Must(bedtest.Differs(records[0].Message.Partition, records[1].Message.Partition))
 	}
 	for i := range count {
 		s.Create(s.Pod(fmt.Sprint("web-", i), nil))
 		records := s.podHistory(fmt.Sprint("web-", i), "created "+syncs.Address(i), "deleted "+syncs.Address(i), "created")
-		s.Must(syncs.Differs(records[1].Message.Partition, records[2].Message.Partition))
+		s.Must(bedtest.Differs(records[1].Message.Partition, records[2].Message.Partition))
 	}
 }
 
@@ -226,7 +227,7 @@ func TestOnlyTheElectedReplicaSends(t *testing.T) {
 	s.settle(leader)
 	standby := s.kafka.Sync("--leader-elect").Run()
 	s.settle(leader)
-	s.Must(syncs.Differs(0, standby.Metric("kafka_records_total")), leader.Stop())
+	s.Must(bedtest.Differs(0, s.Metric(standby.Product, "kafka_records_total")), leader.Stop())
 	s.settle(standby)
 	s.podHistory("marker-2", "created")
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/syncs"
 )
 
@@ -36,7 +37,7 @@ func (s *site) history(topic, name string, line func(syncs.Record) string, want 
 		for _, r := range records {
 			got = append(got, line(r))
 		}
-		return syncs.Differs(want, got)
+		return bedtest.Differs(want, got)
 	})
 	return records
 }
@@ -72,7 +73,7 @@ func (s *site) addVIP(name, address, priority string) {
 // settle returns once the sync has dealt with a pod and a VIP that are newer than everything else.
 func (s *site) settle(sync *syncs.Sync) {
 	s.Helper()
-	s.Eventually(func() error { return syncs.Differs(2, sync.Metric("sync_connected")) })
+	s.MetricBecomes(sync.Product, 2, "sync_connected")
 	s.markers++
 	name := fmt.Sprint("marker-", s.markers)
 	s.Create(s.Pod(name, nil))

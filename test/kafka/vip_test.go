@@ -10,6 +10,7 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/syncs"
 )
 
@@ -73,7 +74,7 @@ func TestAVIPsRecordsSayWhoHoldsItWhoDidAndWhy(t *testing.T) {
 
 	s.SetIngress("web", corev1.LoadBalancerIngress{IP: "192.0.2.80"}, corev1.LoadBalancerIngress{IP: "2001:db8::80"})
 	records := s.next("held two>one Election/LeaseReleased")
-	s.Must(syncs.Differs([]string{"192.0.2.80", "2001:db8::80"}, records[len(records)-1].Addresses))
+	s.Must(bedtest.Differs([]string{"192.0.2.80", "2001:db8::80"}, records[len(records)-1].Addresses))
 	s.Must(s.Client.Delete(s.Context(), &corev1.Service{ObjectMeta: s.Meta("web")}))
 	s.next("deleted one> -/-")
 }

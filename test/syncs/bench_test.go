@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/hashicorp/consul/api"
-	"github.com/prometheus/procfs"
 	"github.com/twmb/franz-go/pkg/kgo"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 var benchPods = flag.Int("pods", 10000, "pods in the benchmark's cluster")
@@ -41,7 +41,7 @@ func BenchmarkSyncs(b *testing.B) {
 	timeStarts(b, "kafka", kafkaSync, "kafka_records_total", 2)
 	node, _, err := consul.Client.Catalog().Node(ConsulNode, nil)
 	s.Must(err)
-	s.Must(Differs(*benchPods, len(node.Services)), Differs(*benchPods, len(kafka.Records(PodTopic))))
+	s.Must(bedtest.Differs(*benchPods, len(node.Services)), bedtest.Differs(*benchPods, len(kafka.Records(PodTopic))))
 
 	timeMoves(b, s, consul, kafka)
 	b.ReportMetric(0, "ns/op")
@@ -51,29 +51,30 @@ func BenchmarkSyncs(b *testing.B) {
 func timeStarts(b *testing.B, name string, sync *Sync, writes string, links float64) {
 	s, start := sync.site, time.Now()
 	sync.Run()
-	s.Must(bed.Until(s.Context(), 10*time.Minute, func() error { return Differs(float64(*benchPods), sync.Metric(writes)) }))
+	s.Must(bed.Until(s.Context(), 10*time.Minute, s.MetricIs(sync.Product, float64(*benchPods), writes)))
 	b.ReportMetric(time.Since(start).Seconds(), name+"-first-sync-s")
 	peak := peakMiB(sync)
 
 	start = time.Now()
 	sync.Run()
-	s.Eventually(func() error {
-		metrics, err := sync.Metrics(s.Context())
-		s.Must(err)
-		read := name != "consul" || metrics.Sum("kube_vip_balancer_consul_entries") == float64(*benchPods)
-		return Differs(true, read && metrics.Sum("kube_vip_balancer_sync_connected") == links && metrics.Sum("kube_vip_balancer_sync_backlog") == 0)
-	})
+	if name == "consul" {
+		s.MetricBecomes(sync.Product, float64(*benchPods), "consul_entries")
+	}
+	s.MetricBecomes(sync.Product, links, "sync_connected")
+	s.MetricBecomes(sync.Product, 0, "sync_backlog")
 	b.ReportMetric(time.Since(start).Seconds(), name+"-restart-s")
-	b.ReportMetric(sync.Metric(writes), name+"-restart-writes")
+	var restartWrites float64
+	if s.LacksMetric(sync.Product, writes)() != nil {
+		restartWrites = s.Metric(sync.Product, writes)
+	}
+	b.ReportMetric(restartWrites, name+"-restart-writes")
 	b.ReportMetric(max(peak, peakMiB(sync)), name+"-peak-MiB")
 }
 
 func peakMiB(sync *Sync) float64 {
-	process, err := procfs.NewProc(sync.PID())
+	usage, err := sync.Usage()
 	sync.site.Must(err)
-	status, err := process.NewStatus()
-	sync.site.Must(err)
-	return float64(status.VmHWM) / (1 << 20)
+	return usage.PeakMiB
 }
 
 // timeMoves counts from before a new holder's write of the Lease until a waiting reader has the news.

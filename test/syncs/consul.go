@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 // ConsulNode is the node of a sync that has the default flags of Consul.Sync.
@@ -43,7 +44,7 @@ func (s *Site) FreeAddress() (address, port string) {
 // StartConsul returns once the agent takes writes. It is given settings in HCL besides its own.
 func (s *Site) StartConsul(settings ...string) *Consul {
 	s.Helper()
-	path := Program(s.TB, "consul")
+	path := bedtest.Program(s.TB, "consul")
 	c := &Consul{site: s, store: filepath.Join(s.TempDir(), "consul")}
 	var http, https, dns string
 	c.Address, http = s.FreeAddress()

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
@@ -53,7 +54,7 @@ func (p pair) serveFrom(nodes ...*bed.Node) {
 }
 
 func TestTheBalancersMovesShowInBoth(t *testing.T) {
-	Program(t, "consul")
+	bedtest.Program(t, "consul")
 	p := newPair(t)
 	consul, kafka := p.StartConsul(), p.StartKafka()
 	consul.Sync().Run()
@@ -67,7 +68,7 @@ func TestTheBalancersMovesShowInBoth(t *testing.T) {
 				return fmt.Errorf("%d instances and %d records: %w", len(instances), len(records), err)
 			}
 			last = records[len(records)-1]
-			return Differs([]string{holder.Name, holder.Name, "passing"},
+			return bedtest.Differs([]string{holder.Name, holder.Name, "passing"},
 				[]string{last.Holder, instances[0].Service.Meta["vip-holder"], instances[0].Checks.AggregatedStatus()})
 		})
 		return last
@@ -77,9 +78,9 @@ func TestTheBalancersMovesShowInBoth(t *testing.T) {
 
 	p.Must(p.first.Update(p.Context(), func(node *corev1.Node) { node.Spec.Unschedulable = true }))
 	r := shown(p.second)
-	p.Must(Differs([]string{p.first.Name, "Handover", "NodeCordoned"}, []string{r.PreviousHolder, r.Move, r.Reason}))
+	p.Must(bedtest.Differs([]string{p.first.Name, "Handover", "NodeCordoned"}, []string{r.PreviousHolder, r.Move, r.Reason}))
 
 	p.Must(p.second.SetReady(p.Context(), false))
 	r = shown(p.first)
-	p.Must(Differs([]string{p.second.Name, "Failover", "NodeNotReady"}, []string{r.PreviousHolder, r.Move, r.Reason}))
+	p.Must(bedtest.Differs([]string{p.second.Name, "Failover", "NodeNotReady"}, []string{r.PreviousHolder, r.Move, r.Reason}))
 }

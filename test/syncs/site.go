@@ -4,28 +4,13 @@ package syncs
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/go-logr/logr"
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-	"k8s.io/klog/v2"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
-)
-
-const (
-	patience = 90 * time.Second
-	// requireVariable makes a missing program a failure.
-	requireVariable = "KUBE_VIP_BALANCER_REQUIRE_PROGRAMS"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 var shared struct {
@@ -35,96 +20,32 @@ var shared struct {
 
 // Main is a TestMain. It runs the tests on one bed that has the manifests of both syncs.
 func Main(m *testing.M) {
-	log.SetLogger(logr.Discard())
-	klog.SetLogger(logr.Discard())
-	// The tests mostly wait, so the number of cores is too low a limit.
-	err := flag.Set("test.parallel", "5")
-	code := 1
-	if err == nil {
-		code, err = run(m)
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-	}
-	os.Exit(code)
+	bedtest.Suite{Parallel: 5, Prepare: install}.Main(m)
 }
 
-func run(m *testing.M) (code int, err error) {
-	ctx := context.Background()
-	if shared.Bed, err = bed.Start(ctx, bed.Options{}); err != nil {
-		return 1, err
+func install(ctx context.Context, b *bed.Bed) (err error) {
+	shared.Bed = b
+	if shared.consul, err = b.InstallCompanion(ctx, "consul-sync"); err != nil {
+		return err
 	}
-	defer shared.Stop()
-	if shared.consul, err = shared.InstallCompanion(ctx, "consul-sync"); err != nil {
-		return 1, err
-	}
-	if shared.kafka, err = shared.InstallCompanion(ctx, "kafka-sync"); err != nil {
-		return 1, err
-	}
-	if code = m.Run(); code != 0 {
-		shared.KeepLogs()
-		fmt.Println("The logs are in", shared.Dir)
-	}
-	return code, nil
+	shared.kafka, err = b.InstallCompanion(ctx, "kafka-sync")
+	return err
 }
 
 // Site is one test's namespace on the shared bed.
 type Site struct {
-	testing.TB
+	bedtest.T
 	*bed.Bed
 	Namespace string
 }
 
 // NewSite makes a namespace.
 func NewSite(t testing.TB) *Site {
-	s := &Site{TB: t, Bed: shared.Bed}
+	s := &Site{T: bedtest.T{TB: t}, Bed: shared.Bed}
 	var err error
 	s.Namespace, err = s.AddNamespace(t.Context(), "site")
 	s.Must(err)
 	return s
-}
-
-// Must ends the test on an error.
-func (s *Site) Must(errs ...error) {
-	s.Helper()
-	if err := errors.Join(errs...); err != nil {
-		s.Fatal(err)
-	}
-}
-
-// Eventually waits for check to pass.
-func (s *Site) Eventually(check func() error) {
-	s.Helper()
-	s.Must(bed.Until(s.Context(), patience, check))
-}
-
-// Differs returns an error that shows how got differs from want. Empty is the same as nil.
-func Differs[T any](want, got T) error {
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		return fmt.Errorf("-want +got:\n%s", diff[:min(len(diff), 4000)])
-	}
-	return nil
-}
-
-// Program returns the path of a program that Go cannot build, or leaves the test out.
-func Program(t testing.TB, name string) string {
-	t.Helper()
-	path, err := exec.LookPath(name)
-	switch {
-	case err == nil:
-	case os.Getenv(requireVariable) == "1":
-		t.Fatalf("%s is not on PATH, and %s=1", name, requireVariable)
-	default:
-		t.Skipf("left out, because %s is not on PATH", name)
-	}
-	return path
-}
-
-// File writes a temporary file.
-func (s *Site) File(content string) string {
-	path := filepath.Join(s.TempDir(), "file")
-	s.Must(os.WriteFile(path, []byte(content), 0o600))
-	return path
 }
 
 // Sync is a process of consul-sync or kafka-sync.
@@ -152,14 +73,6 @@ func (p *Sync) Run() *Sync {
 	return p
 }
 
-// Metric returns the sum of a metric of ours, without its prefix.
-func (p *Sync) Metric(name string, labels ...string) float64 {
-	p.site.Helper()
-	metrics, err := p.Metrics(p.site.Context())
-	p.site.Must(err)
-	return metrics.Sum("kube_vip_balancer_"+name, labels...)
-}
-
 // AwaitLog waits for a text in the log.
 func (p *Sync) AwaitLog(text string) {
 	p.site.Helper()
@@ -176,7 +89,7 @@ func (p *Sync) Refuses(text string) {
 	p.site.Helper()
 	p.site.Must(p.Start())
 	p.AwaitLog(text)
-	ctx, cancel := context.WithTimeout(p.site.Context(), patience)
+	ctx, cancel := context.WithTimeout(p.site.Context(), bedtest.Patience)
 	defer cancel()
 	if _, failed := errors.AsType[*exec.ExitError](p.Wait(ctx)); !failed {
 		p.site.Errorf("it did not fail after saying %q", text)

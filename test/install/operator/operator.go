@@ -12,10 +12,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"k8s.io/klog/v2"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 // The names that the chart gives.
@@ -37,18 +36,8 @@ func Eventually(t *testing.T, check func() error) {
 // StartBed returns a control plane without the product. If the test fails its logs are kept.
 func StartBed(t *testing.T, options bed.Options) *bed.Bed {
 	t.Helper()
-	log.SetLogger(klog.NewKlogr())
 	options.NoManifest = true
-	b, err := bed.Start(t.Context(), options)
-	require.NoError(t, err)
-	t.Cleanup(func() {
-		if t.Failed() {
-			b.KeepLogs()
-			t.Log("Logs are in", b.Dir)
-		}
-		b.Stop()
-	})
-	return b
+	return bedtest.Start(t, options)
 }
 
 // Setting returns a variable that the make targets set.

@@ -78,5 +78,7 @@ func changePriority(ctx context.Context, b *bed.Bed, service *corev1.Service, tu
 func validatorCalls(t *testing.T, b *bed.Bed) int64 {
 	metrics, err := b.APIServerMetrics(t.Context())
 	require.NoError(t, err)
-	return int64(metrics.Sum("apiserver_admission_webhook_request_total", "name", "validate-service.kube-vip-balancer.io"))
+	calls, err := metrics.Sum(bed.WebhookCallsMetric, "name", "validate-service.kube-vip-balancer.io")
+	require.NoError(t, err)
+	return int64(calls)
 }
