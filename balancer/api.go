@@ -4,10 +4,13 @@ import (
 	"context"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
@@ -83,4 +86,16 @@ func (k kubeAPI) AnnotateService(ctx context.Context, service *corev1.Service, k
 	annotated := service.DeepCopy()
 	metav1.SetMetaDataAnnotation(&annotated.ObjectMeta, key, value)
 	return k.client.Patch(ctx, annotated, client.MergeFromWithOptions(service, client.MergeFromWithOptimisticLock{}))
+}
+
+func (k kubeAPI) MayServeServices(ctx context.Context, account string) (bool, error) {
+	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User:               account,
+		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "update", Resource: "services", Subresource: "status"},
+	}}
+	if namespace, _, err := serviceaccount.SplitUsername(account); err == nil {
+		review.Spec.Groups = append(serviceaccount.MakeGroupNames(namespace), user.AllAuthenticated)
+	}
+	err := k.client.Create(ctx, review)
+	return review.Status.Allowed, err
 }

@@ -33,6 +33,8 @@ type API interface {
 	// PatchLease fails with a conflict unless the stored Lease still has the resourceVersion of before.
 	PatchLease(ctx context.Context, before, after *coordinationv1.Lease) error
 	AnnotateService(ctx context.Context, service *corev1.Service, key, value string) error
+	// MayServeServices reports whether an account may write the status of every Service, as kube-vip must.
+	MayServeServices(ctx context.Context, account string) (bool, error)
 }
 
 // Prober reports, for each host and port, whether a machine answers there.

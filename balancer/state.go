@@ -17,6 +17,9 @@ const republishPause = 10 * time.Second
 
 // publishState brings the state Lease up to date. A dry run writes it too, since that is how the gate learns to stay open.
 func (b *Balancer) publishState(ctx context.Context) (time.Duration, error) {
+	if err := b.reviewAccounts(ctx); err != nil {
+		return 0, err
+	}
 	key := b.Cluster.StateKey()
 	stored := b.Cluster.Lease(key)
 	before := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
@@ -53,4 +56,22 @@ func (b *Balancer) publishState(ctx context.Context) (time.Duration, error) {
 func (b *Balancer) anotherLeads() bool {
 	lease := b.Cluster.LeaderLease()
 	return lease != nil && lease.Phase == snapshot.Held && b.Clock.Since(lease.Since) < republishPause
+}
+
+func (b *Balancer) reviewAccounts(ctx context.Context) error {
+	if !b.leading.Load() {
+		return nil
+	}
+	var trusted []string
+	for _, account := range b.Cluster.Accounts() {
+		allowed, err := b.API.MayServeServices(ctx, account)
+		if err != nil {
+			return fmt.Errorf("reviewing the rights of %s: %w", account, err)
+		}
+		if allowed {
+			trusted = append(trusted, account)
+		}
+	}
+	b.Cluster.SetKubeVipAccounts(trusted)
+	return nil
 }

@@ -21,6 +21,9 @@ const containerName = "kube-vip"
 type Instance struct {
 	Pod  types.NamespacedName
 	Node string
+	// Account is the user name of its ServiceAccount, or empty in kube-system. Any tenant can name a container,
+	// so a pod with an Account counts only if that may write the status of every Service.
+	Account string
 	// Incarnation changes whenever kube-vip restarts.
 	Incarnation string
 	Running     bool
@@ -44,8 +47,7 @@ type Instance struct {
 	ControlPlaneLock string
 }
 
-// IsPod reports whether a pod runs kube-vip. Any tenant can name a container, so the pod must also have what
-// takes an administrator's consent: the host's network, or a place in kube-system.
+// IsPod reports whether a pod looks like kube-vip. A tenant's may: see Instance.Account.
 func IsPod(pod *corev1.Pod) bool {
 	return (pod.Spec.HostNetwork || pod.Namespace == metav1.NamespaceSystem) && container(pod) != nil
 }
@@ -86,6 +88,9 @@ func InstanceOf(pod *corev1.Pod) Instance {
 	if milliseconds, err := strconv.ParseUint(s.env["vip_arpRate"], 10, 32); err == nil {
 		instance.arpRate = time.Duration(milliseconds) * time.Millisecond
 	}
+	if pod.Namespace != metav1.NamespaceSystem {
+		instance.Account = "system:serviceaccount:" + pod.Namespace + ":" + cmp.Or(pod.Spec.ServiceAccountName, "default")
+	}
 	instance.Running, instance.Incarnation = runState(pod)
 	return instance
 }
@@ -104,11 +109,11 @@ func runState(pod *corev1.Pod) (running bool, incarnation string) {
 
 // ARPTick is how long this kube-vip may take to announce an address that it has taken over.
 func (i Instance) ARPTick() time.Duration {
-	const least, byDefault = 500 * time.Millisecond, 3 * time.Second
+	const least, byDefault, most = 500 * time.Millisecond, 3 * time.Second, time.Minute
 	if i.arpRate < least {
 		return byDefault
 	}
-	return i.arpRate
+	return min(i.arpRate, most)
 }
 
 func imageVersion(image string) string {

@@ -43,6 +43,9 @@ func TestInferTimings(t *testing.T) {
 		"stated as flags": {pod: InstanceOf(pod("kube-vip", "manager", "--leaseRenewDuration", "20", "--leaseRetry=4")),
 			seen: timings(30, 0, 0), want: timings(30, 20, 4)},
 		"unsure, so the least deadline": {seen: timings(30, 0, 5), want: timings(30, 6, 5)},
+		"a deadline past the duration":  {pod: InstanceOf(pod("kube-vip", "vip_renewdeadline=3600")), want: timings(15, 10, 2)},
+		"a retry past the duration":     {pod: InstanceOf(pod("kube-vip", "vip_retryperiod=3600")), want: timings(15, 10, 2)},
+		"a duration of a year":          {seen: timings(365*86400, 0, 2), want: timings(600, 2.4, 2)},
 		"overridden":                    {override: timings(0, 7, 0), pod: InstanceOf(pod("kube-vip", "vip_renewdeadline=9")), want: timings(15, 7, 2)},
 	}
 	for name, test := range tests {

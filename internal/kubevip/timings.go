@@ -12,6 +12,9 @@ type Timings struct {
 	RetryPeriod   time.Duration
 }
 
+// MaxDuration caps a Lease's duration, and with it every other timing.
+const MaxDuration = 10 * time.Minute
+
 // kube-vip's defaults: from v1.1.0, and before.
 var (
 	currentDefaults = Timings{Duration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second}
@@ -29,7 +32,14 @@ func InferTimings(override Timings, pod Instance, seen Timings) Timings {
 	if pod.versionIn("0.0.0", "1.1.0") || pod.Version == "" && t.Duration == earlierDefaults.Duration {
 		defaults = earlierDefaults
 	}
-	t.Duration = cmp.Or(t.Duration, defaults.Duration)
+	t.Duration = min(cmp.Or(t.Duration, defaults.Duration), MaxDuration)
+	// client-go refuses to run with either, so they are not those of the kube-vip that holds this Lease.
+	if t.RenewDeadline >= t.Duration {
+		t.RenewDeadline = 0
+	}
+	if t.RetryPeriod*6/5 >= t.Duration {
+		t.RetryPeriod = 0
+	}
 
 	// A pod of known version that hides no setting uses its defaults for whatever it does not state.
 	readable := pod.Version != "" && !pod.Opaque && t.Duration == cmp.Or(pod.Stated.Duration, defaults.Duration)
@@ -41,6 +51,7 @@ func InferTimings(override Timings, pod Instance, seen Timings) Timings {
 	t.RetryPeriod = cmp.Or(t.RetryPeriod, max(time.Second, t.Duration/5))
 	// The least that client-go accepts. Too short a guess costs an overlap; too long a one would cost a gap.
 	t.RenewDeadline = cmp.Or(t.RenewDeadline, t.RetryPeriod*6/5)
+	t.RenewDeadline = min(t.RenewDeadline, t.Duration)
 	return t
 }
 

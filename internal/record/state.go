@@ -22,6 +22,8 @@ type State struct {
 	Version  int                `json:"v"`
 	Settings Settings           `json:"settings,omitzero"`
 	Silent   map[string]Silence `json:"silent,omitempty"`
+	// KubeVipAccounts are the accounts outside kube-system whose pods count as kube-vip, sorted.
+	KubeVipAccounts []string `json:"kubeVipAccounts,omitempty"`
 }
 
 // Settings are the balancer's flags that bear on a decision.

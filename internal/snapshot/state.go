@@ -19,7 +19,7 @@ func (c *Cluster) OwnState(settings record.Settings) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.ownsState = true
-	c.setState(record.State{Settings: settings, Silent: c.state.Silent})
+	c.setState(record.State{Settings: settings, Silent: c.state.Silent, KubeVipAccounts: c.state.KubeVipAccounts})
 	c.announceAll()
 }
 
@@ -60,7 +60,7 @@ func (c *Cluster) setSilence(node string, silence *record.Silence) {
 	if silence != nil {
 		silent[node] = *silence
 	}
-	c.setState(record.State{Settings: c.state.Settings, Silent: silent})
+	c.setState(record.State{Settings: c.state.Settings, Silent: silent, KubeVipAccounts: c.state.KubeVipAccounts})
 	c.changed(c.stateKey)
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
@@ -74,7 +75,7 @@ func (c *Cluster) currentTopology() *Topology {
 		return c.topology
 	}
 	t := &Topology{
-		Fleet:      kubevip.NewFleet(slices.Collect(maps.Values(c.instances))),
+		Fleet:      kubevip.NewFleet(slices.DeleteFunc(slices.Collect(maps.Values(c.instances)), c.isImpostor)),
 		State:      c.state,
 		kubelets:   make(map[string]string, len(c.nodes)),
 		byIdentity: map[string]string{},
@@ -165,10 +166,37 @@ func (c *Cluster) updateInstance(key Key, pod *corev1.Pod, exists bool) {
 		return
 	}
 	c.instances[key] = instance
-	if instance.ServesServices {
+	if instance.Account != "" {
+		c.changed(c.stateKey)
+	}
+	if instance.ServesServices && !c.isImpostor(instance) {
 		life := c.lives[instance.Node]
 		life.HadPod = true
 		c.lives[instance.Node] = life
 	}
 	c.outdateTopology()
+}
+
+func (c *Cluster) isImpostor(instance kubevip.Instance) bool {
+	return instance.Account != "" && !slices.Contains(c.state.KubeVipAccounts, instance.Account)
+}
+
+// Accounts returns the accounts of the pods outside kube-system that look like kube-vip, sorted.
+func (c *Cluster) Accounts() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	accounts := sets.New[string]()
+	for _, instance := range c.instances {
+		accounts.Insert(instance.Account)
+	}
+	return sets.List(accounts.Delete(""))
+}
+
+// SetKubeVipAccounts says which of the Accounts are kube-vip's.
+func (c *Cluster) SetKubeVipAccounts(accounts []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	state := c.state
+	state.KubeVipAccounts = accounts
+	c.setState(state)
 }

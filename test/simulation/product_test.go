@@ -256,3 +256,5 @@ func (p *process) Answer(_ context.Context, addresses ...string) []bool {
 	}
 	return answers
 }
+
+func (p *process) MayServeServices(context.Context, string) (bool, error) { return false, nil }

@@ -27,13 +27,14 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  # To tell kube-vip's pods from a tenant's, and to check who asks for the metrics.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   {{- if .Values.metrics.secure }}
   # To check who asks for the metrics.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
-    verbs: [create]
-  - apiGroups: [authorization.k8s.io]
-    resources: [subjectaccessreviews]
     verbs: [create]
   {{- end }}
 ---
