@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/consul"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/consul"
 )
 
 func newConsulCommand() *cobra.Command {

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/doctor"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/inspect"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/report"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/doctor"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
 )
 
 func newDoctorCommand() *cobra.Command {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/drain"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/inspect"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/drain"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
 )
 
 func newCordonCommand() *cobra.Command {

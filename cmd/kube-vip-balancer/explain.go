@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/inspect"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
 )
 
 func newExplainCommand() *cobra.Command {

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/config"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/config"
 )
 
 func newHealerCommand() *cobra.Command {

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kafka"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/kafka"
 )
 
 func newInventoryCommand() *cobra.Command {

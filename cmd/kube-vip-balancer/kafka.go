@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kafka"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/kafka"
 )
 
 func newKafkaCommand() *cobra.Command {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/lint"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/report"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/lint"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
 )
 
 func newLintCommand() *cobra.Command {

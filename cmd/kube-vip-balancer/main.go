@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/report"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
 )
 
 // version is set by the linker.

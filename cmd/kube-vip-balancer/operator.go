@@ -15,8 +15,8 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/inspect"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/report"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 

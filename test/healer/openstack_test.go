@@ -9,9 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/config"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/provider"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/healer/provider/openstack"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/config"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider/openstack"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 

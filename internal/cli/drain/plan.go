@@ -1,0 +1,193 @@
+package drain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+const strandedFlag = "--allow-stranded-vips"
+
+// plan is what a drain would do, and what stands in its way.
+type plan struct {
+	vips, podSteps [][]string
+	pods           []corev1.Pod
+	notes          []string
+	obstacles      []string
+}
+
+func (r *Run) plan(ctx context.Context) (*plan, error) {
+	if err := r.live.Settle(ctx, r.involves); err != nil {
+		return nil, fmt.Errorf("reading the Leases: %w", err)
+	}
+	p := &plan{}
+	r.planVIPs(p)
+	if r.VIPsOnly {
+		return p, nil
+	}
+	return p, r.planPods(ctx, p)
+}
+
+func (r *Run) planVIPs(p *plan) {
+	var moving, stranded []string
+	for _, view := range r.live.ViewsIf(func(node *placement.Node) {
+		if r.drains(node.Name) {
+			node.Cordoned, node.Evacuating = true, true
+		}
+	}) {
+		holder := inspect.Holder(view, time.Now())
+		if !r.drains(holder) {
+			continue
+		}
+		var step string
+		switch why := whyItStays(view, holder); {
+		case view.Group != nil && view.Topology.Fleet.ElectionOff():
+			step, stranded = "cannot be moved without per-Service election: "+inspect.ElectionCure, append(stranded, nameOf(view))
+		case isStranded(view):
+			step, stranded = "has nowhere to go: "+r.whyStranded(view), append(stranded, nameOf(view))
+		case why != "":
+			step = "stays: " + why
+		default:
+			step, moving = "moves to "+view.Group.Decision.Target, append(moving, nameOf(view))
+		}
+		p.vips = append(p.vips, []string{holder, "VIP of " + nameOf(view), step})
+	}
+	slices.SortFunc(p.vips, slices.Compare)
+	slices.Sort(stranded)
+	problem := r.live.BalancerProblem()
+	switch {
+	case len(moving) == 0 || problem == "":
+	case r.AllowStranded:
+		p.notes = append(p.notes, "No VIP will be moved first: "+problem+".")
+	default:
+		p.obstacles = append(p.obstacles, fmt.Sprintf("%s, so no VIP would be moved (use %s to go on, and leave the VIPs to kube-vip)", problem, strandedFlag))
+	}
+	if len(stranded) > 0 && !r.AllowStranded {
+		p.obstacles = append(p.obstacles, strandedObstacle(stranded))
+	}
+}
+
+func strandedObstacle(names []string) string {
+	return fmt.Sprintf("no other node can take the VIP of %s (use %s to go on, and accept an outage)", report.Few(names), strandedFlag)
+}
+
+func (r *Run) drains(node string) bool { return slices.Contains(r.nodes, node) }
+
+// involves reports whether a Lease names one of the nodes, or its latest move left one.
+func (r *Run) involves(view snapshot.View) bool {
+	return view.Lease != nil && (r.drains(view.Lease.Node(view.Topology)) || r.drains(view.Lease.Record.Move.From))
+}
+
+// isStranded reports whether a managed VIP has no able node that is not being emptied, by this drain or another.
+func isStranded(view snapshot.View) bool {
+	if view.Group == nil {
+		return false
+	}
+	preferred, exists := view.Topology.Nodes.Get(view.Group.Decision.Preferred)
+	return !exists || preferred.Evacuating
+}
+
+func (r *Run) whyStranded(view snapshot.View) string {
+	var others []string
+	for _, verdict := range view.Group.Decision.Ranking {
+		if verdict.Able {
+			verdict.Reason = placement.NodeEvacuating
+		}
+		if !r.drains(verdict.Node) {
+			others = append(others, fmt.Sprintf("%s (%s)", verdict.Node, verdict.Reason))
+		}
+	}
+	if len(others) == 0 {
+		return "there is no other node"
+	}
+	return report.Few(others)
+}
+
+// whyItStays says why the balancer will not hand a VIP over, or returns "".
+func whyItStays(view snapshot.View, holder string) string {
+	switch {
+	case view.Group != nil:
+		return inspect.WhyNoHandover(view, holder)
+	case len(view.LeftAlone) > 0:
+		return view.LeftAlone[0].Detail
+	}
+	return fmt.Sprintf(`it has no %s; "*" would let it be moved first`, placement.PriorityKey)
+}
+
+func nameOf(view snapshot.View) string {
+	var names []string
+	for _, service := range inspect.ServicesOf(view) {
+		names = append(names, service.Key.String())
+	}
+	if len(names) == 0 {
+		return "Lease " + view.Key.String()
+	}
+	return strings.Join(names, "+")
+}
+
+func (r *Run) planPods(ctx context.Context, p *plan) error {
+	pods, left, obstacles, err := r.choosePods(ctx)
+	if err != nil {
+		return err
+	}
+	p.pods, p.notes, p.obstacles = pods, append(p.notes, left...), append(p.obstacles, obstacles...)
+	budgets := &policyv1.PodDisruptionBudgetList{}
+	verb := "is deleted"
+	if !r.Pods.DisableEviction {
+		verb = "is evicted"
+		if budgets, err = r.live.Client.PolicyV1().PodDisruptionBudgets("").List(ctx, metav1.ListOptions{}); err != nil {
+			return fmt.Errorf("listing disruption budgets: %w", err)
+		}
+	}
+	for _, pod := range pods {
+		step := verb
+		switch guards := budgetsOf(&pod, budgets.Items); {
+		case len(guards) > 1:
+			step = "cannot be evicted"
+			p.obstacles = append(p.obstacles, fmt.Sprintf("pod %s cannot be evicted, because disruption budgets %s and %s both select it (use --disable-eviction to override)",
+				podName(&pod), guards[0].Name, guards[1].Name))
+		// Not an obstacle: storage operators keep such a budget until they see the cordon.
+		case len(guards) == 1 && guards[0].Status.DisruptionsAllowed == 0:
+			step += fmt.Sprintf(" when disruption budget %s allows; it allows none now", guards[0].Name)
+		}
+		p.podSteps = append(p.podSteps, []string{pod.Spec.NodeName, "pod " + podName(&pod), step})
+	}
+	return nil
+}
+
+// budgetsOf returns the disruption budgets that the API server would consult.
+func budgetsOf(pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) (guards []policyv1.PodDisruptionBudget) {
+	if pod.DeletionTimestamp != nil || slices.Contains([]corev1.PodPhase{corev1.PodPending, corev1.PodSucceeded, corev1.PodFailed}, pod.Status.Phase) {
+		return nil
+	}
+	for _, budget := range budgets {
+		if budget.Namespace != pod.Namespace {
+			continue
+		}
+		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
+			guards = append(guards, budget)
+		}
+	}
+	return guards
+}
+
+// Table implements report.Report.
+func (p *plan) Table() report.Table {
+	table := report.Table{Header: []string{"NODE", "WHAT", "PLAN"}, Rows: slices.Concat(p.vips, p.podSteps), Below: p.notes}
+	if len(table.Rows) == 0 && len(p.obstacles) == 0 {
+		table.Above = []string{"There is nothing to move."}
+	}
+	return table
+}

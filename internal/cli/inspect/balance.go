@@ -1,0 +1,84 @@
+package inspect
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+// Balance has a line for each node.
+type Balance struct {
+	Nodes []NodeLoad `json:"nodes"`
+	Notes []string   `json:"notes"`
+}
+
+// NodeLoad counts a node's VIPs. Services that share a Lease count once.
+type NodeLoad struct {
+	Node string `json:"node"`
+	VIPs int    `json:"vips"`
+	// Preferred is how many VIPs have it as their best able node.
+	Preferred int `json:"preferred"`
+	// Reasons count against it for every VIP.
+	Reasons     []placement.Reason `json:"reasons"`
+	EvacuatedBy string             `json:"evacuatedBy,omitempty"`
+}
+
+// Balance reports how the VIPs in scope are spread over the nodes.
+func (l *Live) Balance(scope Scope) Balance {
+	held, preferred, now := map[string]int{}, map[string]int{}, time.Now()
+	for _, view := range l.Views() {
+		if !scope.Covers(view) {
+			continue
+		}
+		held[Holder(view, now)]++
+		if view.Group != nil {
+			preferred[view.Group.Decision.Preferred]++
+		}
+	}
+	balance := Balance{Nodes: []NodeLoad{}, Notes: clusterNotes(l.BalancerProblem())}
+	for node := range l.Topology().Nodes.All() {
+		balance.Nodes = append(balance.Nodes, NodeLoad{
+			Node: node.Name, VIPs: held[node.Name], Preferred: preferred[node.Name], Reasons: reasonsAgainst(node), EvacuatedBy: node.EvacuatedBy,
+		})
+	}
+	return balance
+}
+
+func reasonsAgainst(node placement.Node) []placement.Reason {
+	reasons := []placement.Reason{}
+	addIf := func(applies bool, reason placement.Reason) {
+		if applies {
+			reasons = append(reasons, reason)
+		}
+	}
+	addIf(!node.Ready, placement.NodeNotReady)
+	addIf(node.NetworkUnavailable, placement.NetworkUnavailable)
+	addIf(node.KubeVipAbsent, placement.KubeVipAbsent)
+	addIf(node.Benched, placement.NodeSilent)
+	addIf(node.Evacuating, placement.NodeEvacuating)
+	addIf(node.Cordoned, placement.NodeCordoned)
+	return reasons
+}
+
+// Table implements report.Report.
+func (b Balance) Table() report.Table {
+	table := report.Table{Header: []string{"NODE", "VIPS", "PREFERRED", "STATE"}, KeyColumns: 1, Below: b.Notes}
+	for _, node := range b.Nodes {
+		var words []string
+		for _, reason := range node.Reasons {
+			word := string(reason)
+			if reason == placement.NodeEvacuating && node.EvacuatedBy != "" {
+				word += " (" + node.EvacuatedBy + ")"
+			}
+			words = append(words, word)
+		}
+		if len(words) == 0 {
+			words = []string{"Ready"}
+		}
+		table.Rows = append(table.Rows, []string{node.Node, strconv.Itoa(node.VIPs), strconv.Itoa(node.Preferred), strings.Join(words, ", ")})
+	}
+	return table
+}

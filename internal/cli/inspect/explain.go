@@ -1,0 +1,122 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+// Explanation says why a Service's VIP is where it is.
+type Explanation struct {
+	VIP
+	Priority string `json:"priority"`
+	// WithoutNodes are supposed to have failed.
+	WithoutNodes []string `json:"withoutNodes,omitempty"`
+	Ranking      []Rank   `json:"ranking"`
+	Next         string   `json:"next"`
+}
+
+// Rank is one node's standing.
+type Rank struct {
+	Node   string           `json:"node"`
+	Able   bool             `json:"able"`
+	Reason placement.Reason `json:"reason"`
+	Detail string           `json:"detail"`
+}
+
+// Explain ranks the nodes for a Service, as they are or as they would be if the nodes in without failed.
+func (l *Live) Explain(ctx context.Context, key snapshot.Key, without []string) (Explanation, error) {
+	failed, err := l.ResolveNodes(without)
+	if err != nil {
+		return Explanation{}, err
+	}
+	view, service, err := l.find(ctx, key)
+	if err != nil {
+		return Explanation{}, err
+	}
+	if len(failed) > 0 {
+		var found bool
+		view, service, found = viewOf(l.ViewsIf(func(node *placement.Node) { node.Ready = node.Ready && !slices.Contains(failed, node.Name) }), key)
+		if !found {
+			return Explanation{}, fmt.Errorf("the Service %s has just been deleted", key)
+		}
+	}
+	now := time.Now()
+	outlook := outlookOf(view, service, l.BalancerProblem(), now)
+	explanation := Explanation{VIP: describe(view, service, outlook, now), WithoutNodes: failed, Ranking: []Rank{}, Next: outlook.next}
+	if !slices.Contains(view.Services, service) {
+		return explanation, nil
+	}
+	explanation.Priority = view.Group.Lead.Policy.Priority.String()
+	if lead := view.Group.Lead; lead != service {
+		explanation.Notes = append(explanation.Notes, fmt.Sprintf("it shares its VIP with Service %s, whose priority applies", lead.Key.Name))
+	}
+	for _, verdict := range view.Group.Decision.Ranking {
+		rank := Rank{Node: verdict.Node, Able: verdict.Able, Reason: verdict.Reason, Detail: meaning(view.Topology, verdict)}
+		if slices.Contains(failed, verdict.Node) {
+			rank.Detail = "supposed to have failed"
+		}
+		explanation.Ranking = append(explanation.Ranking, rank)
+	}
+	return explanation, nil
+}
+
+// ResolveNodes turns names as people type them, which may be short or start with "node/", into the Nodes' own.
+func (l *Live) ResolveNodes(names []string) ([]string, error) {
+	nodes := l.Topology().Nodes
+	var resolved []string
+	for _, typed := range names {
+		name := strings.ToLower(strings.TrimSpace(typed))
+		if kind, rest, qualified := strings.Cut(name, "/"); qualified && slices.Contains([]string{"no", "node", "nodes"}, kind) {
+			name = rest
+		}
+		if name == "" {
+			return nil, errors.New("a node's name is empty")
+		}
+		node := nodes.Resolve(name)
+		if node == "" {
+			return nil, errors.New(nodes.Unmatched(placement.Priority{{Node: name}})[0])
+		}
+		resolved = append(resolved, node)
+	}
+	slices.Sort(resolved)
+	return slices.Compact(resolved), nil
+}
+
+// Table implements report.Report.
+func (e Explanation) Table() report.Table {
+	table := report.Table{Header: []string{"RANK", "NODE", "REASON", "DETAIL"}}
+	field := func(name, value string) {
+		table.Above = append(table.Above, fmt.Sprintf("%-11s%s", name+":", cmp.Or(value, "-")))
+	}
+	field("Service", e.Namespace+"/"+e.Service)
+	field("VIP", strings.Join(e.Addresses, ", "))
+	field("Priority", e.Priority)
+	field("Holder", e.Holder)
+	field("Last move", e.LastMove.text(false))
+	for i, rank := range e.Ranking {
+		place := ""
+		if rank.Able {
+			place = strconv.Itoa(i + 1)
+		}
+		table.Rows = append(table.Rows, []string{place, rank.Node, string(rank.Reason), rank.Detail})
+	}
+	for _, note := range e.Notes {
+		table.Below = append(table.Below, "Note: "+note)
+	}
+	lead := "Next:"
+	if len(e.WithoutNodes) > 0 {
+		lead = "If " + strings.Join(e.WithoutNodes, " and ") + " failed:"
+	}
+	table.Below = append(table.Below, fmt.Sprintf("%s the VIP %s.", lead, e.Next))
+	return table
+}

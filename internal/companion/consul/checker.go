@@ -1,0 +1,82 @@
+package consul
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/observe"
+)
+
+// checker runs the pods' checks.
+type checker struct {
+	// changed is called when one of a pod's checks has a new result.
+	changed func(pod observe.Key)
+
+	mu      sync.Mutex
+	running map[observe.Key]map[check]*runningCheck
+	count   int
+}
+
+type runningCheck struct {
+	stop   context.CancelFunc
+	result health
+}
+
+// result returns a check's latest result, if it has one.
+func (c *checker) result(pod observe.Key, wanted check) (health, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var result health
+	if r := c.running[pod][wanted]; r != nil {
+		result = r.result
+	}
+	return result.orUnchecked(), result != health{}
+}
+
+// keep runs just these checks for a pod, until ctx ends.
+func (c *checker) keep(ctx context.Context, pod observe.Key, wanted map[check]bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for known, r := range c.running[pod] {
+		if !wanted[known] {
+			r.stop()
+			delete(c.running[pod], known)
+			c.count--
+		}
+	}
+	if len(wanted) == 0 {
+		delete(c.running, pod)
+	} else if c.running[pod] == nil {
+		c.running[pod] = map[check]*runningCheck{}
+	}
+	for added := range wanted {
+		if c.running[pod][added] == nil {
+			ctx, stop := context.WithCancel(ctx)
+			r := &runningCheck{stop: stop}
+			c.running[pod][added] = r
+			c.count++
+			// The more checks there are, the wider they spread, so that a start does not run them all at once.
+			delay := rand.N(min(time.Duration(c.count)*time.Millisecond, added.interval))
+			go c.repeat(ctx, pod, added, r, delay)
+		}
+	}
+}
+
+func (c *checker) repeat(ctx context.Context, pod observe.Key, k check, r *runningCheck, delay time.Duration) {
+	for ; ; delay = k.interval {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(delay):
+		}
+		result := k.run(ctx)
+		c.mu.Lock()
+		if ctx.Err() == nil && r.result != result {
+			r.result = result
+			c.changed(pod)
+		}
+		c.mu.Unlock()
+	}
+}

@@ -1,0 +1,170 @@
+package consul
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/observe"
+)
+
+const (
+	// verifyInterval is how soon a Consul that has gone, or has lost its data, is noticed while there is nothing to write.
+	verifyInterval = 5 * time.Second
+	anyNamespace   = "*"
+)
+
+// Options are the settings of the sync. How to reach Consul is in the environment.
+type Options struct {
+	// ClusterName names the node in Consul. The default is the cluster's UID.
+	ClusterName string
+	// With no AllowNamespaces all are allowed. DenyNamespaces wins.
+	AllowNamespaces, DenyNamespaces []string
+	ResyncInterval                  time.Duration
+}
+
+// Complete cleans the options up, and reports all that is wrong with them and with the environment.
+func (o *Options) Complete() error {
+	var nameErr, allowErr, denyErr, intervalErr error
+	o.ClusterName, nameErr = observe.CleanClusterName(o.ClusterName)
+	o.AllowNamespaces, allowErr = cleanNamespaces("--allow-namespaces", o.AllowNamespaces)
+	o.DenyNamespaces, denyErr = cleanNamespaces("--deny-namespaces", o.DenyNamespaces)
+	if o.ResyncInterval < time.Second {
+		intervalErr = errors.New("--resync-interval must be at least 1s")
+	}
+	_, _, clientErr := newClient()
+	return errors.Join(nameErr, allowErr, denyErr, intervalErr, clientErr)
+}
+
+func cleanNamespaces(flag string, texts []string) ([]string, error) {
+	names := strings.Fields(strings.ToLower(strings.Join(texts, " ")))
+	for _, name := range names {
+		if name != anyNamespace && len(validation.IsDNS1123Label(name)) > 0 {
+			return nil, fmt.Errorf("%s: %q is not a namespace's name or %s", flag, name, anyNamespace)
+		}
+	}
+	return names, nil
+}
+
+func (o *Options) allows(namespace string) bool {
+	covers := func(name string) bool { return name == namespace || name == anyNamespace }
+	return (len(o.AllowNamespaces) == 0 || slices.ContainsFunc(o.AllowNamespaces, covers)) && !slices.ContainsFunc(o.DenyNamespaces, covers)
+}
+
+// CacheOptions returns the options for the manager's cache.
+func CacheOptions() cache.Options { return observe.CacheOptions(restore) }
+
+type syncer struct {
+	Options
+	observer       *observe.Observer
+	cluster        *cluster
+	checker        *checker
+	pods, services *lane
+}
+
+// Setup adds the sync to a manager. The balancer's state is read from namespace.
+func Setup(ctx context.Context, mgr manager.Manager, namespace string, options Options) (err error) {
+	writes := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "kube_vip_balancer_consul_writes_total", Help: "Entries that Consul has registered, deregistered or refused.",
+	}, []string{"result"})
+	sizes := prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "kube_vip_balancer_consul_entries", Help: "This cluster's entries in the catalog.",
+	}, []string{"kind"})
+	newLane := func(kind string) *lane {
+		return &lane{
+			kind: kind, backlog: observe.NewBacklog(), resync: options.ResyncInterval, told: map[observe.Key]telling{},
+			events: mgr.GetEventRecorder("kube-vip-balancer-consul-sync"), writes: writes, size: sizes.WithLabelValues(kind),
+		}
+	}
+	s := &syncer{Options: options, pods: newLane(podKind), services: newLane(serviceKind)}
+	if s.observer, err = observe.New(ctx, mgr, namespace, s.services.backlog.Add); err != nil {
+		return err
+	}
+	s.cluster = &cluster{
+		podChanged: s.pods.backlog.Add, serviceChanged: s.services.backlog.Add, nodesChanged: s.nodesChanged,
+		pods: map[observe.Key]*corev1.Pod{}, nodes: map[string][]string{},
+		readyOn: map[observe.Key]map[string][]string{}, sliceOwner: map[observe.Key]observe.Key{},
+	}
+	s.pods.keys, s.pods.want = s.cluster.podKeys, s.wantPod
+	s.services.keys, s.services.want = s.observer.VIPs.Services, s.wantService
+	return errors.Join(
+		metrics.Registry.Register(writes), metrics.Registry.Register(sizes),
+		s.observer.Watch(ctx, &corev1.Pod{}, s.cluster.updatePod),
+		s.observer.Watch(ctx, &corev1.Node{}, s.cluster.updateNode),
+		s.observer.Watch(ctx, &discoveryv1.EndpointSlice{}, s.cluster.updateSlice),
+		s.observer.Keep(observe.Link{Target: "consul", Run: s.run, Backlog: func() int { return s.pods.backlog.Len() + s.services.backlog.Len() }}),
+	)
+}
+
+func (s *syncer) run(ctx context.Context, connected func()) error {
+	consul, transport, err := newClient()
+	if err != nil {
+		return err
+	}
+	defer transport.CloseIdleConnections()
+	c := catalog{client: consul, node: "k8s-" + cmp.Or(s.ClusterName, s.observer.ClusterID)}
+	created, err := c.claim(ctx, s.observer.ClusterID)
+	if err != nil {
+		return err
+	}
+	connected()
+
+	// Checks end with the connection: nobody would stop that of a deleted pod, whose address may go to another.
+	s.checker = &checker{changed: s.pods.backlog.Add, running: map[observe.Key]map[check]*runningCheck{}}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.pods.run(ctx, c) })
+	group.Go(func() error { return s.services.run(ctx, c) })
+	group.Go(func() error {
+		return wait.PollUntilContextCancel(ctx, verifyInterval, false, func(ctx context.Context) (bool, error) {
+			index, err := c.verify(ctx, s.observer.ClusterID)
+			if err == nil && index != created {
+				err = errNodeGone
+			}
+			return false, err
+		})
+	})
+	return group.Wait()
+}
+
+func (s *syncer) nodesChanged() {
+	for _, key := range s.observer.VIPs.Services() {
+		s.services.backlog.Add(key)
+	}
+}
+
+func (s *syncer) wantService(_ context.Context, key observe.Key, registered entries, p *problems) (client.Object, entries) {
+	service, holding := s.observer.VIPs.Service(key)
+	if service == nil || !s.allows(key.Namespace) {
+		return nil, nil
+	}
+	state := serviceState{service: service, holding: holding, readyOn: s.cluster.nodesWithEndpoint(key), nodes: s.cluster.readyNodes}
+	return service, state.entries(registered, p)
+}
+
+func (s *syncer) wantPod(ctx context.Context, key observe.Key, registered entries, p *problems) (client.Object, entries) {
+	checks := map[check]bool{}
+	defer s.checker.keep(ctx, key, checks)
+	pod := s.cluster.pod(key)
+	if pod == nil || !s.allows(key.Namespace) {
+		return nil, nil
+	}
+	return pod, podEntries(pod, registered, func(c check) (health, bool) {
+		checks[c] = true
+		return s.checker.result(key, c)
+	}, p)
+}

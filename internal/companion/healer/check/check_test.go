@@ -1,0 +1,169 @@
+package check
+
+import (
+	"encoding/pem"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/config"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
+)
+
+func newChecker(t *testing.T, cluster rest.Config, text string) *Checker {
+	t.Helper()
+	c, err := config.Parse([]byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	checker, err := New(c, &cluster)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return checker
+}
+
+func endpointChecker(t *testing.T, cluster rest.Config, server *httptest.Server, params string) *Checker {
+	t.Cleanup(server.Close)
+	port := server.Listener.Addr().(*net.TCPAddr).Port
+	return newChecker(t, cluster, fmt.Sprintf("healthcheck: {worker: [{type: Endpoint, params: {port: %d, timeout: 1m, %s}}]}", port, params))
+}
+
+// localNodes are old workers at 127.0.0.1.
+func localNodes(count int) []corev1.Node {
+	nodes := make([]corev1.Node, count)
+	for i := range nodes {
+		nodes[i].UID = types.UID(fmt.Sprint(i))
+		nodes[i].Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: "node"}, {Type: corev1.NodeInternalIP, Address: "127.0.0.1"}}
+	}
+	return nodes
+}
+
+func expect(t *testing.T, checker *Checker, node corev1.Node, want ...triage.Status) {
+	t.Helper()
+	results := checker.Results([]corev1.Node{node}, time.Now())[0]
+	if !slices.EqualFunc(results, want, func(r triage.Result, s triage.Status) bool { return r.Status == s }) {
+		t.Errorf("got %+v, want the statuses %v", results, want)
+	}
+}
+
+func TestConditions(t *testing.T) {
+	node := corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: "Ready", Status: "Unknown"}, {Type: "DiskPressure", Status: "True"}}}}
+	for params, want := range map[string][]triage.Status{
+		"":                           {triage.Failing},
+		"types: [Absent]":            {triage.Passing},
+		"ok-values: [True, Unknown]": {triage.Passing},
+		"types: [ready, diskpressure], ok-values: [True], error-values: [True]": {triage.Passing, triage.Failing},
+	} {
+		expect(t, newChecker(t, rest.Config{}, "healthcheck: {worker: [{type: NodeCondition, params: {"+params+"}}]}"), node, want...)
+	}
+}
+
+func TestBothRoleLabelsCount(t *testing.T) {
+	checker := newChecker(t, rest.Config{}, "healthcheck: {master: [{type: NodeCondition}]}")
+	expect(t, checker, corev1.Node{})
+	for _, role := range []string{"control-plane", "master"} {
+		expect(t, checker, corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"node-role.kubernetes.io/" + role: ""}}}, triage.Passing)
+	}
+}
+
+func TestNewNodeIsNotChecked(t *testing.T) {
+	checker := newChecker(t, rest.Config{}, "{}")
+	aged := func(age time.Duration) corev1.Node {
+		return corev1.Node{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(time.Now().Add(-age))}}
+	}
+	expect(t, checker, aged(5*time.Minute))
+	expect(t, checker, aged(11*time.Minute), triage.Passing)
+}
+
+func TestFailureIsConfirmedByProbesInARow(t *testing.T) {
+	var status, probes atomic.Int32
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		probes.Add(1)
+		w.WriteHeader(int(status.Load()))
+	}))
+	checker, nodes := endpointChecker(t, rest.Config{}, server, "ok-codes: [200, 204]"), localNodes(1)
+	expect(t, checker, nodes[0], triage.Unknown)
+	for i, step := range []struct {
+		code       int32
+		want       triage.Status
+		confirming bool
+	}{
+		{500, triage.Suspect, false}, {204, triage.Passing, false},
+		{500, triage.Suspect, false}, {302, triage.Suspect, true}, {500, triage.Failing, false}, {200, triage.Passing, false},
+	} {
+		status.Store(step.code)
+		checker.Sweep(t.Context(), nodes, true)
+		if expect(t, checker, nodes[0], step.want); checker.Confirming() != step.confirming {
+			t.Errorf("after probe %d Confirming is %t", i+1, !step.confirming)
+		}
+	}
+	before := probes.Load()
+	if checker.Sweep(t.Context(), nodes, false); probes.Load() != before {
+		t.Error("a healthy node was probed between rounds")
+	}
+}
+
+func TestProbesRunInParallel(t *testing.T) {
+	nodes := localNodes(20)
+	var everyone sync.WaitGroup
+	everyone.Add(len(nodes))
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		everyone.Done()
+		everyone.Wait()
+	}))
+	checker := endpointChecker(t, rest.Config{}, server, "protocol: http")
+	checker.Sweep(t.Context(), nodes, true)
+	for _, node := range nodes {
+		expect(t, checker, node, triage.Passing)
+	}
+}
+
+func TestTokenGoesOnlyToAVerifiedNode(t *testing.T) {
+	strangersCA, _, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	tokenFile := filepath.Join(t.TempDir(), "token")
+	if err != nil || os.WriteFile(tokenFile, []byte("rotated\n"), 0o600) != nil {
+		t.Fatal("could not make the credentials", err)
+	}
+	for name, test := range map[string]struct {
+		trusted bool
+		params  string
+		status  triage.Status
+		sent    string
+	}{
+		"the account's token": {true, "require-token: true", triage.Passing, "Bearer rotated"},
+		"the file's token":    {true, "require-token: true, token: own", triage.Passing, "Bearer own"},
+		"not required":        {true, "token: own", triage.Passing, ""},
+		"unknown authority":   {false, "require-token: true", triage.Unknown, ""},
+		"another name":        {true, "require-token: true, server-name: other.invalid", triage.Unknown, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var sent atomic.Value
+			sent.Store("")
+			server := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { sent.Store(r.Header.Get("Authorization")) }))
+			cluster := rest.Config{BearerToken: "stale", BearerTokenFile: tokenFile, TLSClientConfig: rest.TLSClientConfig{CAData: strangersCA}}
+			if test.trusted {
+				cluster.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+			}
+			checker, nodes := endpointChecker(t, cluster, server, test.params), localNodes(1)
+			checker.Sweep(t.Context(), nodes, true)
+			if expect(t, checker, nodes[0], test.status); sent.Load() != test.sent {
+				t.Errorf("the node was sent %q, want %q", sent.Load(), test.sent)
+			}
+		})
+	}
+}

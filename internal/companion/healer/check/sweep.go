@@ -1,0 +1,100 @@
+package check
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
+)
+
+// With every probe of 1,000 nodes timing out after 5 s, a round still takes only 20 s.
+const parallelProbes = 256
+
+type target struct {
+	node     types.UID
+	endpoint *endpoint
+}
+
+// history is the latest probe of a target, and how many in a row have failed.
+type history struct {
+	status   triage.Status
+	detail   string
+	failures int
+	since    time.Time
+}
+
+func (h history) after(status triage.Status, detail string, at time.Time) history {
+	next := history{status: status, detail: detail}
+	if status == triage.Failing {
+		if next.failures, next.since = h.failures+1, h.since; h.failures == 0 {
+			next.since = at
+		}
+	}
+	return next
+}
+
+func (h history) result(e *endpoint, threshold int) triage.Result {
+	result := triage.Result{Check: e.name, Status: h.status, Since: h.since, UnhealthyDuration: e.UnhealthyDuration, Detail: h.detail}
+	if h.status == triage.Failing && h.failures < threshold {
+		result.Status = triage.Suspect
+	}
+	return result
+}
+
+// Confirming reports whether the next sweep may confirm a failure. That sweep should be a whole round: a fault
+// that began since the last one may have struck every node.
+func (c *Checker) Confirming() bool {
+	for _, h := range c.latest() {
+		if h.failures > 0 && h.failures == c.threshold-1 {
+			return true
+		}
+	}
+	return false
+}
+
+// Sweep probes all nodes, or only those that are new, failing or in the healer's care. Its results appear all at
+// once, so that no failure is judged before the other nodes have been heard. One sweep runs at a time.
+func (c *Checker) Sweep(ctx context.Context, nodes []corev1.Node, all bool) {
+	type job struct {
+		target
+		object *corev1.Node
+		history
+	}
+	var jobs []job
+	before, after, now := c.latest(), map[target]history{}, time.Now()
+	for i := range nodes {
+		node := &nodes[i]
+		for _, endpoint := range c.suiteOf(node, now).endpoints {
+			t := target{node.UID, endpoint}
+			if h, known := before[t]; all || !known || h.failures > 0 || inCare(node) {
+				jobs = append(jobs, job{t, node, h})
+			} else {
+				after[t] = h
+			}
+		}
+	}
+	workqueue.ParallelizeUntil(ctx, parallelProbes, len(jobs), func(i int) {
+		j := &jobs[i]
+		status, detail := j.endpoint.probe(ctx, j.object)
+		j.history = j.after(status, detail, time.Now())
+	})
+	if ctx.Err() != nil {
+		return
+	}
+	for _, j := range jobs {
+		after[j.target] = j.history
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.probed = after
+}
+
+func (c *Checker) latest() map[target]history {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.probed
+}

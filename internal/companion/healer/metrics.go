@@ -1,0 +1,87 @@
+package healer
+
+import (
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	runtimemetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
+)
+
+const metricPrefix = "kube_vip_balancer_healer_"
+
+var (
+	checkedDesc = prometheus.NewDesc(metricPrefix+"checked_nodes", "Nodes that have checks and are past the delay for new nodes.", nil, nil)
+	sickDesc    = prometheus.NewDesc(metricPrefix+"node_sick", "1 for a node that has failed a check and not yet recovered.", []string{"node", "phase"}, nil)
+	heldDesc    = prometheus.NewDesc(metricPrefix+"node_held", "1 while a safety rule holds a node's next step back.", []string{"node", "reason"}, nil)
+)
+
+type metrics struct {
+	leader, providerEnabled prometheus.Gauge
+	events                  *prometheus.CounterVec
+	errors                  prometheus.Counter
+	rounds                  prometheus.Histogram
+	// latest is read at each scrape, so that no series outlives its node.
+	latest atomic.Pointer[pass]
+}
+
+func newMetrics() *metrics {
+	factory := promauto.With(runtimemetrics.Registry)
+	m := &metrics{
+		leader:          factory.NewGauge(prometheus.GaugeOpts{Name: metricPrefix + "leader", Help: "1 on the active healer, which alone reports on nodes."}),
+		providerEnabled: factory.NewGauge(prometheus.GaugeOpts{Name: metricPrefix + "provider_enabled", Help: "1 while the provider takes repairs."}),
+		events:          factory.NewCounterVec(prometheus.CounterOpts{Name: metricPrefix + "events_total", Help: "Steps and problems, by the reason of their Event."}, []string{"reason"}),
+		errors:          factory.NewCounter(prometheus.CounterOpts{Name: metricPrefix + "errors_total", Help: "Failures to list the nodes, to follow repairs or to report health."}),
+		rounds: factory.NewHistogram(prometheus.HistogramOpts{
+			Name:    metricPrefix + "round_duration_seconds",
+			Help:    "Time to probe every node once.",
+			Buckets: []float64{0.1, 0.5, 1, 3, 6, 12, 30, 60, 120},
+		}),
+	}
+	runtimemetrics.Registry.MustRegister(m)
+	return m
+}
+
+func (m *metrics) observe(p pass) { m.latest.Store(&p) }
+
+// Describe implements prometheus.Collector.
+func (m *metrics) Describe(descs chan<- *prometheus.Desc) {
+	descs <- checkedDesc
+	descs <- sickDesc
+	descs <- heldDesc
+}
+
+// Collect implements prometheus.Collector.
+func (m *metrics) Collect(out chan<- prometheus.Metric) {
+	p := m.latest.Load()
+	if p == nil {
+		return
+	}
+	checked := 0.0
+	for i, node := range p.nodes {
+		checked += oneIf(len(node.Results) > 0)
+		if node.Sick() {
+			out <- prometheus.MustNewConstMetric(sickDesc, prometheus.GaugeValue, 1, node.Name, phaseLabel(node.Record))
+		}
+		if reason := p.Plans[i].Hold.Reason; reason != "" {
+			out <- prometheus.MustNewConstMetric(heldDesc, prometheus.GaugeValue, 1, node.Name, string(reason))
+		}
+	}
+	out <- prometheus.MustNewConstMetric(checkedDesc, prometheus.GaugeValue, checked)
+}
+
+func phaseLabel(record triage.Record) string {
+	if !record.Active() {
+		return "Untouched"
+	}
+	return string(record.Phase)
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,147 @@
+package healer
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/check"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+var (
+	optOutLabels    = []string{"kube-vip-balancer.io/exclude-from-healing", "remediation.medik8s.io/exclude-from-remediation"}
+	keptAnnotations = []string{triage.RecordKey, placement.EvacuateKey, provider.MachineKey, provider.MachineNamespaceKey}
+)
+
+// trim drops what the healer does not read. Of the field managers, it keeps those that own the cordon.
+func trim(node *corev1.Node) *corev1.Node {
+	trimmed := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, CreationTimestamp: node.CreationTimestamp, Labels: node.Labels,
+		},
+		Spec:   corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable, ProviderID: node.Spec.ProviderID},
+		Status: corev1.NodeStatus{Conditions: node.Status.Conditions, Addresses: node.Status.Addresses},
+	}
+	for _, key := range keptAnnotations {
+		if value, has := node.Annotations[key]; has {
+			metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, key, value)
+		}
+	}
+	for _, entry := range node.ManagedFields {
+		if entry.FieldsV1 == nil || bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`)) {
+			trimmed.ManagedFields = append(trimmed.ManagedFields, metav1.ManagedFieldsEntry{Manager: entry.Manager})
+		}
+	}
+	return trimmed
+}
+
+// cachedNodes returns nodes that must not be changed.
+func (h *healer) cachedNodes(ctx context.Context) ([]corev1.Node, error) {
+	var list corev1.NodeList
+	if err := h.cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("reading the cached nodes: %w", err)
+	}
+	return list.Items, nil
+}
+
+// liveNodes asks the API server. A cache cannot tell that it is stale, or that it lacks the healer's last write.
+func (h *healer) liveNodes(ctx context.Context) (nodes []corev1.Node, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	for options := (metav1.ListOptions{Limit: 250}); ; {
+		page, err := h.api.CoreV1().Nodes().List(ctx, options)
+		if err != nil {
+			return nil, fmt.Errorf("listing the nodes: %w", err)
+		}
+		for i := range page.Items {
+			nodes = append(nodes, *trim(&page.Items[i]))
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			return nodes, nil
+		}
+	}
+}
+
+// examine returns what the Nodes and the checks say, in the same order.
+func (h *healer) examine(objects []corev1.Node, now time.Time) []triage.Node {
+	nodes := make([]triage.Node, len(objects))
+	for i, results := range h.checker.Results(objects, now) {
+		object := &objects[i]
+		nodes[i] = triage.Node{
+			Name:         object.Name,
+			State:        stateOf(object),
+			CordonedBy:   cordonedBy(object),
+			ControlPlane: check.IsControlPlane(object),
+			Ready:        isReady(object),
+			OptedOut:     optedOut(object),
+			Results:      results,
+		}
+	}
+	return nodes
+}
+
+func stateOf(node *corev1.Node) triage.State {
+	state := triage.State{Record: triage.ReadRecord(node.Annotations[triage.RecordKey]), Cordoned: node.Spec.Unschedulable}
+	if placement.Evacuating(node.Annotations) {
+		state.Mark, state.Marked = node.Annotations[placement.EvacuateKey], true
+	}
+	return state
+}
+
+func cordonedBy(node *corev1.Node) triage.Writer {
+	switch {
+	case slices.ContainsFunc(node.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager != name }):
+		return triage.SomebodyElse
+	case len(node.ManagedFields) > 0:
+		return triage.Healer
+	}
+	return triage.UnknownWriter
+}
+
+func isReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+func optedOut(node *corev1.Node) bool {
+	return slices.ContainsFunc(optOutLabels, func(key string) bool {
+		value, labelled := node.Labels[key]
+		return labelled && !strings.EqualFold(value, "false")
+	})
+}
+
+// write stores the record, the mark and the cordon together or not at all, and only over the Node that was judged.
+func (h *healer) write(ctx context.Context, node *corev1.Node, state triage.State) error {
+	// Not a diff of the trimmed Node: removing its last annotation would remove everybody's.
+	annotations := map[string]any{triage.RecordKey: nil, placement.EvacuateKey: nil}
+	if record := state.Record.Encode(); record != "" {
+		annotations[triage.RecordKey] = record
+	}
+	if state.Marked {
+		annotations[placement.EvacuateKey] = state.Mark
+	}
+	patch, err := json.Marshal(map[string]any{
+		"metadata": map[string]any{"resourceVersion": node.ResourceVersion, "annotations": annotations},
+		"spec":     map[string]any{"unschedulable": state.Cordoned},
+	})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	_, err = h.api.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: name})
+	return err
+}

@@ -1,0 +1,120 @@
+package openstack
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack"
+	"k8s.io/client-go/transport"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/config"
+)
+
+const requestTimeout = 30 * time.Second
+
+type services struct {
+	// magnum is nil if no cluster is named.
+	nova, magnum *gophercloud.ServiceClient
+}
+
+// New checks the settings without reaching for the cloud: VIPs must leave sick nodes even while it is away.
+func New(settings config.OpenStack, cluster string) (*Provider, error) {
+	p := &Provider{
+		cluster:   cluster,
+		auth:      authOptions(settings),
+		endpoints: gophercloud.EndpointOpts{Region: settings.Region, Availability: gophercloud.Availability(settings.EndpointType)},
+	}
+	scope, err := p.auth.ToTokenV3ScopeMap()
+	if err == nil {
+		_, err = p.auth.ToTokenV3CreateMap(scope)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("openstack: %w", err)
+	}
+	roundTripper, err := transport.New(&transport.Config{TLS: transport.TLSConfig{CAFile: settings.CAFile, CertFile: settings.CertFile, KeyFile: settings.KeyFile}})
+	if err != nil {
+		return nil, fmt.Errorf("openstack: %w", err)
+	}
+	// A redirect would take the password or the token along.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	p.http = http.Client{Transport: roundTripper, Timeout: requestTimeout, CheckRedirect: stay}
+	return p, nil
+}
+
+// authOptions drops what gophercloud refuses as redundant, such as a domain beside a user's ID.
+func authOptions(s config.OpenStack) gophercloud.AuthOptions {
+	options := gophercloud.AuthOptions{
+		IdentityEndpoint:            s.AuthURL,
+		UserID:                      cmp.Or(s.TrusteeID, s.UserID),
+		ApplicationCredentialID:     s.ApplicationCredentialID,
+		ApplicationCredentialName:   s.ApplicationCredentialName,
+		ApplicationCredentialSecret: string(s.ApplicationCredentialSecret),
+		AllowReauth:                 true,
+		Scope:                       &gophercloud.AuthScope{},
+	}
+	if s.ApplicationCredentialSecret == "" {
+		options.Password = string(cmp.Or(s.TrusteePassword, s.Password))
+	}
+	if options.UserID == "" {
+		options.Username = s.Username
+		options.DomainID, options.DomainName = domain(s, s.UserDomainID, s.UserDomainName)
+	}
+	switch scope := options.Scope; {
+	case s.TrustID != "":
+		scope.TrustID = s.TrustID
+	case s.ProjectID != "":
+		scope.ProjectID = s.ProjectID
+	case s.ProjectName != "":
+		scope.ProjectName = s.ProjectName
+		scope.DomainID, scope.DomainName = domain(s, s.ProjectDomainID, s.ProjectDomainName)
+	}
+	return options
+}
+
+// domain returns either an ID or a name: the user's or project's own, else the common one, else Keystone's default.
+func domain(s config.OpenStack, ownID, ownName string) (id, name string) {
+	switch {
+	case ownID != "":
+		return ownID, ""
+	case ownName != "":
+		return "", ownName
+	case s.DomainID == "" && s.DomainName != "":
+		return "", s.DomainName
+	}
+	return cmp.Or(s.DomainID, "default"), ""
+}
+
+// connect logs in once. gophercloud does so again when the token runs out.
+func (p *Provider) connect(ctx context.Context) (*services, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.services != nil {
+		return p.services, nil
+	}
+	session, err := openstack.NewClient(p.auth.IdentityEndpoint)
+	if err == nil {
+		session.HTTPClient = p.http
+		session.UserAgent.Prepend("kube-vip-balancer")
+		err = openstack.AuthenticateV3(ctx, session, &p.auth, gophercloud.EndpointOpts{})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("logging in to Keystone: %w", err)
+	}
+	var s services
+	if s.nova, err = openstack.NewComputeV2(session, p.endpoints); err != nil {
+		return nil, fmt.Errorf("finding Nova: %w", err)
+	}
+	if p.cluster != "" {
+		if s.magnum, err = openstack.NewContainerInfraV1(session, p.endpoints); err != nil {
+			return nil, fmt.Errorf("finding Magnum: %w", err)
+		}
+		// Earlier microversions refuse to update a cluster that has no default workers.
+		s.magnum.Microversion = "latest"
+	}
+	p.services = &s
+	return p.services, nil
+}

@@ -1,0 +1,48 @@
+// Package provider defines what the healer asks of whoever repairs nodes.
+package provider
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
+)
+
+// Provider repairs nodes. It remembers no attempt itself, and is safe for concurrent use.
+type Provider interface {
+	// Enabled returns why no repair may start now, or nil.
+	Enabled(ctx context.Context) error
+	// Repair requests an attempt, and says what it did. Asked for the same attempt again, it does nothing more.
+	Repair(ctx context.Context, node *corev1.Node, request Request) (string, error)
+	// Follow cleans up after the attempts that are no longer wanted, and returns the outcomes of those that have ended.
+	Follow(ctx context.Context, wanted func(Attempt) (bool, error)) (map[Attempt]triage.Outcome, error)
+	// Report publishes the cluster's health. It is healthy if there are no faults.
+	Report(ctx context.Context, faults func(context.Context) map[string]string) error
+}
+
+// Request asks for an attempt.
+type Request struct {
+	// Number counts from 1.
+	Number  int
+	Started time.Time
+	// Again is set if this attempt may have been asked for before, by this healer or by an earlier one.
+	Again bool
+}
+
+// Attempt identifies one repair of one node.
+type Attempt struct {
+	Node, Started string
+}
+
+// AttemptOf returns the identity of the attempt that started at a given time.
+func AttemptOf(node string, started time.Time) Attempt {
+	return Attempt{Node: node, Started: started.UTC().Format(time.RFC3339Nano)}
+}
+
+// Cluster API's annotations on a Node, which lead to its Machine.
+const (
+	MachineKey          = "cluster.x-k8s.io/machine"
+	MachineNamespaceKey = "cluster.x-k8s.io/cluster-namespace"
+)

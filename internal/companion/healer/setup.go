@@ -1,0 +1,161 @@
+// Package healer finds sick nodes, asks the balancer to take their VIPs away, and has them repaired.
+//
+// Three loops run on the leader. One probes, one talks to the provider, and one decides and writes. The last
+// waits for neither of the others, so a slow node or cloud delays no evacuation.
+package healer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/check"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/config"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider/openstack"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider/template"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
+)
+
+const (
+	// name is that of the leader's Lease, the field manager and the Events' source.
+	name = "kube-vip-balancer-healer"
+	// requestTimeout bounds one exchange with the API server or the provider.
+	requestTimeout = time.Minute
+)
+
+type healer struct {
+	config  *config.Config
+	policy  triage.Policy
+	checker *check.Checker
+	// provider is nil for "none".
+	provider provider.Provider
+	cache    client.Reader
+	api      kubernetes.Interface
+	// newAPI returns a client with a rate limit of its own.
+	newAPI  func() kubernetes.Interface
+	events  events.EventRecorder
+	log     logr.Logger
+	metrics *metrics
+
+	providerState atomic.Pointer[providerState]
+
+	// These belong to the deciding loop.
+	patients  map[types.UID]*patient
+	lastStorm time.Time
+	started   time.Time
+	vacancies []triage.Vacancy
+}
+
+// ManagerOptions returns what Setup needs of its manager.
+func ManagerOptions(c *config.Config, namespace string) manager.Options {
+	return manager.Options{
+		Cache: cache.Options{ReaderFailOnMissingInformer: true, DefaultTransform: func(object any) (any, error) {
+			if node, is := object.(*corev1.Node); is {
+				return trim(node), nil
+			}
+			return object, nil
+		}},
+		// A dry run writes no Lease either, and so cannot displace a healer that acts.
+		LeaderElection:                c.LeaderElect && !c.DryRun,
+		LeaderElectionID:              name,
+		LeaderElectionNamespace:       namespace,
+		LeaderElectionReleaseOnCancel: true,
+	}
+}
+
+// Setup adds the healer to a manager.
+func Setup(ctx context.Context, mgr manager.Manager, c *config.Config) (err error) {
+	h := &healer{
+		config:   c,
+		policy:   policyOf(c),
+		cache:    mgr.GetCache(),
+		events:   mgr.GetEventRecorder(name),
+		log:      mgr.GetLogger().WithName("healer").WithValues("dryRun", c.DryRun),
+		metrics:  newMetrics(),
+		patients: map[types.UID]*patient{},
+	}
+	if h.checker, err = check.New(c, mgr.GetConfig()); err != nil {
+		return err
+	}
+	switch c.Provider {
+	case config.ProviderTemplate:
+		h.provider = template.Provider{Template: c.Template, Client: mgr.GetClient()}
+	case config.ProviderOpenStack:
+		if h.provider, err = openstack.New(c.OpenStack, c.ClusterName); err != nil {
+			return err
+		}
+	}
+	if h.api, err = kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient()); err != nil {
+		return fmt.Errorf("creating a client: %w", err)
+	}
+	h.newAPI = func() kubernetes.Interface {
+		api, _ := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient()) // The same call has just worked.
+		return api
+	}
+	nodes, err := mgr.GetCache().GetInformer(ctx, &corev1.Node{})
+	if err != nil {
+		return fmt.Errorf("watching the nodes: %w", err)
+	}
+	ready := func(*http.Request) error {
+		if !nodes.HasSynced() {
+			return errors.New("the nodes have not been listed")
+		}
+		return nil
+	}
+	return errors.Join(mgr.AddReadyzCheck("nodes", ready), mgr.Add(manager.RunnableFunc(h.lead)))
+}
+
+func policyOf(c *config.Config) triage.Policy {
+	policy := triage.Policy{
+		MaxTreatedPercent:   int(c.Safety.MaxTreated),
+		MaxSickPercent:      int(c.Safety.MaxSick),
+		MaxAttempts:         c.Safety.MaxAttempts,
+		CoolDown:            c.Safety.CoolDown,
+		ForgetAttemptsAfter: c.Safety.ForgetAttemptsAfter,
+		HealthyDuration:     c.HealthyDuration,
+		Repairs:             c.Provider != config.ProviderNone,
+		RepairDelay:         c.RebuildDelayAfterReboot,
+		RepairTimeout:       c.RebuildDelayAfterReboot,
+	}
+	if c.Provider == config.ProviderTemplate {
+		policy.RepairTimeout = c.Template.Timeout
+	}
+	return policy
+}
+
+func (h *healer) lead(ctx context.Context) error {
+	h.log.Info("Checking nodes", "provider", h.config.Provider)
+	h.metrics.leader.Set(1)
+	var loops sync.WaitGroup
+	defer loops.Wait()
+
+	// Nothing is judged, or reported as healthy, before every node has been heard.
+	heard := make(chan struct{})
+	loops.Go(func() { h.keepProbing(ctx, sync.OnceFunc(func() { close(heard) })) })
+	select {
+	case <-heard:
+	case <-ctx.Done():
+		return nil
+	}
+	if h.provider != nil {
+		h.providerState.Store(&providerState{})
+		loops.Go(func() { h.keepFollowingProvider(ctx) })
+	}
+	h.started = time.Now()
+	h.keepDeciding(ctx)
+	return nil
+}

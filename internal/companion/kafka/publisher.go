@@ -1,0 +1,168 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/observe"
+)
+
+const (
+	// batchKeys bounds what is in flight, and so what waits in memory for a broker that has gone.
+	batchKeys = 500
+	// catchUpInterval is how soon a broker that has gone, or has lost records, is noticed while there is nothing to send.
+	catchUpInterval = 5 * time.Second
+)
+
+var errRecordsLost = errors.New("the topic has lost records, so it will be read again from its start")
+
+// publisher keeps one topic in step with one kind of object.
+type publisher struct {
+	options Options
+	topic   string
+	kind    string
+	backlog *observe.Backlog
+	// keys returns the objects in the cluster, and changes the records that one of them is due after its last.
+	keys    func() []observe.Key
+	changes func(key observe.Key, last []byte) []record
+	sent    *prometheus.CounterVec
+
+	ledger ledger
+}
+
+// run never sends a record again on a guess. After a failure the next run reads what did arrive.
+func (p *publisher) run(ctx context.Context, connected func()) error {
+	client, err := p.options.Connection.open()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	t := topic{client: client, name: p.topic}
+	if err = p.catchUp(ctx, t); errors.Is(err, kerr.UnknownTopicOrPartition) {
+		err = p.create(ctx, t)
+	}
+	if err != nil {
+		return fmt.Errorf("reading the topic: %w", err)
+	}
+	if t.expires(ctx) {
+		log.FromContext(ctx).Info("The topic drops old records, so a restart will announce old objects again. Set cleanup.policy=compact on it.")
+	}
+	p.backlog.Open()
+	defer p.backlog.Close()
+	p.ledger.eachKey(p.backlog.Add)
+	for _, key := range p.keys() {
+		p.backlog.Add(key)
+	}
+	connected()
+
+	ticker := time.NewTicker(catchUpInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-ticker.C:
+			if err := p.catchUp(ctx, t); err != nil {
+				return fmt.Errorf("reading the topic: %w", err)
+			}
+		case <-p.backlog.Ready():
+			if err := p.send(ctx, client, p.backlog.Take(batchKeys)); err != nil {
+				return fmt.Errorf("sending: %w", err)
+			}
+		}
+	}
+}
+
+func (p *publisher) create(ctx context.Context, t topic) error {
+	if err := t.create(ctx); err != nil {
+		return fmt.Errorf("it does not exist, and creating it failed: %w", err)
+	}
+	log.FromContext(ctx).Info("Created the topic")
+	return p.catchUp(ctx, t)
+}
+
+// catchUp reads the topic to its end. That also finds a send which was given up for lost and arrived after all.
+func (p *publisher) catchUp(ctx context.Context, t topic) error {
+	l, err := t.locate(ctx)
+	if err != nil {
+		return err
+	}
+	if len(p.ledger.partitions) > 0 && (l.id != p.ledger.topicID || len(l.leaders) < len(p.ledger.partitions)) {
+		return p.startOver()
+	}
+	p.ledger.topicID = l.id
+	p.ledger.grow(len(l.leaders))
+	ends, err := t.offsets(ctx, l, logEnd)
+	if err != nil {
+		return err
+	}
+	var starts []int64
+	for index, known := range p.ledger.partitions {
+		if ends[index] < max(known.read, known.written) {
+			return p.startOver()
+		}
+		if known.read < ends[index] && starts == nil {
+			if starts, err = t.offsets(ctx, l, logStart); err != nil {
+				return err
+			}
+		}
+		for known.read < ends[index] {
+			messages, next, err := t.fetch(ctx, l, int32(index), max(known.read, starts[index]))
+			if err != nil {
+				return fmt.Errorf("partition %d: %w", index, err)
+			}
+			for _, m := range messages {
+				if key, own := p.ledger.note(m); own {
+					p.backlog.Add(key)
+				}
+			}
+			known.read = next
+		}
+	}
+	return nil
+}
+
+func (p *publisher) startOver() error {
+	p.ledger.partitions, p.ledger.strays = nil, nil
+	return errRecordsLost
+}
+
+func (p *publisher) send(ctx context.Context, client *kgo.Client, keys []observe.Key) error {
+	var messages []*kgo.Record
+	for _, key := range keys {
+		last, index := p.ledger.find(key)
+		records := p.changes(key, last)
+		for _, r := range records {
+			m := message(p.ledger.source, p.kind, r)
+			m.Topic, m.Partition = p.topic, index
+			messages = append(messages, m)
+		}
+		if p.options.Tombstones && len(records) > 0 && records[len(records)-1].head().Status == Deleted {
+			messages = append(messages, &kgo.Record{Topic: p.topic, Partition: index, Key: []byte(key.String())})
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	results := client.ProduceSync(ctx, messages...)
+	for _, result := range results {
+		if result.Err != nil {
+			continue
+		}
+		known := p.ledger.partitions[result.Record.Partition]
+		// The offset is unknown if the broker recognised a retry.
+		if offset := result.Record.Offset; offset >= 0 && offset < max(known.read, known.written) {
+			return p.startOver()
+		}
+		known.written = max(known.written, result.Record.Offset+1)
+		p.ledger.noteSent(result.Record)
+		p.sent.WithLabelValues(p.topic).Inc()
+	}
+	return results.FirstErr()
+}
