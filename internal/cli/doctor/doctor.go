@@ -10,6 +10,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
@@ -93,12 +94,12 @@ func (d Diagnosis) Table() report.Table {
 	for _, k := range d.KubeVip {
 		table.Rows = append(table.Rows, []string{
 			k.Version, k.Election, fmt.Sprintf("%g/%g/%g s", k.LeaseSeconds, k.RenewDeadlineSeconds, k.RetryPeriodSeconds),
-			fmt.Sprintf("%g s", k.ARPTickSeconds), report.Few(k.Nodes),
+			fmt.Sprintf("%g s", k.ARPTickSeconds), notice.Few(k.Nodes),
 		})
 	}
 	for _, f := range d.Findings {
 		table.Below = append(table.Below,
-			fmt.Sprintf("%s %s: %s", f.Severity, f.Check, report.Few(f.Objects)), "  Problem: "+f.Problem, "  Cure: "+f.Cure, "")
+			fmt.Sprintf("%s %s: %s", f.Severity, f.Check, notice.Few(f.Objects)), "  Problem: "+f.Problem, "  Cure: "+f.Cure, "")
 	}
 	for _, skipped := range d.Skipped {
 		table.Below = append(table.Below, "Not checked: "+skipped)

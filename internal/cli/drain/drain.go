@@ -14,6 +14,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 )
 
 // Options are kubectl drain's, and our own.
@@ -130,9 +131,9 @@ func (r *Run) drain(ctx context.Context) error {
 	case err != nil:
 		return fmt.Errorf("%w\n%s", err, resume)
 	case r.VIPsOnly:
-		r.say("Done with the VIPs of %s. No pod was evicted.", report.Few(r.nodes))
+		r.say("Done with the VIPs of %s. No pod was evicted.", notice.Few(r.nodes))
 	default:
-		r.say("Drained %s.", report.Few(r.nodes))
+		r.say("Drained %s.", notice.Few(r.nodes))
 	}
 	return err
 }

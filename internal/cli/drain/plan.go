@@ -14,6 +14,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
@@ -80,7 +81,7 @@ func (r *Run) planVIPs(p *plan) {
 }
 
 func strandedObstacle(names []string) string {
-	return fmt.Sprintf("no other node can take the VIP of %s (use %s to go on, and accept an outage)", report.Few(names), strandedFlag)
+	return fmt.Sprintf("no other node can take the VIP of %s (use %s to go on, and accept an outage)", notice.Few(names), strandedFlag)
 }
 
 func (r *Run) drains(node string) bool { return slices.Contains(r.nodes, node) }
@@ -112,7 +113,7 @@ func (r *Run) whyStranded(view snapshot.View) string {
 	if len(others) == 0 {
 		return "there is no other node"
 	}
-	return report.Few(others)
+	return notice.Few(others)
 }
 
 // whyItStays says why the balancer will not hand a VIP over, or returns "".

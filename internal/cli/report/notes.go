@@ -1,10 +1,10 @@
 package report
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 )
 
 // Notes maps each remark to the objects that it applies to, so that a thousand Services with one fault take one line.
@@ -14,16 +14,7 @@ type Notes map[string][]string
 func (n Notes) Lines() []string {
 	var lines []string
 	for _, note := range slices.Sorted(maps.Keys(n)) {
-		lines = append(lines, Few(n[note])+": "+note)
+		lines = append(lines, notice.Few(n[note])+": "+note)
 	}
 	return lines
-}
-
-// Few lists the first few names, and counts the rest.
-func Few(names []string) string {
-	const named = 5
-	if len(names) > named {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:named], ", "), len(names)-named)
-	}
-	return strings.Join(names, ", ")
 }

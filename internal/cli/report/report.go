@@ -10,13 +10,13 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/liggitt/tabwriter"
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 )
 
 // Format is the value of the flag -o.
@@ -115,7 +115,7 @@ func (p *Printer) printTable(table Table) error {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = cmp.Or(Text(cell), "-")
+			cells[i] = cmp.Or(notice.Text(cell), "-")
 		}
 		grid.WriteString(strings.Join(cells, "\t") + "\n")
 	}
@@ -151,26 +151,13 @@ func newLines(before, after []string) string {
 	var text strings.Builder
 	for _, line := range after {
 		if !slices.Contains(before, line) {
-			text.WriteString(Text(line) + "\n")
+			text.WriteString(notice.Text(line) + "\n")
 		}
 	}
 	return text.String()
 }
 
-// Text escapes whatever a terminal would act on, so that users' text stays one line of text.
-func Text(text string) string {
-	var escaped strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			escaped.WriteRune(r)
-		} else {
-			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return escaped.String()
-}
-
 // Line prints one line of progress.
 func Line(out io.Writer, format string, args ...any) {
-	_, _ = fmt.Fprintln(out, Text(fmt.Sprintf(format, args...))) // a closed pipe must not stop a drain halfway
+	_, _ = fmt.Fprintln(out, notice.Text(fmt.Sprintf(format, args...))) // a closed pipe must not stop a drain halfway
 }
