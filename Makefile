@@ -34,6 +34,8 @@ LINT := $(if $(shell command -v golangci-lint),golangci-lint,$(PINNED_LINT))
 # Pinned, because another version may lay the rendered manifests out differently.
 HELM := $(CACHE)/helm-v4.3.2
 
+CONTROLLER_GEN := $(CACHE)/controller-gen-v0.23.0
+
 KUBE_VIP_BALANCER_BIN ?= $(CURDIR)/bin/kube-vip-balancer
 FUZZ_TIME ?= 30s
 RUNS ?= 10
@@ -49,7 +51,7 @@ define build_tool
 	go build -C $(1) -ldflags "$(3)" -o "$$partial" $(2) && mv "$$partial" "$@"
 endef
 
-.PHONY: help build install dist image manifests check-manifests control-plane test demo simulate bench vet lint fuzz deflake
+.PHONY: help build install dist image generate manifests check-manifests control-plane test demo simulate bench vet lint fuzz deflake
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -93,10 +95,19 @@ COMPANIONS := $(notdir $(wildcard manifests/chart/templates/companions/*.yaml))
 COMPANIONS_ON := 'healer.enabled=true,consulSync.enabled=true,kafkaSync.enabled=true,kafkaSync.brokers={kafka:9092}'
 GENERATED := \# Rendered from manifests/chart by "make manifests". Do not edit.
 
-manifests: $(HELM) ## Render manifests/install.yaml, its kustomization and the companions from the chart
+# generate_api CODE,CRDS writes the deep copies and the CRDs into these folders.
+generate_api = $(CONTROLLER_GEN) object crd paths=./api/... output:object:dir=$(1) output:crd:dir=$(2)
+
+generate: $(CONTROLLER_GEN) ## Generate the deep copies and the chart's CRDs from api/
+	$(call generate_api,api/v1alpha1,manifests/chart/definitions)
+
+manifests: generate $(HELM) ## Render manifests/install.yaml, its kustomization and the companions from the chart
 	$(call render,manifests)
 
-check-manifests: $(HELM) ## Fail if the rendered manifests have drifted from the chart
+check-manifests: $(CONTROLLER_GEN) $(HELM) ## Fail if what is generated or rendered has drifted from its source
+	$(call generate_api,bin/_generated,bin/definitions)
+	diff -u api/v1alpha1/zz_generated.deepcopy.go bin/_generated/zz_generated.deepcopy.go
+	diff -ur manifests/chart/definitions bin/definitions
 	$(HELM) lint --strict --namespace kube-vip-balancer manifests/chart
 	$(call render,bin/manifests)
 	diff -u manifests/install.yaml bin/manifests/install.yaml
@@ -116,6 +127,9 @@ $(ASSETS)/etcd:
 
 $(HELM):
 	$(call build_tool,test/tools/helm,helm.sh/helm/v4/cmd/helm,-s -w)
+
+$(CONTROLLER_GEN):
+	$(call build_tool,test/tools/generate,sigs.k8s.io/controller-tools/cmd/controller-gen,-s -w)
 
 $(PINNED_LINT):
 	$(call build_tool,test/tools/lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,-s -w)

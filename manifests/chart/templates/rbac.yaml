@@ -24,6 +24,9 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, patch]
+  - apiGroups: [kube-vip-balancer.io]
+    resources: [vipassignments]
+    verbs: [list, watch, create, update, delete]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
@@ -97,3 +100,15 @@ metadata:
 rules:
   - nonResourceURLs: [/metrics]
     verbs: [get]
+---
+# Whoever may view the whole cluster may see where its VIPs are.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-vip-balancer-viewer
+  labels: {{- include "labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [kube-vip-balancer.io]
+    resources: [vipassignments]
+    verbs: [get, list, watch]

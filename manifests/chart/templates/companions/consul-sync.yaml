@@ -9,6 +9,7 @@
 - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
+- {apiGroups: [kube-vip-balancer.io], resources: [vipassignments], verbs: [list, watch]}
 ` }}
 {{ include "companion" (dict "root" . "name" "consul-sync" "values" $values "rules" $rules "args" $args) }}
 {{- end }}

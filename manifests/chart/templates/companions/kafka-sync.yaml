@@ -9,6 +9,7 @@
 - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list, watch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
+- {apiGroups: [kube-vip-balancer.io], resources: [vipassignments], verbs: [list, watch]}
 ` }}
 {{ include "companion" (dict "root" . "name" "kafka-sync" "values" $values "rules" $rules "args" $args) }}
 {{- end }}

@@ -1,0 +1,112 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// MaxMoves is how many moves a VIPAssignment keeps.
+const MaxMoves = 20
+
+// ConditionReady is true while a node has the VIP, no move is under way, and clients have had time to follow.
+const ConditionReady = "Ready"
+
+// VIPAssignment records where a VIP is. There is one for each group of Services that move together, named after its
+// first address. The balancer writes it. One that is deleted is rebuilt with the same holder, and without its moves.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=vipa
+// +kubebuilder:printcolumn:name=Address,type=string,JSONPath=`.spec.addresses[0]`
+// +kubebuilder:printcolumn:name=Services,type=string,JSONPath=`.status.serviceNames`
+// +kubebuilder:printcolumn:name=Holder,type=string,JSONPath=`.spec.holder`
+// +kubebuilder:printcolumn:name=Standby,type=string,JSONPath=`.spec.standby`
+// +kubebuilder:printcolumn:name=Preferred,type=string,JSONPath=`.status.preferredNode`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Last move,type=date,JSONPath=`.status.moves[0].time`
+// +kubebuilder:printcolumn:name=Kind,type=string,JSONPath=`.status.moves[0].kind`,priority=1
+// +kubebuilder:printcolumn:name=From,type=string,JSONPath=`.status.moves[0].from`,priority=1
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.moves[0].reason`,priority=1
+type VIPAssignment struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec VIPAssignmentSpec `json:"spec"`
+	// Status is no subresource, so that one write changes the holder and adds the move.
+	Status VIPAssignmentStatus `json:"status,omitempty"`
+}
+
+// VIPAssignmentSpec says which node has which addresses.
+type VIPAssignmentSpec struct {
+	// Addresses are the IP addresses in the Services' status, IPv4 first.
+	// +kubebuilder:validation:MinItems=1
+	Addresses []string `json:"addresses"`
+	// Interface is the one that kube-vip is told to use. It is empty for that of the default route.
+	Interface string `json:"interface,omitempty"`
+	// Services share the addresses or a Lease, oldest first.
+	Services []ServiceReference `json:"services"`
+	// Holder is the node that has the VIP. It is empty while none has.
+	Holder string `json:"holder,omitempty"`
+	// Standby is the best able node apart from the holder.
+	Standby string `json:"standby,omitempty"`
+	// FormerHolder is the node that had the VIP before.
+	FormerHolder string `json:"formerHolder,omitempty"`
+	// Epoch changes whenever the holder does.
+	Epoch int64 `json:"epoch"`
+	// AnnouncedBy says what answers for the addresses on the holder.
+	AnnouncedBy Announcer `json:"announcedBy"`
+}
+
+// Announcer is a program that answers ARP and NDP for a VIP.
+type Announcer string
+
+// KubeVip announces the addresses whose Lease it holds.
+const KubeVip Announcer = "KubeVip"
+
+// ServiceReference names a Service.
+type ServiceReference struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+}
+
+// VIPAssignmentStatus says where the VIP should be, and how it came to be where it is.
+type VIPAssignmentStatus struct {
+	// ServiceNames has the first few Services, for kubectl to print.
+	ServiceNames string `json:"serviceNames,omitempty"`
+	// PreferredNode is the best able node. It is empty if no node is able.
+	PreferredNode string `json:"preferredNode,omitempty"`
+	// Message says why the VIP is not on the preferred node, if it is not.
+	Message string `json:"message,omitempty"`
+	// MovingTo is the target of the move that is under way.
+	MovingTo string `json:"movingTo,omitempty"`
+	// ExpiredRenewTime is the renewTime of kube-vip's Lease, if that has run out.
+	ExpiredRenewTime *metav1.MicroTime `json:"expiredRenewTime,omitempty"`
+	// Conditions has Ready.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Moves are the latest changes of holder, newest first.
+	// +kubebuilder:validation:MaxItems=20
+	Moves []Move `json:"moves,omitempty"`
+}
+
+// Move is one change of holder.
+type Move struct {
+	Time metav1.Time `json:"time"`
+	From string      `json:"from"`
+	To   string      `json:"to"`
+	// Kind is that of the balancer's move, or Election if kube-vip moved the VIP by itself.
+	Kind string `json:"kind"`
+	// Reason says why the VIP left its node, if that is known.
+	Reason string `json:"reason,omitempty"`
+}
+
+// VIPAssignmentList is a list of VIPAssignments.
+//
+// +kubebuilder:object:root=true
+type VIPAssignmentList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []VIPAssignment `json:"items"`
+}
