@@ -45,26 +45,26 @@ func (n Notice) Emit(recorder events.EventRecorder, object runtime.Object, actio
 
 // Tracker remembers which problems of each object have had their Event. The zero Tracker is ready for use.
 type Tracker[Problem comparable] struct {
-	mu   sync.Mutex
-	told map[types.NamespacedName]sets.Set[Problem]
+	mu       sync.Mutex
+	reported map[types.NamespacedName]sets.Set[Problem]
 }
 
 // Update takes all the problems that an object has now, and returns the new ones. With none, it forgets the object.
 func (t *Tracker[Problem]) Update(object types.NamespacedName, problems ...Problem) (added []Problem) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	before, now := t.told[object], sets.New[Problem]()
+	before, now := t.reported[object], sets.New[Problem]()
 	for _, problem := range problems {
 		if !before.Has(problem) && !now.Has(problem) {
 			added = append(added, problem)
 		}
 		now.Insert(problem)
 	}
-	if t.told == nil {
-		t.told = map[types.NamespacedName]sets.Set[Problem]{}
+	if t.reported == nil {
+		t.reported = map[types.NamespacedName]sets.Set[Problem]{}
 	}
-	if t.told[object] = now; len(now) == 0 {
-		delete(t.told, object)
+	if t.reported[object] = now; len(now) == 0 {
+		delete(t.reported, object)
 	}
 	return added
 }

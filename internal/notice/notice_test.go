@@ -34,7 +34,7 @@ func TestAProblemIsNewOnceEachTimeThatItArises(t *testing.T) {
 			t.Errorf("step %d: got %v, want %q", i, added, step.added)
 		}
 	}
-	if len(tracker.told) > 0 {
-		t.Errorf("an object without problems is still remembered: %v", tracker.told)
+	if len(tracker.reported) > 0 {
+		t.Errorf("an object without problems is still remembered: %v", tracker.reported)
 	}
 }

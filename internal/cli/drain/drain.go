@@ -117,7 +117,7 @@ func (r *Run) drain(ctx context.Context) error {
 		return err
 	}
 	if r.DryRun != DryRunNone {
-		return r.rehearse(ctx, plan)
+		return r.finishDryRun(ctx, plan)
 	}
 
 	err = r.moveVIPs(ctx)

@@ -188,8 +188,8 @@ func outcome(err error) (status string, final bool) {
 	return fmt.Sprintf("will be tried again: %v", err), false
 }
 
-// rehearse ends a dry run. With DryRunServer it has the API server judge each removal.
-func (r *Run) rehearse(ctx context.Context, p *plan) error {
+// finishDryRun ends a dry run. With DryRunServer it has the API server judge each removal.
+func (r *Run) finishDryRun(ctx context.Context, p *plan) error {
 	var refused []string
 	for _, pod := range p.pods {
 		if r.DryRun != DryRunServer {

@@ -35,8 +35,8 @@ func (c *checker) result(pod observe.Key, wanted check) (health, bool) {
 	return result.orUnchecked(), result != health{}
 }
 
-// keep runs just these checks for a pod, until ctx ends.
-func (c *checker) keep(ctx context.Context, pod observe.Key, wanted map[check]bool) {
+// setChecks runs just these checks for a pod, until ctx ends.
+func (c *checker) setChecks(ctx context.Context, pod observe.Key, wanted map[check]bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for known, r := range c.running[pod] {

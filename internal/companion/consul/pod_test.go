@@ -82,9 +82,9 @@ func TestWhatAPodsVariablesRegister(t *testing.T) {
 			if diff := cmp.Diff(test.want, got, cmpopts.EquateEmpty()); diff != "" {
 				t.Error(diff)
 			}
-			notes := strings.Join(slices.Collect(maps.Values(p.notes())), "\n")
-			if !strings.Contains(notes, test.problem) || test.problem == "" && notes != "" {
-				t.Errorf("want the problem %q, got %q", test.problem, notes)
+			messages := strings.Join(slices.Collect(maps.Values(p.messages())), "\n")
+			if !strings.Contains(messages, test.problem) || test.problem == "" && messages != "" {
+				t.Errorf("want the problem %q, got %q", test.problem, messages)
 			}
 		})
 	}

@@ -30,14 +30,14 @@ func (p *problems) add(reason, format string, args ...any) {
 
 func (p *problems) malformed(format string, args ...any) { p.add(reasonMalformed, format, args...) }
 
-// notes returns one note for each reason, because the recorder merges Events that differ only in their note.
-func (p *problems) notes() map[string]string {
+// messages returns one note for each reason, because the recorder merges Events that differ only in their note.
+func (p *problems) messages() map[string]string {
 	// The API server refuses a longer note.
 	const longest = 1024
-	notes := map[string]string{}
+	messages := map[string]string{}
 	for reason, texts := range p.byReason {
 		note := strings.Join(slices.Sorted(maps.Keys(texts)), "; ")
-		notes[reason] = strings.ToValidUTF8(note[:min(len(note), longest)], "")
+		messages[reason] = strings.ToValidUTF8(note[:min(len(note), longest)], "")
 	}
-	return notes
+	return messages
 }

@@ -74,7 +74,7 @@ type syncer struct {
 	observer       *observe.Observer
 	cluster        *cluster
 	checker        *checker
-	pods, services *lane
+	pods, services *reconciler
 }
 
 // Setup adds the sync to a manager. The balancer's state is read from namespace.
@@ -85,13 +85,13 @@ func Setup(ctx context.Context, mgr manager.Manager, namespace string, options O
 	sizes := prometheus.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "kube_vip_balancer_consul_entries", Help: "This cluster's entries in the catalog.",
 	}, []string{"kind"})
-	newLane := func(kind string) *lane {
-		return &lane{
+	newReconciler := func(kind string) *reconciler {
+		return &reconciler{
 			kind: kind, backlog: observe.NewBacklog(), resync: options.ResyncInterval, told: map[observe.Key]telling{},
 			events: mgr.GetEventRecorder("kube-vip-balancer-consul-sync"), writes: writes, size: sizes.WithLabelValues(kind),
 		}
 	}
-	s := &syncer{Options: options, pods: newLane(podKind), services: newLane(serviceKind)}
+	s := &syncer{Options: options, pods: newReconciler(podKind), services: newReconciler(serviceKind)}
 	if s.observer, err = observe.New(ctx, mgr, namespace, s.services.backlog.Add); err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func Setup(ctx context.Context, mgr manager.Manager, namespace string, options O
 		s.observer.Watch(ctx, &corev1.Pod{}, s.cluster.updatePod),
 		s.observer.Watch(ctx, &corev1.Node{}, s.cluster.updateNode),
 		s.observer.Watch(ctx, &discoveryv1.EndpointSlice{}, s.cluster.updateSlice),
-		s.observer.Keep(observe.Link{Target: "consul", Run: s.run, Backlog: func() int { return s.pods.backlog.Len() + s.services.backlog.Len() }}),
+		s.observer.AddTarget(observe.Target{Name: "consul", Run: s.run, Backlog: func() int { return s.pods.backlog.Len() + s.services.backlog.Len() }}),
 	)
 }
 
@@ -158,7 +158,7 @@ func (s *syncer) wantService(_ context.Context, key observe.Key, registered entr
 
 func (s *syncer) wantPod(ctx context.Context, key observe.Key, registered entries, p *problems) (client.Object, entries) {
 	checks := map[check]bool{}
-	defer s.checker.keep(ctx, key, checks)
+	defer s.checker.setChecks(ctx, key, checks)
 	pod := s.cluster.pod(key)
 	if pod == nil || !s.allows(key.Namespace) {
 		return nil, nil

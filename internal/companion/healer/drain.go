@@ -14,7 +14,7 @@ import (
 	"k8s.io/kubectl/pkg/drain"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/check"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 )
 
 // A dead kubelet never confirms that a pod has ended, so a pod this far past its grace period is not waited for.
@@ -30,7 +30,7 @@ type drainer struct {
 
 func (d *drainer) run(ctx context.Context) {
 	if err := d.awaitVIPs(ctx); err != nil && ctx.Err() == nil {
-		d.tell(d.node, triage.Notef(triage.ReasonVIPsRemain, "Going ahead after %s: %v", d.config.EvacuationTimeout, err))
+		d.emit(d.node, decide.Eventf(decide.ReasonVIPsRemain, "Going ahead after %s: %v", d.config.EvacuationTimeout, err))
 	}
 	if ctx.Err() != nil || check.IsControlPlane(d.node) {
 		return
@@ -42,13 +42,13 @@ func (d *drainer) run(ctx context.Context) {
 		}
 		return d.helper(ctx).DeleteOrEvictPods(pods)
 	})
-	if note := d.account(ctx, err); ctx.Err() == nil {
-		d.tell(d.node, note)
+	if event := d.account(ctx, err); ctx.Err() == nil {
+		d.emit(d.node, event)
 	}
 }
 
 // account says which pods are still there, and why.
-func (d *drainer) account(ctx context.Context, drainErr error) triage.Note {
+func (d *drainer) account(ctx context.Context, drainErr error) decide.Event {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	pods, ownerless, listErr := d.listPods(ctx)
@@ -64,12 +64,12 @@ func (d *drainer) account(ctx context.Context, drainErr error) triage.Note {
 		left = append(left, name+" (nothing would replace it)")
 	}
 	if err := errors.Join(drainErr, listErr); err != nil {
-		return triage.Notef(triage.ReasonDrainIncomplete, "Going ahead after an unfinished drain (%v). Pods left: %s", err, strings.Join(left, ", "))
+		return decide.Eventf(decide.ReasonDrainIncomplete, "Going ahead after an unfinished drain (%v). Pods left: %s", err, strings.Join(left, ", "))
 	}
 	if len(left) > 0 {
-		return triage.Notef(triage.ReasonDrainIncomplete, "Going ahead. Pods left: %s", strings.Join(left, ", "))
+		return decide.Eventf(decide.ReasonDrainIncomplete, "Going ahead. Pods left: %s", strings.Join(left, ", "))
 	}
-	return triage.Notef(triage.ReasonDrained, "The node's pods have been evicted.")
+	return decide.Eventf(decide.ReasonDrained, "The node's pods have been evicted.")
 }
 
 // retry returns nil as soon as try does, or else its last complaint that the timeout did not cause.

@@ -6,17 +6,17 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 )
 
-// The API server refuses an Event with a longer note.
+// The API server refuses an Event with a longer event.
 const maxNote = 1024
 
-// tell logs a step, counts it, and records it as an Event on the Node.
-func (h *healer) tell(node *corev1.Node, note triage.Note) {
-	text := strings.TrimSpace(note.Text)
-	h.log.Info(text, "node", node.Name, "reason", note.Reason)
-	h.metrics.events.WithLabelValues(string(note.Reason)).Inc()
+// emit logs a step, counts it, and records it as an Event on the Node.
+func (h *healer) emit(node *corev1.Node, event decide.Event) {
+	text := strings.TrimSpace(event.Message)
+	h.log.Info(text, "node", node.Name, "reason", event.Reason)
+	h.metrics.events.WithLabelValues(string(event.Reason)).Inc()
 	if h.config.DryRun {
 		return
 	}
@@ -24,34 +24,34 @@ func (h *healer) tell(node *corev1.Node, note triage.Note) {
 		text = text[:maxNote-len("...")] + "..."
 	}
 	eventType := corev1.EventTypeNormal
-	if note.Reason.Warning() {
+	if event.Reason.Warning() {
 		eventType = corev1.EventTypeWarning
 	}
-	h.events.Eventf(node, nil, eventType, string(note.Reason), "Heal", "%s", strings.ToValidUTF8(text, ""))
+	h.events.Eventf(node, nil, eventType, string(event.Reason), "Heal", "%s", strings.ToValidUTF8(text, ""))
 }
 
-// tellProblems gives a standing problem one Event, when it arises.
-func (h *healer) tellProblems(object *corev1.Node, patient *patient, node triage.Node, plan triage.Plan) {
-	var standing map[triage.Reason]bool
-	stands := func(note triage.Note) {
-		if !patient.told[note.Reason] && !standing[note.Reason] {
-			h.tell(object, note)
+// emitProblems gives a standing problem one Event, when it arises.
+func (h *healer) emitProblems(object *corev1.Node, nodeEntry *nodeEntry, node decide.Node, plan decide.Plan) {
+	var standing map[decide.Reason]bool
+	stands := func(event decide.Event) {
+		if !nodeEntry.told[event.Reason] && !standing[event.Reason] {
+			h.emit(object, event)
 		}
 		if standing == nil {
-			standing = map[triage.Reason]bool{}
+			standing = map[decide.Reason]bool{}
 		}
-		standing[note.Reason] = true
+		standing[event.Reason] = true
 	}
 	// The provider's first answer is moments away, and may be a better reason or none.
-	if plan.Hold.Reason != "" && !strings.Contains(plan.Hold.Text, notAnswered) {
+	if plan.Hold.Reason != "" && !strings.Contains(plan.Hold.Message, notAnswered) {
 		stands(plan.Hold)
 	}
 	for _, result := range node.Results {
-		if result.Status == triage.Unknown && result.Detail != "" {
-			stands(triage.Notef(triage.ReasonInconclusive, "The check of %s %s.", result.Check, result.Detail))
+		if result.Status == decide.Unknown && result.Detail != "" {
+			stands(decide.Eventf(decide.ReasonInconclusive, "The check of %s %s.", result.Check, result.Detail))
 		}
 	}
-	patient.told = standing
+	nodeEntry.told = standing
 }
 
 // logError stays quiet about what a shutdown causes.

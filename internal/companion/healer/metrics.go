@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	runtimemetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 )
 
 const metricPrefix = "kube_vip_balancer_healer_"
@@ -72,7 +72,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(checkedDesc, prometheus.GaugeValue, checked)
 }
 
-func phaseLabel(record triage.Record) string {
+func phaseLabel(record decide.Record) string {
 	if !record.Active() {
 		return "Untouched"
 	}

@@ -15,14 +15,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/check"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
 var (
 	optOutLabels    = []string{"kube-vip-balancer.io/exclude-from-healing", "remediation.medik8s.io/exclude-from-remediation"}
-	keptAnnotations = []string{triage.RecordKey, placement.EvacuateKey, provider.MachineKey, provider.MachineNamespaceKey}
+	keptAnnotations = []string{decide.RecordKey, placement.EvacuateKey, provider.MachineKey, provider.MachineNamespaceKey}
 )
 
 // trim drops what the healer does not read. Of the field managers, it keeps those that own the cordon.
@@ -74,12 +74,12 @@ func (h *healer) liveNodes(ctx context.Context) (nodes []corev1.Node, err error)
 	}
 }
 
-// examine returns what the Nodes and the checks say, in the same order.
-func (h *healer) examine(objects []corev1.Node, now time.Time) []triage.Node {
-	nodes := make([]triage.Node, len(objects))
+// describe returns what the Nodes and the checks say, in the same order.
+func (h *healer) describe(objects []corev1.Node, now time.Time) []decide.Node {
+	nodes := make([]decide.Node, len(objects))
 	for i, results := range h.checker.Results(objects, now) {
 		object := &objects[i]
-		nodes[i] = triage.Node{
+		nodes[i] = decide.Node{
 			Name:         object.Name,
 			State:        stateOf(object),
 			CordonedBy:   cordonedBy(object),
@@ -92,22 +92,22 @@ func (h *healer) examine(objects []corev1.Node, now time.Time) []triage.Node {
 	return nodes
 }
 
-func stateOf(node *corev1.Node) triage.State {
-	state := triage.State{Record: triage.ReadRecord(node.Annotations[triage.RecordKey]), Cordoned: node.Spec.Unschedulable}
+func stateOf(node *corev1.Node) decide.State {
+	state := decide.State{Record: decide.ReadRecord(node.Annotations[decide.RecordKey]), Cordoned: node.Spec.Unschedulable}
 	if placement.Evacuating(node.Annotations) {
 		state.Mark, state.Marked = node.Annotations[placement.EvacuateKey], true
 	}
 	return state
 }
 
-func cordonedBy(node *corev1.Node) triage.Writer {
+func cordonedBy(node *corev1.Node) decide.Writer {
 	switch {
 	case slices.ContainsFunc(node.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager != name }):
-		return triage.SomebodyElse
+		return decide.SomebodyElse
 	case len(node.ManagedFields) > 0:
-		return triage.Healer
+		return decide.Healer
 	}
-	return triage.UnknownWriter
+	return decide.UnknownWriter
 }
 
 func isReady(node *corev1.Node) bool {
@@ -124,11 +124,11 @@ func optedOut(node *corev1.Node) bool {
 }
 
 // write stores the record, the mark and the cordon together or not at all, and only over the Node that was judged.
-func (h *healer) write(ctx context.Context, node *corev1.Node, state triage.State) error {
+func (h *healer) write(ctx context.Context, node *corev1.Node, state decide.State) error {
 	// Not a diff of the trimmed Node: removing its last annotation would remove everybody's.
-	annotations := map[string]any{triage.RecordKey: nil, placement.EvacuateKey: nil}
+	annotations := map[string]any{decide.RecordKey: nil, placement.EvacuateKey: nil}
 	if record := state.Record.Encode(); record != "" {
-		annotations[triage.RecordKey] = record
+		annotations[decide.RecordKey] = record
 	}
 	if state.Marked {
 		annotations[placement.EvacuateKey] = state.Mark

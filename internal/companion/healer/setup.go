@@ -24,10 +24,10 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/check"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/config"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider/openstack"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider/template"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
 )
 
 const (
@@ -39,7 +39,7 @@ const (
 
 type healer struct {
 	config  *config.Config
-	policy  triage.Policy
+	policy  decide.Policy
 	checker *check.Checker
 	// provider is nil for "none".
 	provider provider.Provider
@@ -54,10 +54,10 @@ type healer struct {
 	providerState atomic.Pointer[providerState]
 
 	// These belong to the deciding loop.
-	patients  map[types.UID]*patient
-	lastStorm time.Time
-	started   time.Time
-	vacancies []triage.Vacancy
+	entries         map[types.UID]*nodeEntry
+	lastTooManySick time.Time
+	started         time.Time
+	deleted         []decide.DeletedNode
 }
 
 // ManagerOptions returns what Setup needs of its manager.
@@ -80,13 +80,13 @@ func ManagerOptions(c *config.Config, namespace string) manager.Options {
 // Setup adds the healer to a manager.
 func Setup(ctx context.Context, mgr manager.Manager, c *config.Config) (err error) {
 	h := &healer{
-		config:   c,
-		policy:   policyOf(c),
-		cache:    mgr.GetCache(),
-		events:   mgr.GetEventRecorder(name),
-		log:      mgr.GetLogger().WithName("healer").WithValues("dryRun", c.DryRun),
-		metrics:  newMetrics(),
-		patients: map[types.UID]*patient{},
+		config:  c,
+		policy:  policyOf(c),
+		cache:   mgr.GetCache(),
+		events:  mgr.GetEventRecorder(name),
+		log:     mgr.GetLogger().WithName("healer").WithValues("dryRun", c.DryRun),
+		metrics: newMetrics(),
+		entries: map[types.UID]*nodeEntry{},
 	}
 	if h.checker, err = check.New(c, mgr.GetConfig()); err != nil {
 		return err
@@ -119,8 +119,8 @@ func Setup(ctx context.Context, mgr manager.Manager, c *config.Config) (err erro
 	return errors.Join(mgr.AddReadyzCheck("nodes", ready), mgr.Add(manager.RunnableFunc(h.lead)))
 }
 
-func policyOf(c *config.Config) triage.Policy {
-	policy := triage.Policy{
+func policyOf(c *config.Config) decide.Policy {
+	policy := decide.Policy{
 		MaxTreatedPercent:   int(c.Safety.MaxTreated),
 		MaxSickPercent:      int(c.Safety.MaxSick),
 		MaxAttempts:         c.Safety.MaxAttempts,
@@ -144,18 +144,18 @@ func (h *healer) lead(ctx context.Context) error {
 	defer loops.Wait()
 
 	// Nothing is judged, or reported as healthy, before every node has been heard.
-	heard := make(chan struct{})
-	loops.Go(func() { h.keepProbing(ctx, sync.OnceFunc(func() { close(heard) })) })
+	probed := make(chan struct{})
+	loops.Go(func() { h.probeLoop(ctx, sync.OnceFunc(func() { close(probed) })) })
 	select {
-	case <-heard:
+	case <-probed:
 	case <-ctx.Done():
 		return nil
 	}
 	if h.provider != nil {
 		h.providerState.Store(&providerState{})
-		loops.Go(func() { h.keepFollowingProvider(ctx) })
+		loops.Go(func() { h.providerLoop(ctx) })
 	}
 	h.started = time.Now()
-	h.keepDeciding(ctx)
+	h.reconcileLoop(ctx)
 	return nil
 }

@@ -7,20 +7,20 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
 )
 
 // task is a node's work in progress. It writes nothing to the Node.
 type task struct {
-	work   triage.Work
+	work   decide.Work
 	cancel context.CancelFunc
 	// A failed task is started again, once the safety rules have been asked again.
 	succeeded, failed atomic.Bool
 }
 
 // pollTask returns the work that has been done, if any.
-func (p *patient) pollTask() triage.Work {
+func (p *nodeEntry) pollTask() decide.Work {
 	switch {
 	case p.task == nil:
 	case p.task.failed.Load():
@@ -31,18 +31,18 @@ func (p *patient) pollTask() triage.Work {
 	return ""
 }
 
-func (p *patient) needsTask(work triage.Work) bool {
+func (p *nodeEntry) needsTask(work decide.Work) bool {
 	return work != "" && (p.task == nil || p.task.work != work)
 }
 
-func (p *patient) stopTask() {
+func (p *nodeEntry) stopTask() {
 	if p.task != nil {
 		p.task.cancel()
 		p.task = nil
 	}
 }
 
-func (h *healer) startTask(ctx context.Context, node *corev1.Node, work triage.Work, request provider.Request) *task {
+func (h *healer) startTask(ctx context.Context, node *corev1.Node, work decide.Work, request provider.Request) *task {
 	t := &task{work: work}
 	ctx, t.cancel = context.WithCancel(ctx)
 	node = node.DeepCopy()
@@ -50,7 +50,7 @@ func (h *healer) startTask(ctx context.Context, node *corev1.Node, work triage.W
 		switch {
 		case h.config.DryRun:
 			h.log.Info("Skipping the "+string(t.work), "node", node.Name)
-		case t.work == triage.Drain:
+		case t.work == decide.Drain:
 			(&drainer{healer: h, api: h.newAPI(), node: node}).run(ctx)
 		case !h.repair(ctx, node, request):
 			pause(ctx, h.config.MonitorInterval)
@@ -65,17 +65,17 @@ func (h *healer) startTask(ctx context.Context, node *corev1.Node, work triage.W
 func (h *healer) repair(ctx context.Context, node *corev1.Node, request provider.Request) (requested bool) {
 	limited, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	var deed string
+	var action string
 	// The last answer may be a whole interval old.
 	err := h.provider.Enabled(limited)
 	if err == nil {
-		deed, err = h.provider.Repair(limited, node, request)
+		action, err = h.provider.Repair(limited, node, request)
 	}
 	switch {
 	case err == nil:
-		h.tell(node, triage.Notef(triage.ReasonRepairRequested, "Attempt %d of at most %d: %s.", request.Number, h.policy.MaxAttempts, deed))
+		h.emit(node, decide.Eventf(decide.ReasonRepairRequested, "Attempt %d of at most %d: %s.", request.Number, h.policy.MaxAttempts, action))
 	case ctx.Err() == nil:
-		h.tell(node, triage.Notef(triage.ReasonProviderError, "The request for a repair failed, and is tried again later: %v", err))
+		h.emit(node, decide.Eventf(decide.ReasonProviderError, "The request for a repair failed, and is tried again later: %v", err))
 	}
 	return err == nil
 }

@@ -34,7 +34,7 @@ type publisher struct {
 	changes func(key observe.Key, last []byte) []record
 	sent    *prometheus.CounterVec
 
-	ledger ledger
+	state topicState
 }
 
 // run never sends a record again on a guess. After a failure the next run reads what did arrive.
@@ -56,7 +56,7 @@ func (p *publisher) run(ctx context.Context, connected func()) error {
 	}
 	p.backlog.Open()
 	defer p.backlog.Close()
-	p.ledger.eachKey(p.backlog.Add)
+	p.state.eachKey(p.backlog.Add)
 	for _, key := range p.keys() {
 		p.backlog.Add(key)
 	}
@@ -94,17 +94,17 @@ func (p *publisher) catchUp(ctx context.Context, t topic) error {
 	if err != nil {
 		return err
 	}
-	if len(p.ledger.partitions) > 0 && (l.id != p.ledger.topicID || len(l.leaders) < len(p.ledger.partitions)) {
+	if len(p.state.partitions) > 0 && (l.id != p.state.topicID || len(l.leaders) < len(p.state.partitions)) {
 		return p.startOver()
 	}
-	p.ledger.topicID = l.id
-	p.ledger.grow(len(l.leaders))
+	p.state.topicID = l.id
+	p.state.grow(len(l.leaders))
 	ends, err := t.offsets(ctx, l, logEnd)
 	if err != nil {
 		return err
 	}
 	var starts []int64
-	for index, known := range p.ledger.partitions {
+	for index, known := range p.state.partitions {
 		if ends[index] < max(known.read, known.written) {
 			return p.startOver()
 		}
@@ -119,7 +119,7 @@ func (p *publisher) catchUp(ctx context.Context, t topic) error {
 				return fmt.Errorf("partition %d: %w", index, err)
 			}
 			for _, m := range messages {
-				if key, own := p.ledger.note(m); own {
+				if key, own := p.state.apply(m); own {
 					p.backlog.Add(key)
 				}
 			}
@@ -130,17 +130,17 @@ func (p *publisher) catchUp(ctx context.Context, t topic) error {
 }
 
 func (p *publisher) startOver() error {
-	p.ledger.partitions, p.ledger.strays = nil, nil
+	p.state.partitions, p.state.pinned = nil, nil
 	return errRecordsLost
 }
 
 func (p *publisher) send(ctx context.Context, client *kgo.Client, keys []observe.Key) error {
 	var messages []*kgo.Record
 	for _, key := range keys {
-		last, index := p.ledger.find(key)
+		last, index := p.state.find(key)
 		records := p.changes(key, last)
 		for _, r := range records {
-			m := message(p.ledger.source, p.kind, r)
+			m := message(p.state.source, p.kind, r)
 			m.Topic, m.Partition = p.topic, index
 			messages = append(messages, m)
 		}
@@ -155,13 +155,13 @@ func (p *publisher) send(ctx context.Context, client *kgo.Client, keys []observe
 		if result.Err != nil {
 			continue
 		}
-		known := p.ledger.partitions[result.Record.Partition]
+		known := p.state.partitions[result.Record.Partition]
 		// The offset is unknown if the broker recognised a retry.
 		if offset := result.Record.Offset; offset >= 0 && offset < max(known.read, known.written) {
 			return p.startOver()
 		}
 		known.written = max(known.written, result.Record.Offset+1)
-		p.ledger.noteSent(result.Record)
+		p.state.applySent(result.Record)
 		p.sent.WithLabelValues(p.topic).Inc()
 	}
 	return results.FirstErr()

@@ -84,9 +84,9 @@ func Setup(ctx context.Context, mgr manager.Manager, namespace string, options O
 	faults := []error{metrics.Registry.Register(sent), w.watch(ctx, observer)}
 	for _, p := range []*publisher{pods, vips} {
 		if p.topic != "" {
-			p.options, p.sent, p.ledger.source = options, sent, sourcePrefix+cmp.Or(options.ClusterName, observer.ClusterID)
+			p.options, p.sent, p.state.source = options, sent, sourcePrefix+cmp.Or(options.ClusterName, observer.ClusterID)
 			sent.WithLabelValues(p.topic)
-			faults = append(faults, observer.Keep(observe.Link{Target: p.topic, Run: p.run, Backlog: p.backlog.Len}))
+			faults = append(faults, observer.AddTarget(observe.Target{Name: p.topic, Run: p.run, Backlog: p.backlog.Len}))
 		}
 	}
 	return errors.Join(faults...)

@@ -49,7 +49,7 @@ func vipChanges(last *vipRecord, service *corev1.Service, now observe.Holding) [
 	case last.Holder != now.Holder:
 		next.Head, next.PreviousHolder = last.next(status), last.latestHolder()
 		if last.Status == Unheld && next.PreviousHolder != "" {
-			// An election has no reason of its own, but the vacancy that it filled had one.
+			// An election has no reason of its own, but the loss of the last holder had one.
 			next.Reason = cmp.Or(next.Reason, last.Reason)
 		}
 	case !slices.Equal(last.Addresses, now.Addresses):

@@ -119,7 +119,7 @@ func (w *workloads) updateOwner(kind schema.GroupKind, object client.Object, exi
 		w.owners[key] = current
 		w.adopt(key, current.controller)
 	}
-	w.announceBelow(key, sets.New(key))
+	w.notifyPods(key, sets.New(key))
 }
 
 func (w *workloads) adopt(child objectKey, controller *metav1.OwnerReference) {
@@ -142,12 +142,12 @@ func (w *workloads) disown(child objectKey, controller *metav1.OwnerReference) {
 	}
 }
 
-func (w *workloads) announceBelow(parent objectKey, seen sets.Set[objectKey]) {
+func (w *workloads) notifyPods(parent objectKey, seen sets.Set[objectKey]) {
 	for child := range w.children[parent] {
 		if child.kind == podGroupKind {
 			w.changed(child.Key)
 		} else if !seen.Has(child) {
-			w.announceBelow(child, seen.Insert(child))
+			w.notifyPods(child, seen.Insert(child))
 		}
 	}
 }

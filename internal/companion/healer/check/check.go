@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/config"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 )
 
 // IsControlPlane knows the current role label and the old one.
@@ -80,7 +80,7 @@ func newSuite(checks config.Checks, cluster *rest.Config) (s suite, err error) {
 
 func (c *Checker) suiteOf(node *corev1.Node, now time.Time) suite {
 	switch {
-	case c.delayAfterAdd > 0 && now.Sub(node.CreationTimestamp.Time) < c.delayAfterAdd && !inCare(node):
+	case c.delayAfterAdd > 0 && now.Sub(node.CreationTimestamp.Time) < c.delayAfterAdd && !isHealing(node):
 		return suite{}
 	case IsControlPlane(node):
 		return c.controlPlane
@@ -88,13 +88,13 @@ func (c *Checker) suiteOf(node *corev1.Node, now time.Time) suite {
 	return c.workers
 }
 
-func inCare(node *corev1.Node) bool {
-	return triage.ReadRecord(node.Annotations[triage.RecordKey]).Active()
+func isHealing(node *corev1.Node) bool {
+	return decide.ReadRecord(node.Annotations[decide.RecordKey]).Active()
 }
 
-// Results returns each node's results. All probes are from the same sweep or an earlier one.
-func (c *Checker) Results(nodes []corev1.Node, now time.Time) [][]triage.Result {
-	probed, results := c.latest(), make([][]triage.Result, len(nodes))
+// Results returns each node's results. All probes are from the same round or an earlier one.
+func (c *Checker) Results(nodes []corev1.Node, now time.Time) [][]decide.Result {
+	probed, results := c.latest(), make([][]decide.Result, len(nodes))
 	for i := range nodes {
 		node := &nodes[i]
 		s := c.suiteOf(node, now)
@@ -113,11 +113,11 @@ type condition struct {
 	name, conditionType string
 }
 
-func (c condition) result(node *corev1.Node) triage.Result {
-	result := triage.Result{Check: c.name, Status: triage.Passing, UnhealthyDuration: c.UnhealthyDuration}
+func (c condition) result(node *corev1.Node) decide.Result {
+	result := decide.Result{Check: c.name, Status: decide.Passing, UnhealthyDuration: c.UnhealthyDuration}
 	for _, reported := range node.Status.Conditions {
 		if strings.EqualFold(string(reported.Type), c.conditionType) && c.fails(string(reported.Status)) {
-			result.Status, result.Since, result.Detail = triage.Failing, reported.LastTransitionTime.Time, "is "+string(reported.Status)
+			result.Status, result.Since, result.Detail = decide.Failing, reported.LastTransitionTime.Time, "is "+string(reported.Status)
 		}
 	}
 	return result

@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/config"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 )
 
 func newChecker(t *testing.T, cluster rest.Config, text string) *Checker {
@@ -53,21 +53,21 @@ func localNodes(count int) []corev1.Node {
 	return nodes
 }
 
-func expect(t *testing.T, checker *Checker, node corev1.Node, want ...triage.Status) {
+func expect(t *testing.T, checker *Checker, node corev1.Node, want ...decide.Status) {
 	t.Helper()
 	results := checker.Results([]corev1.Node{node}, time.Now())[0]
-	if !slices.EqualFunc(results, want, func(r triage.Result, s triage.Status) bool { return r.Status == s }) {
+	if !slices.EqualFunc(results, want, func(r decide.Result, s decide.Status) bool { return r.Status == s }) {
 		t.Errorf("got %+v, want the statuses %v", results, want)
 	}
 }
 
 func TestConditions(t *testing.T) {
 	node := corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: "Ready", Status: "Unknown"}, {Type: "DiskPressure", Status: "True"}}}}
-	for params, want := range map[string][]triage.Status{
-		"":                           {triage.Failing},
-		"types: [Absent]":            {triage.Passing},
-		"ok-values: [True, Unknown]": {triage.Passing},
-		"types: [ready, diskpressure], ok-values: [True], error-values: [True]": {triage.Passing, triage.Failing},
+	for params, want := range map[string][]decide.Status{
+		"":                           {decide.Failing},
+		"types: [Absent]":            {decide.Passing},
+		"ok-values: [True, Unknown]": {decide.Passing},
+		"types: [ready, diskpressure], ok-values: [True], error-values: [True]": {decide.Passing, decide.Failing},
 	} {
 		expect(t, newChecker(t, rest.Config{}, "healthcheck: {worker: [{type: NodeCondition, params: {"+params+"}}]}"), node, want...)
 	}
@@ -77,7 +77,7 @@ func TestBothRoleLabelsCount(t *testing.T) {
 	checker := newChecker(t, rest.Config{}, "healthcheck: {master: [{type: NodeCondition}]}")
 	expect(t, checker, corev1.Node{})
 	for _, role := range []string{"control-plane", "master"} {
-		expect(t, checker, corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"node-role.kubernetes.io/" + role: ""}}}, triage.Passing)
+		expect(t, checker, corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"node-role.kubernetes.io/" + role: ""}}}, decide.Passing)
 	}
 }
 
@@ -87,7 +87,7 @@ func TestNewNodeIsNotChecked(t *testing.T) {
 		return corev1.Node{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(time.Now().Add(-age))}}
 	}
 	expect(t, checker, aged(5*time.Minute))
-	expect(t, checker, aged(11*time.Minute), triage.Passing)
+	expect(t, checker, aged(11*time.Minute), decide.Passing)
 }
 
 func TestFailureIsConfirmedByProbesInARow(t *testing.T) {
@@ -97,23 +97,23 @@ func TestFailureIsConfirmedByProbesInARow(t *testing.T) {
 		w.WriteHeader(int(status.Load()))
 	}))
 	checker, nodes := endpointChecker(t, rest.Config{}, server, "ok-codes: [200, 204]"), localNodes(1)
-	expect(t, checker, nodes[0], triage.Unknown)
+	expect(t, checker, nodes[0], decide.Unknown)
 	for i, step := range []struct {
 		code       int32
-		want       triage.Status
+		want       decide.Status
 		confirming bool
 	}{
-		{500, triage.Suspect, false}, {204, triage.Passing, false},
-		{500, triage.Suspect, false}, {302, triage.Suspect, true}, {500, triage.Failing, false}, {200, triage.Passing, false},
+		{500, decide.Suspect, false}, {204, decide.Passing, false},
+		{500, decide.Suspect, false}, {302, decide.Suspect, true}, {500, decide.Failing, false}, {200, decide.Passing, false},
 	} {
 		status.Store(step.code)
-		checker.Sweep(t.Context(), nodes, true)
+		checker.Probe(t.Context(), nodes, true)
 		if expect(t, checker, nodes[0], step.want); checker.Confirming() != step.confirming {
 			t.Errorf("after probe %d Confirming is %t", i+1, !step.confirming)
 		}
 	}
 	before := probes.Load()
-	if checker.Sweep(t.Context(), nodes, false); probes.Load() != before {
+	if checker.Probe(t.Context(), nodes, false); probes.Load() != before {
 		t.Error("a healthy node was probed between rounds")
 	}
 }
@@ -127,9 +127,9 @@ func TestProbesRunInParallel(t *testing.T) {
 		everyone.Wait()
 	}))
 	checker := endpointChecker(t, rest.Config{}, server, "protocol: http")
-	checker.Sweep(t.Context(), nodes, true)
+	checker.Probe(t.Context(), nodes, true)
 	for _, node := range nodes {
-		expect(t, checker, node, triage.Passing)
+		expect(t, checker, node, decide.Passing)
 	}
 }
 
@@ -142,14 +142,14 @@ func TestTokenGoesOnlyToAVerifiedNode(t *testing.T) {
 	for name, test := range map[string]struct {
 		trusted bool
 		params  string
-		status  triage.Status
+		status  decide.Status
 		sent    string
 	}{
-		"the account's token": {true, "require-token: true", triage.Passing, "Bearer rotated"},
-		"the file's token":    {true, "require-token: true, token: own", triage.Passing, "Bearer own"},
-		"not required":        {true, "token: own", triage.Passing, ""},
-		"unknown authority":   {false, "require-token: true", triage.Unknown, ""},
-		"another name":        {true, "require-token: true, server-name: other.invalid", triage.Unknown, ""},
+		"the account's token": {true, "require-token: true", decide.Passing, "Bearer rotated"},
+		"the file's token":    {true, "require-token: true, token: own", decide.Passing, "Bearer own"},
+		"not required":        {true, "token: own", decide.Passing, ""},
+		"unknown authority":   {false, "require-token: true", decide.Unknown, ""},
+		"another name":        {true, "require-token: true, server-name: other.invalid", decide.Unknown, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var sent atomic.Value
@@ -160,7 +160,7 @@ func TestTokenGoesOnlyToAVerifiedNode(t *testing.T) {
 				cluster.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 			}
 			checker, nodes := endpointChecker(t, cluster, server, test.params), localNodes(1)
-			checker.Sweep(t.Context(), nodes, true)
+			checker.Probe(t.Context(), nodes, true)
 			if expect(t, checker, nodes[0], test.status); sent.Load() != test.sent {
 				t.Errorf("the node was sent %q, want %q", sent.Load(), test.sent)
 			}

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/config"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/probe"
 )
 
@@ -60,16 +60,16 @@ func newAccess(e config.Endpoint, cluster *rest.Config) (a access, err error) {
 }
 
 // probe returns Unknown when the fault may well be the healer's own: no repair cures a wrong authority.
-func (e *endpoint) probe(ctx context.Context, node *corev1.Node) (status triage.Status, detail string) {
+func (e *endpoint) probe(ctx context.Context, node *corev1.Node) (status decide.Status, detail string) {
 	address, found := internalIP(node)
 	if !found {
-		return triage.Unknown, "cannot run: the node has no InternalIP"
+		return decide.Unknown, "cannot run: the node has no InternalIP"
 	}
 	token := e.access.token
 	if e.access.tokenFile != "" {
 		text, err := os.ReadFile(e.access.tokenFile)
 		if err != nil {
-			return triage.Unknown, "cannot run: " + err.Error()
+			return decide.Unknown, "cannot run: " + err.Error()
 		}
 		token = string(text)
 	}
@@ -81,17 +81,17 @@ func (e *endpoint) probe(ctx context.Context, node *corev1.Node) (status triage.
 		Timeout: e.Timeout,
 	}.Get(ctx)
 	if untrusted, is := errors.AsType[*tls.CertificateVerificationError](err); is {
-		return triage.Unknown, fmt.Sprintf("cannot trust the node's certificate (see ca-file and server-name): %v", untrusted.Err)
+		return decide.Unknown, fmt.Sprintf("cannot trust the node's certificate (see ca-file and server-name): %v", untrusted.Err)
 	}
 	switch network, is := errors.AsType[net.Error](err); {
 	case is && network.Timeout():
-		return triage.Failing, "does not answer within " + e.Timeout.String()
+		return decide.Failing, "does not answer within " + e.Timeout.String()
 	case err != nil:
-		return triage.Failing, "does not answer: " + err.Error()
+		return decide.Failing, "does not answer: " + err.Error()
 	case !slices.Contains(e.OKCodes, reply.Status):
-		return triage.Failing, fmt.Sprintf("answers %d", reply.Status)
+		return decide.Failing, fmt.Sprintf("answers %d", reply.Status)
 	}
-	return triage.Passing, ""
+	return decide.Passing, ""
 }
 
 func internalIP(node *corev1.Node) (netip.Addr, bool) {

@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 )
 
 // Provider repairs nodes. It remembers no attempt itself, and is safe for concurrent use.
@@ -17,7 +17,7 @@ type Provider interface {
 	// Repair requests an attempt, and says what it did. Asked for the same attempt again, it does nothing more.
 	Repair(ctx context.Context, node *corev1.Node, request Request) (string, error)
 	// Follow cleans up after the attempts that are no longer wanted, and returns the outcomes of those that have ended.
-	Follow(ctx context.Context, wanted func(Attempt) (bool, error)) (map[Attempt]triage.Outcome, error)
+	Follow(ctx context.Context, wanted func(Attempt) (bool, error)) (map[Attempt]decide.Outcome, error)
 	// Report publishes the cluster's health. It is healthy if there are no faults.
 	Report(ctx context.Context, faults func(context.Context) map[string]string) error
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
 )
 
 // Provider implements provider.Provider.
@@ -89,6 +89,6 @@ func rebootedSince(ctx context.Context, nova *gophercloud.ServiceClient, id stri
 }
 
 // Follow has nothing to clean up, and only the node's checks can tell whether a reboot helped.
-func (*Provider) Follow(context.Context, func(provider.Attempt) (bool, error)) (map[provider.Attempt]triage.Outcome, error) {
+func (*Provider) Follow(context.Context, func(provider.Attempt) (bool, error)) (map[provider.Attempt]decide.Outcome, error) {
 	return nil, nil
 }

@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/config"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
 )
 
 const (
@@ -139,9 +139,9 @@ func (p Provider) machineOf(ctx context.Context, node *corev1.Node) ([]metav1.Ow
 }
 
 // Follow implements provider.Provider.
-func (p Provider) Follow(ctx context.Context, wanted func(provider.Attempt) (bool, error)) (map[provider.Attempt]triage.Outcome, error) {
+func (p Provider) Follow(ctx context.Context, wanted func(provider.Attempt) (bool, error)) (map[provider.Attempt]decide.Outcome, error) {
 	remediations, errs := p.list(ctx)
-	outcomes := map[provider.Attempt]triage.Outcome{}
+	outcomes := map[provider.Attempt]decide.Outcome{}
 	for _, remediation := range remediations {
 		keep, err := wanted(attemptOf(&remediation))
 		if err == nil && !keep {
@@ -173,13 +173,13 @@ func attemptOf(remediation *unstructured.Unstructured) provider.Attempt {
 	return provider.Attempt{Node: remediation.GetName(), Started: remediation.GetAnnotations()[attemptKey]}
 }
 
-func outcomeOf(remediation *unstructured.Unstructured) (outcome triage.Outcome, concluded bool) {
+func outcomeOf(remediation *unstructured.Unstructured) (outcome decide.Outcome, concluded bool) {
 	conditions, _, _ := unstructured.NestedSlice(remediation.Object, "status", "conditions")
 	for _, each := range conditions {
 		condition, _ := each.(map[string]any)
 		if status := condition["status"]; condition["type"] == "Succeeded" && (status == "True" || status == "False") {
 			message, _ := condition["message"].(string)
-			return triage.Outcome{Succeeded: status == "True", Message: message}, true
+			return decide.Outcome{Succeeded: status == "True", Message: message}, true
 		}
 	}
 	return outcome, false

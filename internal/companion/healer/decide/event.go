@@ -1,4 +1,4 @@
-package triage
+package decide
 
 import "fmt"
 
@@ -35,15 +35,15 @@ const (
 	HeldMajority         Reason = "MajorityAtRisk"
 )
 
-// Note is something to tell the operator.
-type Note struct {
-	Reason Reason
-	Text   string
+// Event is something to tell the operator.
+type Event struct {
+	Reason  Reason
+	Message string
 }
 
-// Notef formats a Note.
-func Notef(reason Reason, format string, args ...any) Note {
-	return Note{Reason: reason, Text: fmt.Sprintf(format, args...)}
+// Eventf formats a Event.
+func Eventf(reason Reason, format string, args ...any) Event {
+	return Event{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
 // Warning reports whether a person should look.

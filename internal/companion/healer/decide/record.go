@@ -1,4 +1,4 @@
-package triage
+package decide
 
 import (
 	"encoding/json"

@@ -18,9 +18,9 @@ import (
 // batchKeys is how many objects are compared between two looks at the clock.
 const batchKeys = 4 * entriesPerTransaction
 
-// lane keeps the entries of one kind of object in step. Services have a lane of their own, so that no number of
+// reconciler keeps the entries of one kind of object in step. Services have a reconciler of their own, so that no number of
 // pods can hold up a VIP's move.
-type lane struct {
+type reconciler struct {
 	kind    string
 	backlog *observe.Backlog
 	keys    func() []observe.Key
@@ -37,28 +37,28 @@ type lane struct {
 
 // telling is the Events that an object has had and still deserves.
 type telling struct {
-	uid   types.UID
-	notes map[string]string // by reason
+	uid      types.UID
+	messages map[string]string // by reason
 }
 
 // run compares everything at once and at every resync, and in between whatever changes.
-func (l *lane) run(ctx context.Context, c catalog) error {
-	l.backlog.Open()
-	defer l.backlog.Close()
-	defer l.size.Set(0)
+func (r *reconciler) run(ctx context.Context, c catalog) error {
+	r.backlog.Open()
+	defer r.backlog.Close()
+	defer r.size.Set(0)
 	for {
-		if err := l.readBack(ctx, c); err != nil {
+		if err := r.readBack(ctx, c); err != nil {
 			return fmt.Errorf("reading the catalog: %w", err)
 		}
 		// The backlog keeps its order through a resync, so even one that takes longer than the interval gets done.
-		for due, resync := false, time.After(l.resync); !due; {
+		for due, resync := false, time.After(r.resync); !due; {
 			select {
 			case <-ctx.Done():
 				return ctx.Err()
 			case <-resync:
 				due = true
-			case <-l.backlog.Ready():
-				if err := l.reconcile(ctx, c, l.backlog.Take(batchKeys)); err != nil {
+			case <-r.backlog.Ready():
+				if err := r.reconcile(ctx, c, r.backlog.Take(batchKeys)); err != nil {
 					return fmt.Errorf("writing the catalog: %w", err)
 				}
 			}
@@ -66,42 +66,42 @@ func (l *lane) run(ctx context.Context, c catalog) error {
 	}
 }
 
-func (l *lane) readBack(ctx context.Context, c catalog) (err error) {
-	if l.registered, err = c.read(ctx, l.kind); err != nil {
+func (r *reconciler) readBack(ctx context.Context, c catalog) (err error) {
+	if r.registered, err = c.read(ctx, r.kind); err != nil {
 		return err
 	}
-	for _, key := range l.keys() {
-		l.backlog.Add(key)
+	for _, key := range r.keys() {
+		r.backlog.Add(key)
 	}
 	count := 0
-	for key, found := range l.registered {
-		l.backlog.Add(key)
+	for key, found := range r.registered {
+		r.backlog.Add(key)
 		count += len(found)
 	}
-	l.size.Set(float64(count))
-	for key := range l.told {
-		l.backlog.Add(key)
+	r.size.Set(float64(count))
+	for key := range r.told {
+		r.backlog.Add(key)
 	}
 	return nil
 }
 
-func (l *lane) reconcile(ctx context.Context, c catalog, keys []observe.Key) error {
+func (r *reconciler) reconcile(ctx context.Context, c catalog, keys []observe.Key) error {
 	var changes []*change
 	objects, found := map[observe.Key]client.Object{}, map[observe.Key]*problems{}
 	for _, key := range keys {
 		var wanted entries
 		found[key] = &problems{}
-		objects[key], wanted = l.want(ctx, key, l.registered[key], found[key])
-		changes = append(changes, differences(key, l.registered[key], wanted)...)
+		objects[key], wanted = r.want(ctx, key, r.registered[key], found[key])
+		changes = append(changes, differences(key, r.registered[key], wanted)...)
 	}
 	if err := c.write(ctx, changes); err != nil {
 		return err
 	}
 	for _, ch := range changes {
-		l.note(ch, found[ch.object])
+		r.note(ch, found[ch.object])
 	}
 	for _, key := range keys {
-		l.tell(ctx, key, objects[key], found[key].notes())
+		r.tell(ctx, key, objects[key], found[key].messages())
 	}
 	return nil
 }
@@ -122,45 +122,45 @@ func differences(key observe.Key, registered, wanted entries) []*change {
 	return changes
 }
 
-func (l *lane) note(ch *change, p *problems) {
-	known := l.registered[ch.object]
+func (r *reconciler) note(ch *change, p *problems) {
+	known := r.registered[ch.object]
 	if known == nil {
 		known = entries{}
 	}
 	before := len(known)
 	switch {
 	case ch.refusal != "":
-		l.writes.WithLabelValues("refused").Inc()
+		r.writes.WithLabelValues("refused").Inc()
 		p.add(reasonRefused, "the service %s could not be written. %s", ch.entry.name, ch.refusal)
 	case ch.remove:
-		l.writes.WithLabelValues("deregistered").Inc()
+		r.writes.WithLabelValues("deregistered").Inc()
 		delete(known, ch.entry.id)
 	default:
-		l.writes.WithLabelValues("registered").Inc()
+		r.writes.WithLabelValues("registered").Inc()
 		known[ch.entry.id] = ch.entry
 	}
-	l.size.Add(float64(len(known) - before))
-	if l.registered[ch.object] = known; len(known) == 0 {
-		delete(l.registered, ch.object)
+	r.size.Add(float64(len(known) - before))
+	if r.registered[ch.object] = known; len(known) == 0 {
+		delete(r.registered, ch.object)
 	}
 }
 
 // tell reports each problem once, when it arises.
-func (l *lane) tell(ctx context.Context, key observe.Key, object client.Object, notes map[string]string) {
-	now := telling{notes: notes}
+func (r *reconciler) tell(ctx context.Context, key observe.Key, object client.Object, messages map[string]string) {
+	now := telling{messages: messages}
 	if object != nil {
 		now.uid = object.GetUID()
 	}
-	for reason, note := range notes {
-		switch before := l.told[key]; {
-		case before.uid == now.uid && before.notes[reason] == note:
+	for reason, note := range messages {
+		switch before := r.told[key]; {
+		case before.uid == now.uid && before.messages[reason] == note:
 		case object == nil:
-			log.FromContext(ctx).Info("An entry stays in the catalog", l.kind, key.String(), "reason", note)
+			log.FromContext(ctx).Info("An entry stays in the catalog", r.kind, key.String(), "reason", note)
 		default:
-			l.events.Eventf(object, nil, corev1.EventTypeWarning, reason, "RegisterInConsul", "%s", note)
+			r.events.Eventf(object, nil, corev1.EventTypeWarning, reason, "RegisterInConsul", "%s", note)
 		}
 	}
-	if delete(l.told, key); len(notes) > 0 {
-		l.told[key] = now
+	if delete(r.told, key); len(messages) > 0 {
+		r.told[key] = now
 	}
 }

@@ -1,5 +1,5 @@
-// Package triage decides what happens next to each node. It is pure: no I/O, no clock, no logging.
-package triage
+// Package decide decides what happens next to each node. It is pure: no I/O, no clock, no logging.
+package decide
 
 import (
 	"cmp"
@@ -111,8 +111,8 @@ func (n Node) has(status Status) bool {
 	return slices.ContainsFunc(n.Results, func(r Result) bool { return r.Status == status })
 }
 
-// Vacancy is a Node that was deleted under repair, and whose replacement has yet to join.
-type Vacancy struct {
+// DeletedNode is a Node that was deleted under repair, and whose replacement has yet to join.
+type DeletedNode struct {
 	ControlPlane bool
 	// Since is when the repair started.
 	Since time.Time
@@ -124,12 +124,12 @@ type Cluster struct {
 	Nodes []Node
 	// ProviderOff says why the provider takes no repairs now, or is empty.
 	ProviderOff string
-	// LastStorm is when too many nodes last looked sick.
-	LastStorm time.Time
+	// LastTooManySick is when too many nodes last looked sick.
+	LastTooManySick time.Time
 	// Started is when this healer began to watch. An outage may have ended just then.
 	Started time.Time
-	// Vacancies count as under treatment.
-	Vacancies []Vacancy
+	// Deleted count as under treatment.
+	Deleted []DeletedNode
 }
 
 // Plan is the next step of one node. Work is planned only for a State that is already stored.
@@ -137,27 +137,27 @@ type Plan struct {
 	State
 	Work Work
 	// Hold is why the node does not take the step that is due.
-	Hold Note
-	// Notes describe the change of State.
-	Notes []Note
+	Hold Event
+	// Events describe the change of State.
+	Events []Event
 }
 
 // Decision has a Plan for each of the Cluster's nodes, in their order.
 type Decision struct {
 	Plans []Plan
-	// Storm is set while too many nodes look sick.
-	Storm bool
+	// TooManySick is set while too many nodes look sick.
+	TooManySick bool
 }
 
-// Decide plans the next step of every node.
-func Decide(policy Policy, cluster Cluster) Decision {
+// Next plans the next step of every node.
+func Next(policy Policy, cluster Cluster) Decision {
 	cluster.Now = stamp(cluster.Now)
-	ward := newWard(policy, cluster)
-	decision := Decision{Plans: make([]Plan, len(cluster.Nodes)), Storm: ward.storm()}
+	counts := countNodes(policy, cluster)
+	decision := Decision{Plans: make([]Plan, len(cluster.Nodes)), TooManySick: counts.tooManySick()}
 	for _, i := range longestSickFirst(cluster.Nodes) {
-		t := turn{ward: ward, node: cluster.Nodes[i], Plan: Plan{State: cluster.Nodes[i].State}}
-		t.decide()
-		decision.Plans[i] = t.Plan
+		p := planner{nodeCounts: counts, node: cluster.Nodes[i], Plan: Plan{State: cluster.Nodes[i].State}}
+		p.decide()
+		decision.Plans[i] = p.Plan
 	}
 	return decision
 }

@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// keepProbing probes every node once an interval, and those in doubt more often. It calls heard after each round.
-func (h *healer) keepProbing(ctx context.Context, heard func()) {
+// probeLoop probes every node once an interval, and those in doubt more often. It calls probed after each round.
+func (h *healer) probeLoop(ctx context.Context, probed func()) {
 	var lastRound time.Time
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		nodes, err := h.cachedNodes(ctx)
@@ -18,11 +18,11 @@ func (h *healer) keepProbing(ctx context.Context, heard func()) {
 		}
 		started := time.Now()
 		round := started.Sub(lastRound) >= h.config.MonitorInterval || h.checker.Confirming()
-		h.checker.Sweep(ctx, nodes, round)
+		h.checker.Probe(ctx, nodes, round)
 		if round && ctx.Err() == nil {
 			lastRound = started
 			h.metrics.rounds.Observe(time.Since(started).Seconds())
-			heard()
+			probed()
 		}
 	}, h.config.RecheckInterval)
 }

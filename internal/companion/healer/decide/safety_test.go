@@ -1,4 +1,4 @@
-package triage
+package decide
 
 import (
 	"fmt"
@@ -145,7 +145,7 @@ func TestAttemptsAreLimited(t *testing.T) {
 	w.run(3 * time.Hour)
 	w.expect("w1", "GaveUp marked cordoned repairs=2")
 	if reasons := w.reasons["w1"]; slices.Index(reasons, ReasonGaveUp) != len(reasons)-1 {
-		t.Errorf("the notes are %v, want one GaveUp at the end", reasons)
+		t.Errorf("the events are %v, want one GaveUp at the end", reasons)
 	}
 
 	w.cure("w1")

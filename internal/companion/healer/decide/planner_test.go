@@ -1,4 +1,4 @@
-package triage
+package decide
 
 import (
 	"slices"
@@ -34,7 +34,7 @@ func TestCourseOfAWorker(t *testing.T) {
 	w.run(time.Second)
 	w.expect("w1", "repairs=1")
 	if want := []Reason{ReasonEvacuating, ReasonCordoned, ReasonDraining, ReasonRecovered}; !slices.Equal(w.reasons["w1"], want) {
-		t.Errorf("the notes are %v, want %v", w.reasons["w1"], want)
+		t.Errorf("the events are %v, want %v", w.reasons["w1"], want)
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 )
 
 // With every probe of 1,000 nodes timing out after 5 s, a round still takes only 20 s.
@@ -21,15 +21,15 @@ type target struct {
 
 // history is the latest probe of a target, and how many in a row have failed.
 type history struct {
-	status   triage.Status
+	status   decide.Status
 	detail   string
 	failures int
 	since    time.Time
 }
 
-func (h history) after(status triage.Status, detail string, at time.Time) history {
+func (h history) after(status decide.Status, detail string, at time.Time) history {
 	next := history{status: status, detail: detail}
-	if status == triage.Failing {
+	if status == decide.Failing {
 		if next.failures, next.since = h.failures+1, h.since; h.failures == 0 {
 			next.since = at
 		}
@@ -37,15 +37,15 @@ func (h history) after(status triage.Status, detail string, at time.Time) histor
 	return next
 }
 
-func (h history) result(e *endpoint, threshold int) triage.Result {
-	result := triage.Result{Check: e.name, Status: h.status, Since: h.since, UnhealthyDuration: e.UnhealthyDuration, Detail: h.detail}
-	if h.status == triage.Failing && h.failures < threshold {
-		result.Status = triage.Suspect
+func (h history) result(e *endpoint, threshold int) decide.Result {
+	result := decide.Result{Check: e.name, Status: h.status, Since: h.since, UnhealthyDuration: e.UnhealthyDuration, Detail: h.detail}
+	if h.status == decide.Failing && h.failures < threshold {
+		result.Status = decide.Suspect
 	}
 	return result
 }
 
-// Confirming reports whether the next sweep may confirm a failure. That sweep should be a whole round: a fault
+// Confirming reports whether the next round may confirm a failure. That round should be a whole round: a fault
 // that began since the last one may have struck every node.
 func (c *Checker) Confirming() bool {
 	for _, h := range c.latest() {
@@ -56,9 +56,9 @@ func (c *Checker) Confirming() bool {
 	return false
 }
 
-// Sweep probes all nodes, or only those that are new, failing or in the healer's care. Its results appear all at
-// once, so that no failure is judged before the other nodes have been heard. One sweep runs at a time.
-func (c *Checker) Sweep(ctx context.Context, nodes []corev1.Node, all bool) {
+// Probe probes all nodes, or only those that are new, failing or in the healer's care. Its results appear all at
+// once, so that no failure is judged before the other nodes have been heard. One round runs at a time.
+func (c *Checker) Probe(ctx context.Context, nodes []corev1.Node, all bool) {
 	type job struct {
 		target
 		object *corev1.Node
@@ -70,7 +70,7 @@ func (c *Checker) Sweep(ctx context.Context, nodes []corev1.Node, all bool) {
 		node := &nodes[i]
 		for _, endpoint := range c.suiteOf(node, now).endpoints {
 			t := target{node.UID, endpoint}
-			if h, known := before[t]; all || !known || h.failures > 0 || inCare(node) {
+			if h, known := before[t]; all || !known || h.failures > 0 || isHealing(node) {
 				jobs = append(jobs, job{t, node, h})
 			} else {
 				after[t] = h

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/triage"
 )
 
 const notAnswered = "it has not answered yet"
@@ -23,7 +23,7 @@ const notAnswered = "it has not answered yet"
 type providerState struct {
 	asked    time.Time
 	disabled error
-	outcomes map[provider.Attempt]triage.Outcome
+	outcomes map[provider.Attempt]decide.Outcome
 }
 
 func (s *providerState) off() string {
@@ -36,15 +36,15 @@ func (s *providerState) off() string {
 	return ""
 }
 
-func (h *healer) keepFollowingProvider(ctx context.Context) {
+func (h *healer) providerLoop(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		requests, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		h.logError(ctx, h.followProvider(requests))
+		h.logError(ctx, h.pollProvider(requests))
 	}, h.config.RecheckInterval)
 }
 
-func (h *healer) followProvider(ctx context.Context) (err error) {
+func (h *healer) pollProvider(ctx context.Context) (err error) {
 	state := *h.providerState.Load()
 	due := time.Since(state.asked) >= h.config.MonitorInterval
 	if due {
@@ -88,13 +88,13 @@ func (h *healer) faults(ctx context.Context) map[string]string {
 		return map[string]string{"api": "error"}
 	}
 	faults := map[string]string{}
-	for _, node := range h.examine(objects, time.Now()) {
+	for _, node := range h.describe(objects, time.Now()) {
 		if !node.Sick() {
 			continue
 		}
 		failing := slices.Collect(maps.Keys(node.Record.Failing))
 		for _, result := range node.Results {
-			if result.Status == triage.Failing {
+			if result.Status == decide.Failing {
 				failing = append(failing, result.Check)
 			}
 		}

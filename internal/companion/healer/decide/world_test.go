@@ -1,4 +1,4 @@
-package triage
+package decide
 
 import (
 	"fmt"
@@ -16,7 +16,7 @@ type world struct {
 	policy  Policy
 	cluster Cluster
 	plans   []Plan
-	// repairs counts the requests by node, and reasons collects the notes.
+	// repairs counts the requests by node, and reasons collects the events.
 	repairs map[string]int
 	reasons map[string][]Reason
 }
@@ -60,9 +60,9 @@ func (w *world) set(status Status, names ...string) {
 func (w *world) run(duration time.Duration) {
 	for range duration / time.Second {
 		w.cluster.Now = w.cluster.Now.Add(time.Second)
-		decision := Decide(w.policy, w.cluster)
-		if w.plans = decision.Plans; decision.Storm {
-			w.cluster.LastStorm = w.cluster.Now
+		decision := Next(w.policy, w.cluster)
+		if w.plans = decision.Plans; decision.TooManySick {
+			w.cluster.LastTooManySick = w.cluster.Now
 		}
 		for i, plan := range w.plans {
 			node := &w.cluster.Nodes[i]
@@ -77,8 +77,8 @@ func (w *world) run(duration time.Duration) {
 			if plan.Work == Repair {
 				w.repairs[node.Name]++
 			}
-			for _, note := range plan.Notes {
-				w.reasons[node.Name] = append(w.reasons[node.Name], note.Reason)
+			for _, event := range plan.Events {
+				w.reasons[node.Name] = append(w.reasons[node.Name], event.Reason)
 			}
 		}
 	}

@@ -1,0 +1,225 @@
+package decide
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// planner works out one node's Plan.
+type planner struct {
+	*nodeCounts
+	node Node
+	Plan
+}
+
+func (p *planner) decide() {
+	opening := !p.Record.Active()
+	if opening && !p.open() {
+		return
+	}
+	p.trackCordon()
+	p.trackChecks()
+	p.trackAttempt()
+	if !p.Record.HealthySince.IsZero() && p.passed(p.Record.HealthySince, p.HealthyDuration) {
+		p.release()
+		return
+	}
+	p.mark()
+	// The first mark is stored by itself, so that the VIPs leave even if the cordon is refused.
+	if !opening && p.due() {
+		p.treat()
+	}
+}
+
+// open takes up a node that was at rest, if there is cause.
+func (p *planner) open() bool {
+	if p.passed(p.Record.Recovered, max(p.ForgetAttemptsAfter, p.CoolDown)) {
+		p.Record = Record{}
+	}
+	switch {
+	case p.ownMark():
+		// The record was deleted or damaged. What the healer wrote is still its own to remove.
+		p.Record.Cordoned = p.Cordoned && p.node.CordonedBy == Healer
+	case !p.node.has(Failing):
+		return false
+	default:
+		if p.Hold = p.holdMark(); p.Hold.Reason != "" {
+			return false
+		}
+		p.addEvent(ReasonEvacuating, "The node's VIPs are asked to leave: %s.", p.failures())
+	}
+	p.Record.Phase = Evacuating
+	return true
+}
+
+// trackCordon gives the cordon up for good once somebody else has lifted it, set it again, or claimed the node.
+func (p *planner) trackCordon() {
+	claimed := p.drainMark() || p.foreignMark() && !p.Record.ForeignMark
+	if !p.Cordoned || p.node.CordonedBy == SomebodyElse || claimed {
+		p.Record.Cordoned, p.Record.ForeignMark = false, false
+	}
+}
+
+// trackChecks keeps a check's clock running until the check passes, however its failure changes.
+func (p *planner) trackChecks() {
+	failing := map[string]time.Time{}
+	for _, result := range p.node.Results {
+		switch since, known := p.Record.Failing[result.Check]; {
+		case known && result.Status != Passing:
+			failing[result.Check] = since
+		case result.Status == Failing && (result.Since.IsZero() || result.Since.After(p.Now)):
+			failing[result.Check] = p.Now
+		case result.Status == Failing:
+			failing[result.Check] = stamp(result.Since)
+		}
+	}
+	p.Record.Failing = failing
+	if len(failing) > 0 || p.node.has(Suspect) {
+		p.Record.HealthySince = time.Time{}
+	} else if p.Record.HealthySince.IsZero() {
+		p.Record.HealthySince = p.Now
+	}
+}
+
+func (p *planner) trackAttempt() {
+	attempt, outcome := &p.Record.Attempt, p.node.Outcome
+	switch {
+	case p.Record.Phase != Repairing:
+	case attempt.Requested.IsZero():
+		if p.node.Done == Repair {
+			attempt.Requested = p.Now
+		}
+	case attempt.Concluded.IsZero() && outcome != nil:
+		attempt.Concluded = p.Now
+		if outcome.Succeeded {
+			p.addEvent(ReasonRepairSucceeded, "The provider reports that attempt %d succeeded. %s", p.Record.Attempts, outcome.Message)
+		} else {
+			p.addEvent(ReasonRepairFailed, "The provider reports that attempt %d failed. %s", p.Record.Attempts, outcome.Message)
+		}
+	}
+}
+
+func (p *planner) release() {
+	removed := "The node has been healthy for " + p.HealthyDuration.String() + "."
+	if p.ownMark() {
+		p.Mark, p.Marked = "", false
+		removed += " Its VIPs may return."
+	}
+	if p.Record.Cordoned {
+		p.Cordoned = false
+		removed += " It is uncordoned."
+	} else if p.Cordoned {
+		removed += " Its cordon is somebody else's, and stays."
+	}
+	if p.Record.InTreatment() {
+		p.Record.Recovered = p.Now
+	}
+	p.Record = Record{Attempts: p.Record.Attempts, Recovered: p.Record.Recovered}
+	p.addEvent(ReasonRecovered, "%s", removed)
+}
+
+func (p *planner) mark() {
+	if len(p.Record.Failing) > 0 && !p.foreignMark() && (p.Marked || !p.node.OptedOut) {
+		p.Mark, p.Marked = ownMarkPrefix+": "+slices.Min(slices.Collect(maps.Keys(p.Record.Failing)))+" fails", true
+	}
+}
+
+// due reports whether a check that fails now has failed for its whole duration. The end of a storm restarts that
+// time, or the last nodes to come back from an outage would all be due. So does our own start, for a new nodeEntry.
+func (p *planner) due() bool {
+	return slices.ContainsFunc(p.node.Results, func(r Result) bool {
+		return r.Status == Failing && p.passed(p.Record.Failing[r.Check], r.UnhealthyDuration) &&
+			(p.tooManySick() || p.passed(p.LastTooManySick, r.UnhealthyDuration) && (p.Record.InTreatment() || p.passed(p.Started, r.UnhealthyDuration)))
+	})
+}
+
+func (p *planner) treat() {
+	phase := p.Record.Phase
+	isolated := p.Cordoned || p.node.ControlPlane
+	requested := phase == Repairing && !p.Record.Attempt.Requested.IsZero()
+	spent := p.Repairs && p.Record.Attempts >= p.MaxAttempts
+	switch {
+	case !p.Repairs && (p.node.ControlPlane || phase == Isolated && isolated), phase == GaveUp && spent, requested && !p.attemptOver():
+		return
+	case requested && spent:
+		p.giveUp()
+		return
+	}
+	if p.Hold = p.holdTreatment(); p.Hold.Reason != "" {
+		return
+	}
+	switch {
+	case !p.Repairs:
+		p.isolate()
+		p.Record.Phase = Isolated
+	case phase == Repairing && !requested && isolated:
+		p.Work = Repair
+	case phase == Repairing && !requested:
+		p.Record.Attempts--
+		p.startDrain()
+	case spent:
+		p.isolate()
+		p.giveUp()
+	case phase != Draining || !isolated:
+		p.startDrain()
+	case p.node.Done != Drain:
+		p.Work = Drain
+	default:
+		p.Record.Phase, p.Record.Attempt = Repairing, Attempt{Started: p.Now}
+		p.Record.Attempts++
+	}
+}
+
+func (p *planner) attemptOver() bool {
+	attempt := p.Record.Attempt
+	if attempt.Concluded.IsZero() {
+		return p.passed(attempt.Requested, p.RepairTimeout)
+	}
+	return p.passed(attempt.Concluded, p.RepairDelay)
+}
+
+func (p *planner) isolate() {
+	if !p.Record.InTreatment() {
+		p.countTreated(p.node)
+	}
+	if !p.Cordoned && !p.node.ControlPlane {
+		p.Cordoned, p.Record.Cordoned, p.Record.ForeignMark = true, true, p.foreignMark()
+		p.addEvent(ReasonCordoned, "The node is still sick: %s.", p.failures())
+	}
+}
+
+func (p *planner) startDrain() {
+	p.isolate()
+	p.Record.Phase = Draining
+	p.addEvent(ReasonDraining, "Preparing repair %d of at most %d: %s.", p.Record.Attempts+1, p.MaxAttempts, p.failures())
+}
+
+func (p *planner) giveUp() {
+	p.Record.Phase = GaveUp
+	again := "delete its annotation " + RecordKey
+	if p.foreignMark() && p.Cordoned {
+		// Without the record, that mark and our cordon would look like somebody's maintenance.
+		again += " and run kubectl uncordon"
+	}
+	p.addEvent(ReasonGaveUp, "No attempts are left after %d: %s. Repair the node, or %s to try again.", p.Record.Attempts, p.failures(), again)
+}
+
+func (p *planner) failures() string {
+	var failures []string
+	for _, result := range p.node.Results {
+		if result.Status == Failing {
+			failures = append(failures, result.Check+" "+result.Detail)
+		}
+	}
+	return strings.Join(failures, "; ")
+}
+
+func (p *planner) passed(since time.Time, duration time.Duration) bool {
+	return !p.Now.Before(since.Add(duration))
+}
+
+func (p *planner) addEvent(reason Reason, format string, args ...any) {
+	p.Events = append(p.Events, Eventf(reason, format, args...))
+}
