@@ -25,7 +25,7 @@ func (b *Bed) prepareWebhook(context.Context) (err error) {
 // InstallWebhookConfigurations points the manifest's webhooks at the bed's webhook address, and waits until the
 // API server calls them. StartWebhook does this; call it directly for a cluster whose webhook never came up.
 func (b *Bed) InstallWebhookConfigurations(ctx context.Context) error {
-	for _, shipped := range b.manifest.webhookConfigurations {
+	for _, shipped := range b.webhookConfigurations {
 		configuration := shipped.DeepCopy()
 		for _, webhook := range webhooksOf(configuration) {
 			path, _, _ := unstructured.NestedString(webhook, "clientConfig", "service", "path")
@@ -52,7 +52,7 @@ func (b *Bed) checkWebhooksCalled(ctx context.Context) error {
 	called := func(webhook map[string]any) bool {
 		return metrics.Has(WebhookCallsMetric, "name", fmt.Sprint(webhook["name"]))
 	}
-	for _, configuration := range b.manifest.webhookConfigurations {
+	for _, configuration := range b.webhookConfigurations {
 		// A configuration takes effect as a whole.
 		if !slices.ContainsFunc(webhooksOf(configuration), called) {
 			return fmt.Errorf("%s %s has not taken effect", configuration.GetKind(), configuration.GetName())

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -59,11 +60,13 @@ type Bed struct {
 	CertDir string
 	// ProductEnv is added to the environment of product processes that are started later.
 	ProductEnv []string
+	// ProductPath, if set, is the binary of product processes that are started later.
+	ProductPath string
 
-	options        Options
-	manifest       manifest
-	webhookAddress string
-	webhookCA      []byte
+	options               Options
+	webhookConfigurations []*unstructured.Unstructured
+	webhookAddress        string
+	webhookCA             []byte
 
 	mu       sync.Mutex
 	cleanups []func()
@@ -84,7 +87,8 @@ func Start(ctx context.Context, options Options) (*Bed, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make the bed's folder: %w", err)
 	}
-	for _, step := range []func(context.Context) error{b.startControlPlane, b.startControllers, b.install, b.prepareWebhook} {
+	steps := []func(context.Context) error{b.startControlPlane, b.startControllers, b.install, b.prepareWebhook}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			b.Stop()
 			return nil, err

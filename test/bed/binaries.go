@@ -58,9 +58,9 @@ func repositoryRoot() (string, error) {
 		return "", fmt.Errorf("find the repository: %w", err)
 	}
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, manifestPath)); err == nil {
+		if _, err := os.Stat(filepath.Join(dir, ManifestPath)); err == nil {
 			return dir, nil
 		}
 	}
-	return "", errors.New("no " + manifestPath + " in or above the working directory: run from within the repository")
+	return "", errors.New("no " + ManifestPath + " in or above the working directory: run from within the repository")
 }

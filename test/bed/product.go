@@ -1,6 +1,7 @@
 package bed
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,7 +37,7 @@ func (b *Bed) StartBalancer(ctx context.Context, flags ...string) (*Product, err
 	return b.startProduct(ctx, "balancer", append([]string{"--leader-elect=false"}, flags...))
 }
 
-func (b *Bed) startProduct(ctx context.Context, subcommand string, flags []string) (*Product, error) {
+func (b *Bed) newProduct(subcommand, kubeconfig string, flags []string) (*Product, error) {
 	path, pathErr := ProductBinary()
 	metrics, metricsErr := FreeAddress(loopback)
 	health, healthErr := FreeAddress(loopback)
@@ -45,13 +46,20 @@ func (b *Bed) startProduct(ctx context.Context, subcommand string, flags []strin
 	}
 	args := slices.Concat([]string{
 		subcommand,
-		"--kubeconfig=" + b.ProductKubeconfig,
+		"--kubeconfig=" + kubeconfig,
 		"--metrics-bind-address=" + metrics,
 		"--health-probe-bind-address=" + health,
 		"--metrics-secure=false",
 	}, flags)
-	name := fmt.Sprintf("%s-%d", subcommand, b.next(subcommand))
-	product := &Product{Process: b.NewProcess(name, path, args...), MetricsAddress: metrics, HealthAddress: health}
+	process := b.NewProcess(fmt.Sprintf("%s-%d", subcommand, b.next(subcommand)), cmp.Or(b.ProductPath, path), args...)
+	return &Product{Process: process, MetricsAddress: metrics, HealthAddress: health}, nil
+}
+
+func (b *Bed) startProduct(ctx context.Context, subcommand string, flags []string) (*Product, error) {
+	product, err := b.newProduct(subcommand, b.ProductKubeconfig, flags)
+	if err != nil {
+		return nil, err
+	}
 	if len(b.ProductEnv) > 0 {
 		product.Env = append(os.Environ(), b.ProductEnv...)
 	}

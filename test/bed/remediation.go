@@ -13,8 +13,7 @@ const RemediationConfig = "template: {api-version: remediation.example.com/v1, k
 
 // InstallRemediation defines a remediator's kinds and template, and lets the healer use them. The caller plays the remediator.
 func (b *Bed) InstallRemediation(ctx context.Context) error {
-	// The template is refused until its definition is established.
-	return b.APIServer.WaitUntil(ctx, func() error { return b.applyFile(ctx, "test/healer/testdata/remediation.yaml") })
+	return b.applyFile(ctx, "test/healer/testdata/remediation.yaml")
 }
 
 // Remediation returns the name of a node's remediation, as an object to read or write.

@@ -3,23 +3,19 @@ package install
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -45,19 +41,9 @@ func newSite(t *testing.T, namespace string) *site {
 }
 
 func decode(t *testing.T, text string) []*unstructured.Unstructured {
-	var objects []*unstructured.Unstructured
-	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(text), 4096)
-	for {
-		object := &unstructured.Unstructured{}
-		err := decoder.Decode(&object.Object)
-		if errors.Is(err, io.EOF) {
-			return objects
-		}
-		require.NoError(t, err)
-		if len(object.Object) > 0 {
-			objects = append(objects, object)
-		}
-	}
+	objects, err := bed.DecodeManifest(text)
+	require.NoError(t, err)
+	return objects
 }
 
 // create goes once through the objects in their order, as kubectl does, and allows no unknown field.
@@ -85,10 +71,8 @@ func (s *site) pod(t *testing.T) corev1.PodTemplateSpec {
 }
 
 func (s *site) signIn(t *testing.T, serviceAccount string) *rest.Config {
-	token, err := s.Clientset.CoreV1().ServiceAccounts(s.namespace).CreateToken(t.Context(), serviceAccount, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	config, err := s.SignIn(t.Context(), s.namespace, serviceAccount)
 	require.NoError(t, err)
-	config := rest.CopyConfig(s.Config)
-	config.BearerToken = token.Status.Token
 	return config
 }
 
