@@ -45,7 +45,7 @@ func TestADeadNodeIsLeftEarlyAndNotReturnedToWhileItReadsReady(t *testing.T) {
 	s.getsEvent("web", "EarlyFailover", "from n3 to n2 (n3: NodeSilent)")
 	s.MetricBecomes(common.balancer, 1, "node_benched", "node", s.name("n3"))
 
-	// The bench holds for new Services too.
+	// New Services pass the node over too.
 	s.defaults(bed.ServiceSpec{Priority: "n3, n1"}, "n1")
 	s.addService(bed.ServiceSpec{Name: "late", App: "web", Priority: "n3, n1"})
 	s.throughout(calm, s.holderIs("web", "n2"))
@@ -108,7 +108,7 @@ func TestAHolderThatIsNoLongerAbleLosesTheVIP(t *testing.T) {
 	}
 }
 
-func TestATargetThatDoesNotPickUpIsBenchedAndNamed(t *testing.T) {
+func TestATargetThatDoesNotPickUpIsPassedOverAndNamed(t *testing.T) {
 	s := sharedSite(t)
 	s.web()
 	s.kubeVips["n2"].Kill()
@@ -116,10 +116,27 @@ func TestATargetThatDoesNotPickUpIsBenchedAndNamed(t *testing.T) {
 	s.getsEvent("web", "FailedPickup", "restart pod kube-system/"+s.short(s.nodes["n2"].KubeVIPPodName()))
 	s.settlesOn("web", "n1")
 
-	// A restart of its kube-vip ends the bench.
+	// After a restart of its kube-vip the node counts again.
 	s.annotate("web", failback, "immediate")
 	s.startKubeVips(bed.KubeVIPSpec{}, "n2")
 	s.settlesOn("web", "n2")
+}
+
+func TestANodeThatRejoinsWithoutKubeVipIsNotAble(t *testing.T) {
+	s := sharedSite(t)
+	s.web(failback, "immediate")
+	s.must(s.nodes["n3"].Remove(t.Context()))
+	s.must(s.DeletePod(t.Context(), s.namespace, "web-n3"))
+	s.settlesOn("web", "n2")
+
+	s.addNode("n3")
+	s.addPods("web", "n3")
+	s.throughout(calm, s.holderIs("web", "n2"))
+	s.defaults(bed.ServiceSpec{Priority: "n3, n1"}, "n1")
+
+	s.startKubeVips(bed.KubeVIPSpec{}, "n3")
+	s.settlesOn("web", "n3")
+	s.tookPath("web", "n3 n2 n3")
 }
 
 func TestWithNoAbleNodeNothingChanges(t *testing.T) {

@@ -87,6 +87,19 @@ func TestTheGate(t *testing.T) {
 	s.must(expect("refused", s.claim(lease, "n1") != nil, true))
 	s.must(expect("calls", calls(), before+1))
 
+	t.Run("a new Lease is gated anew", func(t *testing.T) {
+		s := *s
+		s.TB = t
+		const lease = "kubevip-again"
+		s.addService(bed.ServiceSpec{Name: "again", App: "web", Priority: "n3, n2"})
+		s.admits(lease, "n3")
+		s.eventually(func() error { return s.claim(lease, "n2") })
+		s.must(s.Client.Delete(t.Context(), s.lease(lease)))
+		if err := s.claim(lease, "n2"); err == nil || !strings.Contains(err.Error(), "is kept for node") {
+			t.Errorf("got %v, want the claim denied", err)
+		}
+	})
+
 	t.Log("a balancer in dry run opens it")
 	s.product(s.StartBalancer(t.Context(), "--dry-run"))
 	s.admits(lease, "n1 n2 n3")

@@ -41,6 +41,8 @@ func TestAFlappingPodDoesNotGetTheVIPBack(t *testing.T) {
 		s.setReady("web-n3", flap%2 == 0)
 		s.throughout(time.Second, s.holderIs("web", "n2"))
 	}
+	s.setReady("web-n3", true)
+	s.settlesOn("web", "n3")
 }
 
 func TestAHandoverIsCalledOffWhenItsTargetFails(t *testing.T) {
@@ -53,14 +55,30 @@ func TestAHandoverIsCalledOffWhenItsTargetFails(t *testing.T) {
 	s.throughout(calm, s.isOn("web", "n3"))
 }
 
-func TestAHandoverFinishesWhenTheOldHolderFails(t *testing.T) {
-	s := sharedSite(t)
+func TestAHandoverFinishesEarlyWhenTheOldHolderFails(t *testing.T) {
+	s := slowSite(t)
 	s.web()
 	s.annotate("web", priority, s.name("n2, n3"))
 	s.eventually(s.holderIs("web", "kube-vip-balancer:n2"))
-	s.setReady("web-n3", false)
+	begun := s.record("web").Move
+	// A kube-vip that is alive would release the Lease, and so finish the handover with no help from the balancer.
+	s.must(s.nodes["n3"].Die())
+	s.must(s.nodes["n3"].SetReady(t.Context(), false))
 	s.settlesOn("web", "n2")
 	s.tookPath("web", "n3 n2")
+	if written := s.record("web").Move.Stamp; !written.After(begun.Stamp) || !written.Before(begun.SwitchAt) {
+		t.Errorf("the last write was at %v, want one between %v and %v", written, begun.Stamp, begun.SwitchAt)
+	}
+}
+
+func TestManualFollowsTheLastOfTwoEditsWithinOneHandover(t *testing.T) {
+	s := slowSite(t)
+	s.web(failback, "manual")
+	s.annotate("web", priority, s.name("n2, n1, n3"))
+	s.eventually(s.holderIs("web", "kube-vip-balancer:n2"))
+	s.annotate("web", priority, s.name("n1, n2, n3"))
+	s.settlesOn("web", "n1")
+	s.must(expect("held failbacks", len(s.notes("web", "FailbackHeld")), 0))
 }
 
 func TestOptingOutInMidHandoverLeavesTheLeaseClean(t *testing.T) {
@@ -68,8 +86,9 @@ func TestOptingOutInMidHandoverLeavesTheLeaseClean(t *testing.T) {
 	s.web()
 	s.annotate("web", priority, s.name("n2, n3"))
 	s.eventually(s.holderIs("web", "kube-vip-balancer:n2"))
-	s.must(s.UpdateService(t.Context(), s.namespace, "web", func(svc *corev1.Service) { delete(svc.Annotations, priority) }))
+	s.optOut("web")
 	s.eventually(func() error { return expect("annotations", len(s.lease("kubevip-web").Annotations), 0) })
+	s.eventually(s.holderIs("web", "n3"))
 	s.throughout(calm, s.isOn("web", "n3"))
 }
 

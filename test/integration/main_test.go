@@ -10,6 +10,8 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
+var bedOptions = bed.Options{EndpointSlices: true, Audit: true}
+
 // common runs the product with default flags. Tests share it, each with a namespace and nodes of its own.
 var common struct {
 	*bed.Bed
@@ -17,7 +19,7 @@ var common struct {
 }
 
 func TestMain(m *testing.M) {
-	bedtest.Suite{Options: bed.Options{EndpointSlices: true}, Parallel: 10, Prepare: startProduct}.Main(m)
+	bedtest.Suite{Options: bedOptions, Parallel: 10, Prepare: startProduct}.Main(m)
 }
 
 func startProduct(ctx context.Context, b *bed.Bed) (err error) {

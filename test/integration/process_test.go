@@ -12,15 +12,14 @@ import (
 func (s *site) asksNothing(since time.Time, except func(bed.Request) bool) {
 	s.Helper()
 	s.throughout(4*time.Second, func() error {
-		requests, err := s.ProductRequests(since)
-		s.must(err)
-		for _, request := range requests {
+		for _, request := range s.requestsSince(since) {
 			if !except(request) {
 				return fmt.Errorf("the product asked: %v", request)
 			}
 		}
 		return nil
 	})
+	s.must(expect("the product's requests are audited", len(s.requestsSince(time.Time{})) > 0, true))
 }
 
 func isElection(request bed.Request) bool {
@@ -30,7 +29,8 @@ func isElection(request bed.Request) bool {
 func TestTheStandbyFinishesAHandoverAndARestartWritesNothing(t *testing.T) {
 	s := ownSite(t)
 	ctx := t.Context()
-	s.startKubeVips(bed.KubeVIPSpec{}, "n1", "n2", "n3")
+	s.startKubeVips(bed.KubeVIPSpec{}, "n1", "n2")
+	s.startKubeVips(bed.KubeVIPSpec{Timings: slowTimings}, "n3")
 	webhook := s.product(s.StartWebhook(ctx))
 	first := s.product(s.StartBalancer(ctx, "--leader-elect"))
 	s.MetricBecomes(first, 1, "leader")
@@ -49,7 +49,14 @@ func TestTheStandbyFinishesAHandoverAndARestartWritesNothing(t *testing.T) {
 	s.eventually(s.holderIs("web", "kube-vip-balancer:n2"))
 	s.MetricBecomes(first, 1, "moves_total", "kind", "Handover", "reason", "LowerPriority")
 	first.Kill()
+	s.must(s.holderIs("web", "kube-vip-balancer:n2")())
+	begun := s.record("web").Move
 	s.settlesOn("web", "n2")
+	// The gate alone would bring the VIP there too, once the placeholder had run out.
+	if finished := s.record("web").Move; !finished.Started.Equal(begun.Started) || !finished.Stamp.After(begun.Stamp) {
+		t.Fatalf("the standby did not write the target of %+v: the record has %+v", begun, finished)
+	}
+	s.MetricBecomes(second, 1, "move_duration_seconds", "kind", "Handover")
 	s.tookPath("web", "n3 n2")
 
 	s.MetricBecomes(second, 1, "leader")

@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +12,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,6 +29,11 @@ const (
 
 // The deadline leaves a busy machine room, and the duration keeps an expiry well apart from an early failover.
 var timings = standin.Timings{LeaseDuration: 12 * time.Second, RenewDeadline: 4 * time.Second, RetryPeriod: time.Second}
+
+// slowTimings make a handover last long enough for a test to act within it.
+var slowTimings = standin.Timings{
+	LeaseDuration: 20 * time.Second, RenewDeadline: 15 * time.Second, RetryPeriod: time.Second,
+}
 
 // site is a namespace with three nodes, called n1, n2 and n3 in the tests. Their real names end in the site's own suffix.
 type site struct {
@@ -50,10 +58,19 @@ func sharedSite(t *testing.T) *site {
 	return s
 }
 
+// slowSite is a sharedSite whose n3 takes long to let a VIP go.
+func slowSite(t *testing.T) *site {
+	t.Parallel()
+	s := newSite(t, common.Bed)
+	s.startKubeVips(bed.KubeVIPSpec{}, "n1", "n2")
+	s.startKubeVips(bed.KubeVIPSpec{Timings: slowTimings}, "n3")
+	return s
+}
+
 // ownSite has a bed of its own, with neither the product nor kube-vip running. Such tests run one at a time,
 // because a starting API server takes most of a small machine.
 func ownSite(t *testing.T) *site {
-	return newSite(t, bedtest.Start(t, bed.Options{EndpointSlices: true, Audit: true}))
+	return newSite(t, bedtest.Start(t, bedOptions))
 }
 
 func newSite(t *testing.T, b *bed.Bed) *site {
@@ -63,9 +80,7 @@ func newSite(t *testing.T, b *bed.Bed) *site {
 	}
 	s.must(b.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}))
 	for _, short := range []string{"n1", "n2", "n3"} {
-		node, err := b.AddNode(t.Context(), bed.NodeSpec{Name: s.name(short), Labels: map[string]string{"site": s.namespace}})
-		s.must(err)
-		s.nodes[short] = node
+		s.addNode(short)
 	}
 	t.Cleanup(func() {
 		for _, kubeVip := range s.kubeVips {
@@ -73,6 +88,13 @@ func newSite(t *testing.T, b *bed.Bed) *site {
 		}
 	})
 	return s
+}
+
+func (s *site) addNode(short string) {
+	s.Helper()
+	node, err := s.AddNode(s.Context(), bed.NodeSpec{Name: s.name(short), Labels: pairs("site", s.namespace)})
+	s.must(err)
+	s.nodes[short] = node
 }
 
 func (s *site) must(err error) {
@@ -99,7 +121,7 @@ func (s *site) short(names ...string) string {
 
 func (s *site) startKubeVips(spec bed.KubeVIPSpec, nodes ...string) {
 	s.Helper()
-	spec.Namespace, spec.Timings = s.namespace, timings
+	spec.Namespace, spec.Timings = s.namespace, cmp.Or(spec.Timings, timings)
 	for _, node := range nodes {
 		kubeVip, err := s.nodes[node].StartKubeVIP(s.Context(), s.segment, spec)
 		s.must(err)
@@ -164,6 +186,29 @@ func (s *site) annotate(service, key, value string) {
 	s.must(s.UpdateService(s.Context(), s.namespace, service, func(svc *corev1.Service) { metav1.SetMetaDataAnnotation(&svc.ObjectMeta, key, value) }))
 }
 
+func (s *site) optOut(service string) {
+	s.Helper()
+	s.must(s.UpdateService(s.Context(), s.namespace, service, func(svc *corev1.Service) {
+		delete(svc.Annotations, priority)
+		delete(svc.Annotations, failback)
+	}))
+}
+
+func (s *site) record(service string) bed.Record {
+	s.Helper()
+	record, err := s.Record(s.Context(), s.namespace, service)
+	s.must(err)
+	return record
+}
+
+func (s *site) requestsSince(since time.Time) []bed.Request {
+	s.Helper()
+	requests, err := s.ProductRequests(since)
+	s.must(err)
+	return requests
+}
+
+// lease returns an empty one if there is none.
 func (s *site) lease(name string) *coordinationv1.Lease {
 	s.Helper()
 	lease := &coordinationv1.Lease{}
@@ -200,8 +245,8 @@ func (s *site) settlesOn(service, node string) {
 	s.Helper()
 	s.eventually(s.isOn(service, node))
 	s.eventually(func() error {
-		stored := s.lease("kubevip-" + service).Annotations["kube-vip-balancer.io/record"]
-		return expect("settled in "+stored, strings.Contains(stored, `"settled":{"node":"`+s.name(node)+`"`), true)
+		record, err := s.Record(s.Context(), s.namespace, service)
+		return errors.Join(err, expect("the node that "+service+" settled on", s.short(record.Settled.Node), node))
 	})
 	if _, started := s.pathStart[service]; !started {
 		s.pathStart[service] = len(s.segment.Path(s.vips[service])) - 1
@@ -223,16 +268,18 @@ func (s *site) holderIs(service, holder string) func() error {
 	}
 }
 
-// notes returns the notes of a Service's Events with one reason.
-func (s *site) notes(service, reason string) []string {
+// events returns a Service's Events with one reason, and notes their notes.
+func (s *site) events(service, reason string) []eventsv1.Event {
 	s.Helper()
 	events, err := s.ServiceEvents(s.Context(), s.namespace, service)
 	s.must(err)
-	var notes []string
-	for _, event := range events {
-		if event.Reason == reason {
-			notes = append(notes, s.short(event.Note))
-		}
+	return slices.DeleteFunc(events, func(event eventsv1.Event) bool { return event.Reason != reason })
+}
+
+func (s *site) notes(service, reason string) (notes []string) {
+	s.Helper()
+	for _, event := range s.events(service, reason) {
+		notes = append(notes, s.short(event.Note))
 	}
 	return notes
 }
