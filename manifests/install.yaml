@@ -40,6 +40,263 @@ metadata:
   namespace: "kube-vip-balancer"
 
 ---
+# Source: kube-vip-balancer/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: vipassignments.kube-vip-balancer.io
+spec:
+  group: kube-vip-balancer.io
+  names:
+    kind: VIPAssignment
+    listKind: VIPAssignmentList
+    plural: vipassignments
+    shortNames:
+    - vipa
+    singular: vipassignment
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.addresses[0]
+      name: Address
+      type: string
+    - jsonPath: .status.serviceNames
+      name: Services
+      type: string
+    - jsonPath: .spec.holder
+      name: Holder
+      type: string
+    - jsonPath: .spec.standby
+      name: Standby
+      type: string
+    - jsonPath: .status.preferredNode
+      name: Preferred
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.moves[0].time
+      name: Last move
+      type: date
+    - jsonPath: .status.moves[0].kind
+      name: Kind
+      priority: 1
+      type: string
+    - jsonPath: .status.moves[0].from
+      name: From
+      priority: 1
+      type: string
+    - jsonPath: .status.moves[0].reason
+      name: Reason
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          VIPAssignment records where a VIP is. There is one for each group of Services that move together, named after its
+          first address. The balancer writes it. One that is deleted is rebuilt with the same holder, and without its moves.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: VIPAssignmentSpec says which node has which addresses.
+            properties:
+              addresses:
+                description: Addresses are the IP addresses in the Services' status,
+                  IPv4 first.
+                items:
+                  type: string
+                minItems: 1
+                type: array
+              announcedBy:
+                description: AnnouncedBy says what answers for the addresses on the
+                  holder.
+                type: string
+              epoch:
+                description: Epoch changes whenever the holder does.
+                format: int64
+                type: integer
+              formerHolder:
+                description: FormerHolder is the node that had the VIP before.
+                type: string
+              holder:
+                description: Holder is the node that has the VIP. It is empty while
+                  none has.
+                type: string
+              interface:
+                description: Interface is the one that kube-vip is told to use. It
+                  is empty for that of the default route.
+                type: string
+              services:
+                description: Services share the addresses or a Lease, oldest first.
+                items:
+                  description: ServiceReference names a Service.
+                  properties:
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    uid:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  - uid
+                  type: object
+                type: array
+              standby:
+                description: Standby is the best able node apart from the holder.
+                type: string
+            required:
+            - addresses
+            - announcedBy
+            - epoch
+            - services
+            type: object
+          status:
+            description: Status is no subresource, so that one write changes the holder
+              and adds the move.
+            properties:
+              conditions:
+                description: Conditions has Ready.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              expiredRenewTime:
+                description: ExpiredRenewTime is the renewTime of kube-vip's Lease,
+                  if that has run out.
+                format: date-time
+                type: string
+              message:
+                description: Message says why the VIP is not on the preferred node,
+                  if it is not.
+                type: string
+              moves:
+                description: Moves are the latest changes of holder, newest first.
+                items:
+                  description: Move is one change of holder.
+                  properties:
+                    from:
+                      type: string
+                    kind:
+                      description: Kind is that of the balancer's move, or Election
+                        if kube-vip moved the VIP by itself.
+                      type: string
+                    reason:
+                      description: Reason says why the VIP left its node, if that
+                        is known.
+                      type: string
+                    time:
+                      format: date-time
+                      type: string
+                    to:
+                      type: string
+                  required:
+                  - from
+                  - kind
+                  - time
+                  - to
+                  type: object
+                maxItems: 20
+                type: array
+              movingTo:
+                description: MovingTo is the target of the move that is under way.
+                type: string
+              preferredNode:
+                description: PreferredNode is the best able node. It is empty if no
+                  node is able.
+                type: string
+              serviceNames:
+                description: ServiceNames has the first few Services, for kubectl
+                  to print.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources: {}
+
+
+---
 # Source: kube-vip-balancer/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -62,6 +319,9 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, patch]
+  - apiGroups: [kube-vip-balancer.io]
+    resources: [vipassignments]
+    verbs: [list, watch, create, update, delete]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
@@ -87,6 +347,22 @@ metadata:
 rules:
   - nonResourceURLs: [/metrics]
     verbs: [get]
+
+---
+# Source: kube-vip-balancer/templates/rbac.yaml
+# Whoever may view the whole cluster may see where its VIPs are.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-vip-balancer-viewer
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [kube-vip-balancer.io]
+    resources: [vipassignments]
+    verbs: [get, list, watch]
 
 ---
 # Source: kube-vip-balancer/templates/rbac.yaml

@@ -53,6 +53,13 @@ rules:
     - get
     - list
     - watch
+  - apiGroups:
+    - kube-vip-balancer.io
+    resources:
+    - vipassignments
+    verbs:
+    - list
+    - watch
   - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
