@@ -33,7 +33,7 @@ type node struct {
 	dead, cutOff, cordons          int
 	kubeVipDown, unready, draining int
 	notReady, everFaulty           bool
-	// knownDead is set from when the balancers have published its bench until it is back.
+	// knownDead is set from when the balancers have marked it as silent until it is back.
 	knownDead                       bool
 	restarts                        int32
 	lastHeartbeat, nextHeartbeatDue time.Duration
@@ -93,12 +93,17 @@ func (n *node) changed() {
 			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: n.address()}},
 		},
 	})
-	n.api.put(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: n.name, Annotations: map[string]string{"kubeVipBalanceIP": "true"}}})
+	n.api.put(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+		Namespace: namespace, Name: n.name, Annotations: map[string]string{"kubeVipBalanceIP": "true"},
+	}})
 	if n.image != "" {
 		n.api.put(&corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "kube-vip-" + n.name},
 			Spec:       corev1.PodSpec{NodeName: n.name, Containers: []corev1.Container{{Name: "kube-vip", Image: n.image}}},
-			Status:     corev1.PodStatus{Phase: corev1.PodRunning, ContainerStatuses: []corev1.ContainerStatus{{Name: "kube-vip", RestartCount: n.restarts}}},
+			Status: corev1.PodStatus{
+				Phase:             corev1.PodRunning,
+				ContainerStatuses: []corev1.ContainerStatus{{Name: "kube-vip", RestartCount: n.restarts}},
+			},
 		})
 	}
 	for _, v := range n.vips {
@@ -113,12 +118,17 @@ type vip struct {
 	priority []string
 	electors []*elector
 
-	holders      []string
-	since        time.Duration
-	onNoNode     time.Duration
-	allUsedUp    time.Duration
-	wasUsedUp    bool
-	holderWrites int
+	holders []string
+	since   time.Duration
+	// gaps is the time on no node, and overlaps that on two or more.
+	gaps, overlaps timeline
+	// awaitsRestart is set while every kube-vip that could take the VIP has stopped competing.
+	// The bound exempts the product from that time.
+	awaitsRestart bool
+	// firstDenial is when the gate first denied a claim, for each version of the Lease.
+	firstDenial     map[string]time.Duration
+	placeholderSkew time.Duration
+	holderWrites    int
 }
 
 func (v *vip) lease() snapshot.Key {
@@ -128,7 +138,7 @@ func (v *vip) lease() snapshot.Key {
 // addVIP creates a Service. If it has a headStart, the first node of its priority gets to it first.
 func (w *world) addVIP(headStart time.Duration) {
 	index := len(w.vips)
-	v := &vip{world: w, name: fmt.Sprint("web-", index), since: w.now}
+	v := &vip{world: w, name: fmt.Sprint("web-", index), since: w.now, firstDenial: map[string]time.Duration{}}
 	for i := range w.nodes {
 		v.priority = append(v.priority, w.nodes[(index+i)%len(w.nodes)].name)
 	}
@@ -146,9 +156,12 @@ func (w *world) addVIP(headStart time.Duration) {
 
 func (v *vip) publishService() {
 	service := &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: v.name, UID: types.UID(v.name), Annotations: map[string]string{
-			"kubeVipBalancePriority": strings.Join(v.priority, ","), "kubeVipBalanceFailback": v.failback,
-		}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, Name: v.name, UID: types.UID(v.name),
+			Annotations: map[string]string{
+				"kubeVipBalancePriority": strings.Join(v.priority, ","), "kubeVipBalanceFailback": v.failback,
+			},
+		},
 		Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, ExternalTrafficPolicy: v.policy},
 	}
 	if v.spread {
@@ -158,7 +171,9 @@ func (v *vip) publishService() {
 }
 
 func (v *vip) publishEndpoints() {
-	slice := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: v.name, Labels: map[string]string{discoveryv1.LabelServiceName: v.name}}}
+	slice := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{
+		Namespace: namespace, Name: v.name, Labels: map[string]string{discoveryv1.LabelServiceName: v.name},
+	}}
 	for _, n := range v.nodes {
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
 			NodeName: &n.name, TargetRef: &corev1.ObjectReference{Name: n.name},
@@ -173,11 +188,11 @@ func (v *vip) publishEndpoints() {
 
 // account must be called whenever an elector's state has changed.
 func (v *vip) account() {
-	if len(v.holders) == 0 {
-		v.onNoNode += v.now - v.since
-		if v.wasUsedUp {
-			v.allUsedUp += v.now - v.since
-		}
+	switch {
+	case len(v.holders) > 1:
+		v.overlaps.add(span{v.since, v.now})
+	case len(v.holders) == 0 && !v.awaitsRestart:
+		v.gaps.add(span{v.since, v.now})
 	}
 	var holders []string
 	willing, usedUp := false, false
@@ -190,5 +205,5 @@ func (v *vip) account() {
 	if !slices.Equal(holders, v.holders) {
 		v.logf("%s is on %v", v.name, holders)
 	}
-	v.holders, v.since, v.wasUsedUp = holders, v.now, usedUp && !willing
+	v.holders, v.since, v.awaitsRestart = holders, v.now, usedUp && !willing && len(v.replicas) > 0
 }

@@ -45,14 +45,37 @@ func (e *elector) follow() {
 		e.later(between(e.rand, hangPoll, time.Second), e.follow)
 		return
 	}
-	wanted := e.node.podServing() || e.policy == corev1.ServiceExternalTrafficPolicyCluster && slices.ContainsFunc(e.nodes, (*node).podServing)
+	wanted := e.node.podServing() ||
+		e.policy == corev1.ServiceExternalTrafficPolicyCluster && slices.ContainsFunc(e.nodes, (*node).podServing)
 	switch {
 	case wanted && !e.running && !e.usedUp:
 		e.running, e.observed = true, coordinationv1.LeaseSpec{}
 		e.vip.account()
 		e.campaign()
 	case !wanted && e.running:
-		e.stop(true)
+		e.quit(true)
+	}
+}
+
+// quit is a stop that the election did not bring about.
+func (e *elector) quit(graceful bool) {
+	if e.hasAddress || e.vip.leaseHolder() == e.node.name {
+		e.vip.onStop(e.node, graceful && e.running && e.leads() && e.api.linkFrom(e.node) == up)
+	}
+	e.stop(graceful)
+}
+
+func (v *vip) leaseHolder() string {
+	if lease := v.api.leases[v.lease()]; lease != nil {
+		return *lease.Spec.HolderIdentity
+	}
+	return ""
+}
+
+// noteTakeover tells the bound if the Lease that this kube-vip has just written was another's.
+func (e *elector) noteTakeover(holder string) {
+	if holder != "" && holder != e.node.name {
+		e.vip.onTakeover(holder)
 	}
 }
 
@@ -69,7 +92,10 @@ func (e *elector) stop(graceful bool) {
 
 func (e *elector) release() {
 	lease := e.api.leases[e.vip.lease()].DeepCopy()
-	lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: ptr.To(""), LeaseDurationSeconds: ptr.To[int32](1), RenewTime: e.stamp()}
+	lease.Spec = coordinationv1.LeaseSpec{
+		HolderIdentity: ptr.To(""), LeaseDurationSeconds: ptr.To[int32](1), RenewTime: e.stamp(),
+	}
+	e.noteTakeover(e.vip.leaseHolder())
 	e.logf("%s releases %s", e.node.name, e.vip.name)
 	e.api.put(lease)
 }
@@ -87,6 +113,7 @@ func (e *elector) campaign() {
 			return
 		}
 		e.hasAddress = true
+		e.vip.gaps.resets = append(e.vip.gaps.resets, e.now)
 		e.vip.account()
 		e.renew()
 	})
@@ -109,6 +136,7 @@ func (e *elector) renew() {
 	e.later(e.timings.RenewDeadline, func() {
 		if !renewed {
 			e.term++
+			e.vip.onDeadline(e.node)
 			e.lose(e.now + e.timings.RenewDeadline)
 		}
 	})
@@ -125,6 +153,7 @@ func (e *elector) lose(giveUp time.Duration) {
 	// Losing a Lease that it was not asked to give up is a fault of the node's own.
 	e.node.everFaulty = e.node.everFaulty || e.neverCompetesAgain || e.leads() && e.api.linkFrom(e.node) == up
 	e.usedUp = e.neverCompetesAgain
+	e.vip.onLoss(e.node)
 	e.stop(true)
 	e.later(2*e.latency()+20*time.Millisecond, e.follow)
 }
@@ -151,15 +180,21 @@ func (e *elector) try(done func(won bool)) {
 		}
 		claim.ObjectMeta = stored.ObjectMeta
 	}
-	claim.Spec = coordinationv1.LeaseSpec{HolderIdentity: &e.node.name, LeaseDurationSeconds: ptr.To(int32(e.timings.Duration.Seconds())), RenewTime: e.stamp()}
+	claim.Spec = coordinationv1.LeaseSpec{
+		HolderIdentity: &e.node.name, RenewTime: e.stamp(),
+		LeaseDurationSeconds: ptr.To(int32(e.timings.Duration.Seconds())),
+	}
 	admitted, delay := true, e.latency()
 	if stored == nil || !e.leads() {
 		admitted, delay = e.admit(stored, claim)
+		e.vip.onAdmission(claim.ResourceVersion, admitted, delay)
 	}
 	e.later(delay, func() {
+		holder := e.vip.leaseHolder()
 		won := admitted && e.api.linkFrom(e.node) == up && e.api.writeLease(claim) == nil
 		if won {
 			e.observe(claim.Spec)
+			e.noteTakeover(holder)
 		}
 		done(won)
 	})
@@ -167,7 +202,9 @@ func (e *elector) try(done func(won bool)) {
 
 // observe restarts the expiry clock only if the record differs, and client-go compares times in whole seconds.
 func (e *elector) observe(spec coordinationv1.LeaseSpec) {
-	if old := e.observed; old.RenewTime == nil || *old.HolderIdentity != *spec.HolderIdentity || old.RenewTime.Unix() != spec.RenewTime.Unix() {
+	old := e.observed
+	if old.RenewTime == nil || *old.HolderIdentity != *spec.HolderIdentity ||
+		old.RenewTime.Unix() != spec.RenewTime.Unix() {
 		e.observedAt = e.now
 	}
 	e.observed = spec

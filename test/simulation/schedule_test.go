@@ -37,24 +37,46 @@ type fault struct {
 }
 
 func (f fault) String() string {
-	return fmt.Sprintf("%s (n%d, %d) at %.1f s for %.1f s", f.kind.name, f.node+1, f.count, f.at.Seconds(), f.lasts.Seconds())
+	return fmt.Sprintf("%s (n%d, %d) at %.1f s for %.1f s",
+		f.kind.name, f.node+1, f.count, f.at.Seconds(), f.lasts.Seconds())
 }
 
 // faultKind applies a fault with by = 1, and heals it with by = -1.
 type faultKind struct {
-	name string
-	// onNode is set if a VIP on the fault's node suffers from it whoever put it there.
-	onNode bool
-	apply  func(n *node, f fault, by int)
+	name  string
+	scope scope
+	apply func(n *node, f fault, by int)
 }
+
+// scope says whose kube-vip a fault can keep from holding a VIP.
+type scope int
+
+const (
+	sparesKubeVip scope = iota
+	hitsNode
+	// hitsLink is between one node and the API server.
+	hitsLink
+	hitsAPI
+)
+
+func (s scope) cutsAPI() bool { return s == hitsLink || s == hitsAPI }
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
+func timings(duration, renewDeadline, retryPeriod int) kubevip.Timings {
+	return kubevip.Timings{
+		Duration:      time.Duration(duration) * time.Second,
+		RenewDeadline: time.Duration(renewDeadline) * time.Second,
+		RetryPeriod:   time.Duration(retryPeriod) * time.Second,
+	}
+}
+
 func newSchedule(seed uint64) schedule {
 	r := rand.New(rand.NewPCG(seed, 0))
+	const local, cluster = corev1.ServiceExternalTrafficPolicyLocal, corev1.ServiceExternalTrafficPolicyCluster
 	s := schedule{seed: seed, setup: setup{
-		timings:            kubevip.Timings{Duration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second},
-		policy:             pick(r, corev1.ServiceExternalTrafficPolicyLocal, corev1.ServiceExternalTrafficPolicyLocal, corev1.ServiceExternalTrafficPolicyCluster),
+		timings:            timings(15, 10, 2),
+		policy:             pick(r, local, local, cluster),
 		failback:           pick(r, "10s", "10s", "immediate"),
 		image:              pick(r, "kube-vip:v1.2.3", "kube-vip:v1.2.3", "kube-vip:latest", ""),
 		spread:             r.IntN(8) == 0,
@@ -65,7 +87,7 @@ func newSchedule(seed uint64) schedule {
 	case s.neverCompetesAgain:
 		s.image = pick(r, "kube-vip:v1.2.1", "kube-vip:v1.2.1", "kube-vip:latest")
 	case r.IntN(4) == 0:
-		s.timings, s.image = kubevip.Timings{Duration: 5 * time.Second, RenewDeadline: 3 * time.Second, RetryPeriod: time.Second}, pick(r, "kube-vip:v1.0.4", "")
+		s.timings, s.image = timings(5, 3, 1), pick(r, "kube-vip:v1.0.4", "")
 	}
 	if r.IntN(4) == 0 {
 		for i := range s.skews {
@@ -75,7 +97,8 @@ func newSchedule(seed uint64) schedule {
 	for range 1 + r.IntN(4) {
 		s.faults = append(s.faults, fault{
 			kind: &faultKinds[r.IntN(len(faultKinds))], node: r.IntN(3), count: r.IntN(6),
-			at: between(r, 0, 40*time.Second), lasts: between(r, time.Second, pick(r, 10*time.Second, 40*time.Second, 200*time.Second)),
+			at:    between(r, 0, 40*time.Second),
+			lasts: between(r, time.Second, pick(r, 10*time.Second, 40*time.Second, 200*time.Second)),
 		})
 	}
 	return s
@@ -96,42 +119,74 @@ func onReplica(apply func(*replica, fault, int)) func(*node, fault, int) {
 var watchedKinds = []string{"*v1.Lease", "*v1.Lease", "*v1.EndpointSlice", "*v1.Node", "*v1.Service", "*v1.Pod"}
 
 var faultKinds = []faultKind{
-	{"pod fails", true, func(n *node, _ fault, by int) { n.unready += by; n.changed() }},
-	{"pod flaps", true, flap},
-	{"pod drains", true, func(n *node, _ fault, by int) { n.draining += by; n.changed() }},
-	{"node dies", true, func(n *node, _ fault, by int) { n.dead += by; n.restartKubeVip(by, false) }},
-	{"node dies", true, func(n *node, _ fault, by int) { n.dead += by; n.restartKubeVip(by, false) }},
-	{"node is cut off", true, func(n *node, _ fault, by int) { n.cutOff += by; n.changed() }},
-	{"kube-vip hangs", true, func(n *node, _ fault, by int) { n.kubeVipDown += by; n.restartKubeVip(by, false) }},
-	{"kube-vip stops", true, func(n *node, _ fault, by int) { n.kubeVipDown += by; n.restartKubeVip(by, true) }},
-	{"kube-vip stops with only the gate at work", true, func(n *node, _ fault, by int) {
+	{"pod fails", hitsNode, func(n *node, _ fault, by int) { n.failPod(by) }},
+	{"pod flaps", hitsNode, flap},
+	{"pod drains", hitsNode, func(n *node, _ fault, by int) { n.draining += by; n.changed() }},
+	{"node dies", hitsNode, die},
+	{"node dies", hitsNode, die},
+	{"two nodes die", hitsNode, func(n *node, f fault, by int) {
+		die(n, f, by)
+		die(n.other(f), f, by)
+	}},
+	{"node dies, then another's pod fails", hitsNode, func(n *node, f fault, by int) {
+		die(n, f, by)
+		other := n.other(f)
+		n.after(time.Duration(f.count)*time.Second, func() { other.failPod(by) })
+	}},
+	{"node is cut off", hitsLink, func(n *node, _ fault, by int) { n.cutOff += by; n.changed() }},
+	{"kube-vip hangs", hitsNode, func(n *node, _ fault, by int) { n.kubeVipDown += by; n.restartKubeVip(by, false) }},
+	{"kube-vip stops", hitsNode, func(n *node, _ fault, by int) { n.stopKubeVip(by) }},
+	{"kube-vip stops with only the gate at work", hitsNode, func(n *node, _ fault, by int) {
 		for _, r := range n.replicas {
 			r.balancerDown += by
 		}
-		n.kubeVipDown += by
-		n.restartKubeVip(by, true)
+		n.stopKubeVip(by)
 	}},
-	{"node is cordoned", false, func(n *node, _ fault, by int) { n.cordons += by; n.changed() }},
-	{"priorities are edited", false, func(n *node, _ fault, _ int) {
+	{"node is cordoned", sparesKubeVip, func(n *node, _ fault, by int) { n.cordons += by; n.changed() }},
+	{"priorities are edited", sparesKubeVip, func(n *node, _ fault, _ int) {
 		n.changes++
 		for _, v := range n.vips {
 			v.priority = slices.Concat(v.priority[1:], v.priority[:1])
 			v.publishService()
 		}
 	}},
-	{"a Service is created", false, func(n *node, _ fault, by int) {
+	{"a Service is created", sparesKubeVip, func(n *node, _ fault, by int) {
 		if n.changes++; by > 0 {
 			n.addVIP(0)
 		}
 	}},
-	{"API stalls", false, func(n *node, _ fault, by int) { n.api.stalls += by; n.changes++ }},
-	{"API refuses", false, func(n *node, _ fault, by int) { n.api.refusals += by; n.changes++ }},
-	{"watch breaks", false, onReplica(func(r *replica, f fault, by int) { r.brokenWatches[watchedKinds[f.count]] += by })},
-	{"caches are stale", false, onReplica(func(r *replica, f fault, by int) { r.cacheLag += time.Duration(by*(f.count+1)) * time.Second / 2 })},
-	{"webhook is dead", false, onReplica(func(r *replica, _ fault, by int) { r.webhookDown += by })},
-	{"webhook is slow", false, onReplica(func(r *replica, _ fault, by int) { r.slowWebhooks += by })},
-	{"balancer is dead", false, onReplica(func(r *replica, _ fault, by int) { r.balancerDown += by })},
-	{"balancer crashes at its writes", false, crashAtWrites},
+	{"API stalls", hitsAPI, func(n *node, _ fault, by int) { n.api.stalls += by; n.changes++ }},
+	{"API refuses", hitsAPI, func(n *node, _ fault, by int) { n.api.refusals += by; n.changes++ }},
+	{"watch breaks", sparesKubeVip, onReplica(func(r *replica, f fault, by int) {
+		r.brokenWatches[watchedKinds[f.count]] += by
+	})},
+	{"caches are stale", sparesKubeVip, onReplica(func(r *replica, f fault, by int) {
+		r.cacheLag += time.Duration(by*(f.count+1)) * time.Second / 2
+	})},
+	{"webhook is dead", sparesKubeVip, onReplica(func(r *replica, _ fault, by int) { r.webhookDown += by })},
+	{"webhook is slow", sparesKubeVip, onReplica(func(r *replica, _ fault, by int) { r.slowWebhooks += by })},
+	{"balancer is dead", sparesKubeVip, onReplica(func(r *replica, _ fault, by int) { r.balancerDown += by })},
+	{"balancer crashes at its writes", sparesKubeVip, crashAtWrites},
+}
+
+func die(n *node, _ fault, by int) {
+	n.everFaulty = true
+	n.dead += by
+	n.restartKubeVip(by, false)
+}
+
+// other is the second node of a fault that hits two.
+func (n *node) other(f fault) *node { return n.nodes[(n.index+1+f.count%2)%len(n.nodes)] }
+
+func (n *node) stopKubeVip(by int) {
+	n.kubeVipDown += by
+	n.restartKubeVip(by, true)
+}
+
+func (n *node) failPod(by int) {
+	n.everFaulty = true
+	n.unready += by
+	n.changed()
 }
 
 func flap(n *node, f fault, by int) {
@@ -166,7 +221,7 @@ func (n *node) restartKubeVip(by int, graceful bool) {
 	for _, v := range n.vips {
 		e := v.electors[n.index]
 		e.usedUp = false
-		e.stop(graceful)
+		e.quit(graceful)
 	}
 	n.changed()
 	for _, r := range n.replicas {

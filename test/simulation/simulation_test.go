@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"flag"
+	"fmt"
 	"runtime"
 	"slices"
 	"strings"
@@ -24,42 +25,58 @@ func TestSchedules(t *testing.T) {
 		first, last = *replay, *replay
 	}
 	var (
-		mu                  sync.Mutex
-		oursDown, aloneDown time.Duration
-		excesses            []time.Duration
-		players             errgroup.Group
+		mu             sync.Mutex
+		gaps, overlaps []comparison
+		players        errgroup.Group
 	)
 	players.SetLimit(runtime.GOMAXPROCS(0))
 	for seed := first; seed <= last; seed++ {
 		players.Go(func() error {
 			s := newSchedule(seed)
-			ours, alone := judge(s)
+			result := judge(s)
+			ours, alone := result.ours, result.alone
 			if *replay != 0 {
-				t.Logf("%+v\nWith the product:\n%s\nkube-vip alone:\n%s", s.setup, strings.Join(ours.trace, "\n"), strings.Join(alone.trace, "\n"))
+				t.Logf("%+v\nWith the product:\n%s\nkube-vip alone:\n%s",
+					s.setup, strings.Join(ours.trace, "\n"), strings.Join(alone.trace, "\n"))
 			}
 			if len(ours.violations) > 0 {
-				t.Errorf("%s\n\t%v; replay with: go test ./test/simulation -run Schedules -seed %d", ours.violations[0], s.faults, seed)
+				t.Errorf("%s\n\t%v; replay with: go test ./test/simulation -run Schedules -seed %d",
+					strings.Join(ours.violations, "; "), s.faults, seed)
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			for i, v := range ours.vips {
-				// A kube-vip that never competes again can be down without end when alone, which would flatter us.
-				if !s.neverCompetesAgain {
-					oursDown, aloneDown = oursDown+v.onNoNode, aloneDown+alone.vips[i].onNoNode
-					excesses = append(excesses, v.onNoNode-alone.vips[i].onNoNode)
-				}
+			// A kube-vip that never competes again can be down without end when alone, which would flatter us.
+			if !s.neverCompetesAgain {
+				gaps, overlaps = append(gaps, result.gaps...), append(overlaps, result.overlaps...)
 			}
 			return nil
 		})
 	}
 	_ = players.Wait()
-	if slices.Sort(excesses); len(excesses) > 0 {
-		at := func(share float64) time.Duration {
-			return excesses[int(share*float64(len(excesses)-1))].Round(100 * time.Millisecond)
-		}
-		t.Logf("Time on no node is %.2f of kube-vip alone's. Excess per VIP and schedule: least %v, median %v, 99th percentile %v, most %v.",
-			oursDown.Seconds()/aloneDown.Seconds(), at(0), at(0.5), at(0.99), at(1))
+	t.Log("Time on no node", summary(gaps))
+	t.Log("Time on two nodes", summary(overlaps))
+}
+
+func summary(comparisons []comparison) string {
+	if len(comparisons) == 0 {
+		return "was not compared."
 	}
+	var ours, alone time.Duration
+	var excesses, margins []time.Duration
+	for _, c := range comparisons {
+		ours, alone = ours+c.ours, alone+c.alone
+		excesses, margins = append(excesses, c.ours-c.alone), append(margins, -c.excess())
+	}
+	return fmt.Sprintf("is %.2f of kube-vip alone's. Per VIP and schedule:\nexcess: %s\nleft to the bound: %s",
+		ours.Seconds()/alone.Seconds(), quantiles(excesses), quantiles(margins))
+}
+
+func quantiles(values []time.Duration) string {
+	slices.Sort(values)
+	at := func(share float64) time.Duration {
+		return values[int(share*float64(len(values)-1))].Round(100 * time.Millisecond)
+	}
+	return fmt.Sprintf("least %v, median %v, 99th percentile %v, most %v", at(0), at(0.5), at(0.99), at(1))
 }
 
 func TestASeedReplaysExactly(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"container/heap"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -28,8 +30,9 @@ type world struct {
 
 	// changes counts what the schedule has done to the cluster, which is what moves are held against.
 	changes int
-	// cures counts the restarts of a kube-vip that had stopped competing.
-	cures      int
+	// unattended has the spans in which no balancer was at work.
+	unattended []span
+	// violations has the first breach of each invariant.
 	violations []string
 	trace      []string
 }
@@ -85,8 +88,11 @@ func (w *world) logf(format string, args ...any) {
 }
 
 func (w *world) violate(invariant, format string, args ...any) {
-	w.violations = append(w.violations, invariant+": "+fmt.Sprintf(format, args...))
-	w.logf("VIOLATION %s", w.violations[len(w.violations)-1])
+	violation := invariant + ": " + fmt.Sprintf(format, args...)
+	w.logf("VIOLATION %s", violation)
+	if !slices.ContainsFunc(w.violations, func(known string) bool { return strings.HasPrefix(known, invariant) }) {
+		w.violations = append(w.violations, violation)
+	}
 }
 
 // nodeClock is a node's own, possibly wrong, clock.

@@ -1,0 +1,134 @@
+package simulation
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+type span struct{ from, to time.Duration }
+
+func (s span) length() time.Duration { return max(s.to-s.from, 0) }
+
+func (s span) within(other span) time.Duration {
+	return span{max(s.from, other.from), min(s.to, other.to)}.length()
+}
+
+func (s span) touches(other span) bool { return s.from <= other.to && other.from <= s.to }
+
+// timeline has the spans that a VIP spent in one bad state: on no node, or on two.
+type timeline struct {
+	spans      []span
+	allowances []allowance
+	// resets are the times at which the state was cured, which ends every allowance made before.
+	resets []time.Duration
+}
+
+func (t *timeline) add(s span) {
+	if last := len(t.spans) - 1; last >= 0 && t.spans[last].to == s.from {
+		t.spans[last].to = s.to
+	} else if s.length() > 0 {
+		t.spans = append(t.spans, s)
+	}
+}
+
+func (t *timeline) allow(a allowance) { t.allowances = append(t.allowances, a) }
+
+func (t *timeline) total() time.Duration { return t.within(span{0, never}) }
+
+func (t *timeline) within(s span) (total time.Duration) {
+	for _, own := range t.spans {
+		total += own.within(s)
+	}
+	return total
+}
+
+// granted returns the allowances as they stand at the end of a play, in the order of their start.
+func (t *timeline) granted(alone *timeline, unattended []span) (granted []allowance) {
+	for _, a := range t.allowances {
+		same := func(other allowance) bool { return other.cause == a.cause && other.from == a.from }
+		if a.unlessShared && slices.ContainsFunc(alone.allowances, same) {
+			continue
+		}
+		if slices.ContainsFunc(unattended, cmp.Or(a.needsBalancer, a.span).touches) {
+			a.to += a.extra
+		}
+		if i, _ := slices.BinarySearch(t.resets, a.from+1); i < len(t.resets) {
+			a.to = min(a.to, t.resets[i])
+		}
+		granted = append(granted, a)
+	}
+	slices.SortStableFunc(granted, func(a, b allowance) int { return cmp.Compare(a.from, b.from) })
+	return granted
+}
+
+// comparison sets one VIP's time in a bad state against its time there under kube-vip alone.
+type comparison struct {
+	ours, alone time.Duration
+	// allowed is the part of ours that lies within an allowance. What an event does not use, no other can.
+	allowed time.Duration
+	granted []allowance
+}
+
+func compare(ours, alone *timeline, unattended []span) comparison {
+	c := comparison{ours: ours.total(), alone: alone.total(), granted: ours.granted(alone, unattended)}
+	var counted time.Duration
+	for _, a := range c.granted {
+		c.allowed += ours.within(span{max(a.from, counted), a.to})
+		counted = max(counted, a.to)
+	}
+	return c
+}
+
+// excess is positive if the bound is broken.
+func (c comparison) excess() time.Duration { return c.ours - c.alone - c.allowed - roundTrips }
+
+// verdict is a schedule played both ways. Violations are noted in ours.
+type verdict struct {
+	ours, alone    *world
+	gaps, overlaps []comparison
+}
+
+func judge(s schedule) verdict {
+	result := verdict{ours: play(s, true), alone: play(s, false)}
+	check := func(invariant, name, state string, ours, alone *timeline) comparison {
+		c := compare(ours, alone, result.ours.unattended)
+		for _, a := range c.granted {
+			if ours.within(a.span) > 0 {
+				result.ours.logf("%s may be on %s from %.3f to %.3f: %s",
+					name, state, a.from.Seconds(), a.to.Seconds(), a.cause)
+			}
+		}
+		if c.excess() > 0 {
+			result.ours.violate(invariant, "%s was on %s for %.1f s, against %.1f s alone and %.1f s allowed",
+				name, state, c.ours.Seconds(), c.alone.Seconds(), c.allowed.Seconds())
+		}
+		return c
+	}
+	for i, v := range result.ours.vips {
+		alone := result.alone.vips[i]
+		result.gaps = append(result.gaps, check("worse than alone", v.name, "no node", &v.gaps, &alone.gaps))
+		result.overlaps = append(result.overlaps,
+			check("long overlap", v.name, "two nodes", &v.overlaps, &alone.overlaps))
+	}
+	return result
+}
+
+// watchBalancers notes the spans in which no balancer leads with a working connection and current caches.
+func (w *world) watchBalancers() {
+	const period = 250 * time.Millisecond
+	w.after(period, w.watchBalancers)
+	if p := w.api.leader; p != nil && !p.closed && p.leading && w.api.linkFrom(p.node) == up && p.watchesWork() {
+		return
+	}
+	if last := len(w.unattended) - 1; last >= 0 && w.unattended[last].to >= w.now {
+		w.unattended[last].to = w.now + period
+	} else {
+		w.unattended = append(w.unattended, span{w.now - period, w.now + period})
+	}
+}
+
+func (r *replica) watchesWork() bool {
+	broken := func(kind string) bool { return r.brokenWatches[kind] > 0 }
+	return r.cacheLag == 0 && !slices.ContainsFunc(watchedKinds, broken)
+}
