@@ -139,8 +139,12 @@ func (v *vip) lease() snapshot.Key {
 func (w *world) addVIP(headStart time.Duration) {
 	index := len(w.vips)
 	v := &vip{world: w, name: fmt.Sprint("web-", index), since: w.now, firstDenial: map[string]time.Duration{}}
+	first := index
+	if w.samePriority {
+		first = w.preferred
+	}
 	for i := range w.nodes {
-		v.priority = append(v.priority, w.nodes[(index+i)%len(w.nodes)].name)
+		v.priority = append(v.priority, w.nodes[(first+i)%len(w.nodes)].name)
 	}
 	w.vips = append(w.vips, v)
 	v.publishService()

@@ -20,6 +20,9 @@ type setup struct {
 	image                                     string
 	spread, earlyFailover, neverCompetesAgain bool
 	skews                                     [3]time.Duration
+	// samePriority puts every VIP on the preferred node, so that no missed renewal shows another's death.
+	samePriority bool
+	preferred    int
 }
 
 type schedule struct {
@@ -101,6 +104,7 @@ func newSchedule(seed uint64) schedule {
 			lasts: between(r, time.Second, pick(r, 10*time.Second, 40*time.Second, 200*time.Second)),
 		})
 	}
+	s.samePriority, s.preferred = !s.spread && r.IntN(3) == 0, r.IntN(3)
 	return s
 }
 
