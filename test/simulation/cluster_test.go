@@ -36,6 +36,7 @@ type node struct {
 	// knownDead is set from when the balancers have marked it as silent until it is back.
 	knownDead                       bool
 	restarts                        int32
+	diedAt                          time.Duration
 	lastHeartbeat, nextHeartbeatDue time.Duration
 }
 

@@ -160,10 +160,11 @@ func (w *world) checkWrite(before, after *coordinationv1.Lease) {
 		return
 	}
 	holder, move := ptr.Deref(after.Spec.HolderIdentity, ""), record.Read(after).Move
-	w.vips[i].onMove(holder, move)
 	w.vips[i].holderWrites++
 	w.logf("the balancer writes %q to %s: %s from %s (%s), careful: %v",
 		holder, after.Name, move.Kind, move.From, move.Reason, move.Careful)
+	w.vips[i].onMove(holder, move)
+	w.vips[i].checkTarget(record.Read(after))
 	if move.Kind == record.Handover && w.nodeNamed(move.To).knownDead {
 		w.violate("return to a dead node", "%s was handed to %s", after.Name, move.To)
 	}

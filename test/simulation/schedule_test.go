@@ -175,6 +175,9 @@ var faultKinds = []faultKind{
 
 func die(n *node, _ fault, by int) {
 	n.everFaulty = true
+	if n.dead == 0 {
+		n.diedAt = n.now
+	}
 	n.dead += by
 	n.restartKubeVip(by, false)
 }
