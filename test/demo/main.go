@@ -59,6 +59,8 @@ func (d *demo) stayUp(ctx context.Context) error {
 %[1]s is back, and the cluster runs until Ctrl-C. Moves will show here. In another terminal, try:
 
     export KUBECONFIG=%[2]s
+    kubectl get vipassignments
+    kubectl get vipassignments --output yaml
     kubectl get nodes,services,leases,events
     kubectl annotate service %[3]s --overwrite %[4]s='%[5]s, *'
 

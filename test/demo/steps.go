@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
@@ -35,7 +37,10 @@ func (d *demo) play(ctx context.Context) error {
 	if err := d.setUp(ctx); err != nil {
 		return err
 	}
-	steps := []func(context.Context) error{d.refuseAnnotation, d.createService, d.failPod, d.killNode, d.failBack}
+	steps := []func(context.Context) error{
+		d.refuseAnnotation, d.createService, d.failPod, d.killNode, d.failBack,
+		d.showAssignments,
+	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
@@ -129,6 +134,30 @@ func (d *demo) failBack(ctx context.Context) error {
 		return err
 	}
 	return d.follow(ctx, first)
+}
+
+func (d *demo) showAssignments(ctx context.Context) error {
+	d.begin("Where each VIP is: kubectl get vipassignments")
+	var assignment *v1alpha1.VIPAssignment
+	err := bed.Until(ctx, stepTimeout, func() (err error) {
+		if assignment, err = d.bed.Assignment(ctx, vip); err != nil {
+			return err
+		}
+		ready := meta.IsStatusConditionTrue(assignment.Status.Conditions, v1alpha1.ConditionReady)
+		if assignment.Spec.Holder != first || !ready {
+			return fmt.Errorf("the assignment is not ready on %s: %+v", first, assignment)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, move := range slices.Backward(assignment.Status.Moves) {
+		d.say("Move   %s from %s to %s (%s)", move.Kind, move.From, move.To, move.Reason)
+	}
+	table, err := d.bed.AssignmentTable(ctx)
+	fmt.Print("\n", table)
+	return err
 }
 
 func service(priority string) bed.ServiceSpec {

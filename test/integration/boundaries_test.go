@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 const leaseName = "kube-vip.io/leaseName"
@@ -17,7 +18,7 @@ const leaseName = "kube-vip.io/leaseName"
 func TestServicesThatAreLeftAloneSayWhyOnce(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, common.Bed)
-	s.must(s.nodes["n1"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{Env: pairs("cp_enable", "true", "address", "198.19.1.1")}))
+	s.Must(s.nodes["n1"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{Env: pairs("cp_enable", "true", "address", "198.19.1.1")}))
 	for name, test := range map[string]struct {
 		reason string
 		edit   func(*corev1.Service)
@@ -31,10 +32,10 @@ func TestServicesThatAreLeftAloneSayWhyOnce(t *testing.T) {
 	} {
 		service := s.object(bed.ServiceSpec{Name: name, Priority: "n1"})
 		test.edit(service)
-		s.must(s.Client.Create(t.Context(), service))
+		s.Must(s.Client.Create(t.Context(), service))
 		s.getsEvent(name, test.reason, "Not placed")
 		s.annotate(name, "kube-vip.io/other", "changed")
-		defer func() { s.must(expect(name+" Events", len(s.notes(name, test.reason)), 1)) }()
+		defer func() { s.Must(bedtest.Equal(name+" Events", len(s.notes(name, test.reason)), 1)) }()
 	}
 }
 
@@ -45,7 +46,7 @@ func TestAnotherNamespaceCannotSteerAVIP(t *testing.T) {
 	other.addService(bed.ServiceSpec{Name: "a-lease", Annotations: pairs(priority, victim.name("n1"), leaseName, victim.namespace+"/kubevip-web")})
 	other.addService(bed.ServiceSpec{Name: "an-address", VIP: victim.vips["web"], Annotations: pairs(priority, victim.name("n1"), spread, "edge")})
 	other.getsEvent("a-lease", "ForeignLease", "--lease-namespaces")
-	victim.throughout(3*time.Second, victim.holderIs("web", "n3"))
+	victim.Throughout(3*time.Second, victim.holderIs("web", "n3"))
 
 	// It is not taken for a shared address either, which would end its handovers.
 	victim.annotate("web", priority, victim.name("n2"))
@@ -60,8 +61,8 @@ func TestALeaseElsewhereDoesNotPassANodeOffAsRunningKubeVip(t *testing.T) {
 	s.addService(bed.ServiceSpec{Priority: "n3, n2, n1", Annotations: pairs(failback, "immediate")})
 	s.settlesOn("web", "n2")
 	other.addService(bed.ServiceSpec{})
-	s.throughout(3*time.Second, func() error {
-		s.must(errors.Join(s.claim("plndr-cp-lock", "n3"), other.claimAs("kubevip-web", s.name("n3"))))
+	s.Throughout(3*time.Second, func() error {
+		s.Must(errors.Join(s.claim("plndr-cp-lock", "n3"), other.claimAs("kubevip-web", s.name("n3"))))
 		return s.holderIs("web", "n2")()
 	})
 }
@@ -69,21 +70,23 @@ func TestALeaseElsewhereDoesNotPassANodeOffAsRunningKubeVip(t *testing.T) {
 func TestALeaseHeldByAnotherProgramIsNotWritten(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, common.Bed)
-	s.must(s.nodes["n1"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{}))
-	s.must(s.claim("controller", "controller-0_5f1c"))
+	s.Must(s.nodes["n1"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{}))
+	s.Must(s.claim("controller", "controller-0_5f1c"))
 	s.addService(bed.ServiceSpec{Priority: "n1", Policy: corev1.ServiceExternalTrafficPolicyCluster, Annotations: pairs(leaseName, "controller")})
 	s.getsEvent("web", "ForeignHolder", "controller-0_5f1c")
-	s.must(s.claim("controller", ""))
+	s.Must(s.claim("controller", ""))
 	version := s.lease("controller").ResourceVersion
-	s.throughout(3*time.Second, func() error { return expect("version", s.lease("controller").ResourceVersion, version) })
+	s.Throughout(3*time.Second, func() error { return bedtest.Equal("version", s.lease("controller").ResourceVersion, version) })
 }
 
 func TestALeaseWithAnotherNameIsPlacedAndLabelledForTheGate(t *testing.T) {
 	s := sharedSite(t)
 	s.addPods("web", "n1")
 	s.addService(bed.ServiceSpec{Priority: "n3, n2, n1", Policy: corev1.ServiceExternalTrafficPolicyCluster, Annotations: pairs(leaseName, "mine", failback, "immediate")})
-	s.eventually(s.isOn("web", "n1"))
-	s.eventually(func() error { return expect("label", s.lease("mine").Labels["kube-vip-balancer.io/managed"], "true") })
+	s.Eventually(s.isOn("web", "n1"))
+	s.Eventually(func() error {
+		return bedtest.Equal("label", s.lease("mine").Labels["kube-vip-balancer.io/managed"], "true")
+	})
 }
 
 func TestAWrongVipHostIsCorrected(t *testing.T) {
@@ -91,12 +94,12 @@ func TestAWrongVipHostIsCorrected(t *testing.T) {
 	s.web()
 	service := &corev1.Service{}
 	reports := func() error {
-		s.must(s.Client.Get(t.Context(), client.ObjectKey{Namespace: s.namespace, Name: "web"}, service))
-		return expect("vipHost", s.short(service.Annotations[vipHost]), "n3")
+		s.Must(s.Client.Get(t.Context(), client.ObjectKey{Namespace: s.namespace, Name: "web"}, service))
+		return bedtest.Equal("vipHost", s.short(service.Annotations[vipHost]), "n3")
 	}
-	s.eventually(reports)
+	s.Eventually(reports)
 	s.annotate("web", vipHost, s.name("n1"))
-	s.eventually(reports)
+	s.Eventually(reports)
 }
 
 func TestAMissingLeaseNamesTheSettingToChange(t *testing.T) {
@@ -108,6 +111,6 @@ func TestAMissingLeaseNamesTheSettingToChange(t *testing.T) {
 	s.addService(bed.ServiceSpec{Priority: "n3, typo"})
 	s.getsEvent("web", "UnknownNode", `there is no node "typo"`)
 	s.getsEvent("web", "NoLease", "svc_election=true")
-	s.must(s.nodes["n3"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{Env: pairs("svc_election", "")}))
+	s.Must(s.nodes["n3"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{Env: pairs("svc_election", "")}))
 	s.getsEvent("web", "ElectionOff", "Set svc_election=true")
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 // command is a run of one of the operator's commands. Its output has the site's short node names.
@@ -24,11 +25,11 @@ type command struct {
 func (s *site) start(line string) *command {
 	s.Helper()
 	path, err := bed.ProductBinary()
-	s.must(err)
+	s.Must(err)
 	c := &command{site: s, cmd: exec.CommandContext(s.Context(), path, strings.Fields(s.name(line))...)}
 	c.cmd.Env = append(os.Environ(), "KUBECONFIG="+s.Kubeconfig)
 	c.cmd.Stdout, c.cmd.Stderr = c, c
-	s.must(c.cmd.Start())
+	s.Must(c.cmd.Start())
 	return c
 }
 
@@ -56,14 +57,14 @@ func (c *command) says(phrases ...string) error {
 
 func (c *command) soonSays(phrases ...string) {
 	c.site.Helper()
-	c.site.eventually(func() error { return c.says(phrases...) })
+	c.site.Eventually(func() error { return c.says(phrases...) })
 }
 
 func (c *command) ends(status int, phrases ...string) *command {
 	c.site.Helper()
 	_ = c.cmd.Wait()
-	c.site.must(expect(fmt.Sprintf("exit status of %v (%s)", c.cmd.Args[1:], c.text()), c.cmd.ProcessState.ExitCode(), status))
-	c.site.must(c.says(phrases...))
+	c.site.Must(bedtest.Equal(fmt.Sprintf("exit status of %v (%s)", c.cmd.Args[1:], c.text()), c.cmd.ProcessState.ExitCode(), status))
+	c.site.Must(c.says(phrases...))
 	return c
 }
 
@@ -75,7 +76,7 @@ func (s *site) run(line string, status int, phrases ...string) *command {
 // reports runs a command again and again, until it says the phrases.
 func (s *site) reports(line string, phrases ...string) {
 	s.Helper()
-	s.eventually(func() error {
+	s.Eventually(func() error {
 		c := s.start(line)
 		_ = c.cmd.Wait()
 		return c.says(phrases...)
@@ -84,5 +85,5 @@ func (s *site) reports(line string, phrases ...string) {
 
 func (c *command) decode(into any) {
 	c.site.Helper()
-	c.site.must(json.Unmarshal([]byte(c.text()), into))
+	c.site.Must(json.Unmarshal([]byte(c.text()), into))
 }

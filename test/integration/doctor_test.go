@@ -17,12 +17,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 // diagnoses waits until the doctor's findings are exactly the checks named, and it says the phrases.
 func (s *site) diagnoses(checks string, phrases ...string) {
 	s.Helper()
-	s.eventually(func() error {
+	s.Eventually(func() error {
 		var diagnosis struct {
 			Findings []struct{ Check, Cure string }
 			Skipped  []string
@@ -33,11 +34,11 @@ func (s *site) diagnoses(checks string, phrases ...string) {
 		found := diagnosis.Skipped
 		for _, finding := range diagnosis.Findings {
 			found = append(found, finding.Check)
-			s.must(expect("cure of "+finding.Check+" is empty", finding.Cure == "", false))
+			s.Must(bedtest.Equal("cure of "+finding.Check+" is empty", finding.Cure == "", false))
 		}
 		slices.Sort(found)
-		s.must(expect("exit status", c.cmd.ProcessState.ExitCode(), min(len(diagnosis.Findings), 1)))
-		if err := expect("findings in "+c.text(), strings.Join(slices.Compact(found), " "), checks); err != nil {
+		s.Must(bedtest.Equal("exit status", c.cmd.ProcessState.ExitCode(), min(len(diagnosis.Findings), 1)))
+		if err := bedtest.Equal("findings in "+c.text(), strings.Join(slices.Compact(found), " "), checks); err != nil {
 			return err
 		}
 		return c.says(phrases...)
@@ -60,8 +61,8 @@ func (s *site) defineCertificates() {
 			}},
 		},
 	})
-	s.must(err)
-	s.must(s.Client.Create(s.Context(), &unstructured.Unstructured{Object: definition}))
+	s.Must(err)
+	s.Must(s.Client.Create(s.Context(), &unstructured.Unstructured{Object: definition}))
 }
 
 func (s *site) setCertificate(ready, message string, lifeLeft time.Duration) {
@@ -69,27 +70,27 @@ func (s *site) setCertificate(ready, message string, lifeLeft time.Duration) {
 	certificate := &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": map[string]any{"namespace": bed.ProductNamespace, "name": "kube-vip-balancer-webhook"},
 	}}
-	s.must(client.IgnoreAlreadyExists(s.Client.Create(s.Context(), certificate)))
-	s.must(s.Client.Get(s.Context(), client.ObjectKeyFromObject(certificate), certificate))
+	s.Must(client.IgnoreAlreadyExists(s.Client.Create(s.Context(), certificate)))
+	s.Must(s.Client.Get(s.Context(), client.ObjectKeyFromObject(certificate), certificate))
 	end := time.Now().Add(lifeLeft)
 	certificate.Object["status"] = map[string]any{
 		"notBefore": end.Add(-720 * time.Hour).Format(time.RFC3339), "notAfter": end.Format(time.RFC3339),
 		"conditions": []any{map[string]any{"type": "Ready", "status": ready, "message": message, "observedGeneration": certificate.GetGeneration()}},
 	}
-	s.must(s.Client.Status().Update(s.Context(), certificate))
+	s.Must(s.Client.Status().Update(s.Context(), certificate))
 }
 
 func (s *site) deleteService(name string) {
 	s.Helper()
-	s.must(s.Clientset.CoreV1().Services(s.namespace).Delete(s.Context(), name, metav1.DeleteOptions{}))
+	s.Must(s.Clientset.CoreV1().Services(s.namespace).Delete(s.Context(), name, metav1.DeleteOptions{}))
 }
 
 func (s *site) editValidator(edit func(*admissionv1.ValidatingWebhook)) {
 	s.Helper()
 	configuration := &admissionv1.ValidatingWebhookConfiguration{}
-	s.must(s.Client.Get(s.Context(), client.ObjectKey{Name: "kube-vip-balancer"}, configuration))
+	s.Must(s.Client.Get(s.Context(), client.ObjectKey{Name: "kube-vip-balancer"}, configuration))
 	edit(&configuration.Webhooks[0])
-	s.must(s.Client.Update(s.Context(), configuration))
+	s.Must(s.Client.Update(s.Context(), configuration))
 }
 
 func TestDoctorFindsEachFaultAndNoneInAHealthyCluster(t *testing.T) {
@@ -101,7 +102,7 @@ func TestDoctorFindsEachFaultAndNoneInAHealthyCluster(t *testing.T) {
 	s.defineCertificates()
 
 	// kube-vip as it is installed by default, which creates no Lease.
-	s.must(s.nodes["n1"].AddKubeVIPPod(ctx, bed.KubeVIPSpec{Version: "v1.2.1", Env: pairs("svc_election", "")}))
+	s.Must(s.nodes["n1"].AddKubeVIPPod(ctx, bed.KubeVIPSpec{Version: "v1.2.1", Env: pairs("svc_election", "")}))
 	s.addPods("web", "n1", "n2", "n3")
 	s.addService(bed.ServiceSpec{Priority: "n3, n2x, n1"})
 	s.diagnoses("CertificateMissing ElectionOff KubeVipAbsent KubeVipFault UnknownNode",
@@ -112,7 +113,7 @@ func TestDoctorFindsEachFaultAndNoneInAHealthyCluster(t *testing.T) {
 
 	s.setCertificate("True", "Certificate is up to date", 500*time.Hour)
 	s.annotate("web", bed.PriorityAnnotation, s.name("n3, n2, n1"))
-	s.must(s.nodes["n1"].DeleteKubeVIPPod(ctx))
+	s.Must(s.nodes["n1"].DeleteKubeVIPPod(ctx))
 	s.startKubeVips(bed.KubeVIPSpec{Env: pairs("vip_arpRate", "750")}, "n3", "n2", "n1")
 	s.settlesOn("web", "n3")
 	s.diagnoses("")
@@ -122,21 +123,21 @@ func TestDoctorFindsEachFaultAndNoneInAHealthyCluster(t *testing.T) {
 	s.addService(bed.ServiceSpec{Name: "twin", App: "web", VIP: s.vips["web"]})
 	s.addService(bed.ServiceSpec{Name: "podless", Priority: "n1"})
 	s.addService(bed.ServiceSpec{Name: "stranger"})
-	s.must(s.Client.Create(ctx, &coordinationv1.Lease{
+	s.Must(s.Client.Create(ctx, &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "kubevip-stranger"},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: ptr.To("host-17"), RenewTime: ptr.To(metav1.NowMicro())},
 	}))
 	s.ownedPod("old", "ReplicaSet", func(pod *corev1.Pod) { pod.Spec.Containers[0].Image = "tools/kube-vip-watcher:1" })
-	s.must(s.nodes["n1"].Update(ctx, func(node *corev1.Node) { node.Annotations = pairs("kubeVipBalanceEvacuate", "drain") }))
+	s.Must(s.nodes["n1"].Update(ctx, func(node *corev1.Node) { node.Annotations = pairs("kubeVipBalanceEvacuate", "drain") }))
 	s.diagnoses("CertificateNotReady NoLease SharedAddress StillEvacuating UnknownIdentity WatcherRunning", "the issuer is down", "host-17", "vip_nodename")
 
 	for _, name := range []string{"twin", "podless", "stranger"} {
 		s.deleteService(name)
 	}
-	s.must(s.DeletePod(ctx, s.namespace, "old"))
+	s.Must(s.DeletePod(ctx, s.namespace, "old"))
 	s.run("uncordon n1", 0)
 	s.setCertificate("True", "Certificate is up to date", 100*time.Hour)
-	s.must(webhook.Stop())
+	s.Must(webhook.Stop())
 	s.diagnoses("CertificateExpiring WebhookUnreachable", "connection refused")
 	s.editValidator(func(webhook *admissionv1.ValidatingWebhook) { webhook.FailurePolicy = ptr.To(admissionv1.Ignore) })
 	s.diagnoses("CertificateExpiring WebhookNotCalled")
@@ -146,5 +147,5 @@ func TestDoctorFindsEachFaultAndNoneInAHealthyCluster(t *testing.T) {
 	watch := s.start("status -A --watch")
 	watch.soonSays("Placed")
 	s.APIServer.Kill()
-	s.must(expect("a false outage", strings.Contains(watch.ends(2, "lost the cluster").text(), "Unheld"), false))
+	s.Must(bedtest.Equal("a false outage", strings.Contains(watch.ends(2, "lost the cluster").text(), "Unheld"), false))
 }

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 // appPods picks the pods of addPods, which have no controller, and leaves the stand-in's pod alone.
@@ -39,14 +40,14 @@ func (s *site) ownedPod(name, kind string, edits ...func(*corev1.Pod)) *corev1.P
 	for _, edit := range edits {
 		edit(pod)
 	}
-	s.must(s.RunPod(s.Context(), pod, true))
+	s.Must(s.RunPod(s.Context(), pod, true))
 	return pod
 }
 
 func (s *site) podState(name string) string {
 	s.Helper()
 	pod, err := s.Clientset.CoreV1().Pods(s.namespace).Get(s.Context(), name, metav1.GetOptions{})
-	s.must(client.IgnoreNotFound(err))
+	s.Must(client.IgnoreNotFound(err))
 	switch {
 	case apierrors.IsNotFound(err):
 		return "gone"
@@ -59,7 +60,7 @@ func (s *site) podState(name string) string {
 func (s *site) podsAre(state string, names ...string) {
 	s.Helper()
 	for _, name := range names {
-		s.must(expect("pod "+name, s.podState(name), state))
+		s.Must(bedtest.Equal("pod "+name, s.podState(name), state))
 	}
 }
 
@@ -67,16 +68,16 @@ func (s *site) podsAre(state string, names ...string) {
 func (s *site) stopWhenEvicted(names ...string) {
 	s.Helper()
 	for _, name := range names {
-		s.eventually(func() error { return expect("pod "+name, s.podState(name), "terminating") })
-		s.must(s.DeletePod(s.Context(), s.namespace, name))
+		s.Eventually(func() error { return bedtest.Equal("pod "+name, s.podState(name), "terminating") })
+		s.Must(s.DeletePod(s.Context(), s.namespace, name))
 	}
 }
 
 func (s *site) nodeIs(short string, cordoned bool, mark string) {
 	s.Helper()
 	node, err := s.Clientset.CoreV1().Nodes().Get(s.Context(), s.name(short), metav1.GetOptions{})
-	s.must(err)
-	s.must(expect("cordon and mark of "+short, fmt.Sprint(node.Spec.Unschedulable, " ", node.Annotations["kubeVipBalanceEvacuate"]), fmt.Sprint(cordoned, " ", mark)))
+	s.Must(err)
+	s.Must(bedtest.Equal("cordon and mark of "+short, fmt.Sprint(node.Spec.Unschedulable, " ", node.Annotations["kubeVipBalanceEvacuate"]), fmt.Sprint(cordoned, " ", mark)))
 }
 
 // budget guards an app. No controller runs, so allow writes the status that one would.
@@ -86,12 +87,12 @@ func (s *site) budget(name, app string) (allow func(int32)) {
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name},
 		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: pairs("app", app)}},
 	}
-	s.must(s.Client.Create(s.Context(), budget))
+	s.Must(s.Client.Create(s.Context(), budget))
 	allow = func(disruptions int32) {
 		budget.Status = policyv1.PodDisruptionBudgetStatus{
 			ObservedGeneration: budget.Generation, DisruptionsAllowed: disruptions, DesiredHealthy: 1, CurrentHealthy: 1 + disruptions, ExpectedPods: 2,
 		}
-		s.must(s.Client.Status().Update(s.Context(), budget))
+		s.Must(s.Client.Status().Update(s.Context(), budget))
 	}
 	allow(0)
 	return allow
@@ -108,17 +109,17 @@ func TestDrainEvictsOnlyAfterTheVIPHasMovedAndUncordonBringsItBack(t *testing.T)
 
 	interrupted := s.start("drain n3" + appPods)
 	interrupted.soonSays("is moving to n2")
-	s.must(interrupted.cmd.Process.Signal(os.Interrupt))
+	s.Must(interrupted.cmd.Process.Signal(os.Interrupt))
 	interrupted.ends(1, "interrupted while waiting for: the VIP of", "Run it again")
 	s.podsAre("running", "web-n3")
 
 	drain := s.start("drain n3" + appPods)
-	s.eventually(func() error { return expect("pod", s.podState("web-n3"), "terminating") })
-	s.must(s.isOn("web", "n2")())
+	s.Eventually(func() error { return bedtest.Equal("pod", s.podState("web-n3"), "terminating") })
+	s.Must(s.isOn("web", "n2")())
 	s.stopWhenEvicted("web-n3")
 	drain.ends(0, "already cordoned", "has been announced by n2", "Drained n3")
 	s.nodeIs("n3", true, "drain")
-	s.must(expect("failovers", len(s.notes("web", "Failover")), 0))
+	s.Must(bedtest.Equal("failovers", len(s.notes("web", "Failover")), 0))
 
 	s.addPods("web", "n3")
 	s.run("uncordon n3", 0, "is uncordoned")
@@ -146,10 +147,10 @@ func TestDrainOfSeveralNodesMovesAVIPOnceAndCanStopThere(t *testing.T) {
 	s.web()
 	s.addPods("solo", "n3")
 	s.addService(bed.ServiceSpec{Name: "plain", App: "solo"})
-	s.eventually(s.isOn("plain", "n3"))
+	s.Eventually(s.isOn("plain", "n3"))
 	s.run("drain --vips-only -l site="+s.namespace, 1, "--allow-stranded-vips")
 	s.run("drain node/n3 n2 --vips-only", 0, "/web moves to n1", "/plain stays: it has no kubeVipBalancePriority", "No pod was evicted")
-	s.must(s.isOn("web", "n1")())
+	s.Must(s.isOn("web", "n1")())
 	s.tookPath("web", "n3 n1")
 	s.podsAre("running", "web-n3", "web-n2")
 	s.run("drain n1 --vips-only", 1, "has nowhere to go: n3 (NodeEvacuating), n2 (NodeEvacuating)")
@@ -158,7 +159,7 @@ func TestDrainOfSeveralNodesMovesAVIPOnceAndCanStopThere(t *testing.T) {
 func TestDrainAppliesKubectlsRulesToPods(t *testing.T) {
 	s := bareSite(t)
 	template := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pairs("app", "agent")}, Spec: s.ownedPod("agent", "DaemonSet").Spec}
-	s.must(s.Client.Create(t.Context(), &appsv1.DaemonSet{
+	s.Must(s.Client.Create(t.Context(), &appsv1.DaemonSet{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "agent"},
 		Spec:       appsv1.DaemonSetSpec{Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template},
 	}))
@@ -169,18 +170,18 @@ func TestDrainAppliesKubectlsRulesToPods(t *testing.T) {
 		pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 	})
 	finished := s.ownedPod("finished", "")
-	s.must(s.Client.Status().Patch(t.Context(), finished, client.RawPatch(client.Merge.Type(), []byte(`{"status":{"phase":"Succeeded"}}`))))
+	s.Must(s.Client.Status().Patch(t.Context(), finished, client.RawPatch(client.Merge.Type(), []byte(`{"status":{"phase":"Succeeded"}}`))))
 
 	refusal := s.run("drain n3", 1, "--ignore-daemonsets", "--force", "/ownerless", "--delete-emptydir-data", "Nothing was changed").text()
-	s.must(expect("the finished pod among the obstacles", strings.Contains(refusal[strings.Index(refusal, "Error:"):], "finished"), false))
+	s.Must(bedtest.Equal("the finished pod among the obstacles", strings.Contains(refusal[strings.Index(refusal, "Error:"):], "finished"), false))
 	s.nodeIs("n3", false, "")
 	s.podsAre("running", "owned", "finished")
 
 	drain := s.start("drain n3 --ignore-daemonsets --force --delete-emptydir-data --grace-period=7")
 	drain.soonSays("/owned is terminating")
 	owned, err := s.Clientset.CoreV1().Pods(s.namespace).Get(t.Context(), "owned", metav1.GetOptions{})
-	s.must(err)
-	s.must(expect("grace period", *owned.DeletionGracePeriodSeconds, 7))
+	s.Must(err)
+	s.Must(bedtest.Equal("grace period", *owned.DeletionGracePeriodSeconds, 7))
 	s.stopWhenEvicted("ownerless", "owned", "scratch")
 	drain.ends(0)
 	s.podsAre("gone", "finished")
@@ -221,7 +222,7 @@ func TestDrainRefusesAPodUnderTwoBudgets(t *testing.T) {
 func TestDrainDoesNotHangOnAnUnreachableNode(t *testing.T) {
 	s := bareSite(t)
 	s.ownedPod("app", "ReplicaSet")
-	s.must(s.nodes["n3"].UpdateStatus(t.Context(), func(node *corev1.Node) {
+	s.Must(s.nodes["n3"].UpdateStatus(t.Context(), func(node *corev1.Node) {
 		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
 	}))
 	s.run("drain n3 --grace-period=1", 1, "its node is unreachable", "--skip-wait-for-delete-timeout")
@@ -238,7 +239,7 @@ func TestCordonIsIdempotentAndDrainTakesOverAMark(t *testing.T) {
 	s.nodeIs("n3", true, "")
 	s.run("cordon n3x", 2, `did you mean "n3"`)
 	for _, before := range []string{"ticket 42", "healer: Endpoint"} {
-		s.must(s.nodes["n3"].Update(t.Context(), func(node *corev1.Node) { node.Annotations = pairs("kubeVipBalanceEvacuate", before) }))
+		s.Must(s.nodes["n3"].Update(t.Context(), func(node *corev1.Node) { node.Annotations = pairs("kubeVipBalanceEvacuate", before) }))
 		s.run("drain n3", 0, "There is nothing to move", `had the evacuation mark "`+before)
 		s.nodeIs("n3", true, "drain")
 	}
@@ -250,7 +251,7 @@ func TestDrainSaysWhenNoBalancerWouldMoveAVIP(t *testing.T) {
 	s.product(s.StartWebhook(t.Context()))
 	s.addPods("web", "n2", "n3")
 	s.addService(bed.ServiceSpec{Priority: "n3, n2"})
-	s.eventually(func() error { return expect("holders", len(s.segment.Holders(s.vips["web"])), 1) })
+	s.Eventually(func() error { return bedtest.Equal("holders", len(s.segment.Holders(s.vips["web"])), 1) })
 	holder := s.short(s.segment.Holders(s.vips["web"])...)
 	s.run("drain --vips-only "+holder, 1, "no balancer is running", "Nothing was changed")
 	s.run("status -A", 0, "No VIP will be moved: no balancer is running")
@@ -258,7 +259,7 @@ func TestDrainSaysWhenNoBalancerWouldMoveAVIP(t *testing.T) {
 	dryRun := s.product(s.StartBalancer(t.Context(), "--leader-elect", "--dry-run"))
 	s.reports("status -A", "the balancer runs with --dry-run")
 	s.run("drain --vips-only "+holder, 1, "the balancer runs with --dry-run")
-	s.must(dryRun.Stop())
+	s.Must(dryRun.Stop())
 
 	// Without an election a balancer leaves no sign of its death.
 	unelected := s.product(s.StartBalancer(t.Context()))

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 func TestAPodFailsAndReturns(t *testing.T) {
@@ -19,20 +20,20 @@ func TestAPodFailsAndReturns(t *testing.T) {
 
 	s.setReady("web-n3", false)
 	s.settlesOn("web", "n2")
-	s.must(expect("duration", *s.lease("kubevip-web").Spec.LeaseDurationSeconds, 12))
+	s.Must(bedtest.Equal("duration", *s.lease("kubevip-web").Spec.LeaseDurationSeconds, 12))
 	s.getsEvent("web", "Failover", "from n3 to n2 (n3: NoReadyEndpoint)")
 
 	returned := time.Now()
 	s.setReady("web-n3", true)
 	s.MetricBecomes(common.balancer, 0, "vip_on_preferred_node", labels...)
-	s.eventually(s.holderIs("web", "kube-vip-balancer:n3"))
+	s.Eventually(s.holderIs("web", "kube-vip-balancer:n3"))
 	if waited := time.Since(returned); waited < 3*time.Second {
 		t.Errorf("the failback began after %v", waited)
 	}
 	s.settlesOn("web", "n3")
 	s.tookPath("web", "n3 n2 n3")
 	s.getsEvent("web", "Handover", "from n2 to n3 (n2: LowerPriority)")
-	s.must(expect("Events", len(s.notes("web", "Failover"))+len(s.notes("web", "Handover")), 2))
+	s.Must(bedtest.Equal("Events", len(s.notes("web", "Failover"))+len(s.notes("web", "Handover")), 2))
 	s.MetricBecomes(common.balancer, 1, "vip_on_preferred_node", labels...)
 	s.MetricBecomes(common.balancer, 0, "vip_unheld", labels...)
 }
@@ -40,7 +41,7 @@ func TestAPodFailsAndReturns(t *testing.T) {
 func TestADeadNodeIsLeftEarlyAndNotReturnedToWhileItReadsReady(t *testing.T) {
 	s := sharedSite(t)
 	s.web(failback, "immediate")
-	s.must(s.nodes["n3"].Die())
+	s.Must(s.nodes["n3"].Die())
 	s.settlesOn("web", "n2")
 	s.getsEvent("web", "EarlyFailover", "from n3 to n2 (n3: NodeSilent)")
 	s.MetricBecomes(common.balancer, 1, "node_benched", "node", s.name("n3"))
@@ -48,7 +49,7 @@ func TestADeadNodeIsLeftEarlyAndNotReturnedToWhileItReadsReady(t *testing.T) {
 	// New Services pass the node over too.
 	s.defaults(bed.ServiceSpec{Priority: "n3, n1"}, "n1")
 	s.addService(bed.ServiceSpec{Name: "late", App: "web", Priority: "n3, n1"})
-	s.throughout(calm, s.holderIs("web", "n2"))
+	s.Throughout(calm, s.holderIs("web", "n2"))
 	s.settlesOn("late", "n1")
 
 	s.startKubeVipAfterRevival("n3")
@@ -57,7 +58,7 @@ func TestADeadNodeIsLeftEarlyAndNotReturnedToWhileItReadsReady(t *testing.T) {
 }
 
 func (s *site) startKubeVipAfterRevival(node string) {
-	s.must(s.nodes[node].Revive(s.Context()))
+	s.Must(s.nodes[node].Revive(s.Context()))
 	s.startKubeVips(bed.KubeVIPSpec{}, node)
 }
 
@@ -65,20 +66,20 @@ func TestAHolderCutOffFromTheAPIKeepsItsLeaseUntilItExpires(t *testing.T) {
 	s := sharedSite(t)
 	s.web(failback, "immediate")
 	s.nodes["n3"].CutOff()
-	s.throughout(calm, s.holderIs("web", "n3"))
+	s.Throughout(calm, s.holderIs("web", "n3"))
 	s.settlesOn("web", "n2")
 	s.MetricBecomes(common.balancer, 1, "node_benched", "node", s.name("n3"))
-	s.throughout(calm, s.holderIs("web", "n2"))
-	s.must(expect("early failovers", len(s.notes("web", "EarlyFailover")), 0))
+	s.Throughout(calm, s.holderIs("web", "n2"))
+	s.Must(bedtest.Equal("early failovers", len(s.notes("web", "EarlyFailover")), 0))
 }
 
 func TestOneSilentWitnessIsNotEnough(t *testing.T) {
 	s := sharedSite(t)
 	s.web()
 	// n2 cannot be probed either, as if a firewall stood in the way.
-	s.must(s.nodes["n2"].UpdateStatus(t.Context(), func(n *corev1.Node) { n.Status.Addresses = nil }))
-	s.must(s.nodes["n3"].Die())
-	s.throughout(calm, s.holderIs("web", "n3"))
+	s.Must(s.nodes["n2"].UpdateStatus(t.Context(), func(n *corev1.Node) { n.Status.Addresses = nil }))
+	s.Must(s.nodes["n3"].Die())
+	s.Throughout(calm, s.holderIs("web", "n3"))
 	s.MetricBecomes(common.balancer, 1, "vip_unheld", "namespace", s.namespace)
 	s.settlesOn("web", "n2")
 }
@@ -100,7 +101,7 @@ func TestAHolderThatIsNoLongerAbleLosesTheVIP(t *testing.T) {
 		t.Run(reason, func(t *testing.T) {
 			s := sharedSite(t)
 			s.web(failback, "manual")
-			s.must(fault(s))
+			s.Must(fault(s))
 			s.getsEvent("web", "Failover", fmt.Sprintf("to n2 (n3: %s)", reason))
 			s.settlesOn("web", "n2")
 			s.tookPath("web", "n3 n2")
@@ -125,13 +126,13 @@ func TestATargetThatDoesNotPickUpIsPassedOverAndNamed(t *testing.T) {
 func TestANodeThatRejoinsWithoutKubeVipIsNotAble(t *testing.T) {
 	s := sharedSite(t)
 	s.web(failback, "immediate")
-	s.must(s.nodes["n3"].Remove(t.Context()))
-	s.must(s.DeletePod(t.Context(), s.namespace, "web-n3"))
+	s.Must(s.nodes["n3"].Remove(t.Context()))
+	s.Must(s.DeletePod(t.Context(), s.namespace, "web-n3"))
 	s.settlesOn("web", "n2")
 
 	s.addNode("n3")
 	s.addPods("web", "n3")
-	s.throughout(calm, s.holderIs("web", "n2"))
+	s.Throughout(calm, s.holderIs("web", "n2"))
 	s.defaults(bed.ServiceSpec{Priority: "n3, n1"}, "n1")
 
 	s.startKubeVips(bed.KubeVIPSpec{}, "n3")
@@ -144,9 +145,9 @@ func TestWithNoAbleNodeNothingChanges(t *testing.T) {
 	s.addPods("web", "n3")
 	s.addService(bed.ServiceSpec{Priority: "n3, n2"})
 	s.settlesOn("web", "n3")
-	s.must(s.nodes["n3"].SetReady(t.Context(), false))
+	s.Must(s.nodes["n3"].SetReady(t.Context(), false))
 	s.getsEvent("web", "NoAbleNode", "NodeNotReady (")
-	s.throughout(3*time.Second, s.holderIs("web", "n3"))
+	s.Throughout(3*time.Second, s.holderIs("web", "n3"))
 
 	s.addPods("web", "n1")
 	s.settlesOn("web", "n1")
@@ -158,15 +159,15 @@ func TestServicesOnOneAddressFailOverTogetherAndStay(t *testing.T) {
 	s.web(failback, "immediate")
 	s.addPods("xdns", "n1", "n3")
 	s.addService(bed.ServiceSpec{Name: "xdns", VIP: s.vips["web"]})
-	s.eventually(s.holderIs("xdns", "n3"))
+	s.Eventually(s.holderIs("xdns", "n3"))
 
 	s.setReady("web-n3", false)
-	s.eventually(s.holderIs("web", "n1"))
-	s.eventually(s.holderIs("xdns", "n1"))
+	s.Eventually(s.holderIs("web", "n1"))
+	s.Eventually(s.holderIs("xdns", "n1"))
 	s.getsEvent("web", "KubeVipFault", "Restart pod kube-system/kube-vip-n3")
 	s.setReady("web-n3", true)
 	s.getsEvent("web", "SharedAddress", "stays on n1")
 	// The holder may be blank for a moment, if n3 is slow to release the Lease.
-	s.throughout(3*time.Second, func() error { return expect("handovers", len(s.notes("web", "Handover")), 0) })
-	s.eventually(s.holderIs("web", "n1"))
+	s.Throughout(3*time.Second, func() error { return bedtest.Equal("handovers", len(s.notes("web", "Handover")), 0) })
+	s.Eventually(s.holderIs("web", "n1"))
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 // claim writes a holder as kube-vip would.
@@ -33,7 +34,7 @@ func (s *site) claimAs(name, identity string, dryRun ...string) error {
 // admits waits until the gate lets exactly these nodes claim a Lease. Dry runs do not start its time limit.
 func (s *site) admits(lease, want string) {
 	s.Helper()
-	s.eventually(func() error {
+	s.Eventually(func() error {
 		var admitted []string
 		for _, node := range []string{"n1", "n2", "n3"} {
 			if err := s.claim(lease, node, metav1.DryRunAll); err == nil {
@@ -42,7 +43,7 @@ func (s *site) admits(lease, want string) {
 				return err
 			}
 		}
-		return expect("admitted", s.short(admitted...), want)
+		return bedtest.Equal("admitted", s.short(admitted...), want)
 	})
 }
 
@@ -54,38 +55,38 @@ func TestTheGate(t *testing.T) {
 	s.addPods("web", "n1", "n2", "n3")
 	s.addService(bed.ServiceSpec{Priority: "n3, n2, n1"})
 	s.admits(lease, "n3")
-	s.must(s.claim(lease, "stranger", metav1.DryRunAll))
+	s.Must(s.claim(lease, "stranger", metav1.DryRunAll))
 
 	t.Log("a claim gets through once the choice has had its pickup window")
 	began := time.Now()
-	s.eventually(func() error { return s.claim(lease, "n1") })
+	s.Eventually(func() error { return s.claim(lease, "n1") })
 	if waited := time.Since(began); waited < 2200*time.Millisecond {
 		t.Errorf("the gate opened after %v", waited)
 	}
 
 	t.Log("expired under a node, released, and under a placeholder")
 	s.admits(lease, "n1 n2 n3")
-	s.must(s.claim(lease, ""))
+	s.Must(s.claim(lease, ""))
 	s.admits(lease, "n1 n3")
 	s.setReady("web-n1", false)
 	s.admits(lease, "n3")
-	s.must(s.claim(lease, "kube-vip-balancer:n2"))
+	s.Must(s.claim(lease, "kube-vip-balancer:n2"))
 	s.admits(lease, "n2")
 
 	t.Log("renewals, releases, heartbeats and other elections never reach it")
-	s.must(s.claim(lease, "n2"))
+	s.Must(s.claim(lease, "n2"))
 	calls := func() float64 { return s.Metric(webhook, "admission_verdicts_total") }
 	before := calls()
-	s.must(s.claim(lease, "n2"))
-	s.must(s.claim(lease, ""))
-	s.must(s.claim("some-controller", "n1"))
-	s.must(s.claim("some-controller", "n2"))
-	s.must(s.nodes["n1"].Revive(t.Context()))
+	s.Must(s.claim(lease, "n2"))
+	s.Must(s.claim(lease, ""))
+	s.Must(s.claim("some-controller", "n1"))
+	s.Must(s.claim("some-controller", "n2"))
+	s.Must(s.nodes["n1"].Revive(t.Context()))
 	s.addService(bed.ServiceSpec{Name: "plain"})
 	s.annotate("web", vipHost, "n2")
-	s.must(expect("calls", calls(), before))
-	s.must(expect("refused", s.claim(lease, "n1") != nil, true))
-	s.must(expect("calls", calls(), before+1))
+	s.Must(bedtest.Equal("calls", calls(), before))
+	s.Must(bedtest.Equal("refused", s.claim(lease, "n1") != nil, true))
+	s.Must(bedtest.Equal("calls", calls(), before+1))
 
 	t.Run("a new Lease is gated anew", func(t *testing.T) {
 		s := *s
@@ -93,8 +94,8 @@ func TestTheGate(t *testing.T) {
 		const lease = "kubevip-again"
 		s.addService(bed.ServiceSpec{Name: "again", App: "web", Priority: "n3, n2"})
 		s.admits(lease, "n3")
-		s.eventually(func() error { return s.claim(lease, "n2") })
-		s.must(s.Client.Delete(t.Context(), s.lease(lease)))
+		s.Eventually(func() error { return s.claim(lease, "n2") })
+		s.Must(s.Client.Delete(t.Context(), s.lease(lease)))
 		if err := s.claim(lease, "n2"); err == nil || !strings.Contains(err.Error(), "is kept for node") {
 			t.Errorf("got %v, want the claim denied", err)
 		}

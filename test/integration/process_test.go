@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 // asksNothing checks that the product makes no request for a while, other than those that except allows.
 func (s *site) asksNothing(since time.Time, except func(bed.Request) bool) {
 	s.Helper()
-	s.throughout(4*time.Second, func() error {
+	s.Throughout(4*time.Second, func() error {
 		for _, request := range s.requestsSince(since) {
 			if !except(request) {
 				return fmt.Errorf("the product asked: %v", request)
@@ -19,7 +20,7 @@ func (s *site) asksNothing(since time.Time, except func(bed.Request) bool) {
 		}
 		return nil
 	})
-	s.must(expect("the product's requests are audited", len(s.requestsSince(time.Time{})) > 0, true))
+	s.Must(bedtest.Equal("the product's requests are audited", len(s.requestsSince(time.Time{})) > 0, true))
 }
 
 func isElection(request bed.Request) bool {
@@ -37,19 +38,20 @@ func TestTheStandbyFinishesAHandoverAndARestartWritesNothing(t *testing.T) {
 	second := s.product(s.StartBalancer(ctx, "--leader-elect"))
 	s.web(failback, "manual")
 	s.MetricBecomes(second, 0, "leader")
+	s.isAssigned("web", atRest)
 	s.asksNothing(time.Now(), func(r bed.Request) bool { return isElection(r) || r.Resource == "events" })
 
 	t.Log("a trial run beside the install does not open its gate")
 	trial := s.product(s.StartBalancer(ctx, "--dry-run"))
 	s.asksNothing(time.Now(), func(r bed.Request) bool { return isElection(r) || !r.IsWrite() })
 	s.defaults(bed.ServiceSpec{Priority: "n1"}, "n1")
-	s.must(trial.Stop())
+	s.Must(trial.Stop())
 
 	s.annotate("web", priority, s.name("n2, n3"))
-	s.eventually(s.holderIs("web", "kube-vip-balancer:n2"))
+	s.Eventually(s.holderIs("web", "kube-vip-balancer:n2"))
 	s.MetricBecomes(first, 1, "moves_total", "kind", "Handover", "reason", "LowerPriority")
 	first.Kill()
-	s.must(s.holderIs("web", "kube-vip-balancer:n2")())
+	s.Must(s.holderIs("web", "kube-vip-balancer:n2")())
 	begun := s.record("web").Move
 	s.settlesOn("web", "n2")
 	// The gate alone would bring the VIP there too, once the placeholder had run out.
@@ -66,19 +68,20 @@ func TestTheStandbyFinishesAHandoverAndARestartWritesNothing(t *testing.T) {
 	s.setReady("web-n2", true)
 	s.getsEvent("web", "FailbackHeld", "stays on n3")
 
-	s.must(second.Stop())
-	s.must(expect("the leader's Lease is released", s.leaderLeaseHolder(), ""))
+	s.isAssigned("web", assigned{Holder: "n3", Standby: "n2", Preferred: "n2", Ready: true})
+	s.Must(second.Stop())
+	s.Must(bedtest.Equal("the leader's Lease is released", s.leaderLeaseHolder(), ""))
 	restarted := time.Now()
-	s.must(first.Restart(ctx))
+	s.Must(first.Restart(ctx))
 	s.MetricBecomes(first, 1, "leader")
 	s.asksNothing(restarted, func(r bed.Request) bool { return isElection(r) || !r.IsWrite() || r.Resource == "events" })
 
 	for _, product := range []*bed.Product{first, webhook} {
-		s.must(product.Probe(ctx, "/healthz"))
-		s.must(product.Stop())
+		s.Must(product.Probe(ctx, "/healthz"))
+		s.Must(product.Stop())
 		records, err := product.LogRecords()
-		s.must(err)
-		s.must(expect("logged", len(records) > 0, true))
+		s.Must(err)
+		s.Must(bedtest.Equal("logged", len(records) > 0, true))
 	}
 }
 
@@ -93,17 +96,17 @@ func TestADryRunOnlyReports(t *testing.T) {
 	s.addPods("web", "n1", "n3")
 	s.addService(bed.ServiceSpec{Priority: "n3, n1"})
 	s.startKubeVips(bed.KubeVIPSpec{}, "n1")
-	s.eventually(s.isOn("web", "n1"))
+	s.Eventually(s.isOn("web", "n1"))
 	s.startKubeVips(bed.KubeVIPSpec{}, "n3")
 	balancer := s.product(s.StartBalancer(t.Context(), "--dry-run"))
 	s.getsEvent("web", "DryRun", "from n1 to n3")
 	s.asksNothing(time.Time{}, func(r bed.Request) bool {
 		return !r.IsWrite() || r.Resource == "events" || r.Namespace == bed.ProductNamespace
 	})
-	s.must(expect("Events", len(s.notes("web", "DryRun")), 1))
+	s.Must(bedtest.Equal("Events", len(s.notes("web", "DryRun")), 1))
 
 	// The real thing needs no webhook to put it right.
-	s.must(balancer.Stop())
+	s.Must(balancer.Stop())
 	s.product(s.StartBalancer(t.Context()))
 	s.settlesOn("web", "n3")
 	s.getsEvent("web", "Handover", "from n1 to n3")

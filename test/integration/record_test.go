@@ -13,17 +13,18 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 // editRecord overwrites fields of the record of "web", makes other edits in the same write, and returns the new text.
 func (s *site) editRecord(fields map[string]any, edits ...func(*coordinationv1.Lease)) (text string) {
 	s.Helper()
-	s.eventually(func() error {
+	s.Eventually(func() error {
 		lease, stored := s.lease("kubevip-web"), map[string]any{}
-		s.must(json.Unmarshal([]byte(lease.Annotations[bed.RecordAnnotation]), &stored))
+		s.Must(json.Unmarshal([]byte(lease.Annotations[bed.RecordAnnotation]), &stored))
 		maps.Copy(stored, fields)
 		edited, err := json.Marshal(stored)
-		s.must(err)
+		s.Must(err)
 		text = string(edited)
 		lease.Annotations[bed.RecordAnnotation] = text
 		for _, edit := range edits {
@@ -51,11 +52,11 @@ func TestALeaseWithALaterRecordVersionIsNeverWritten(t *testing.T) {
 	later := s.editRecord(map[string]any{"v": 2, "future": map[string]any{"field": 1}})
 	edited := time.Now()
 	untouched := func() error {
-		return expect("record", s.lease("kubevip-web").Annotations[bed.RecordAnnotation], later)
+		return bedtest.Equal("record", s.lease("kubevip-web").Annotations[bed.RecordAnnotation], later)
 	}
-	s.eventually(func() error {
-		s.must(untouched())
-		return expect("Warnings", len(s.notes("web", "UnknownRecordVersion")), 1)
+	s.Eventually(func() error {
+		s.Must(untouched())
+		return bedtest.Equal("Warnings", len(s.notes("web", "UnknownRecordVersion")), 1)
 	})
 
 	command := s.start("failback web -n " + s.namespace)
@@ -63,20 +64,16 @@ func TestALeaseWithALaterRecordVersionIsNeverWritten(t *testing.T) {
 		t.Errorf("failback succeeded: %s", command.text())
 	}
 	s.annotate("web", priority, s.name("n1, n3"))
-	s.throughout(3*time.Second, untouched)
+	s.Throughout(3*time.Second, untouched)
 
 	t.Log("kube-vip alone still moves the VIP")
 	s.setReady("web-n3", false)
 	s.setReady("web-n2", false)
-	s.eventually(s.isOn("web", "n1"))
+	s.Eventually(s.isOn("web", "n1"))
 
 	s.optOut("web")
-	s.throughout(3*time.Second, untouched)
-	for _, request := range s.requestsSince(edited) {
-		if request.IsWrite() && request.Resource == "leases" && request.Namespace == s.namespace {
-			t.Errorf("the product wrote the Lease: %v", request)
-		}
-	}
+	s.Throughout(3*time.Second, untouched)
+	s.wroteNoLease(edited)
 	events := s.events("web", "UnknownRecordVersion")
 	if len(events) != 1 || events[0].Type != corev1.EventTypeWarning || events[0].Series != nil {
 		t.Errorf("got %v, want one Warning, once", events)
@@ -93,7 +90,7 @@ func TestABadRecordIsReplacedAndTheVIPStillFailsOver(t *testing.T) {
 			s := sharedSite(t)
 			s.web()
 			s.editRecord(fields)
-			s.eventually(func() error {
+			s.Eventually(func() error {
 				if record := s.record("web"); record.DurationSeconds < 0 || record.Move.Kind == "Teleport" {
 					return fmt.Errorf("the record is still %+v", record)
 				}
@@ -101,12 +98,12 @@ func TestABadRecordIsReplacedAndTheVIPStillFailsOver(t *testing.T) {
 			})
 
 			t.Log("in a released Lease, only the record tells kube-vip's duration")
-			s.must(s.nodes["n3"].Die())
+			s.Must(s.nodes["n3"].Die())
 			s.editRecord(fields, release)
 			s.setReady("web-n3", false)
 			s.settlesOn("web", "n2")
-			s.must(expect("the recorded duration is valid", s.record("web").DurationSeconds > 0, true))
-			s.must(expect("failed writes", len(s.notes("web", "WriteFailed")), 0))
+			s.Must(bedtest.Equal("the recorded duration is valid", s.record("web").DurationSeconds > 0, true))
+			s.Must(bedtest.Equal("failed writes", len(s.notes("web", "WriteFailed")), 0))
 		})
 	}
 }

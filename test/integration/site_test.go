@@ -22,7 +22,6 @@ import (
 )
 
 const (
-	patience = 60 * time.Second
 	// calm is long enough for a whole handover at the tests' timings, so a wrong move would show within it.
 	calm = 7 * time.Second
 )
@@ -78,7 +77,7 @@ func newSite(t *testing.T, b *bed.Bed) *site {
 		T: bedtest.T{TB: t}, Bed: b, namespace: fmt.Sprint("s", sites.Add(1)), segment: &standin.Segment{},
 		nodes: map[string]*bed.Node{}, kubeVips: map[string]*standin.KubeVIP{}, vips: map[string]string{}, pathStart: map[string]int{},
 	}
-	s.must(b.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}))
+	s.Must(b.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}))
 	for _, short := range []string{"n1", "n2", "n3"} {
 		s.addNode(short)
 	}
@@ -93,20 +92,18 @@ func newSite(t *testing.T, b *bed.Bed) *site {
 func (s *site) addNode(short string) {
 	s.Helper()
 	node, err := s.AddNode(s.Context(), bed.NodeSpec{Name: s.name(short), Labels: pairs("site", s.namespace)})
-	s.must(err)
+	s.Must(err)
 	s.nodes[short] = node
 }
 
 func (s *site) must(err error) {
 	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
+	s.Must(err)
 }
 
 func (s *site) product(p *bed.Product, err error) *bed.Product {
 	s.Helper()
-	s.must(err)
+	s.Must(err)
 	return p
 }
 
@@ -124,7 +121,7 @@ func (s *site) startKubeVips(spec bed.KubeVIPSpec, nodes ...string) {
 	spec.Namespace, spec.Timings = s.namespace, cmp.Or(spec.Timings, timings)
 	for _, node := range nodes {
 		kubeVip, err := s.nodes[node].StartKubeVIP(s.Context(), s.segment, spec)
-		s.must(err)
+		s.Must(err)
 		s.kubeVips[node] = kubeVip
 	}
 }
@@ -133,7 +130,7 @@ func (s *site) startKubeVips(spec bed.KubeVIPSpec, nodes ...string) {
 func (s *site) addPods(app string, nodes ...string) {
 	s.Helper()
 	for _, node := range nodes {
-		s.must(s.AddPod(s.Context(), bed.PodSpec{
+		s.Must(s.AddPod(s.Context(), bed.PodSpec{
 			Namespace: s.namespace, Name: app + "-" + node, Node: s.name(node), App: app, Annotations: map[string]string{"kubeVipBalanceIP": "true"},
 		}))
 	}
@@ -141,7 +138,12 @@ func (s *site) addPods(app string, nodes ...string) {
 
 func (s *site) setReady(pod string, ready bool) {
 	s.Helper()
-	s.must(s.SetPodReady(s.Context(), s.namespace, pod, ready))
+	s.Must(s.SetPodReady(s.Context(), s.namespace, pod, ready))
+}
+
+func newAddress() string {
+	n := addresses.Add(1)
+	return fmt.Sprintf("198.18.%d.%d", n/250, n%250+1)
 }
 
 // object completes a spec. By default it is "web", under policy Local, with a VIP of its own.
@@ -150,8 +152,7 @@ func (s *site) object(spec bed.ServiceSpec) *corev1.Service {
 		spec.Name = "web"
 	}
 	if spec.VIP == "" {
-		n := addresses.Add(1)
-		spec.VIP = fmt.Sprintf("198.18.%d.%d", n/250, n%250+1)
+		spec.VIP = newAddress()
 	}
 	s.vips[spec.Name] = spec.VIP
 	spec.Namespace, spec.Priority = s.namespace, s.name(spec.Priority)
@@ -161,7 +162,7 @@ func (s *site) object(spec bed.ServiceSpec) *corev1.Service {
 func (s *site) addService(spec bed.ServiceSpec) *corev1.Service {
 	s.Helper()
 	service := s.object(spec)
-	s.must(s.Client.Create(s.Context(), service))
+	s.Must(s.Client.Create(s.Context(), service))
 	return service
 }
 
@@ -183,12 +184,12 @@ func pairs(keysAndValues ...string) map[string]string {
 
 func (s *site) annotate(service, key, value string) {
 	s.Helper()
-	s.must(s.UpdateService(s.Context(), s.namespace, service, func(svc *corev1.Service) { metav1.SetMetaDataAnnotation(&svc.ObjectMeta, key, value) }))
+	s.Must(s.UpdateService(s.Context(), s.namespace, service, func(svc *corev1.Service) { metav1.SetMetaDataAnnotation(&svc.ObjectMeta, key, value) }))
 }
 
 func (s *site) optOut(service string) {
 	s.Helper()
-	s.must(s.UpdateService(s.Context(), s.namespace, service, func(svc *corev1.Service) {
+	s.Must(s.UpdateService(s.Context(), s.namespace, service, func(svc *corev1.Service) {
 		delete(svc.Annotations, priority)
 		delete(svc.Annotations, failback)
 	}))
@@ -197,56 +198,48 @@ func (s *site) optOut(service string) {
 func (s *site) record(service string) bed.Record {
 	s.Helper()
 	record, err := s.Record(s.Context(), s.namespace, service)
-	s.must(err)
+	s.Must(err)
 	return record
 }
 
 func (s *site) requestsSince(since time.Time) []bed.Request {
 	s.Helper()
 	requests, err := s.ProductRequests(since)
-	s.must(err)
+	s.Must(err)
 	return requests
+}
+
+func (s *site) wroteNoLease(since time.Time) {
+	s.Helper()
+	for _, request := range s.requestsSince(since) {
+		if request.IsWrite() && request.Resource == "leases" && request.Namespace == s.namespace {
+			s.Errorf("the product wrote a Lease: %v", request)
+		}
+	}
 }
 
 // lease returns an empty one if there is none.
 func (s *site) lease(name string) *coordinationv1.Lease {
 	s.Helper()
 	lease := &coordinationv1.Lease{}
-	s.must(client.IgnoreNotFound(s.Client.Get(s.Context(), client.ObjectKey{Namespace: s.namespace, Name: name}, lease)))
+	s.Must(client.IgnoreNotFound(s.Client.Get(s.Context(), client.ObjectKey{Namespace: s.namespace, Name: name}, lease)))
 	return lease
-}
-
-func (s *site) eventually(check func() error) {
-	s.Helper()
-	s.must(bed.Until(s.Context(), patience, check))
-}
-
-func (s *site) throughout(window time.Duration, check func() error) {
-	s.Helper()
-	s.must(bed.Throughout(s.Context(), window, check))
-}
-
-func expect[T comparable](what string, got, want T) error {
-	if got != want {
-		return fmt.Errorf("%s: got %v, want %v", what, got, want)
-	}
-	return nil
 }
 
 // isOn asks the network, not the Lease.
 func (s *site) isOn(service, node string) func() error {
 	return func() error {
-		return expect("nodes with the VIP of "+service, s.short(s.segment.Holders(s.vips[service])...), node)
+		return bedtest.Equal("nodes with the VIP of "+service, s.short(s.segment.Holders(s.vips[service])...), node)
 	}
 }
 
 // settlesOn also waits until the balancer has noted the holder.
 func (s *site) settlesOn(service, node string) {
 	s.Helper()
-	s.eventually(s.isOn(service, node))
-	s.eventually(func() error {
+	s.Eventually(s.isOn(service, node))
+	s.Eventually(func() error {
 		record, err := s.Record(s.Context(), s.namespace, service)
-		return errors.Join(err, expect("the node that "+service+" settled on", s.short(record.Settled.Node), node))
+		return errors.Join(err, bedtest.Equal("the node that "+service+" settled on", s.short(record.Settled.Node), node))
 	})
 	if _, started := s.pathStart[service]; !started {
 		s.pathStart[service] = len(s.segment.Path(s.vips[service])) - 1
@@ -255,7 +248,7 @@ func (s *site) settlesOn(service, node string) {
 
 func (s *site) tookPath(service, path string) {
 	s.Helper()
-	s.must(expect("path of "+service, s.short(s.segment.Path(s.vips[service])[s.pathStart[service]:]...), path))
+	s.Must(bedtest.Equal("path of "+service, s.short(s.segment.Path(s.vips[service])[s.pathStart[service]:]...), path))
 }
 
 func (s *site) holderIs(service, holder string) func() error {
@@ -264,7 +257,7 @@ func (s *site) holderIs(service, holder string) func() error {
 		if err != nil {
 			return err
 		}
-		return expect("holder of "+service, s.short(got), holder)
+		return bedtest.Equal("holder of "+service, s.short(got), holder)
 	}
 }
 
@@ -272,7 +265,7 @@ func (s *site) holderIs(service, holder string) func() error {
 func (s *site) events(service, reason string) []eventsv1.Event {
 	s.Helper()
 	events, err := s.ServiceEvents(s.Context(), s.namespace, service)
-	s.must(err)
+	s.Must(err)
 	return slices.DeleteFunc(events, func(event eventsv1.Event) bool { return event.Reason != reason })
 }
 
@@ -286,8 +279,8 @@ func (s *site) notes(service, reason string) (notes []string) {
 
 func (s *site) getsEvent(service, reason, words string) {
 	s.Helper()
-	s.eventually(func() error {
+	s.Eventually(func() error {
 		notes := strings.Join(s.notes(service, reason), "\n")
-		return expect(fmt.Sprintf("%q among the %s Events %q", words, reason, notes), strings.Contains(notes, words), true)
+		return bedtest.Equal(fmt.Sprintf("%q among the %s Events %q", words, reason, notes), strings.Contains(notes, words), true)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 func TestAHealthyStartGivesNoWarning(t *testing.T) {
@@ -24,7 +25,7 @@ func TestAHealthyStartGivesNoWarning(t *testing.T) {
 		for node := range s.nodes {
 			pod := bed.PodSpec{Namespace: s.namespace, Name: speed + "-" + node, Node: s.name(node), App: speed}
 			pod.NotReady = true
-			s.must(s.AddPod(t.Context(), pod))
+			s.Must(s.AddPod(t.Context(), pod))
 		}
 		return services
 	}
@@ -39,21 +40,21 @@ func TestAHealthyStartGivesNoWarning(t *testing.T) {
 	noWarnings := func() error {
 		selector := metav1.ListOptions{FieldSelector: "type=Warning,regarding.name!=marker"}
 		events, err := s.Clientset.EventsV1().Events(s.namespace).List(t.Context(), selector)
-		s.must(err)
+		s.Must(err)
 		var found []string
 		for _, event := range events.Items {
 			found = append(found, event.Regarding.Name+": "+event.Reason+": "+event.Note)
 		}
-		return expect("Warnings", strings.Join(found, "\n"), "")
+		return bedtest.Equal("Warnings", strings.Join(found, "\n"), "")
 	}
 
 	slow := apply("slow")
 	turnReady("quick", apply("quick"))
-	s.throughout(15*time.Second, noWarnings)
+	s.Throughout(15*time.Second, noWarnings)
 	turnReady("slow", slow)
 
 	// A Warning that is due shows that the balancer's Events are getting through.
 	s.addService(bed.ServiceSpec{Name: "marker", App: "web", Priority: "nowhere, n3"})
 	s.getsEvent("marker", "UnknownNode", "nowhere")
-	s.must(noWarnings())
+	s.Must(noWarnings())
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 func TestStatusFollowsAFailoverAndFailbackReleasesTheReturn(t *testing.T) {
@@ -39,13 +40,13 @@ func TestStatusFollowsAFailoverAndFailbackReleasesTheReturn(t *testing.T) {
 	}
 	s.run("status -o json"+in, 0).decode(&status)
 	got := status.Services[0]
-	s.must(expect("status", got.Holder+" "+got.State+" "+got.LastMove.Kind, "n3 Placed Handover"))
+	s.Must(bedtest.Equal("status", got.Holder+" "+got.State+" "+got.LastMove.Kind, "n3 Placed Handover"))
 	s.run("status -o yaml -A", 0, "namespace: "+s.namespace)
 
-	s.must(s.Clientset.CoreV1().Services(s.namespace).Delete(t.Context(), "web", metav1.DeleteOptions{}))
+	s.Must(s.Clientset.CoreV1().Services(s.namespace).Delete(t.Context(), "web", metav1.DeleteOptions{}))
 	watch.soonSays("web (gone)")
-	s.must(watch.cmd.Process.Signal(os.Interrupt))
-	s.must(expect("headers", strings.Count(watch.ends(0).text(), "NAMESPACE"), 1))
+	s.Must(watch.cmd.Process.Signal(os.Interrupt))
+	s.Must(bedtest.Equal("headers", strings.Count(watch.ends(0).text(), "NAMESPACE"), 1))
 }
 
 func TestExplainRanksNodesAndCountsDownAReturn(t *testing.T) {
@@ -57,25 +58,25 @@ func TestExplainRanksNodesAndCountsDownAReturn(t *testing.T) {
 	s.run("explain web --without-node n3,n2,n1"+in, 0, "no node is able")
 	s.run("explain web --without-node n3x"+in, 2, `did you mean "n3"`)
 	s.run("explain wbe"+in, 2, `has no Service "wbe"`)
-	s.must(s.isOn("web", "n3")())
+	s.Must(s.isOn("web", "n3")())
 
 	s.setReady("web-n3", false)
 	s.settlesOn("web", "n2")
 	s.setReady("web-n3", true)
 	countdown := regexp.MustCompile(`returns to n3 in (\d+) s`)
-	s.eventually(func() error {
+	s.Eventually(func() error {
 		seconds, text := 0, s.run("explain web"+in, 0).text()
 		if match := countdown.FindStringSubmatch(text); match != nil {
 			seconds, _ = strconv.Atoi(match[1])
 		}
-		return expect("a countdown that has begun in "+text, seconds > 200 && seconds < 299, true)
+		return bedtest.Equal("a countdown that has begun in "+text, seconds > 200 && seconds < 299, true)
 	})
 }
 
 func TestReportsNameWhoEvacuatesANodeAndKeepThatText(t *testing.T) {
 	s := sharedSite(t)
 	s.web()
-	s.must(s.nodes["n3"].Update(t.Context(), func(node *corev1.Node) {
+	s.Must(s.nodes["n3"].Update(t.Context(), func(node *corev1.Node) {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, "kubeVipBalanceEvacuate", "healer: 100%s\x1b[2J\nsick")
 	}))
 	s.settlesOn("web", "n2")
@@ -100,7 +101,7 @@ func TestStatusNamesATypoAndWhatIsNotPlaced(t *testing.T) {
 func TestCommandsThatCannotRunSayWhy(t *testing.T) {
 	s := sharedSite(t)
 	closed, err := bed.FreeAddress("127.0.0.1")
-	s.must(err)
+	s.Must(err)
 	s.run("status --server https://"+closed, 2, "reaching the cluster", "connection refused")
 	s.run("status --context nowhere", 2, `"nowhere" does not exist`)
 	s.run("status --as nobody", 2, `User "nobody" cannot`)

@@ -11,13 +11,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 func TestHundredsOfServicesOnOneAddressDoNotHoldUpAnotherNamespace(t *testing.T) {
 	s := ownSite(t)
 	ctx := t.Context()
 	tenant, err := s.AddNamespace(ctx, "tenant")
-	s.must(err)
+	s.Must(err)
 	sharer := func(i int) bed.ServiceSpec {
 		return bed.ServiceSpec{
 			Namespace: tenant, Name: fmt.Sprint("sharer-", i), VIP: "198.19.2.1", Priority: "*",
@@ -27,7 +28,7 @@ func TestHundredsOfServicesOnOneAddressDoNotHoldUpAnotherNamespace(t *testing.T)
 	const sharers = 300
 	for i := range sharers {
 		_, err := s.AddService(ctx, sharer(i))
-		s.must(err)
+		s.Must(err)
 	}
 	s.startKubeVips(bed.KubeVIPSpec{}, "n1", "n2", "n3")
 	s.product(s.StartWebhook(ctx))
@@ -55,10 +56,10 @@ func TestHundredsOfServicesOnOneAddressDoNotHoldUpAnotherNamespace(t *testing.T)
 				return err
 			}
 			// A defaulter that times out is passed over, so only its work shows that it answered.
-			return expect("vipHost of "+service.Name, s.short(service.Annotations[vipHost]), "n1")
+			return bedtest.Equal("vipHost of "+service.Name, s.short(service.Annotations[vipHost]), "n1")
 		})
 	}
-	s.must(creates.Wait())
+	s.Must(creates.Wait())
 
 	s.setReady("web-n3", false)
 	s.settlesOn("web", "n2")

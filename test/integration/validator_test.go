@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 const (
@@ -33,7 +34,7 @@ func (s *site) try(service *corev1.Service) (string, error) {
 	config := rest.CopyConfig(s.Config)
 	config.WarningHandlerWithContext = &heard
 	c, err := client.New(config, client.Options{Mapper: s.Client.RESTMapper()})
-	s.must(err)
+	s.Must(err)
 	err = c.Create(s.Context(), service, client.DryRunAll)
 	return s.short(heard...), err
 }
@@ -42,12 +43,12 @@ func (s *site) try(service *corev1.Service) (string, error) {
 func (s *site) defaults(spec bed.ServiceSpec, node string) {
 	s.Helper()
 	spec.Name = "trial"
-	s.eventually(func() error {
+	s.Eventually(func() error {
 		service := s.object(spec)
 		if _, err := s.try(service); err != nil {
 			return err
 		}
-		return expect("vipHost", s.short(service.Annotations[vipHost]), node)
+		return bedtest.Equal("vipHost", s.short(service.Annotations[vipHost]), node)
 	})
 }
 
@@ -61,7 +62,7 @@ func manyNodes(count int) string {
 
 func TestAcceptedForms(t *testing.T) {
 	s := sharedSite(t)
-	s.must(s.nodes["n2"].Update(t.Context(), func(n *corev1.Node) { n.Labels["example.com/"+s.namespace] = "Edge" }))
+	s.Must(s.nodes["n2"].Update(t.Context(), func(n *corev1.Node) { n.Labels["example.com/"+s.namespace] = "Edge" }))
 	s.defaults(bed.ServiceSpec{Priority: "example.com/" + s.namespace + "=Edge"}, "n2")
 	s.defaults(bed.ServiceSpec{Priority: "n3"}, "n3")
 
@@ -158,10 +159,10 @@ func TestWhatDependsOnTheClusterOnlyWarns(t *testing.T) {
 		"kubeVipBalanceFailback has no effect without kubeVipBalance": s.object(bed.ServiceSpec{Annotations: pairs(failback, "manual")}),
 		"unless the Service's type is LoadBalancer":                   clusterIP,
 	} {
-		s.eventually(func() error {
+		s.Eventually(func() error {
 			heard, err := s.try(service.DeepCopy())
-			s.must(err)
-			return expect(fmt.Sprintf("%q in %q", want, heard), strings.Contains(heard, want), true)
+			s.Must(err)
+			return bedtest.Equal(fmt.Sprintf("%q in %q", want, heard), strings.Contains(heard, want), true)
 		})
 	}
 }
@@ -171,7 +172,7 @@ func TestTheDefaulterJudgesNodesAndKeepsAGivenValue(t *testing.T) {
 	s.defaults(bed.ServiceSpec{Priority: "n3, n2"}, "n3")
 	s.defaults(bed.ServiceSpec{Priority: "n3, n2", Annotations: pairs(vipHost, "mine")}, "mine")
 	s.defaults(bed.ServiceSpec{Priority: "n3, n2", Annotations: pairs("kube-vip.io/ignore", "true")}, "")
-	s.must(s.nodes["n3"].SetReady(t.Context(), false))
+	s.Must(s.nodes["n3"].SetReady(t.Context(), false))
 	s.defaults(bed.ServiceSpec{Priority: "n3, n2"}, "n2")
 }
 
@@ -187,26 +188,26 @@ func TestAStoppedWebhookBlocksOnlyChangesToOurAnnotations(t *testing.T) {
 	}
 	web := s.object(bed.ServiceSpec{Priority: "n3"})
 	web.Finalizers = []string{"example.com/hold"}
-	s.must(s.Client.Create(ctx, web))
-	s.must(webhook.Stop())
+	s.Must(s.Client.Create(ctx, web))
+	s.Must(webhook.Stop())
 
 	if _, err := s.try(s.object(bed.ServiceSpec{Name: "new", Priority: "n3"})); err == nil {
 		t.Error("an annotated Service was admitted unchecked")
 	}
 	s.addService(bed.ServiceSpec{Name: "plain"})
 	own := bed.ServiceSpec{Namespace: bed.ProductNamespace, Name: "own", Priority: "a"}.Object()
-	s.must(s.Client.Create(ctx, own))
+	s.Must(s.Client.Create(ctx, own))
 
 	// kube-vip creates the Lease, and writes vipHost and the status.
 	s.addPods("web", "n1")
 	s.startKubeVips(bed.KubeVIPSpec{}, "n1")
-	s.eventually(func() error {
-		s.must(s.Client.Get(ctx, client.ObjectKeyFromObject(web), web))
-		return expect("vipHost and status", fmt.Sprint(s.short(web.Annotations[vipHost]), " ", len(web.Status.LoadBalancer.Ingress)), "n1 1")
+	s.Eventually(func() error {
+		s.Must(s.Client.Get(ctx, client.ObjectKeyFromObject(web), web))
+		return bedtest.Equal("vipHost and status", fmt.Sprint(s.short(web.Annotations[vipHost]), " ", len(web.Status.LoadBalancer.Ingress)), "n1 1")
 	})
 	s.annotate("web", "kube-vip.io/loadbalancerIPs", "198.19.0.1")
-	s.must(s.UpdateService(ctx, s.namespace, "old", func(svc *corev1.Service) { delete(svc.Annotations, priority) }))
-	s.must(s.Client.Delete(ctx, web))
-	s.must(s.UpdateService(ctx, s.namespace, "web", func(svc *corev1.Service) { svc.Finalizers, svc.Annotations[priority] = nil, ";" }))
-	s.must(expect("deleted", apierrors.IsNotFound(s.Client.Get(ctx, client.ObjectKeyFromObject(web), web)), true))
+	s.Must(s.UpdateService(ctx, s.namespace, "old", func(svc *corev1.Service) { delete(svc.Annotations, priority) }))
+	s.Must(s.Client.Delete(ctx, web))
+	s.Must(s.UpdateService(ctx, s.namespace, "web", func(svc *corev1.Service) { svc.Finalizers, svc.Annotations[priority] = nil, ";" }))
+	s.Must(bedtest.Equal("deleted", apierrors.IsNotFound(s.Client.Get(ctx, client.ObjectKeyFromObject(web), web)), true))
 }
