@@ -1,6 +1,7 @@
 package install
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,9 +12,11 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
 )
 
@@ -25,19 +28,52 @@ func (s shipped) testPodSecurity(t *testing.T) {
 	require.ErrorContains(t, s.Client.Create(t.Context(), pod, client.DryRunAll), `violates PodSecurity "restricted`)
 }
 
-func (s shipped) testPermissions(t *testing.T) {
-	reviews := kubernetes.NewForConfigOrDie(s.ProductConfig).AuthorizationV1().SelfSubjectAccessReviews()
-	may := func(verb, resource, namespace, name string) bool {
+// rightsOf returns a function that asks what an account may do. A resource is written "name.group/subresource".
+func rightsOf(t *testing.T, account *rest.Config) func(verb, resource, namespace, name string) bool {
+	reviews := kubernetes.NewForConfigOrDie(account).AuthorizationV1().SelfSubjectAccessReviews()
+	return func(verb, resource, namespace, name string) bool {
 		resource, subresource, _ := strings.Cut(resource, "/")
-		review, err := reviews.Create(t.Context(), &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Resource: resource, Subresource: subresource, Namespace: namespace, Name: name},
-		}}, metav1.CreateOptions{})
+		resource, group, _ := strings.Cut(resource, ".")
+		review := &authorizationv1.SelfSubjectAccessReview{}
+		review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
+			Verb: verb, Group: group, Resource: resource, Subresource: subresource, Namespace: namespace, Name: name,
+		}
+		review, err := reviews.Create(t.Context(), review, metav1.CreateOptions{})
 		require.NoError(t, err)
 		return review.Status.Allowed
 	}
+}
+
+// checkAssignmentRights waits, because the authorizer learns of a new binding from a watch.
+func checkAssignmentRights(t *testing.T, account *rest.Config, want ...string) {
+	t.Helper()
+	may := rightsOf(t, account)
+	operator.Eventually(t, func() error {
+		verbs := []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}
+		return bedtest.Differs(want, slices.DeleteFunc(verbs, func(verb string) bool {
+			return !may(verb, "vipassignments.kube-vip-balancer.io", "", "")
+		}))
+	})
+}
+
+func (s shipped) testViewerRole(t *testing.T) {
+	var role rbacv1.ClusterRole
+	require.NoError(t, s.Client.Get(t.Context(), client.ObjectKey{Name: "kube-vip-balancer-viewer"}, &role))
+	assert.Equal(t, "true", role.Labels["rbac.authorization.k8s.io/aggregate-to-view"])
+	s.bind(t, "viewer", role.Name)
+	s.newToken(t, "viewer")
+	checkAssignmentRights(t, s.signIn(t, "viewer"), "get", "list", "watch")
+}
+
+func (s shipped) testPermissions(t *testing.T) {
+	checkAssignmentRights(t, s.ProductConfig, "list", "watch", "create", "update", "delete")
+	may := rightsOf(t, s.ProductConfig)
 	require.True(t, may("list", "pods", "", ""))
 
 	writes := []string{"create", "update", "patch", "delete", "deletecollection"}
+	for _, verb := range writes {
+		assert.False(t, may(verb, "customresourcedefinitions.apiextensions.k8s.io", "", ""), "may %s definitions", verb)
+	}
 	for _, namespace := range []string{"", s.namespace, metav1.NamespaceSystem} {
 		for _, verb := range append(writes, "get", "list", "watch") {
 			for _, name := range []string{"", s.pod(t).Spec.Volumes[0].Secret.SecretName, operator.CACertificate} {
@@ -78,10 +114,14 @@ func (s *site) newToken(t *testing.T, name string) string {
 
 // metricsReader returns the token of a new ServiceAccount that is bound to the chart's role for scrapers.
 func (s *site) metricsReader(t *testing.T, name string) string {
+	s.bind(t, name, "kube-vip-balancer-metrics-reader")
+	return s.newToken(t, name)
+}
+
+func (s *site) bind(t *testing.T, name, role string) {
 	require.NoError(t, s.Client.Create(t.Context(), &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "kube-vip-balancer-metrics-reader"},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: role},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: s.namespace, Name: name}},
 	}))
-	return s.newToken(t, name)
 }

@@ -37,6 +37,7 @@ func TestCompanionValues(t *testing.T) {
 		assert.Contains(t, fmt.Sprint(container.EnvFrom), "credentials", name)
 		assert.Contains(t, container.VolumeMounts, corev1.VolumeMount{Name: "ca", MountPath: "/ca"}, name)
 		assert.Equal(t, "303Mi", container.Resources.Limits.Memory().String(), name)
+		checkAssignmentRights(t, s.signIn(t, pod.ServiceAccountName), "list", "watch")
 		// The namespace enforces the restricted level.
 		trial := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name}, Spec: pod}
 		assert.NoError(t, s.Client.Create(t.Context(), trial, client.DryRunAll))

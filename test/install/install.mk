@@ -1,11 +1,12 @@
 # The install's tests. They are a module of their own, which keeps cert-manager's controllers out of the product's.
 INSTALL_MODULE := test/install
-INSTALL_ENV = REPOSITORY="$(CURDIR)" HELM="$(HELM)" KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)"
+INSTALL_ENV = REPOSITORY="$(CURDIR)" HELM="$(HELM)" KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" \
+	PREVIOUS_SOURCE="$(PREVIOUS_SOURCE)"
 CLUSTER_ETCD := $(or $(KUBEBUILDER_ASSETS),$(ASSETS))/etcd
 
 .PHONY: test-install test-release e2e-cluster cluster-programs vet-install lint-install
 
-test-install: control-plane build $(HELM) ## Test the chart and its TLS with cert-manager's own controllers; takes TEST_FLAGS
+test-install: control-plane build $(HELM) previous-source ## Test the chart and its TLS with cert-manager's own controllers; takes TEST_FLAGS
 	$(INSTALL_ENV) go test -C $(INSTALL_MODULE) -count=1 -timeout 20m $(TEST_FLAGS) .
 
 test-release: ## Run the binary from "make dist" and "make install" of a fresh clone of HEAD

@@ -32,6 +32,8 @@ func TestShippedManifest(t *testing.T) {
 
 	t.Run("the pod meets the restricted level", s.testPodSecurity)
 	t.Run("the ServiceAccount has no more than it needs", s.testPermissions)
+	t.Run("viewers may read assignments", s.testViewerRole)
+	t.Run("it ships the definition", func(t *testing.T) { s.hasColumn(t, "HOLDER") })
 	t.Run("metrics need the reader role", s.testMetricsAccess)
 	t.Run("a renewal fails no request", s.testRenewal)
 	t.Run("a renewed CA keeps the old leaf trusted", s.testCARenewal)

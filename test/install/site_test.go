@@ -56,7 +56,12 @@ func (s *site) create(t *testing.T, manifest string) {
 
 func (s *site) helm(t *testing.T, flags ...string) {
 	t.Helper()
-	args := []string{"upgrade", "--install", operator.Name, operator.Path(t, "manifests/chart"), "--namespace=" + s.namespace, "--create-namespace"}
+	s.helmChart(t, operator.Path(t, "manifests/chart"), flags...)
+}
+
+func (s *site) helmChart(t *testing.T, chart string, flags ...string) {
+	t.Helper()
+	args := []string{"upgrade", "--install", operator.Name, chart, "--namespace=" + s.namespace, "--create-namespace"}
 	operator.Helm(t, s.Bed, append(args, flags...)...)
 }
 
