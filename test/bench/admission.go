@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
 
@@ -19,8 +21,8 @@ func (s *site) measureAdmission(ctx context.Context, f *figures) error {
 		return err
 	}
 	var warmUp times
-	for range f.samples / 10 {
-		if err := s.timeCreation(ctx, "", &warmUp); err != nil {
+	for i := range f.samples / 10 {
+		if err := s.timeCreation(ctx, newService(i, ""), &warmUp); err != nil {
 			return err
 		}
 	}
@@ -31,22 +33,27 @@ func (s *site) measureAdmission(ctx context.Context, f *figures) error {
 	if f.admission.plainCalls, err = after.Growth(before, bed.WebhookCallsMetric); err != nil {
 		return err
 	}
-	for range f.samples {
-		if err := s.timeCreation(ctx, "", &f.admission.plain); err != nil {
+	for i := range f.samples {
+		if err := s.timeCreation(ctx, newService(i, ""), &f.admission.plain); err != nil {
 			return err
 		}
-		if err := s.timeCreation(ctx, priority, &f.admission.annotated); err != nil {
+		if err := s.timeCreation(ctx, newService(i, priority), &f.admission.annotated); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *site) timeCreation(ctx context.Context, priority string, into *times) error {
+func newService(i int, priority string) *corev1.Service {
+	spec := bed.ServiceSpec{Namespace: namespace, Name: fmt.Sprint("new-", i), VIP: address(2, 1), Priority: priority}
+	return spec.Object()
+}
+
+// timeCreation deletes the Service again.
+func (s *site) timeCreation(ctx context.Context, service *corev1.Service, into *times) error {
 	if err := bed.Sleep(ctx, sampleSpacing); err != nil {
 		return err
 	}
-	service := bed.ServiceSpec{Namespace: namespace, Name: fmt.Sprint("new-", len(*into)), VIP: address(2, 1), Priority: priority}.Object()
 	if err := into.add(func() error { return s.Client.Create(ctx, service) }); err != nil {
 		return err
 	}

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
 
@@ -40,11 +39,15 @@ func (s *site) measureSingle(ctx context.Context, f *figures) error {
 	for len(f.single.product) < f.samples {
 		for _, move := range []struct{ from, to string }{{first, second}, {second, first}} {
 			for i := range batch {
-				if err := s.timeFailover(ctx, i, move.from, move.to, &f.single); err != nil {
+				writeBare := func() error { return s.writeHolder(ctx, scratchLease, fmt.Sprint(move.to, i)) }
+				if err := f.single.bare.add(writeBare); err != nil {
+					return err
+				}
+				if err := s.timeFailover(ctx, i, move.from, move.to, &f.single.product); err != nil {
 					return err
 				}
 			}
-			if err := s.leases.awaitAll(ctx, "picked up", func(lease *coordinationv1.Lease) bool { return !record.Read(lease).Wrote(lease) }); err != nil {
+			if err := s.leases.awaitAll(ctx, "picked up", isPickedUp); err != nil {
 				return err
 			}
 		}
@@ -65,10 +68,7 @@ func (s *site) measureSingle(ctx context.Context, f *figures) error {
 	return inParallel(ctx, batch, func(ctx context.Context, i int) error { return s.failEndpoints(ctx, i) })
 }
 
-func (s *site) timeFailover(ctx context.Context, i int, from, to string, f *singleFigures) error {
-	if err := f.bare.add(func() error { return s.writeHolder(ctx, scratchLease, fmt.Sprint(to, i)) }); err != nil {
-		return err
-	}
+func (s *site) timeFailover(ctx context.Context, i int, from, to string, into *times) error {
 	if err := bed.Sleep(ctx, sampleSpacing); err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (s *site) timeFailover(ctx context.Context, i int, from, to string, f *sing
 	}
 	failed := time.Now()
 	moved, err := s.leases.awaitHolder(ctx, i, to)
-	f.product = append(f.product, moved.Sub(failed))
+	*into = append(*into, moved.Sub(failed))
 	return err
 }
 

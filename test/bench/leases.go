@@ -37,9 +37,22 @@ type sighting struct {
 
 func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
 
-func watchLeases(ctx context.Context, clientset *kubernetes.Clientset, count int) (*leases, error) {
+func isRecorded(lease *coordinationv1.Lease) bool {
+	return lease.Annotations[bed.RecordAnnotation] != ""
+}
+
+// isPickedUp reports whether a renewal has followed the balancer's last write of the holder.
+func isPickedUp(lease *coordinationv1.Lease) bool {
+	record, err := bed.RecordOf(lease)
+	return err == nil && !record.Move.Stamp.Equal(lease.Spec.RenewTime.Time)
+}
+
+func watchLeases(
+	ctx context.Context, clientset *kubernetes.Clientset, namespace string, count int, round time.Duration,
+) (*leases, error) {
 	l := &leases{count: count, seen: map[string]sighting{}}
-	informer := informers.NewSharedInformerFactoryWithOptions(clientset, 0, informers.WithNamespace(namespace)).Coordination().V1().Leases().Informer()
+	factory := informers.NewSharedInformerFactoryWithOptions(clientset, 0, informers.WithNamespace(namespace))
+	informer := factory.Coordination().V1().Leases().Informer()
 	registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(object any) { l.note(object.(*coordinationv1.Lease)) },
 		UpdateFunc: func(_, object any) { l.note(object.(*coordinationv1.Lease)) },
@@ -51,7 +64,7 @@ func watchLeases(ctx context.Context, clientset *kubernetes.Clientset, count int
 	if !cache.WaitForCacheSync(ctx.Done(), registration.HasSynced) {
 		return nil, ctx.Err()
 	}
-	go l.renew(ctx, clientset)
+	go l.renew(ctx, clientset, round/time.Duration(count))
 	return l, nil
 }
 
@@ -72,19 +85,19 @@ func (l *leases) get(i int) sighting {
 	return l.seen[leaseName(i)]
 }
 
-func (l *leases) renew(ctx context.Context, clientset *kubernetes.Clientset) {
+func (l *leases) renew(ctx context.Context, clientset *kubernetes.Clientset, spacing time.Duration) {
 	started := time.Now()
 	// Without a limit, renewals would pile up on an API server that has fallen behind.
 	var underWay errgroup.Group
 	underWay.SetLimit(parallelism)
-	for turn := 0; bed.Sleep(ctx, time.Until(started.Add(time.Duration(turn)*time.Second/renewalsPerSecond))) == nil; turn++ {
+	for turn := 0; bed.Sleep(ctx, time.Until(started.Add(time.Duration(turn)*spacing))) == nil; turn++ {
 		l.rounds.Store(int64(turn / l.count))
 		underWay.TryGo(func() error {
 			// A conflict means that the balancer wrote first, and the watch is about to show it.
 			return bed.Until(ctx, time.Second, func() error {
 				lease := l.get(turn % l.count).lease.DeepCopy()
 				lease.Spec.RenewTime = ptr.To(metav1.NowMicro())
-				_, err := clientset.CoordinationV1().Leases(namespace).Update(ctx, lease, metav1.UpdateOptions{})
+				_, err := clientset.CoordinationV1().Leases(lease.Namespace).Update(ctx, lease, metav1.UpdateOptions{})
 				return err
 			})
 		})
@@ -103,16 +116,22 @@ func (l *leases) awaitHolder(ctx context.Context, i int, node string) (since tim
 	return since, err
 }
 
-func (l *leases) awaitAll(ctx context.Context, what string, holds func(*coordinationv1.Lease) bool) error {
-	next := 0
+func (l *leases) await(ctx context.Context, i int, what string, holds func(*coordinationv1.Lease) bool) error {
 	return bed.Until(ctx, patience, func() error {
-		for ; next < l.count; next++ {
-			if !holds(l.get(next).lease) {
-				return fmt.Errorf("%s is not %s", leaseName(next), what)
-			}
+		if !holds(l.get(i).lease) {
+			return fmt.Errorf("%s is not %s", leaseName(i), what)
 		}
 		return nil
 	})
+}
+
+func (l *leases) awaitAll(ctx context.Context, what string, holds func(*coordinationv1.Lease) bool) error {
+	for i := range l.count {
+		if err := l.await(ctx, i, what, holds); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // heldBy counts a node's Leases, and returns when it got the last of them.

@@ -18,11 +18,13 @@ import (
 )
 
 type options struct {
-	services      int
-	samples       int
-	unrelatedPods int
-	peer          string
-	peerTime      time.Duration
+	services       int
+	samples        int
+	unrelatedPods  int
+	peer           string
+	peerTime       time.Duration
+	scale          bool
+	nodes, sharers int
 }
 
 func main() {
@@ -32,6 +34,9 @@ func main() {
 	flag.IntVar(&o.unrelatedPods, "unrelated-pods", 30000, "pods to add to the large cluster at the end")
 	flag.StringVar(&o.peer, "peer", "", "shell command of another balancer to measure; it finds the cluster in $KUBECONFIG")
 	flag.DurationVar(&o.peerTime, "peer-time", time.Minute, "how long the peer gets to move all of a node's VIPs")
+	flag.BoolVar(&o.scale, "scale", false, "measure one large spread group instead")
+	flag.IntVar(&o.nodes, "nodes", 1000, "with -scale, nodes in the large cluster")
+	flag.IntVar(&o.sharers, "sharers", 300, "with -scale, Services to put on one address")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 	ctrllog.SetLogger(logr.Discard())
@@ -46,6 +51,9 @@ func main() {
 }
 
 func run(ctx context.Context, o options) error {
+	if o.scale {
+		return runScale(ctx, o)
+	}
 	// kube-vip's retry period is whole seconds, and here it is one round of renewals.
 	if o.services <= 0 || o.services%(10*renewalsPerSecond) != 0 || o.samples < 2 {
 		return fmt.Errorf("-services must be a multiple of %d, and -samples at least 2", 10*renewalsPerSecond)
@@ -78,31 +86,22 @@ type figures struct {
 func measure(ctx context.Context, o options) (f figures, err error) {
 	f.options = o
 	log.Printf("Starting a cluster with %d Services", o.services)
-	s, err := newSite(ctx, o.services)
+	s, err := newSite(ctx, o.services, roundFor(o.services))
 	if err != nil {
 		return f, err
 	}
 	defer s.stop()
-	for _, step := range []struct {
-		name   string
-		wanted bool
-		run    func(context.Context, *figures) error
-	}{
-		{"admission", true, s.measureAdmission},
-		{"the product at rest", true, s.measureRest},
-		{"single failovers", true, s.measureSingle},
-		{"the failure of a node", true, s.measureMass},
-		{"the peer", o.peer != "", s.measurePeer},
-		{"memory among unrelated pods", o.unrelatedPods > 0, s.measureCrowded},
-	} {
-		if !step.wanted {
-			continue
-		}
-		log.Printf("Measuring %s", step.name)
-		if err := step.run(ctx, &f); err != nil {
-			s.KeepLogs()
-			return f, fmt.Errorf("measuring %s (logs are in %s): %w", step.name, s.Dir, err)
-		}
+	into := func(measure func(context.Context, *figures) error) func(context.Context) error {
+		return func(ctx context.Context) error { return measure(ctx, &f) }
 	}
-	return f, nil
+	err = s.runSteps(ctx, []step{
+		{"the start", true, func(ctx context.Context) error { return s.startProduct(ctx, "--leader-elect") }},
+		{"admission", true, into(s.measureAdmission)},
+		{"the product at rest", true, into(s.measureRest)},
+		{"single failovers", true, into(s.measureSingle)},
+		{"the failure of a node", true, into(s.measureMass)},
+		{"the peer", o.peer != "", into(s.measurePeer)},
+		{"memory among unrelated pods", o.unrelatedPods > 0, into(s.measureCrowded)},
+	})
+	return f, err
 }

@@ -62,35 +62,42 @@ func printFigures(out io.Writer, small, large figures) error {
 	return printTable(out, table.String())
 }
 
-func printVerdicts(out io.Writer, small, large figures) error {
-	var table strings.Builder
-	table.WriteString("Target\tmeasured\tat most\t\n")
-	check := func(name string, measured, most float64) {
-		verdict := "holds"
-		if measured > most {
-			verdict = "MISSED"
-		}
-		fmt.Fprintf(&table, "%s\t%.2f\t%g\t%s\n", name, measured, most, verdict)
+// verdicts is a table of targets.
+type verdicts struct{ rows strings.Builder }
+
+func (v *verdicts) check(name string, measured, most float64) {
+	verdict := "MISSED"
+	if measured <= most {
+		verdict = "holds"
 	}
+	fmt.Fprintf(&v.rows, "%s\t%.2f\t%g\t%s\n", name, measured, most, verdict)
+}
+
+func (v *verdicts) print(out io.Writer) error {
+	return printTable(out, "Target\tmeasured\tat most\t\n"+v.rows.String())
+}
+
+func printVerdicts(out io.Writer, small, large figures) error {
+	var v verdicts
 	for _, f := range []figures{small, large} {
 		at := fmt.Sprintf("%d Services: ", f.services)
-		check(at+"median failover over a median bare write", f.single.product.median()/f.single.bare.median(), 3)
-		check(at+"99th percentile over a median bare write", f.single.product.ms(0.99)/f.single.bare.median(), 10)
-		check(at+"writes for each failover", f.single.writes/float64(len(f.single.product)), 1)
-		check(at+"creation with a priority over one without", f.admission.annotated.median()/f.admission.plain.median(), 2)
-		check(at+"webhook calls for plain Services", f.admission.plainCalls, 0)
-		check(at+"requests at rest", f.rest.requests, 0)
-		check(at+"placement runs at rest", f.rest.reconciles, 0)
+		v.check(at+"median failover over a median bare write", f.single.product.median()/f.single.bare.median(), 3)
+		v.check(at+"99th percentile over a median bare write", f.single.product.ms(0.99)/f.single.bare.median(), 10)
+		v.check(at+"writes for each failover", f.single.writes/float64(len(f.single.product)), 1)
+		v.check(at+"creation with a priority over one without", f.admission.annotated.median()/f.admission.plain.median(), 2)
+		v.check(at+"webhook calls for plain Services", f.admission.plainCalls, 0)
+		v.check(at+"requests at rest", f.rest.requests, 0)
+		v.check(at+"placement runs at rest", f.rest.reconciles, 0)
 	}
-	check("A node's VIPs rewritten, s", large.mass.product.median()/1000, 5)
-	check("The same over a bare client", large.mass.product.median()/large.mass.bare.median(), 1.5)
-	check("Peak memory, MiB", large.memory.most(), 64)
+	v.check("A node's VIPs rewritten, s", large.mass.product.median()/1000, 5)
+	v.check("The same over a bare client", large.mass.product.median()/large.mass.bare.median(), 1.5)
+	v.check("Peak memory, MiB", large.memory.most(), 64)
 	if large.unrelatedPods > 0 {
-		check("Peak memory among unrelated pods, MiB", large.crowded.most(), 150)
+		v.check("Peak memory among unrelated pods, MiB", large.crowded.most(), 150)
 	}
-	check("Ten times the Services: time for a node's VIPs", large.mass.product.median()/small.mass.product.median(), 12)
-	check("Ten times the Services: memory", large.memory.most()/small.memory.most(), 12)
-	return printTable(out, table.String())
+	v.check("Ten times the Services: time for a node's VIPs", large.mass.product.median()/small.mass.product.median(), 12)
+	v.check("Ten times the Services: memory", large.memory.most()/small.memory.most(), 12)
+	return v.print(out)
 }
 
 func printTable(out io.Writer, rows string) error {

@@ -9,7 +9,10 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
 
-const restWindow = 20 * time.Second
+const (
+	restWindow     = 20 * time.Second
+	requestsMetric = "rest_client_requests_total"
+)
 
 type restFigures struct {
 	// requests leaves out the leader election, which alone uses PUT.
@@ -45,7 +48,7 @@ func (s *site) measureRest(ctx context.Context, f *figures) error {
 		return grown
 	}
 
-	const requests, cpu = "rest_client_requests_total", "process_cpu_seconds_total"
+	const requests, cpu = requestsMetric, "process_cpu_seconds_total"
 	const reconciles = "controller_runtime_reconcile_total"
 	elections := growth(balancerBefore, balancerAfter, requests, "method", http.MethodPut)
 	if elections == 0 {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log"
 	"net/netip"
 	"slices"
 	"time"
@@ -17,8 +18,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
-	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
@@ -42,30 +41,41 @@ type site struct {
 	// bare has the product's rights and encoding.
 	bare *kubernetes.Clientset
 	stop func()
+	// edgeNodes and groupRound describe the nodes of addNodes.
+	edgeNodes  int
+	groupRound time.Duration
 }
 
-func newSite(ctx context.Context, services int) (*site, error) {
+// roundFor is the retry period at which so many Leases give a fixed rate of renewals. kube-vip takes whole seconds.
+func roundFor(services int) time.Duration {
+	return time.Duration(max(services/renewalsPerSecond, 1)) * time.Second
+}
+
+func timingsFor(round time.Duration) standin.Timings {
+	return standin.Timings{LeaseDuration: 8 * round, RenewDeadline: 5 * round, RetryPeriod: round}
+}
+
+// newSite renews each Lease once in a round. It does not start the product.
+func newSite(ctx context.Context, services int, round time.Duration) (*site, error) {
 	b, err := bed.Start(ctx, bed.Options{})
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	s := &site{Bed: b, services: services, nodes: map[string]*bed.Node{}, stop: func() { cancel(); b.Stop() }}
-	if err := s.populate(ctx); err != nil {
+	if err := s.populate(ctx, timingsFor(round)); err != nil {
 		s.stop()
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *site) populate(ctx context.Context) (err error) {
+func (s *site) populate(ctx context.Context, timings standin.Timings) (err error) {
 	config := rest.CopyConfig(s.ProductConfig)
 	config.ContentType = runtime.ContentTypeProtobuf
 	if s.bare, err = kubernetes.NewForConfig(config); err != nil {
 		return err
 	}
-	round := time.Duration(s.services/renewalsPerSecond) * time.Second
-	timings := standin.Timings{LeaseDuration: 8 * round, RenewDeadline: 5 * round, RetryPeriod: round}
 	for _, name := range []string{first, second, third} {
 		if s.nodes[name], err = s.AddNode(ctx, bed.NodeSpec{Name: name}); err != nil {
 			return err
@@ -74,23 +84,49 @@ func (s *site) populate(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := inParallel(ctx, s.services, func(ctx context.Context, i int) error { return s.addService(ctx, i, timings.LeaseDuration) }); err != nil {
+	addService := func(ctx context.Context, i int) error { return s.addService(ctx, i, timings.LeaseDuration) }
+	if err := inParallel(ctx, s.services, addService); err != nil {
 		return err
 	}
-	if s.leases, err = watchLeases(ctx, s.Clientset, s.services); err != nil {
-		return err
-	}
+	s.leases, err = watchLeases(ctx, s.Clientset, namespace, s.services, timings.RetryPeriod)
+	return err
+}
+
+func (s *site) startProduct(ctx context.Context, balancerFlags ...string) (err error) {
 	if s.webhook, err = s.StartWebhook(ctx); err != nil {
 		return err
 	}
-	if s.balancer, err = s.StartBalancer(ctx, "--leader-elect"); err != nil {
+	if s.balancer, err = s.StartBalancer(ctx, balancerFlags...); err != nil {
 		return err
 	}
 	return s.awaitAdoption(ctx)
 }
 
 func (s *site) awaitAdoption(ctx context.Context) error {
-	return s.leases.awaitAll(ctx, "recorded as settled", func(lease *coordinationv1.Lease) bool { return record.Read(lease).Settled.Node == first })
+	return s.leases.awaitAll(ctx, "recorded as settled", func(lease *coordinationv1.Lease) bool {
+		record, err := bed.RecordOf(lease)
+		return err == nil && record.Settled.Node == first
+	})
+}
+
+type step struct {
+	name   string
+	wanted bool
+	run    func(context.Context) error
+}
+
+func (s *site) runSteps(ctx context.Context, steps []step) error {
+	for _, step := range steps {
+		if !step.wanted {
+			continue
+		}
+		log.Printf("Measuring %s", step.name)
+		if err := step.run(ctx); err != nil {
+			s.KeepLogs()
+			return fmt.Errorf("measuring %s (logs are in %s): %w", step.name, s.Dir, err)
+		}
+	}
+	return nil
 }
 
 func serviceName(i int) string          { return fmt.Sprint("web-", i) }
@@ -105,12 +141,9 @@ func (s *site) addService(ctx context.Context, i int, duration time.Duration) er
 	// A return would be a second write, which the count for each failover must not include.
 	service := bed.ServiceSpec{
 		Namespace: namespace, Name: serviceName(i), VIP: address(1, i), Priority: priority,
-		Annotations: map[string]string{placement.FailbackKey: "manual"},
+		Annotations: map[string]string{"kubeVipBalanceFailback": "manual"},
 	}.Object()
 	service.Labels = service.Spec.Selector
-	if err := s.Client.Create(ctx, service); err != nil {
-		return err
-	}
 	for node := range s.nodes {
 		if err := s.AddPod(ctx, bed.PodSpec{Namespace: namespace, Name: podName(i, node), Node: node, App: serviceName(i)}); err != nil {
 			return err
@@ -119,10 +152,24 @@ func (s *site) addService(ctx context.Context, i int, duration time.Duration) er
 	if err := s.Client.Create(ctx, endpointSlice(i)); err != nil {
 		return err
 	}
+	return s.addServed(ctx, service, first, duration)
+}
+
+// addServed creates a Service as kube-vip would have left it: with its address in its status, and a Lease that is held.
+func (s *site) addServed(ctx context.Context, service *corev1.Service, holder string, duration time.Duration) error {
+	if err := s.Client.Create(ctx, service); err != nil {
+		return err
+	}
+	service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: service.Annotations[standin.AddressesAnnotation]}}
+	if err := s.Client.Status().Update(ctx, service); err != nil {
+		return err
+	}
 	return s.Client.Create(ctx, &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: leaseName(i)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, Name: "kubevip-" + service.Name},
 		Spec: coordinationv1.LeaseSpec{
-			HolderIdentity: ptr.To(first), LeaseDurationSeconds: ptr.To(int32(duration.Seconds())), RenewTime: ptr.To(metav1.NowMicro()),
+			HolderIdentity:       &holder,
+			LeaseDurationSeconds: ptr.To(int32(duration.Seconds())),
+			RenewTime:            ptr.To(metav1.NowMicro()),
 		},
 	})
 }
