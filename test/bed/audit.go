@@ -51,7 +51,8 @@ func (b *Bed) prepareAudit() (flags []string, err error) {
 	return []string{"--audit-policy-file=" + policy, "--audit-log-path=" + b.auditLogPath(), "--audit-log-maxsize=0"}, nil
 }
 
-// ProductRequests lists the requests of the product's user that arrived after since. A watch is listed once it has begun.
+// ProductRequests lists the requests of the product's user that arrived after since. A watch is listed once it has
+// begun.
 func (b *Bed) ProductRequests(since time.Time) ([]Request, error) {
 	if !b.options.Audit {
 		return nil, errors.New("the bed was started without Options.Audit")

@@ -108,7 +108,8 @@ func TestBedWithoutTheProduct(t *testing.T) {
 	t.Run("an annotated Service is refused while the webhook is down", func(t *testing.T) {
 		must := bedtest.T{TB: t}.Must
 		must(b.InstallWebhookConfigurations(t.Context()))
-		if _, err := b.AddService(t.Context(), bed.ServiceSpec{Namespace: "default", Name: "late", Priority: "a"}); err == nil {
+		late := bed.ServiceSpec{Namespace: "default", Name: "late", Priority: "a"}
+		if _, err := b.AddService(t.Context(), late); err == nil {
 			t.Fatal("the validator was not called")
 		}
 	})

@@ -23,7 +23,9 @@ func controlPlaneBinary(name string) (string, error) {
 	}
 	path := filepath.Join(folder, name)
 	if _, err := os.Stat(path); err != nil {
-		return "", fmt.Errorf("%w: run `make test`, which builds the control plane, or set KUBEBUILDER_ASSETS to a folder that has it", err)
+		return "", fmt.Errorf(
+			"%w: run `make test`, which builds the control plane, or set KUBEBUILDER_ASSETS to a folder that has it", err,
+		)
 	}
 	return path, nil
 }

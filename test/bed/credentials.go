@@ -26,7 +26,8 @@ const (
 func writeServingCertificate(dir, host string, more ...net.IP) ([]byte, error) {
 	chain, key, err := cert.GenerateSelfSignedCertKey(host, more, nil)
 	if err == nil {
-		err = errors.Join(cert.WriteCert(filepath.Join(dir, certificateFile), chain), keyutil.WriteKey(filepath.Join(dir, keyFile), key))
+		err = errors.Join(cert.WriteCert(filepath.Join(dir, certificateFile), chain),
+			keyutil.WriteKey(filepath.Join(dir, keyFile), key))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("make a serving certificate: %w", err)
@@ -53,7 +54,9 @@ func writeAPIServerSecrets(dir string) (adminToken string, err error) {
 func WriteKubeconfig(path string, config *rest.Config) error {
 	const name = "bed"
 	err := clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			name: {Server: config.Host, CertificateAuthorityData: config.CAData},
+		},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: config.BearerToken}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,

@@ -78,7 +78,9 @@ func (b *Bed) SignIn(ctx context.Context, namespace, account string) (*rest.Conf
 	const tokenLife = 30 * 24 * time.Hour
 	request := &authenticationv1.TokenRequest{}
 	request.Spec.ExpirationSeconds = ptr.To(int64(tokenLife.Seconds()))
-	token, err := b.Clientset.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, account, request, metav1.CreateOptions{})
+	token, err := b.Clientset.CoreV1().ServiceAccounts(namespace).CreateToken(
+		ctx, account, request, metav1.CreateOptions{},
+	)
 	if err != nil {
 		return nil, fmt.Errorf("get the token of %s: %w", account, err)
 	}

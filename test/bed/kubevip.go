@@ -46,7 +46,9 @@ func (n *Node) KubeVIPPodName() string {
 
 // AddKubeVIPPod writes a running kube-vip Pod in place of any earlier one, and starts nothing.
 func (n *Node) AddKubeVIPPod(ctx context.Context, spec KubeVIPSpec) error {
-	container := corev1.Container{Name: "kube-vip", Image: "kube-vip:" + cmp.Or(spec.Version, standin.Version), Args: []string{"manager"}}
+	container := corev1.Container{
+		Name: "kube-vip", Image: "kube-vip:" + cmp.Or(spec.Version, standin.Version), Args: []string{"manager"},
+	}
 	env := spec.Environment(n.Name)
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: env[name]})

@@ -70,7 +70,9 @@ func (b *Bed) AddNode(ctx context.Context, spec NodeSpec) (*Node, error) {
 				{Type: corev1.NodeInternalIP, Address: spec.Kubelet.Addr().String()},
 				{Type: corev1.NodeHostName, Address: spec.Name},
 			},
-			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: int32(spec.Kubelet.Port())}},
+			DaemonEndpoints: corev1.NodeDaemonEndpoints{
+				KubeletEndpoint: corev1.DaemonEndpoint{Port: int32(spec.Kubelet.Port())},
+			},
 		},
 	}
 	if err := b.Client.Create(ctx, node); err != nil {
@@ -211,7 +213,9 @@ func (n *Node) edit(ctx context.Context, edit func(*corev1.Node), write nodeWrit
 
 func readyCondition(ready bool) corev1.NodeCondition {
 	now := metav1.Now()
-	return corev1.NodeCondition{Type: corev1.NodeReady, Status: conditionStatus(ready), LastHeartbeatTime: now, LastTransitionTime: now}
+	return corev1.NodeCondition{
+		Type: corev1.NodeReady, Status: conditionStatus(ready), LastHeartbeatTime: now, LastTransitionTime: now,
+	}
 }
 
 func conditionStatus(holds bool) corev1.ConditionStatus {

@@ -37,8 +37,10 @@ func (b *Bed) AddPod(ctx context.Context, spec PodSpec) error {
 	}
 	maps.Copy(labels, spec.Labels)
 	return b.RunPod(ctx, &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: spec.Namespace, Name: spec.Name, Labels: labels, Annotations: spec.Annotations},
-		Spec:       corev1.PodSpec{NodeName: spec.Node, Containers: []corev1.Container{{Name: "app", Image: "app"}}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: spec.Namespace, Name: spec.Name, Labels: labels, Annotations: spec.Annotations,
+		},
+		Spec: corev1.PodSpec{NodeName: spec.Node, Containers: []corev1.Container{{Name: "app", Image: "app"}}},
 	}, !spec.NotReady)
 }
 
@@ -82,7 +84,8 @@ func (b *Bed) DeletePod(ctx context.Context, namespace, name string) error {
 }
 
 func (b *Bed) deletePod(ctx context.Context, namespace, name string, options ...client.DeleteOption) error {
-	if err := b.Client.Delete(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}, options...); err != nil {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+	if err := b.Client.Delete(ctx, pod, options...); err != nil {
 		return fmt.Errorf("delete pod %s: %w", name, err)
 	}
 	return nil

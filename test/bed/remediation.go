@@ -9,9 +9,11 @@ import (
 )
 
 // RemediationConfig is the line of the healer's config that names InstallRemediation's template.
-const RemediationConfig = "template: {api-version: remediation.example.com/v1, kind: RebootTemplate, namespace: default, name: reboot}\n"
+const RemediationConfig = "template: {api-version: remediation.example.com/v1, kind: RebootTemplate, " +
+	"namespace: default, name: reboot}\n"
 
-// InstallRemediation defines a remediator's kinds and template, and lets the healer use them. The caller plays the remediator.
+// InstallRemediation defines a remediator's kinds and template, and lets the healer use them. The caller plays the
+// remediator.
 func (b *Bed) InstallRemediation(ctx context.Context) error {
 	return b.applyFile(ctx, "test/healer/testdata/remediation.yaml")
 }
@@ -19,7 +21,9 @@ func (b *Bed) InstallRemediation(ctx context.Context) error {
 // Remediation returns the name of a node's remediation, as an object to read or write.
 func Remediation(node string) *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "remediation.example.com/v1", "kind": "Reboot", "metadata": map[string]any{"namespace": "default", "name": node},
+		"apiVersion": "remediation.example.com/v1", "kind": "Reboot", "metadata": map[string]any{
+			"namespace": "default", "name": node,
+		},
 	}}
 }
 

@@ -90,7 +90,8 @@ func (b *Bed) UpdateService(ctx context.Context, namespace, name string, edit fu
 	})
 }
 
-// SetEndpoints writes a Service's EndpointSlice with a ready endpoint on each node, in place of pods and the controller.
+// SetEndpoints writes a Service's EndpointSlice with a ready endpoint on each node, in place of pods and the
+// controller.
 func (b *Bed) SetEndpoints(ctx context.Context, namespace, service string, nodes ...string) error {
 	slice := discoveryapply.EndpointSlice(service+"-bed", namespace).
 		WithLabels(map[string]string{discoveryv1.LabelServiceName: service, discoveryv1.LabelManagedBy: "bed"}).

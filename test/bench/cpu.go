@@ -21,7 +21,9 @@ func (s *site) cpu() (time.Duration, error) {
 
 // cpuFor returns the processor time of one window, over the first four fifths of which it makes the changes.
 // The rest is for the product to finish.
-func (s *site) cpuFor(ctx context.Context, changes int, change func(context.Context, int) error) (time.Duration, error) {
+func (s *site) cpuFor(
+	ctx context.Context, changes int, change func(context.Context, int) error,
+) (time.Duration, error) {
 	before, err := s.cpu()
 	if err != nil {
 		return 0, err

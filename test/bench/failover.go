@@ -16,7 +16,8 @@ import (
 const (
 	scratchLease = "kubevip-scratch"
 	nodeFailures = 3
-	// sampleSpacing lets the API server finish with one write before the next is timed, and keeps to the Events' rate limit.
+	// sampleSpacing lets the API server finish with one write before the next is timed, and keeps to the Events' rate
+	// limit.
 	sampleSpacing = 25 * time.Millisecond
 )
 
@@ -28,7 +29,8 @@ type singleFigures struct {
 
 // measureSingle fails one endpoint at a time, with a bare write between each two.
 func (s *site) measureSingle(ctx context.Context, f *figures) error {
-	if err := s.Client.Create(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: scratchLease}}); err != nil {
+	scratch := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: scratchLease}}
+	if err := s.Client.Create(ctx, scratch); err != nil {
 		return err
 	}
 	before, err := s.APIServerMetrics(ctx)
@@ -83,14 +85,18 @@ func (s *site) timeFailover(ctx context.Context, i int, from, to string, into *t
 
 // writeHolder is the least that any client must do to move a VIP.
 func (s *site) writeHolder(ctx context.Context, lease, node string) error {
-	patch := fmt.Appendf(nil, `{"spec":{"holderIdentity":%q,"renewTime":%q}}`, node, time.Now().UTC().Format(metav1.RFC3339Micro))
-	_, err := s.bare.CoordinationV1().Leases(namespace).Patch(ctx, lease, types.MergePatchType, patch, metav1.PatchOptions{})
+	patch := fmt.Appendf(nil, `{"spec":{"holderIdentity":%q,"renewTime":%q}}`, node,
+		time.Now().UTC().Format(metav1.RFC3339Micro))
+	_, err := s.bare.CoordinationV1().Leases(namespace).Patch(
+		ctx, lease, types.MergePatchType, patch, metav1.PatchOptions{},
+	)
 	return err
 }
 
 type massFigures struct{ product, bare times }
 
-// measureMass turns the node that holds every VIP NotReady. With the product stopped, a bare client writes them all back.
+// measureMass turns the node that holds every VIP NotReady. With the product stopped, a bare client writes them all
+// back.
 func (s *site) measureMass(ctx context.Context, f *figures) error {
 	for failure := range nodeFailures {
 		if failure > 0 {
@@ -112,7 +118,9 @@ func (s *site) measureMass(ctx context.Context, f *figures) error {
 			return err
 		}
 		err = s.timeAll(ctx, first, &f.mass.bare, func() error {
-			return inParallel(ctx, s.services, func(ctx context.Context, i int) error { return s.writeHolder(ctx, leaseName(i), first) })
+			return inParallel(ctx, s.services, func(ctx context.Context, i int) error {
+				return s.writeHolder(ctx, leaseName(i), first)
+			})
 		})
 		if err != nil {
 			return err
@@ -127,7 +135,9 @@ func (s *site) timeAll(ctx context.Context, node string, into *times, cause func
 	if err := cause(); err != nil {
 		return err
 	}
-	err := s.leases.awaitAll(ctx, "held by "+node, func(lease *coordinationv1.Lease) bool { return holderOf(lease) == node })
+	err := s.leases.awaitAll(ctx, "held by "+node, func(lease *coordinationv1.Lease) bool {
+		return holderOf(lease) == node
+	})
 	_, last := s.leases.heldBy(node)
 	*into = append(*into, last.Sub(started))
 	return err

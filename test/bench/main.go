@@ -32,7 +32,8 @@ func main() {
 	flag.IntVar(&o.services, "services", 1000, "Services in the large cluster; the small one has a tenth")
 	flag.IntVar(&o.samples, "samples", 400, "single failovers, and Service creations, to time in each cluster")
 	flag.IntVar(&o.unrelatedPods, "unrelated-pods", 30000, "pods to add to the large cluster at the end")
-	flag.StringVar(&o.peer, "peer", "", "shell command of another balancer to measure; it finds the cluster in $KUBECONFIG")
+	flag.StringVar(&o.peer, "peer", "",
+		"shell command of another balancer to measure; it finds the cluster in $KUBECONFIG")
 	flag.DurationVar(&o.peerTime, "peer-time", time.Minute, "how long the peer gets to move all of a node's VIPs")
 	flag.BoolVar(&o.scale, "scale", false, "measure one large spread group instead")
 	flag.IntVar(&o.nodes, "nodes", 1000, "with -scale, nodes in the large cluster")

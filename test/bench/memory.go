@@ -31,7 +31,8 @@ func (m memory) String() string { return fmt.Sprintf("%v, %v", m.webhook, m.bala
 func (m memory) most() float64 { return max(m.webhook.resident, m.balancer.resident) }
 
 func (s *site) stopProduct(peak *memory) error {
-	return errors.Join(peak.webhook.raiseTo(s.webhook.Process), peak.balancer.raiseTo(s.balancer.Process), s.balancer.Stop(), s.webhook.Stop())
+	return errors.Join(peak.webhook.raiseTo(s.webhook.Process), peak.balancer.raiseTo(s.balancer.Process),
+		s.balancer.Stop(), s.webhook.Stop())
 }
 
 func (s *site) restartProduct(ctx context.Context) error {
@@ -44,7 +45,9 @@ func (s *site) measureCrowded(ctx context.Context, f *figures) error {
 	if err := errors.Join(err, s.restartProduct(ctx)); err != nil {
 		return err
 	}
-	err = inParallel(ctx, f.unrelatedPods, func(ctx context.Context, i int) error { return s.Client.Create(ctx, unrelatedPod(unrelated, i)) })
+	err = inParallel(ctx, f.unrelatedPods, func(ctx context.Context, i int) error {
+		return s.Client.Create(ctx, unrelatedPod(unrelated, i))
+	})
 	if err != nil {
 		return err
 	}
@@ -58,7 +61,9 @@ func unrelatedPod(namespace string, i int) *corev1.Pod {
 		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}},
 	}
 	for n := range 8 {
-		container.Env = append(container.Env, corev1.EnvVar{Name: fmt.Sprint("SETTING_", n), Value: "a value of the usual length"})
+		container.Env = append(container.Env, corev1.EnvVar{
+			Name: fmt.Sprint("SETTING_", n), Value: "a value of the usual length",
+		})
 	}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{

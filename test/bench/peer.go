@@ -54,7 +54,8 @@ func (s *site) measurePeer(ctx context.Context, f *figures) error {
 
 	const done = 1 + peerSamples
 	started := time.Now()
-	if err := inParallel(ctx, s.services-done, func(ctx context.Context, i int) error { return s.failPod(ctx, done+i) }); err != nil {
+	failRest := func(ctx context.Context, i int) error { return s.failPod(ctx, done+i) }
+	if err := inParallel(ctx, s.services-done, failRest); err != nil {
 		return err
 	}
 	// Running out of time is a result.
@@ -71,11 +72,13 @@ func (s *site) measurePeer(ctx context.Context, f *figures) error {
 // failPod marks the pod only as it fails. kube-vip-watcher works through every marked pod when it starts, which at
 // this size takes far longer than the benchmark and would be counted against each failover.
 func (s *site) failPod(ctx context.Context, i int) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}},"status":{"conditions":[{"type":"Ready","status":"False"}],`+
-		`"containerStatuses":[{"name":"app","image":"app","ready":false,"state":{"running":{}}}]}}`, bed.PodAnnotation)
+	patch := fmt.Appendf(nil,
+		`{"metadata":{"annotations":{%q:"true"}},"status":{"conditions":[{"type":"Ready","status":"False"}],`+
+			`"containerStatuses":[{"name":"app","image":"app","ready":false,"state":{"running":{}}}]}}`, bed.PodAnnotation)
 	if err := s.failEndpoints(ctx, i, first); err != nil {
 		return err
 	}
-	_, err := s.Clientset.CoreV1().Pods(namespace).Patch(ctx, podName(i, first), types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+	_, err := s.Clientset.CoreV1().Pods(namespace).Patch(ctx, podName(i, first), types.MergePatchType, patch,
+		metav1.PatchOptions{}, "status")
 	return err
 }

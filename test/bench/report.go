@@ -32,19 +32,28 @@ func (f figures) rows() [][2]string {
 		{"Medians, with the 99th percentile in brackets", fmt.Sprint(f.services, " Services")},
 		{"Endpoint fails, to Lease written, ms", f.single.product.String()},
 		{"  a bare Lease write, ms", f.single.bare.String()},
-		{"  writes; overtaken by a renewal; failovers", fmt.Sprintf("%.0f; %.0f; %d", f.single.writes, f.single.conflicts, len(f.single.product))},
+		{
+			"  writes; overtaken by a renewal; failovers",
+			fmt.Sprintf("%.0f; %.0f; %d", f.single.writes, f.single.conflicts, len(f.single.product)),
+		},
 		{"Node fails, to all Leases written, ms", f.mass.product.String()},
 		{"  a bare client's same writes, ms", f.mass.bare.String()},
 		{"Service created with a priority, ms", f.admission.annotated.String()},
 		{"  without, ms", f.admission.plain.String()},
-		{"CPU at rest, webhook and balancer, millicores", fmt.Sprintf("%.0f, %.0f", 1000*f.rest.webhookCPU, 1000*f.rest.balancerCPU)},
+		{
+			"CPU at rest, webhook and balancer, millicores",
+			fmt.Sprintf("%.0f, %.0f", 1000*f.rest.webhookCPU, 1000*f.rest.balancerCPU),
+		},
 		{"Peak memory (private), webhook and balancer, MiB", f.memory.String()},
 	}
 	if peer := f.peerFigures; f.peer != "" {
 		rows = append(rows, [][2]string{
 			{"Peer: pod fails, to Lease written, ms", peer.single.String()},
 			{"  times the product's", fmt.Sprintf("%.0f", peer.single.median()/f.single.product.median())},
-			{"Peer: a node's pods fail, Leases written", fmt.Sprintf("%d of %d in %.0f s", peer.moved, f.services-1-peerSamples, peer.took.Seconds())},
+			{
+				"Peer: a node's pods fail, Leases written",
+				fmt.Sprintf("%d of %d in %.0f s", peer.moved, f.services-1-peerSamples, peer.took.Seconds()),
+			},
 			{"Peer: peak memory, MiB", peer.memory.String()},
 		}...)
 	}

@@ -201,7 +201,7 @@ func (r *scaleRun) measureSharers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Adopting them is a burst of writes, and no fair load on the API server. A build that never gets done is timed anyway.
+	// Adopting them is a burst of writes, which would slow any client. A build that never gets done is timed anyway.
 	adopting, cancel := context.WithTimeout(ctx, samplingTime)
 	defer cancel()
 	if err := errors.Join(renewed.awaitAll(adopting, "recorded", isRecorded), r.awaitRest(adopting)); err != nil {

@@ -145,7 +145,8 @@ func (s *site) addService(ctx context.Context, i int, duration time.Duration) er
 	}.Object()
 	service.Labels = service.Spec.Selector
 	for node := range s.nodes {
-		if err := s.AddPod(ctx, bed.PodSpec{Namespace: namespace, Name: podName(i, node), Node: node, App: serviceName(i)}); err != nil {
+		pod := bed.PodSpec{Namespace: namespace, Name: podName(i, node), Node: node, App: serviceName(i)}
+		if err := s.AddPod(ctx, pod); err != nil {
 			return err
 		}
 	}
@@ -160,7 +161,9 @@ func (s *site) addServed(ctx context.Context, service *corev1.Service, holder st
 	if err := s.Client.Create(ctx, service); err != nil {
 		return err
 	}
-	service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: service.Annotations[standin.AddressesAnnotation]}}
+	service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{
+		{IP: service.Annotations[standin.AddressesAnnotation]},
+	}
 	if err := s.Client.Status().Update(ctx, service); err != nil {
 		return err
 	}
@@ -177,7 +180,9 @@ func (s *site) addServed(ctx context.Context, service *corev1.Service, holder st
 // endpointSlice is written directly, so that the controller's own delay is in no figure.
 func endpointSlice(i int, failed ...string) *discoveryv1.EndpointSlice {
 	slice := &discoveryv1.EndpointSlice{
-		ObjectMeta:  metav1.ObjectMeta{Namespace: namespace, Name: serviceName(i), Labels: map[string]string{discoveryv1.LabelServiceName: serviceName(i)}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, Name: serviceName(i), Labels: map[string]string{discoveryv1.LabelServiceName: serviceName(i)},
+		},
 		AddressType: discoveryv1.AddressTypeIPv4,
 	}
 	for n, node := range []string{first, second, third} {

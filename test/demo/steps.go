@@ -54,7 +54,8 @@ func (d *demo) play(ctx context.Context) error {
 
 func (d *demo) setUp(ctx context.Context) (err error) {
 	fmt.Printf("Adding %s, %s and %s, each with a ready pod of %q.\n", third, second, first, serviceName)
-	fmt.Printf("  The nodes are stand-ins: each imitates a kubelet and kube-vip %s (Lease timings %s s),\n", standin.Version, standin.FastTimings)
+	fmt.Printf("  The nodes are stand-ins: each imitates a kubelet and kube-vip %s (Lease timings %s s),\n",
+		standin.Version, standin.FastTimings)
 	fmt.Println("  with the real leader election but with addresses in memory.")
 	for _, name := range preference {
 		if d.nodes[name], err = d.bed.AddNode(ctx, bed.NodeSpec{Name: name}); err != nil {
@@ -120,7 +121,8 @@ func (d *demo) failPod(ctx context.Context) error {
 
 func (d *demo) killNode(ctx context.Context) error {
 	d.begin("A node dies: the VIP moves before Kubernetes has noticed")
-	d.say("%s loses power. Its Node still reads Ready, and its Lease lasts %s from the last renewal", second, standin.FastTimings.LeaseDuration)
+	d.say("%s loses power. Its Node still reads Ready, and its Lease lasts %s from the last renewal", second,
+		standin.FastTimings.LeaseDuration)
 	if err := d.nodes[second].Die(); err != nil {
 		return err
 	}

@@ -80,7 +80,8 @@ func (s shipped) testPermissions(t *testing.T) {
 				assert.False(t, may(verb, "secrets", namespace, name), "may %s Secret %q in %q", verb, name, namespace)
 			}
 		}
-		for _, resource := range []string{"pods", "pods/status", "pods/eviction", "pods/exec", "nodes", "nodes/status", "nodes/proxy"} {
+		readOnly := []string{"pods", "pods/status", "pods/eviction", "pods/exec", "nodes", "nodes/status", "nodes/proxy"}
+		for _, resource := range readOnly {
 			for _, verb := range writes {
 				assert.False(t, may(verb, resource, namespace, ""), "may %s %s in %q", verb, resource, namespace)
 			}
@@ -108,7 +109,9 @@ func (s shipped) testMetricsAccess(t *testing.T) {
 }
 
 func (s *site) newToken(t *testing.T, name string) string {
-	require.NoError(t, s.Client.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name}}))
+	require.NoError(t, s.Client.Create(t.Context(), &corev1.ServiceAccount{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name},
+	}))
 	return s.signIn(t, name).BearerToken
 }
 

@@ -88,7 +88,8 @@ func TestEveryValue(t *testing.T) {
 	require.NoError(t, s.Client.Get(t.Context(), s.key(operator.Name), &deployment))
 	assert.EqualValues(t, 3, *deployment.Spec.Replicas)
 	checkPodValues(t, deployment.Spec.Template)
-	certificate, err := s.certManager.Client.CertmanagerV1().Certificates(s.namespace).Get(t.Context(), operator.ServingCertificate, metav1.GetOptions{})
+	certificate, err := s.certManager.Client.CertmanagerV1().Certificates(s.namespace).Get(t.Context(),
+		operator.ServingCertificate, metav1.GetOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, 48*time.Hour, certificate.Spec.Duration.Duration)
 	assert.Equal(t, 24*time.Hour, certificate.Spec.RenewBefore.Duration)
@@ -105,7 +106,8 @@ func TestEveryValue(t *testing.T) {
 		return err
 	})
 	own := bed.ServiceSpec{Namespace: s.namespace, Name: "own", Priority: operator.BadPriority}
-	assert.NoError(t, s.Client.Create(t.Context(), own.Object(), client.DryRunAll), "the webhooks must skip their own namespace")
+	assert.NoError(t, s.Client.Create(t.Context(), own.Object(), client.DryRunAll),
+		"the webhooks must skip their own namespace")
 }
 
 func checkPodValues(t *testing.T, template corev1.PodTemplateSpec) {

@@ -18,7 +18,8 @@ import (
 
 func TestCompanionValues(t *testing.T) {
 	s := &site{Bed: operator.StartBed(t, bed.Options{}), namespace: "edge"}
-	manifest, err := render(t, "--values=testdata/companions.yaml", "--show-only=templates/namespace.yaml", "--show-only=templates/companions/*")
+	manifest, err := render(t, "--values=testdata/companions.yaml", "--show-only=templates/namespace.yaml",
+		"--show-only=templates/companions/*")
 	require.NoError(t, err)
 	s.create(t, manifest)
 
@@ -48,7 +49,9 @@ func TestCompanionValues(t *testing.T) {
 	assert.YAMLEq(t, "dry-run: true", string(config.Data["config.yaml"]))
 	var role rbacv1.ClusterRole
 	require.NoError(t, s.Client.Get(t.Context(), client.ObjectKey{Name: operator.Name + "-healer"}, &role))
-	assert.Contains(t, role.Rules, rbacv1.PolicyRule{APIGroups: []string{"example.test"}, Resources: []string{"reboots"}, Verbs: []string{"create"}})
+	assert.Contains(t, role.Rules, rbacv1.PolicyRule{
+		APIGroups: []string{"example.test"}, Resources: []string{"reboots"}, Verbs: []string{"create"},
+	})
 }
 
 func TestHealerConfigSecret(t *testing.T) {

@@ -58,7 +58,9 @@ func TestOwnIssuer(t *testing.T) {
 	s.awaitWorking(t, s.certManager.Issued(t, s.namespace, operator.ServingCertificate), ca)
 
 	var secrets corev1.SecretList
-	require.NoError(t, s.Client.List(t.Context(), &secrets, client.InNamespace(s.namespace), client.MatchingFields{"type": string(corev1.SecretTypeTLS)}))
+	require.NoError(t, s.Client.List(t.Context(), &secrets, client.InNamespace(s.namespace), client.MatchingFields{
+		"type": string(corev1.SecretTypeTLS),
+	}))
 	require.Len(t, secrets.Items, 1, "the built-in CA was made too")
 }
 
@@ -81,7 +83,8 @@ func TestChangeOfIssuer(t *testing.T) {
 	bundle, useBundle := bundleWith(t, company)
 	await := func(issuer, trusted []byte) {
 		t.Helper()
-		require.Equal(t, string(issuer), string(s.certManager.Issued(t, s.namespace, operator.ServingCertificate).Data[operator.CAKey]))
+		require.Equal(t, string(issuer),
+			string(s.certManager.Issued(t, s.namespace, operator.ServingCertificate).Data[operator.CAKey]))
 		operator.Eventually(t, func() error { return operator.CheckTrusts(t.Context(), s.Bed, trusted) })
 	}
 	s.helm(t)

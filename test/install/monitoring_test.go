@@ -18,7 +18,8 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
 )
 
-const withMonitoring = "--set=monitoring.serviceMonitor.enabled=true,monitoring.alerts.enabled=true,monitoring.dashboard.enabled=true"
+const withMonitoring = "--set=monitoring.serviceMonitor.enabled=true," +
+	"monitoring.alerts.enabled=true,monitoring.dashboard.enabled=true"
 
 // monitoring is what the chart renders for Prometheus and Grafana.
 type monitoring struct {
@@ -64,7 +65,9 @@ func TestMonitoringIsOffByDefault(t *testing.T) {
 
 func TestMonitoringValues(t *testing.T) {
 	hasToken := func(m monitoring) bool {
-		return slices.ContainsFunc(m.others, func(object *unstructured.Unstructured) bool { return object.GetKind() == "Secret" })
+		return slices.ContainsFunc(m.others, func(object *unstructured.Unstructured) bool {
+			return object.GetKind() == "Secret"
+		})
 	}
 	m := renderMonitoring(t)
 	assert.True(t, hasToken(m))
@@ -72,8 +75,10 @@ func TestMonitoringValues(t *testing.T) {
 
 	m = renderMonitoring(t, "--set=tls.renewBefore=1h30m",
 		"--set=monitoring.serviceMonitor.interval=7s,monitoring.serviceMonitor.tokenSecret=mine",
-		"--set=monitoring.serviceMonitor.labels.for=monitor,monitoring.alerts.labels.for=alerts,monitoring.dashboard.labels.for=dashboard")
-	assert.Equal(t, []string{"monitor", "alerts", "dashboard"}, []string{m.monitor.Labels["for"], m.alerts.Labels["for"], m.dashboard.Labels["for"]})
+		"--set=monitoring.serviceMonitor.labels.for=monitor",
+		"--set=monitoring.alerts.labels.for=alerts,monitoring.dashboard.labels.for=dashboard")
+	assert.Equal(t, []string{"monitor", "alerts", "dashboard"},
+		[]string{m.monitor.Labels["for"], m.alerts.Labels["for"], m.dashboard.Labels["for"]})
 	assert.Contains(t, m.alert(t, "KubeVipBalancerCertificateExpiring"), "time() < 2700")
 	assert.False(t, hasToken(m))
 	require.Len(t, m.monitor.Spec.Endpoints, 3)

@@ -40,11 +40,14 @@ func TestQueries(t *testing.T) {
 	s.makeTrouble(t)
 
 	t.Run("each trouble meets its alert's condition", func(t *testing.T) {
-		for alert, service := range map[string]model.LabelValue{"KubeVipUnheld": "unheld", "KubeVipOffPreferredNode": "away"} {
+		firing := map[string]model.LabelValue{"KubeVipUnheld": "unheld", "KubeVipOffPreferredNode": "away"}
+		for alert, service := range firing {
 			want := model.Metric{"namespace": metav1.NamespaceDefault, "service": service}
 			operator.Eventually(t, func() error {
 				// "stuck" comes and goes, as its moves are tried and undone.
-				samples, err := p.ask(t.Context(), m.alert(t, alert)+` unless on (service) kube_vip_balancer_vip_unheld{service="stuck"}`)
+				samples, err := p.ask(
+					t.Context(), m.alert(t, alert)+` unless on (service) kube_vip_balancer_vip_unheld{service="stuck"}`,
+				)
 				if err == nil && (len(samples) != 1 || !samples[0].Metric.Equal(want)) {
 					err = fmt.Errorf("%s gives %v, want %v", alert, samples, want)
 				}
@@ -52,7 +55,8 @@ func TestQueries(t *testing.T) {
 			})
 		}
 		p.await(t, m.alert(t, "KubeVipMovesFailing"))
-		for _, alert := range []string{"KubeVipBalancerWritesFailing", "KubeVipBalancerCertificateExpiring", "KubeVipBalancerDown"} {
+		quiet := []string{"KubeVipBalancerWritesFailing", "KubeVipBalancerCertificateExpiring", "KubeVipBalancerDown"}
+		for _, alert := range quiet {
 			samples, err := p.ask(t.Context(), m.alert(t, alert))
 			assert.NoError(t, err)
 			assert.Empty(t, samples, alert)
@@ -88,10 +92,13 @@ func TestQueries(t *testing.T) {
 	})
 }
 
-// makeTrouble leaves one Service failed over, one unheld, one kept from failing back, and one that prefers a node whose kube-vip hangs.
+// makeTrouble leaves one Service failed over, one unheld, one kept from failing back, and one that prefers a node
+// whose kube-vip hangs.
 func (s *site) makeTrouble(t *testing.T) {
 	ctx, segment := t.Context(), &standin.Segment{}
-	spec := bed.KubeVIPSpec{Timings: standin.Timings{LeaseDuration: 12 * time.Second, RenewDeadline: 4 * time.Second, RetryPeriod: time.Second}}
+	spec := bed.KubeVIPSpec{
+		Timings: standin.Timings{LeaseDuration: 12 * time.Second, RenewDeadline: 4 * time.Second, RetryPeriod: time.Second},
+	}
 	for _, name := range []string{"n1", "n2", "hung"} {
 		node, err := s.AddNode(ctx, bed.NodeSpec{Name: name})
 		require.NoError(t, err)
@@ -136,12 +143,15 @@ type prometheus struct{ prometheusv1.API }
 func (s *site) startPrometheus(t *testing.T, m monitoring, byPort map[string]*bed.Product) prometheus {
 	type object = map[string]any
 	var services corev1.ServiceList
-	require.NoError(t, s.Client.List(t.Context(), &services, client.InNamespace(m.monitor.Namespace), client.MatchingLabels(m.monitor.Spec.Selector.MatchLabels)))
+	require.NoError(t, s.Client.List(t.Context(), &services, client.InNamespace(m.monitor.Namespace),
+		client.MatchingLabels(m.monitor.Spec.Selector.MatchLabels)))
 	require.Len(t, services.Items, 1)
 	service := services.Items[0]
 	var jobs []object
 	for _, endpoint := range m.monitor.Spec.Endpoints {
-		if !slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Name == endpoint.Port }) {
+		if !slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool {
+			return port.Name == endpoint.Port
+		}) {
 			continue
 		}
 		// No controller runs here that would fill the Secret in.
@@ -154,17 +164,23 @@ func (s *site) startPrometheus(t *testing.T, m monitoring, byPort map[string]*be
 			"authorization": object{"credentials": s.signIn(t, secret.Annotations[corev1.ServiceAccountNameKey]).BearerToken},
 			"static_configs": []object{{
 				"targets": []string{byPort[endpoint.Port].MetricsAddress},
-				"labels":  object{"job": service.Name, "namespace": service.Namespace, "service": service.Name, "pod": "pod", "container": endpoint.Port},
+				"labels": object{
+					"job": service.Name, "namespace": service.Namespace, "service": service.Name, "pod": "pod",
+					"container": endpoint.Port,
+				},
 			}},
 		})
 	}
 	require.Len(t, jobs, len(byPort))
 	dir := t.TempDir()
-	writeYAML(t, filepath.Join(dir, "config.yaml"), object{"global": object{"scrape_interval": "1s"}, "scrape_configs": jobs})
+	writeYAML(t, filepath.Join(dir, "config.yaml"), object{
+		"global": object{"scrape_interval": "1s"}, "scrape_configs": jobs,
+	})
 
 	address, err := bed.FreeAddress("127.0.0.1")
 	require.NoError(t, err)
-	server := s.NewProcess("prometheus", "prometheus", "--config.file="+filepath.Join(dir, "config.yaml"), "--storage.tsdb.path="+dir, "--web.listen-address="+address)
+	server := s.NewProcess("prometheus", "prometheus", "--config.file="+filepath.Join(dir, "config.yaml"),
+		"--storage.tsdb.path="+dir, "--web.listen-address="+address)
 	require.NoError(t, server.Start())
 	t.Cleanup(server.Kill)
 	connection, err := api.NewClient(api.Config{Address: "http://" + address})

@@ -37,7 +37,9 @@ func newSite(t *testing.T, namespace string) *site {
 	b := operator.StartBed(t, bed.Options{})
 	address, err := bed.FreeAddress("127.0.0.1")
 	require.NoError(t, err)
-	return &site{Bed: b, certManager: certmanager.Start(t, b), namespace: namespace, webhookAddress: address, secretDir: t.TempDir()}
+	return &site{
+		Bed: b, certManager: certmanager.Start(t, b), namespace: namespace, webhookAddress: address, secretDir: t.TempDir(),
+	}
 }
 
 func decode(t *testing.T, text string) []*unstructured.Unstructured {
@@ -94,7 +96,8 @@ func (s *site) runPod(t *testing.T) (webhook, balancer *bed.Product) {
 
 	webhookArgs, balancerArgs := pod.Containers[0].Args, pod.Containers[1].Args
 	require.Equal(t, []string{"webhook", "balancer"}, []string{webhookArgs[0], balancerArgs[0]})
-	webhook, err := s.StartWebhook(t.Context(), append(webhookArgs[1:], "--cert-dir="+s.secretDir, "--webhook-bind-address="+s.webhookAddress)...)
+	webhook, err := s.StartWebhook(t.Context(),
+		append(webhookArgs[1:], "--cert-dir="+s.secretDir, "--webhook-bind-address="+s.webhookAddress)...)
 	require.NoError(t, err)
 	balancer, err = s.StartBalancer(t.Context(), balancerArgs[1:]...)
 	require.NoError(t, err)

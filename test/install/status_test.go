@@ -36,7 +36,8 @@ func (s shipped) testReadStatus(t *testing.T) {
 	_, err := certs.ReadStatus(ctx, config, s.key(operator.CACertificate))
 	require.True(t, apierrors.IsForbidden(err), "reading another Certificate: %v", err)
 
-	_, err = certificates.Patch(ctx, key.Name, types.MergePatchType, []byte(`{"spec": {"issuerRef": {"name": "absent"}}}`), metav1.PatchOptions{})
+	_, err = certificates.Patch(ctx, key.Name, types.MergePatchType, []byte(`{"spec": {"issuerRef": {"name": "absent"}}}`),
+		metav1.PatchOptions{})
 	require.NoError(t, err)
 	operator.Eventually(t, func() error {
 		status, err := certs.ReadStatus(ctx, config, key)

@@ -18,17 +18,25 @@ const leaseName = "kube-vip.io/leaseName"
 func TestServicesThatAreLeftAloneSayWhyOnce(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, common.Bed)
-	s.Must(s.nodes["n1"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{Env: pairs("cp_enable", "true", "address", "198.19.1.1")}))
+	s.Must(s.nodes["n1"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{
+		Env: pairs("cp_enable", "true", "address", "198.19.1.1"),
+	}))
 	for name, test := range map[string]struct {
 		reason string
 		edit   func(*corev1.Service)
 	}{
 		"cluster-ip": {"NotLoadBalancer", makeClusterIP},
 		"ignored":    {"IgnoredByKubeVip", func(svc *corev1.Service) { svc.Annotations["kube-vip.io/ignore"] = "true" }},
-		"class":      {"OtherLoadBalancerClass", func(svc *corev1.Service) { svc.Spec.LoadBalancerClass = ptr.To("example.com/other") }},
-		"api":        {"ControlPlaneVIP", func(svc *corev1.Service) { svc.Annotations["kube-vip.io/loadbalancerIPs"] = "198.19.1.1" }},
-		"global":     {"ForeignLease", func(svc *corev1.Service) { svc.Annotations[leaseName] = "plndr-svcs-lock" }},
-		"heartbeat":  {"ForeignLease", func(svc *corev1.Service) { svc.Annotations[leaseName] = s.name("kube-node-lease/n1") }},
+		"class": {"OtherLoadBalancerClass", func(svc *corev1.Service) {
+			svc.Spec.LoadBalancerClass = ptr.To("example.com/other")
+		}},
+		"api": {"ControlPlaneVIP", func(svc *corev1.Service) {
+			svc.Annotations["kube-vip.io/loadbalancerIPs"] = "198.19.1.1"
+		}},
+		"global": {"ForeignLease", func(svc *corev1.Service) { svc.Annotations[leaseName] = "plndr-svcs-lock" }},
+		"heartbeat": {"ForeignLease", func(svc *corev1.Service) {
+			svc.Annotations[leaseName] = s.name("kube-node-lease/n1")
+		}},
 	} {
 		service := s.object(bed.ServiceSpec{Name: name, Priority: "n1"})
 		test.edit(service)
@@ -43,8 +51,12 @@ func TestAnotherNamespaceCannotSteerAVIP(t *testing.T) {
 	victim := sharedSite(t)
 	victim.web(spread, "edge")
 	other := newSite(t, common.Bed)
-	other.addService(bed.ServiceSpec{Name: "a-lease", Annotations: pairs(priority, victim.name("n1"), leaseName, victim.namespace+"/kubevip-web")})
-	other.addService(bed.ServiceSpec{Name: "an-address", VIP: victim.vips["web"], Annotations: pairs(priority, victim.name("n1"), spread, "edge")})
+	other.addService(bed.ServiceSpec{
+		Name: "a-lease", Annotations: pairs(priority, victim.name("n1"), leaseName, victim.namespace+"/kubevip-web"),
+	})
+	other.addService(bed.ServiceSpec{
+		Name: "an-address", VIP: victim.vips["web"], Annotations: pairs(priority, victim.name("n1"), spread, "edge"),
+	})
 	other.getsEvent("a-lease", "ForeignLease", "--lease-namespaces")
 	victim.Throughout(3*time.Second, victim.holderIs("web", "n3"))
 
@@ -72,17 +84,24 @@ func TestALeaseHeldByAnotherProgramIsNotWritten(t *testing.T) {
 	s := newSite(t, common.Bed)
 	s.Must(s.nodes["n1"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{}))
 	s.Must(s.claim("controller", "controller-0_5f1c"))
-	s.addService(bed.ServiceSpec{Priority: "n1", Policy: corev1.ServiceExternalTrafficPolicyCluster, Annotations: pairs(leaseName, "controller")})
+	s.addService(bed.ServiceSpec{
+		Priority: "n1", Policy: corev1.ServiceExternalTrafficPolicyCluster, Annotations: pairs(leaseName, "controller"),
+	})
 	s.getsEvent("web", "ForeignHolder", "controller-0_5f1c")
 	s.Must(s.claim("controller", ""))
 	version := s.lease("controller").ResourceVersion
-	s.Throughout(3*time.Second, func() error { return bedtest.Equal("version", s.lease("controller").ResourceVersion, version) })
+	s.Throughout(3*time.Second, func() error {
+		return bedtest.Equal("version", s.lease("controller").ResourceVersion, version)
+	})
 }
 
 func TestALeaseWithAnotherNameIsPlacedAndLabelledForTheGate(t *testing.T) {
 	s := sharedSite(t)
 	s.addPods("web", "n1")
-	s.addService(bed.ServiceSpec{Priority: "n3, n2, n1", Policy: corev1.ServiceExternalTrafficPolicyCluster, Annotations: pairs(leaseName, "mine", failback, "immediate")})
+	s.addService(bed.ServiceSpec{
+		Priority: "n3, n2, n1", Policy: corev1.ServiceExternalTrafficPolicyCluster,
+		Annotations: pairs(leaseName, "mine", failback, "immediate"),
+	})
 	s.Eventually(s.isOn("web", "n1"))
 	s.Eventually(func() error {
 		return bedtest.Equal("label", s.lease("mine").Labels["kube-vip-balancer.io/managed"], "true")

@@ -63,7 +63,8 @@ func (c *command) soonSays(phrases ...string) {
 func (c *command) ends(status int, phrases ...string) *command {
 	c.site.Helper()
 	_ = c.cmd.Wait()
-	c.site.Must(bedtest.Equal(fmt.Sprintf("exit status of %v (%s)", c.cmd.Args[1:], c.text()), c.cmd.ProcessState.ExitCode(), status))
+	c.site.Must(bedtest.Equal(fmt.Sprintf("exit status of %v (%s)", c.cmd.Args[1:], c.text()),
+		c.cmd.ProcessState.ExitCode(), status))
 	c.site.Must(c.says(phrases...))
 	return c
 }

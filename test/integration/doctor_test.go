@@ -56,8 +56,12 @@ func (s *site) defineCertificates() {
 			Names: apiextensionsv1.CustomResourceDefinitionNames{Plural: "certificates", Kind: "Certificate"},
 			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
 				Name: "v1", Served: true, Storage: true,
-				Subresources: &apiextensionsv1.CustomResourceSubresources{Status: &apiextensionsv1.CustomResourceSubresourceStatus{}},
-				Schema:       &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: ptr.To(true)}},
+				Subresources: &apiextensionsv1.CustomResourceSubresources{
+					Status: &apiextensionsv1.CustomResourceSubresourceStatus{},
+				},
+				Schema: &apiextensionsv1.CustomResourceValidation{
+					OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: ptr.To(true)},
+				},
 			}},
 		},
 	})
@@ -68,14 +72,20 @@ func (s *site) defineCertificates() {
 func (s *site) setCertificate(ready, message string, lifeLeft time.Duration) {
 	s.Helper()
 	certificate := &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": map[string]any{"namespace": bed.ProductNamespace, "name": "kube-vip-balancer-webhook"},
+		"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": map[string]any{
+			"namespace": bed.ProductNamespace, "name": "kube-vip-balancer-webhook",
+		},
 	}}
 	s.Must(client.IgnoreAlreadyExists(s.Client.Create(s.Context(), certificate)))
 	s.Must(s.Client.Get(s.Context(), client.ObjectKeyFromObject(certificate), certificate))
 	end := time.Now().Add(lifeLeft)
 	certificate.Object["status"] = map[string]any{
 		"notBefore": end.Add(-720 * time.Hour).Format(time.RFC3339), "notAfter": end.Format(time.RFC3339),
-		"conditions": []any{map[string]any{"type": "Ready", "status": ready, "message": message, "observedGeneration": certificate.GetGeneration()}},
+		"conditions": []any{
+			map[string]any{
+				"type": "Ready", "status": ready, "message": message, "observedGeneration": certificate.GetGeneration(),
+			},
+		},
 	}
 	s.Must(s.Client.Status().Update(s.Context(), certificate))
 }
@@ -128,8 +138,11 @@ func TestDoctorFindsEachFaultAndNoneInAHealthyCluster(t *testing.T) {
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: ptr.To("host-17"), RenewTime: ptr.To(metav1.NowMicro())},
 	}))
 	s.ownedPod("old", "ReplicaSet", func(pod *corev1.Pod) { pod.Spec.Containers[0].Image = "tools/kube-vip-watcher:1" })
-	s.Must(s.nodes["n1"].Update(ctx, func(node *corev1.Node) { node.Annotations = pairs("kubeVipBalanceEvacuate", "drain") }))
-	s.diagnoses("CertificateNotReady NoLease SharedAddress StillEvacuating UnknownIdentity WatcherRunning", "the issuer is down", "host-17", "vip_nodename")
+	s.Must(s.nodes["n1"].Update(ctx, func(node *corev1.Node) {
+		node.Annotations = pairs("kubeVipBalanceEvacuate", "drain")
+	}))
+	s.diagnoses("CertificateNotReady NoLease SharedAddress StillEvacuating UnknownIdentity WatcherRunning",
+		"the issuer is down", "host-17", "vip_nodename")
 
 	for _, name := range []string{"twin", "podless", "stranger"} {
 		s.deleteService(name)

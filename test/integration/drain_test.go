@@ -35,7 +35,9 @@ func (s *site) ownedPod(name, kind string, edits ...func(*corev1.Pod)) *corev1.P
 		Spec:       corev1.PodSpec{NodeName: s.name("n3"), Containers: []corev1.Container{{Name: "app", Image: "app"}}},
 	}
 	if kind != "" {
-		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: kind, Name: name, UID: "1", Controller: ptr.To(true)}}
+		pod.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: "apps/v1", Kind: kind, Name: name, UID: "1", Controller: ptr.To(true)},
+		}
 	}
 	for _, edit := range edits {
 		edit(pod)
@@ -77,7 +79,8 @@ func (s *site) nodeIs(short string, cordoned bool, mark string) {
 	s.Helper()
 	node, err := s.Clientset.CoreV1().Nodes().Get(s.Context(), s.name(short), metav1.GetOptions{})
 	s.Must(err)
-	s.Must(bedtest.Equal("cordon and mark of "+short, fmt.Sprint(node.Spec.Unschedulable, " ", node.Annotations["kubeVipBalanceEvacuate"]), fmt.Sprint(cordoned, " ", mark)))
+	got := fmt.Sprint(node.Spec.Unschedulable, " ", node.Annotations["kubeVipBalanceEvacuate"])
+	s.Must(bedtest.Equal("cordon and mark of "+short, got, fmt.Sprint(cordoned, " ", mark)))
 }
 
 // budget guards an app. No controller runs, so allow writes the status that one would.
@@ -90,7 +93,8 @@ func (s *site) budget(name, app string) (allow func(int32)) {
 	s.Must(s.Client.Create(s.Context(), budget))
 	allow = func(disruptions int32) {
 		budget.Status = policyv1.PodDisruptionBudgetStatus{
-			ObservedGeneration: budget.Generation, DisruptionsAllowed: disruptions, DesiredHealthy: 1, CurrentHealthy: 1 + disruptions, ExpectedPods: 2,
+			ObservedGeneration: budget.Generation, DisruptionsAllowed: disruptions, DesiredHealthy: 1,
+			CurrentHealthy: 1 + disruptions, ExpectedPods: 2,
 		}
 		s.Must(s.Client.Status().Update(s.Context(), budget))
 	}
@@ -149,7 +153,8 @@ func TestDrainOfSeveralNodesMovesAVIPOnceAndCanStopThere(t *testing.T) {
 	s.addService(bed.ServiceSpec{Name: "plain", App: "solo"})
 	s.Eventually(s.isOn("plain", "n3"))
 	s.run("drain --vips-only -l site="+s.namespace, 1, "--allow-stranded-vips")
-	s.run("drain node/n3 n2 --vips-only", 0, "/web moves to n1", "/plain stays: it has no kubeVipBalancePriority", "No pod was evicted")
+	s.run("drain node/n3 n2 --vips-only", 0, "/web moves to n1", "/plain stays: it has no kubeVipBalancePriority",
+		"No pod was evicted")
 	s.Must(s.isOn("web", "n1")())
 	s.tookPath("web", "n3 n1")
 	s.podsAre("running", "web-n3", "web-n2")
@@ -158,7 +163,9 @@ func TestDrainOfSeveralNodesMovesAVIPOnceAndCanStopThere(t *testing.T) {
 
 func TestDrainAppliesKubectlsRulesToPods(t *testing.T) {
 	s := bareSite(t)
-	template := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pairs("app", "agent")}, Spec: s.ownedPod("agent", "DaemonSet").Spec}
+	template := corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: pairs("app", "agent")}, Spec: s.ownedPod("agent", "DaemonSet").Spec,
+	}
 	s.Must(s.Client.Create(t.Context(), &appsv1.DaemonSet{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "agent"},
 		Spec:       appsv1.DaemonSetSpec{Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template},
@@ -167,13 +174,18 @@ func TestDrainAppliesKubectlsRulesToPods(t *testing.T) {
 	s.ownedPod("ownerless", "")
 	s.ownedPod("owned", "ReplicaSet")
 	s.ownedPod("scratch", "ReplicaSet", func(pod *corev1.Pod) {
-		pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+		pod.Spec.Volumes = []corev1.Volume{
+			{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+		}
 	})
 	finished := s.ownedPod("finished", "")
-	s.Must(s.Client.Status().Patch(t.Context(), finished, client.RawPatch(client.Merge.Type(), []byte(`{"status":{"phase":"Succeeded"}}`))))
+	s.Must(s.Client.Status().Patch(t.Context(), finished,
+		client.RawPatch(client.Merge.Type(), []byte(`{"status":{"phase":"Succeeded"}}`))))
 
-	refusal := s.run("drain n3", 1, "--ignore-daemonsets", "--force", "/ownerless", "--delete-emptydir-data", "Nothing was changed").text()
-	s.Must(bedtest.Equal("the finished pod among the obstacles", strings.Contains(refusal[strings.Index(refusal, "Error:"):], "finished"), false))
+	refusal := s.run("drain n3", 1, "--ignore-daemonsets", "--force", "/ownerless", "--delete-emptydir-data",
+		"Nothing was changed").text()
+	s.Must(bedtest.Equal("the finished pod among the obstacles",
+		strings.Contains(refusal[strings.Index(refusal, "Error:"):], "finished"), false))
 	s.nodeIs("n3", false, "")
 	s.podsAre("running", "owned", "finished")
 
@@ -193,7 +205,8 @@ func TestDrainNamesTheBudgetInItsWayAndTimesOut(t *testing.T) {
 	s.ownedPod("db", "StatefulSet")
 	s.ownedPod("other", "ReplicaSet")
 	allow := s.budget("quorum", "db")
-	s.run("drain n3 --timeout 8s", 1, "when disruption budget quorum allows", "timed out after 8s", "/db, which has to wait: disruption budget quorum needs 1 healthy pods")
+	s.run("drain n3 --timeout 8s", 1, "when disruption budget quorum allows", "timed out after 8s",
+		"/db, which has to wait: disruption budget quorum needs 1 healthy pods")
 	s.podsAre("running", "db")
 	s.stopWhenEvicted("other")
 
@@ -239,7 +252,9 @@ func TestCordonIsIdempotentAndDrainTakesOverAMark(t *testing.T) {
 	s.nodeIs("n3", true, "")
 	s.run("cordon n3x", 2, `did you mean "n3"`)
 	for _, before := range []string{"ticket 42", "healer: Endpoint"} {
-		s.Must(s.nodes["n3"].Update(t.Context(), func(node *corev1.Node) { node.Annotations = pairs("kubeVipBalanceEvacuate", before) }))
+		s.Must(s.nodes["n3"].Update(t.Context(), func(node *corev1.Node) {
+			node.Annotations = pairs("kubeVipBalanceEvacuate", before)
+		}))
 		s.run("drain n3", 0, "There is nothing to move", `had the evacuation mark "`+before)
 		s.nodeIs("n3", true, "drain")
 	}

@@ -24,7 +24,9 @@ func (s *site) claim(name, holder string, dryRun ...string) error {
 func (s *site) claimAs(name, identity string, dryRun ...string) error {
 	lease := s.lease(name)
 	lease.Namespace, lease.Name = s.namespace, name
-	lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: &identity, LeaseDurationSeconds: ptr.To[int32](5), RenewTime: ptr.To(metav1.NowMicro())}
+	lease.Spec = coordinationv1.LeaseSpec{
+		HolderIdentity: &identity, LeaseDurationSeconds: ptr.To[int32](5), RenewTime: ptr.To(metav1.NowMicro()),
+	}
 	if lease.UID == "" {
 		return s.Client.Create(s.Context(), lease, &client.CreateOptions{DryRun: dryRun})
 	}

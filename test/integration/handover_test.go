@@ -27,7 +27,9 @@ func TestManualHoldsOnlyTheReturnToARecoveredNode(t *testing.T) {
 	s.settlesOn("web", "n1")
 	s.Must(s.nodes["n1"].Update(t.Context(), func(n *corev1.Node) { n.Spec.Unschedulable = true }))
 	s.settlesOn("web", "n2")
-	s.Must(s.nodes["n2"].Update(t.Context(), func(n *corev1.Node) { metav1.SetMetaDataAnnotation(&n.ObjectMeta, "kubeVipBalanceEvacuate", "test") }))
+	s.Must(s.nodes["n2"].Update(t.Context(), func(n *corev1.Node) {
+		metav1.SetMetaDataAnnotation(&n.ObjectMeta, "kubeVipBalanceEvacuate", "test")
+	}))
 	s.settlesOn("web", "n3")
 	s.getsEvent("web", "Handover", "(n2: NodeEvacuating)")
 	s.tookPath("web", "n3 n2 n1 n2 n3")
@@ -110,8 +112,13 @@ func TestAKubeVipThatNeverCompetesAgainIsNotUsedUp(t *testing.T) {
 func TestUnderPolicyClusterTheVIPFollowsMarkedPods(t *testing.T) {
 	s := sharedSite(t)
 	s.addPods("web", "n1", "n2")
-	s.Must(s.AddPod(t.Context(), bed.PodSpec{Namespace: s.namespace, Name: "web-n3", Node: s.name("n3"), App: "web", Annotations: pairs("kubeVipBalanceIP", "false")}))
-	s.addService(bed.ServiceSpec{Priority: "n3, n2, n1", Policy: corev1.ServiceExternalTrafficPolicyCluster, Annotations: pairs(failback, "manual")})
+	s.Must(s.AddPod(t.Context(), bed.PodSpec{
+		Namespace: s.namespace, Name: "web-n3", Node: s.name("n3"), App: "web",
+		Annotations: pairs("kubeVipBalanceIP", "false"),
+	}))
+	s.addService(bed.ServiceSpec{
+		Priority: "n3, n2, n1", Policy: corev1.ServiceExternalTrafficPolicyCluster, Annotations: pairs(failback, "manual"),
+	})
 	s.settlesOn("web", "n2")
 	s.setReady("web-n2", false)
 	s.settlesOn("web", "n1")
@@ -122,7 +129,10 @@ func TestASpreadGroupStaysEven(t *testing.T) {
 	s := sharedSite(t)
 	s.addPods("web", "n1", "n2", "n3")
 	for i := range 6 {
-		s.addService(bed.ServiceSpec{Name: fmt.Sprint("web-", i), App: "web", Priority: "site=" + s.namespace, Annotations: pairs(spread, "edge", failback, "1s")})
+		s.addService(bed.ServiceSpec{
+			Name: fmt.Sprint("web-", i), App: "web", Priority: "site=" + s.namespace,
+			Annotations: pairs(spread, "edge", failback, "1s"),
+		})
 	}
 	balanced := func(want string) {
 		t.Helper()
@@ -147,7 +157,8 @@ func TestKubeVipWatchersSetupWorksUnchanged(t *testing.T) {
 	lists := []string{"n1, n2, n3", "n2, n3, n1", "n3, n1, n2"}
 	for i, list := range lists {
 		s.Must(s.AddPod(t.Context(), bed.PodSpec{
-			Namespace: s.namespace, Name: fmt.Sprint("echo-", i), Node: s.name(list[:2]), App: "echo", Annotations: pairs("kubeVipBalanceIP", "true"),
+			Namespace: s.namespace, Name: fmt.Sprint("echo-", i), Node: s.name(list[:2]), App: "echo",
+			Annotations: pairs("kubeVipBalanceIP", "true"),
 		}))
 	}
 	for i, list := range lists {
@@ -158,7 +169,10 @@ func TestKubeVipWatchersSetupWorksUnchanged(t *testing.T) {
 	}
 	s.Must(s.DeletePod(t.Context(), s.namespace, "echo-1"))
 	s.settlesOn("echo-1", "n3")
-	s.Must(s.AddPod(t.Context(), bed.PodSpec{Namespace: s.namespace, Name: "echo-1", Node: s.name("n2"), App: "echo", Annotations: pairs("kubeVipBalanceIP", "true")}))
+	s.Must(s.AddPod(t.Context(), bed.PodSpec{
+		Namespace: s.namespace, Name: "echo-1", Node: s.name("n2"), App: "echo",
+		Annotations: pairs("kubeVipBalanceIP", "true"),
+	}))
 	s.settlesOn("echo-1", "n2")
 	s.tookPath("echo-0", "n1")
 	s.tookPath("echo-1", "n2 n3 n2")

@@ -16,8 +16,8 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
-// editRecord overwrites fields of the record of "web", makes other edits in the same write, and returns the new text.
-func (s *site) editRecord(fields map[string]any, edits ...func(*coordinationv1.Lease)) (text string) {
+// editRecord overwrites fields of the record of "web", and returns the new text.
+func (s *site) editRecord(fields map[string]any) (text string) {
 	s.Helper()
 	s.Eventually(func() error {
 		lease, stored := s.lease("kubevip-web"), map[string]any{}
@@ -27,18 +27,9 @@ func (s *site) editRecord(fields map[string]any, edits ...func(*coordinationv1.L
 		s.Must(err)
 		text = string(edited)
 		lease.Annotations[bed.RecordAnnotation] = text
-		for _, edit := range edits {
-			edit(lease)
-		}
 		return s.Client.Update(s.Context(), lease)
 	})
 	return text
-}
-
-// release does what kube-vip does when it lets a Lease go.
-func release(lease *coordinationv1.Lease) {
-	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = ptr.To(""), ptr.To[int32](1)
-	lease.Spec.RenewTime = ptr.To(metav1.NowMicro())
 }
 
 func TestALeaseWithALaterRecordVersionIsNeverWritten(t *testing.T) {
@@ -82,28 +73,49 @@ func TestALeaseWithALaterRecordVersionIsNeverWritten(t *testing.T) {
 
 func TestABadRecordIsReplacedAndTheVIPStillFailsOver(t *testing.T) {
 	t.Parallel()
-	for name, fields := range map[string]map[string]any{
-		"negative duration": {"durationSeconds": -5},
-		"unknown kind":      {"move": map[string]any{"kind": "Teleport", "reason": "LowerPriority"}},
+	for name, bad := range map[string]struct {
+		duration int
+		kind     string
+	}{
+		"negative duration": {-5, "Failover"},
+		"unknown kind":      {12, "Teleport"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := sharedSite(t)
+			isSound := func(service string) func() error {
+				return func() error {
+					if record := s.record(service); record.DurationSeconds < 0 || record.Move.Kind == "Teleport" {
+						return fmt.Errorf("the record is still %+v", record)
+					}
+					return nil
+				}
+			}
+			written := metav1.NowMicro()
+			fields := map[string]any{"v": 1, "durationSeconds": bad.duration, "move": map[string]any{
+				"kind": bad.kind, "reason": "NoReadyEndpoint", "from": s.name("n1"), "to": s.name("n3"),
+				"started": written, "stamp": written,
+			}}
 			s.web()
 			s.editRecord(fields)
-			s.Eventually(func() error {
-				if record := s.record("web"); record.DurationSeconds < 0 || record.Move.Kind == "Teleport" {
-					return fmt.Errorf("the record is still %+v", record)
-				}
-				return nil
-			})
+			s.Eventually(isSound("web"))
 
-			t.Log("in a released Lease, only the record tells kube-vip's duration")
-			s.Must(s.nodes["n3"].Die())
-			s.editRecord(fields, release)
-			s.setReady("web-n3", false)
-			s.settlesOn("web", "n2")
-			s.Must(bedtest.Equal("the recorded duration is valid", s.record("web").DurationSeconds > 0, true))
-			s.Must(bedtest.Equal("failed writes", len(s.notes("web", "WriteFailed")), 0))
+			t.Log("a Lease that is first seen in mid-move to a failed node, and that would not run out within the test")
+			s.addService(bed.ServiceSpec{Name: "stuck", Priority: "n3, n2"})
+			// The balancer removes the record from a Lease whose Service it does not know.
+			s.MetricBecomes(common.balancer, 1, "vip_unheld", "namespace", s.namespace, "service", "stuck")
+			record, err := json.Marshal(fields)
+			s.Must(err)
+			s.Must(s.Client.Create(t.Context(), &coordinationv1.Lease{
+				ObjectMeta: metav1.ObjectMeta{
+					Namespace: s.namespace, Name: "kubevip-stuck", Annotations: pairs(bed.RecordAnnotation, string(record)),
+				},
+				Spec: coordinationv1.LeaseSpec{
+					HolderIdentity: ptr.To(s.name("n3")), LeaseDurationSeconds: ptr.To[int32](300), RenewTime: &written,
+				},
+			}))
+			s.addPods("stuck", "n2")
+			s.settlesOn("stuck", "n2")
+			s.Must(isSound("stuck")(), bedtest.Equal("failed writes", len(s.notes("stuck", "WriteFailed")), 0))
 		})
 	}
 }

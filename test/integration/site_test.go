@@ -34,7 +34,8 @@ var slowTimings = standin.Timings{
 	LeaseDuration: 20 * time.Second, RenewDeadline: 15 * time.Second, RetryPeriod: time.Second,
 }
 
-// site is a namespace with three nodes, called n1, n2 and n3 in the tests. Their real names end in the site's own suffix.
+// site is a namespace with three nodes, called n1, n2 and n3 in the tests. Their real names end in the site's own
+// suffix.
 type site struct {
 	bedtest.T
 	*bed.Bed
@@ -75,7 +76,8 @@ func ownSite(t *testing.T) *site {
 func newSite(t *testing.T, b *bed.Bed) *site {
 	s := &site{
 		T: bedtest.T{TB: t}, Bed: b, namespace: fmt.Sprint("s", sites.Add(1)), segment: &standin.Segment{},
-		nodes: map[string]*bed.Node{}, kubeVips: map[string]*standin.KubeVIP{}, vips: map[string]string{}, pathStart: map[string]int{},
+		nodes: map[string]*bed.Node{}, kubeVips: map[string]*standin.KubeVIP{}, vips: map[string]string{},
+		pathStart: map[string]int{},
 	}
 	s.Must(b.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}))
 	for _, short := range []string{"n1", "n2", "n3"} {
@@ -131,7 +133,8 @@ func (s *site) addPods(app string, nodes ...string) {
 	s.Helper()
 	for _, node := range nodes {
 		s.Must(s.AddPod(s.Context(), bed.PodSpec{
-			Namespace: s.namespace, Name: app + "-" + node, Node: s.name(node), App: app, Annotations: map[string]string{"kubeVipBalanceIP": "true"},
+			Namespace: s.namespace, Name: app + "-" + node, Node: s.name(node), App: app,
+			Annotations: map[string]string{"kubeVipBalanceIP": "true"},
 		}))
 	}
 }
@@ -184,7 +187,9 @@ func pairs(keysAndValues ...string) map[string]string {
 
 func (s *site) annotate(service, key, value string) {
 	s.Helper()
-	s.Must(s.UpdateService(s.Context(), s.namespace, service, func(svc *corev1.Service) { metav1.SetMetaDataAnnotation(&svc.ObjectMeta, key, value) }))
+	s.Must(s.UpdateService(s.Context(), s.namespace, service, func(svc *corev1.Service) {
+		metav1.SetMetaDataAnnotation(&svc.ObjectMeta, key, value)
+	}))
 }
 
 func (s *site) optOut(service string) {
@@ -281,6 +286,7 @@ func (s *site) getsEvent(service, reason, words string) {
 	s.Helper()
 	s.Eventually(func() error {
 		notes := strings.Join(s.notes(service, reason), "\n")
-		return bedtest.Equal(fmt.Sprintf("%q among the %s Events %q", words, reason, notes), strings.Contains(notes, words), true)
+		what := fmt.Sprintf("%q among the %s Events %q", words, reason, notes)
+		return bedtest.Equal(what, strings.Contains(notes, words), true)
 	})
 }

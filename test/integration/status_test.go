@@ -23,7 +23,8 @@ func TestStatusFollowsAFailoverAndFailbackReleasesTheReturn(t *testing.T) {
 	watch.soonSays("NAMESPACE SERVICE VIP HOLDER PREFERRED STATE LAST MOVE", "web "+vip+" n3 n3 Placed")
 
 	s.setReady("web-n3", false)
-	watch.soonSays("n2 n2 Fallback Failover from n3 (NoReadyEndpoint)", "while n3 is passed over: the Service has no ready pod there")
+	watch.soonSays("n2 n2 Fallback Failover from n3 (NoReadyEndpoint)",
+		"while n3 is passed over: the Service has no ready pod there")
 	s.settlesOn("web", "n2")
 	s.setReady("web-n3", true)
 	watch.soonSays("n2 n3 FailbackHeld", "run the command failback")
@@ -53,8 +54,10 @@ func TestExplainRanksNodesAndCountsDownAReturn(t *testing.T) {
 	s := sharedSite(t)
 	s.web("kubeVipBalanceFailback", "5m")
 	in := " -n " + s.namespace
-	s.run("explain svc/web"+in, 0, "1 n3 Chosen", "2 n2 LowerPriority it comes later in the priority", "3 n1 LowerPriority", "Next: the VIP stays on n3.")
-	s.run("explain web --without-node n3"+in, 0, "1 n2 Chosen", "n3 NodeNotReady supposed to have failed", "If n3 failed: the VIP fails over from n3 to n2")
+	s.run("explain svc/web"+in, 0, "1 n3 Chosen", "2 n2 LowerPriority it comes later in the priority",
+		"3 n1 LowerPriority", "Next: the VIP stays on n3.")
+	s.run("explain web --without-node n3"+in, 0, "1 n2 Chosen", "n3 NodeNotReady supposed to have failed",
+		"If n3 failed: the VIP fails over from n3 to n2")
 	s.run("explain web --without-node n3,n2,n1"+in, 0, "no node is able")
 	s.run("explain web --without-node n3x"+in, 2, `did you mean "n3"`)
 	s.run("explain wbe"+in, 2, `has no Service "wbe"`)
@@ -81,7 +84,8 @@ func TestReportsNameWhoEvacuatesANodeAndKeepThatText(t *testing.T) {
 	}))
 	s.settlesOn("web", "n2")
 	s.run("status --by-node -n "+s.namespace, 0, "n2 1 1 Ready", `n3 0 0 NodeEvacuating (healer: 100%s\x1b[2J\nsick)`)
-	s.run("explain web -n "+s.namespace, 0, `n3 NodeEvacuating the node is marked for evacuation (healer: 100%s\x1b[2J\nsick)`)
+	s.run("explain web -n "+s.namespace, 0,
+		`n3 NodeEvacuating the node is marked for evacuation (healer: 100%s\x1b[2J\nsick)`)
 }
 
 func TestStatusNamesATypoAndWhatIsNotPlaced(t *testing.T) {
@@ -89,10 +93,13 @@ func TestStatusNamesATypoAndWhatIsNotPlaced(t *testing.T) {
 	s.addPods("web", "n1", "n2")
 	s.addService(bed.ServiceSpec{Priority: "n2x, n1"})
 	s.addService(bed.ServiceSpec{Name: "plain", App: "web"})
-	s.addService(bed.ServiceSpec{Name: "ignored", App: "web", Priority: "n1", Annotations: pairs("kube-vip.io/ignore", "true")})
+	s.addService(bed.ServiceSpec{
+		Name: "ignored", App: "web", Priority: "n1", Annotations: pairs("kube-vip.io/ignore", "true"),
+	})
 	s.addService(bed.ServiceSpec{Name: "podless", Priority: "n1"})
 	s.settlesOn("web", "n1")
-	s.reports("status -n "+s.namespace, `there is no node "n2x": did you mean "n2"?`, "Unmanaged", "LeftAlone", "has the annotation kube-vip.io/ignore",
+	s.reports("status -n "+s.namespace, `there is no node "n2x": did you mean "n2"?`, "Unmanaged", "LeftAlone",
+		"has the annotation kube-vip.io/ignore",
 		"podless: the VIP cannot be placed until the Service has a ready pod")
 	s.run("failback plain -n "+s.namespace, 1, "has no kubeVipBalancePriority")
 	s.run("status -n kube-public", 0, "Try -A")

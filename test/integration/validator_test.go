@@ -68,8 +68,10 @@ func TestAcceptedForms(t *testing.T) {
 
 	for _, annotations := range []map[string]string{
 		{priority: "n2"}, {priority: "n2,n1"}, {priority: "n2, n1"}, {priority: " n2 ,\tn1 "}, {priority: "n2,\r\nn1\n"},
-		{priority: "n2, n1,"}, {priority: "n2, n1 , "}, {priority: "\ufeffn2,\u00a0n1"}, {priority: "N2-" + strings.ToUpper(s.namespace)},
-		{priority: "n2, *"}, {priority: "n2, *,"}, {priority: "example.com/" + s.namespace + " = Edge, n1"}, {priority: "n2, empty="},
+		{priority: "n2, n1,"}, {priority: "n2, n1 , "}, {priority: "\ufeffn2,\u00a0n1"},
+		{priority: "N2-" + strings.ToUpper(s.namespace)},
+		{priority: "n2, *"}, {priority: "n2, *,"}, {priority: "example.com/" + s.namespace + " = Edge, n1"},
+		{priority: "n2, empty="},
 		{priority: "unknown, n2"}, {priority: "n2," + manyNodes(255)},
 		{priority: "n2", failback: "immediate"}, {priority: "n2", failback: " Manual "}, {priority: "n2", failback: "1m30s"},
 		{priority: "n2", failback: "30 S"}, {priority: "n2", failback: "0"}, {priority: "n2", spread: " Ingress.v1 "},
@@ -78,7 +80,8 @@ func TestAcceptedForms(t *testing.T) {
 		typed := s.name(annotations[priority])
 		service := s.object(bed.ServiceSpec{Annotations: annotations})
 		service.Annotations[priority] = typed
-		if _, err := s.try(service); err != nil || service.Annotations[vipHost] != s.name("n2") || service.Annotations[priority] != typed {
+		_, err := s.try(service)
+		if err != nil || service.Annotations[vipHost] != s.name("n2") || service.Annotations[priority] != typed {
 			t.Errorf("%q: stored as %q, %v", annotations, service.Annotations, err)
 		}
 	}
@@ -153,11 +156,15 @@ func TestWhatDependsOnTheClusterOnlyWarns(t *testing.T) {
 	clusterIP := s.object(bed.ServiceSpec{Priority: "n1"})
 	makeClusterIP(clusterIP)
 	for want, service := range map[string]*corev1.Service{
-		`there is no node "nn1": did you mean "n1"?`:                  s.object(bed.ServiceSpec{Priority: "nn1"}),
-		`no node has the label "no=such"`:                             s.object(bed.ServiceSpec{Priority: "no=such"}),
-		"Service first shares this VIP and has a different priority":  s.object(bed.ServiceSpec{Priority: "n2", VIP: s.vips["first"]}),
-		"kubeVipBalanceFailback has no effect without kubeVipBalance": s.object(bed.ServiceSpec{Annotations: pairs(failback, "manual")}),
-		"unless the Service's type is LoadBalancer":                   clusterIP,
+		`there is no node "nn1": did you mean "n1"?`: s.object(bed.ServiceSpec{Priority: "nn1"}),
+		`no node has the label "no=such"`:            s.object(bed.ServiceSpec{Priority: "no=such"}),
+		"Service first shares this VIP and has a different priority": s.object(bed.ServiceSpec{
+			Priority: "n2", VIP: s.vips["first"],
+		}),
+		"kubeVipBalanceFailback has no effect without kubeVipBalance": s.object(bed.ServiceSpec{
+			Annotations: pairs(failback, "manual"),
+		}),
+		"unless the Service's type is LoadBalancer": clusterIP,
 	} {
 		s.Eventually(func() error {
 			heard, err := s.try(service.DeepCopy())
@@ -183,7 +190,8 @@ func TestAStoppedWebhookBlocksOnlyChangesToOurAnnotations(t *testing.T) {
 	webhook := s.product(s.StartWebhook(ctx))
 	// A fault from before the install does not stand in the way of another change.
 	s.annotate("old", failback, "manual")
-	if err := s.UpdateService(ctx, s.namespace, "old", func(svc *corev1.Service) { svc.Annotations[priority] = "a;b" }); !apierrors.IsInvalid(err) {
+	spoil := func(svc *corev1.Service) { svc.Annotations[priority] = "a;b" }
+	if err := s.UpdateService(ctx, s.namespace, "old", spoil); !apierrors.IsInvalid(err) {
 		t.Errorf("a new fault in an update: %v", err)
 	}
 	web := s.object(bed.ServiceSpec{Priority: "n3"})
@@ -203,11 +211,14 @@ func TestAStoppedWebhookBlocksOnlyChangesToOurAnnotations(t *testing.T) {
 	s.startKubeVips(bed.KubeVIPSpec{}, "n1")
 	s.Eventually(func() error {
 		s.Must(s.Client.Get(ctx, client.ObjectKeyFromObject(web), web))
-		return bedtest.Equal("vipHost and status", fmt.Sprint(s.short(web.Annotations[vipHost]), " ", len(web.Status.LoadBalancer.Ingress)), "n1 1")
+		return bedtest.Equal("vipHost and status",
+			fmt.Sprint(s.short(web.Annotations[vipHost]), " ", len(web.Status.LoadBalancer.Ingress)), "n1 1")
 	})
 	s.annotate("web", "kube-vip.io/loadbalancerIPs", "198.19.0.1")
 	s.Must(s.UpdateService(ctx, s.namespace, "old", func(svc *corev1.Service) { delete(svc.Annotations, priority) }))
 	s.Must(s.Client.Delete(ctx, web))
-	s.Must(s.UpdateService(ctx, s.namespace, "web", func(svc *corev1.Service) { svc.Finalizers, svc.Annotations[priority] = nil, ";" }))
+	s.Must(s.UpdateService(ctx, s.namespace, "web", func(svc *corev1.Service) {
+		svc.Finalizers, svc.Annotations[priority] = nil, ";"
+	}))
 	s.Must(bedtest.Equal("deleted", apierrors.IsNotFound(s.Client.Get(ctx, client.ObjectKeyFromObject(web), web)), true))
 }

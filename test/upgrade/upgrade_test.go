@@ -63,7 +63,8 @@ func TestUpgradeHonoursWhatThePreviousReleaseStored(t *testing.T) {
 		s.isAssigned(service, node)
 	}
 
-	for service, path := range map[string][]string{held: nil, silent: nil, pending: {a}, passedOver: {deaf}, handover: {b}} {
+	paths := map[string][]string{held: nil, silent: nil, pending: {a}, passedOver: {deaf}, handover: {b}}
+	for service, path := range paths {
 		if err := bedtest.Differs(path, s.segment.Path(s.vips[service])[pathLength[service]:]); err != nil {
 			t.Errorf("the moves of %s since the upgrade: %v", service, err)
 		}

@@ -25,12 +25,16 @@ func (c *CertManager) Issued(t *testing.T, namespace, name string) *corev1.Secre
 		if err != nil {
 			return err
 		}
-		ready := cmapi.CertificateCondition{Type: cmapi.CertificateConditionReady, Status: cmmeta.ConditionTrue, ObservedGeneration: certificate.Generation}
+		ready := cmapi.CertificateCondition{
+			Type: cmapi.CertificateConditionReady, Status: cmmeta.ConditionTrue, ObservedGeneration: certificate.Generation,
+		}
 		if !apiutil.CertificateHasConditionWithObservedGeneration(certificate, ready) ||
 			apiutil.GetCertificateCondition(certificate, cmapi.CertificateConditionIssuing) != nil {
 			return fmt.Errorf("%s has not been issued: %+v", name, certificate.Status.Conditions)
 		}
-		secret, err = c.bed.Clientset.CoreV1().Secrets(namespace).Get(t.Context(), certificate.Spec.SecretName, metav1.GetOptions{})
+		secret, err = c.bed.Clientset.CoreV1().Secrets(namespace).Get(
+			t.Context(), certificate.Spec.SecretName, metav1.GetOptions{},
+		)
 		return err
 	}))
 	return secret
@@ -46,11 +50,13 @@ func (c *CertManager) Renew(t *testing.T, namespace, name string) *corev1.Secret
 		if err != nil {
 			return err
 		}
-		apiutil.SetCertificateCondition(certificate, certificate.Generation, cmapi.CertificateConditionIssuing, cmmeta.ConditionTrue, "ManuallyTriggered", "Renewed by a test")
+		apiutil.SetCertificateCondition(certificate, certificate.Generation, cmapi.CertificateConditionIssuing,
+			cmmeta.ConditionTrue, "ManuallyTriggered", "Renewed by a test")
 		_, err = certificates.UpdateStatus(t.Context(), certificate, metav1.UpdateOptions{})
 		return err
 	}))
 	renewed := c.Issued(t, namespace, name)
-	require.False(t, bytes.Equal(old.Data[corev1.TLSCertKey], renewed.Data[corev1.TLSCertKey]), "the certificate is the same after a renewal")
+	require.False(t, bytes.Equal(old.Data[corev1.TLSCertKey], renewed.Data[corev1.TLSCertKey]),
+		"the certificate is the same after a renewal")
 	return renewed
 }

@@ -92,19 +92,24 @@ func (c *CertManager) startWebhook(t *testing.T) {
 		return admissionv1.WebhookClientConfig{URL: ptr.To(server.URL + path), CABundle: server.CAPEM}
 	}
 	on := func(resource string, operations ...admissionv1.OperationType) []admissionv1.RuleWithOperations {
-		rule := admissionv1.Rule{APIGroups: []string{"cert-manager.io"}, APIVersions: []string{"v1"}, Resources: []string{resource}}
+		rule := admissionv1.Rule{
+			APIGroups: []string{"cert-manager.io"}, APIVersions: []string{"v1"}, Resources: []string{resource},
+		}
 		return []admissionv1.RuleWithOperations{{Operations: operations, Rule: rule}}
 	}
 	const name = "webhook.cert-manager.io"
-	meta, none, versions := metav1.ObjectMeta{Name: "cert-manager-webhook"}, ptr.To(admissionv1.SideEffectClassNone), []string{"v1"}
-	require.NoError(t, c.bed.Client.Create(ctx, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta, Webhooks: []admissionv1.MutatingWebhook{{
-		Name: name, SideEffects: none, AdmissionReviewVersions: versions,
-		ClientConfig: at("/mutate"), Rules: on("certificaterequests", admissionv1.Create),
-	}}}))
-	require.NoError(t, c.bed.Client.Create(ctx, &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta, Webhooks: []admissionv1.ValidatingWebhook{{
-		Name: name, SideEffects: none, AdmissionReviewVersions: versions,
-		ClientConfig: at("/validate"), Rules: on("*/*", admissionv1.Create, admissionv1.Update),
-	}}}))
+	meta := metav1.ObjectMeta{Name: "cert-manager-webhook"}
+	none, versions := ptr.To(admissionv1.SideEffectClassNone), []string{"v1"}
+	require.NoError(t, c.bed.Client.Create(ctx,
+		&admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta, Webhooks: []admissionv1.MutatingWebhook{{
+			Name: name, SideEffects: none, AdmissionReviewVersions: versions,
+			ClientConfig: at("/mutate"), Rules: on("certificaterequests", admissionv1.Create),
+		}}}))
+	require.NoError(t, c.bed.Client.Create(ctx,
+		&admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta, Webhooks: []admissionv1.ValidatingWebhook{{
+			Name: name, SideEffects: none, AdmissionReviewVersions: versions,
+			ClientConfig: at("/validate"), Rules: on("*/*", admissionv1.Create, admissionv1.Update),
+		}}}))
 
 	nameless := &cmapi.Certificate{
 		ObjectMeta: metav1.ObjectMeta{Name: "probe"},
@@ -116,7 +121,9 @@ func (c *CertManager) startWebhook(t *testing.T) {
 }
 
 func (c *CertManager) checkRefused(ctx context.Context, certificate *cmapi.Certificate) error {
-	_, err := c.Client.CertmanagerV1().Certificates(Namespace).Create(ctx, certificate, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	_, err := c.Client.CertmanagerV1().Certificates(Namespace).Create(ctx, certificate, metav1.CreateOptions{
+		DryRun: []string{metav1.DryRunAll},
+	})
 	if err == nil || !strings.Contains(err.Error(), "denied the request") {
 		return fmt.Errorf("cert-manager's webhook did not refuse an invalid Certificate: %w", err)
 	}

@@ -65,7 +65,8 @@ func (c *cluster) testPodKilled(t *testing.T) {
 	victim := c.nodes[0]
 	killed := time.Now()
 	c.kubectl(t, "delete", "pod", "backend-"+victim.name, "--now", "--wait=false")
-	t.Log("The next node answered after", c.awaitVIP(t, victim.vip(), c.next(victim)).Sub(killed).Round(10*time.Millisecond))
+	t.Log("The next node answered after",
+		c.awaitVIP(t, victim.vip(), c.next(victim)).Sub(killed).Round(10*time.Millisecond))
 	c.addBackend(t, victim)
 	c.awaitVIPsHome(t)
 }
@@ -108,7 +109,8 @@ func (c *cluster) testNodeKilled(t *testing.T) {
 	victim := c.leaderNode(t)
 	killed := time.Now()
 	victim.powerOff(t)
-	t.Log("The next node answered after", c.awaitVIP(t, victim.vip(), c.next(victim)).Sub(killed).Round(10*time.Millisecond))
+	t.Log("The next node answered after",
+		c.awaitVIP(t, victim.vip(), c.next(victim)).Sub(killed).Round(10*time.Millisecond))
 
 	// Until Kubernetes gives the node up, the Service still sends some new connections to its webhook.
 	var writes, failures int
@@ -122,7 +124,8 @@ func (c *cluster) testNodeKilled(t *testing.T) {
 		}
 		return nil
 	})
-	t.Logf("Kubernetes gave the node up after %s; until then %d of %d annotated writes failed", time.Since(killed).Round(time.Second), failures, writes)
+	t.Logf("Kubernetes gave the node up after %s; until then %d of %d annotated writes failed",
+		time.Since(killed).Round(time.Second), failures, writes)
 	operator.Eventually(t, func() error { return operator.CheckValidates(t.Context(), c.bed) })
 	require.NotEqual(t, victim.name, c.leaderNode(t).name)
 
@@ -139,7 +142,8 @@ func (c *cluster) testNodeKilled(t *testing.T) {
 // awaitLockout waits until the API server refuses our annotation for want of a webhook. Other Services must still work.
 func (c *cluster) awaitLockout(t *testing.T) {
 	operator.Eventually(t, func() error {
-		if err := operator.TryService(t.Context(), c.bed, operator.GoodPriority); err == nil || !strings.Contains(err.Error(), "failed calling webhook") {
+		err := operator.TryService(t.Context(), c.bed, operator.GoodPriority)
+		if err == nil || !strings.Contains(err.Error(), "failed calling webhook") {
 			return errors.Join(errors.New("the webhook is not missed"), err)
 		}
 		return nil

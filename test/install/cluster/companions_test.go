@@ -30,7 +30,8 @@ func (c *cluster) testCompanions(t *testing.T) {
 			"--set=healer.enabled=true,consulSync.enabled=true,kafkaSync.enabled=true,kafkaSync.brokers={127.0.0.1:9092}")
 	})
 	var monitor monitoringv1.ServiceMonitor
-	require.NoError(t, yaml.Unmarshal([]byte(c.kubectl(t, "get", "servicemonitor", operator.Name, inNamespace, "--output=yaml")), &monitor))
+	require.NoError(t,
+		yaml.Unmarshal([]byte(c.kubectl(t, "get", "servicemonitor", operator.Name, inNamespace, "--output=yaml")), &monitor))
 	operator.Eventually(t, func() error {
 		scraped, err := c.scrapeAll(t, monitor.Spec)
 		if err == nil && scraped != containers {
@@ -46,14 +47,19 @@ func (c *cluster) testCompanions(t *testing.T) {
 func (c *cluster) scrapeAll(t *testing.T, monitor monitoringv1.ServiceMonitorSpec) (scraped int, err error) {
 	// An EndpointSlice has the labels of its Service.
 	var list discoveryv1.EndpointSliceList
-	require.NoError(t, c.bed.Client.List(t.Context(), &list, client.InNamespace(namespace), client.MatchingLabels(monitor.Selector.MatchLabels)))
+	require.NoError(t, c.bed.Client.List(t.Context(), &list, client.InNamespace(namespace),
+		client.MatchingLabels(monitor.Selector.MatchLabels)))
 	for _, slice := range list.Items {
 		for _, port := range slice.Ports {
-			i := slices.IndexFunc(monitor.Endpoints, func(endpoint monitoringv1.Endpoint) bool { return endpoint.Port == *port.Name })
+			i := slices.IndexFunc(monitor.Endpoints, func(endpoint monitoringv1.Endpoint) bool {
+				return endpoint.Port == *port.Name
+			})
 			require.NotEqual(t, -1, i, "the port %s is not monitored", *port.Name)
 			credentials := monitor.Endpoints[i].Authorization.Credentials
 			var secret corev1.Secret
-			require.NoError(t, c.bed.Client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: credentials.Name}, &secret))
+			require.NoError(t, c.bed.Client.Get(t.Context(), client.ObjectKey{
+				Namespace: namespace, Name: credentials.Name,
+			}, &secret))
 			for _, pod := range slice.Endpoints {
 				address := net.JoinHostPort(pod.Addresses[0], strconv.Itoa(int(*port.Port)))
 				if _, err := operator.Scrape(t.Context(), address, string(secret.Data[credentials.Key])); err != nil {

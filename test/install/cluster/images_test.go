@@ -30,7 +30,8 @@ func (c *cluster) buildImages(t *testing.T) {
 	require.NoError(t, os.Mkdir(c.imageDir(), 0o755))
 	// A store of its own keeps the imitation of the Go image away from real builds.
 	store := filepath.Join(c.scratch, "storage.conf")
-	writeFile(t, store, fmt.Sprintf("[storage]\ndriver = \"overlay\"\nrunroot = \"/run/containers\"\ngraphroot = %q\n", filepath.Join(c.scratch, "store")))
+	writeFile(t, store, fmt.Sprintf("[storage]\ndriver = \"overlay\"\nrunroot = \"/run/containers\"\ngraphroot = %q\n",
+		filepath.Join(c.scratch, "store")))
 	t.Setenv("CONTAINERS_STORAGE_CONF", store)
 	// buildah keeps a cache here whatever its store is.
 	if _, err := os.Stat("/var/lib/containers"); err == nil {
@@ -67,7 +68,8 @@ func buildProductImage(t *testing.T, image string) {
 		}
 	}
 	packImage(t, builder, "/bin/sh", "/bin/sh", []string{publicCAs}, settings...)
-	operator.Run(t, "make", "-C", operator.Path(t, "."), "image", "IMAGE_TOOL=buildah", "IMAGE="+image, "VERSION="+stampedVersion, "IMAGE_FLAGS="+flags)
+	operator.Run(t, "make", "-C", operator.Path(t, "."), "image", "IMAGE_TOOL=buildah", "IMAGE="+image,
+		"VERSION="+stampedVersion, "IMAGE_FLAGS="+flags)
 }
 
 // packImage makes an image of one program, the libraries that it needs, and extra files of this machine.

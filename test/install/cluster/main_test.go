@@ -33,7 +33,8 @@ func TestMain(m *testing.M) {
 }
 
 func supervise() error {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP,
+		syscall.SIGQUIT, syscall.SIGPIPE)
 	defer stop()
 	dir, err := os.MkdirTemp("", "kube-vip-balancer-cluster-")
 	if err != nil {

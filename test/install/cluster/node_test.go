@@ -51,7 +51,8 @@ func (c *cluster) addNode(t *testing.T, number int) {
 	require.NoError(t, os.MkdirAll(logs, 0o755))
 	cni := filepath.Join(state, "cni")
 	writeFile(t, filepath.Join(cni, "pods.conflist"), fmt.Sprintf(cniConfig, n.podRange))
-	writeFile(t, filepath.Join(state, "containerd.toml"), fmt.Sprintf(containerdConfig, answerImage, cmp.Or(os.Getenv("CNI_PATH"), "/usr/lib/cni"), cni))
+	writeFile(t, filepath.Join(state, "containerd.toml"),
+		fmt.Sprintf(containerdConfig, answerImage, cmp.Or(os.Getenv("CNI_PATH"), "/usr/lib/cni"), cni))
 	cgroups, err := addCgroups(filepath.Base(c.bed.Dir), n.name)
 	require.NoError(t, err)
 

@@ -42,7 +42,10 @@ func (c *cluster) apply(t *testing.T) {
 }
 
 func (c *cluster) helm(t *testing.T, verb string, flags ...string) string {
-	args := []string{verb, operator.Name, operator.Path(t, "manifests/chart"), inNamespace, "--set=image.repository=" + productRepository, "--wait", timeout}
+	args := []string{
+		verb, operator.Name, operator.Path(t, "manifests/chart"), inNamespace, "--set=image.repository=" + productRepository,
+		"--wait", timeout,
+	}
 	return operator.Helm(t, c.bed, append(args, flags...)...)
 }
 
@@ -72,7 +75,8 @@ func (c *cluster) awaitServing(t *testing.T, secret *corev1.Secret) {
 	operator.Eventually(t, func() error { return operator.CheckTrusts(t.Context(), c.bed, ca) })
 	for _, pod := range c.pods(t) {
 		operator.Eventually(t, func() error {
-			return operator.CheckServes(t.Context(), net.JoinHostPort(pod.Status.PodIP, "9443"), namespace, operator.Leaf(t, secret), ca)
+			return operator.CheckServes(t.Context(), net.JoinHostPort(pod.Status.PodIP, "9443"), namespace,
+				operator.Leaf(t, secret), ca)
 		})
 	}
 }
@@ -81,7 +85,8 @@ func (c *cluster) awaitServing(t *testing.T, secret *corev1.Secret) {
 func (c *cluster) leader(t *testing.T) (leader corev1.Pod) {
 	operator.Eventually(t, func() error {
 		var lease coordinationv1.Lease
-		if err := c.bed.Client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: operator.Name}, &lease); err != nil {
+		key := client.ObjectKey{Namespace: namespace, Name: operator.Name}
+		if err := c.bed.Client.Get(t.Context(), key, &lease); err != nil {
 			return err
 		}
 		holder := ptr.Deref(lease.Spec.HolderIdentity, "")

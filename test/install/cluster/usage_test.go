@@ -82,7 +82,8 @@ func (c *cluster) logUsage(t *testing.T, containers []container) {
 	t.Logf("At rest for %s, with %d VIPs and the active balancer on %s:", restWindow, len(c.nodes), c.leaderNode(t).name)
 	for _, container := range containers {
 		millicores := 1000 * float64(container.cpu(t)-before[container]) / float64(restWindow)
-		t.Logf("%-11s on %s: %4.1f MiB resident, of which %4.1f MiB not file-backed; %4.1f millicores", container.name, container.node,
+		t.Logf("%-11s on %s: %4.1f MiB resident, of which %4.1f MiB not file-backed; %4.1f millicores", container.name,
+			container.node,
 			container.mebibytes(t, "VmRSS"), container.mebibytes(t, "RssAnon"), millicores)
 	}
 }

@@ -32,9 +32,17 @@ func (c *cluster) next(n *node) *node { return c.nodes[(slices.Index(c.nodes, n)
 
 func (c *cluster) deployKubeVIP(t *testing.T) {
 	// The stand-in reads only a kubeconfig file, and kube-vip looks for it in the same place.
-	c.kubectl(t, "create", "secret", "generic", "kube-vip", "--namespace=kube-system", "--from-file=config="+c.bed.Kubeconfig)
-	env := []corev1.EnvVar{{Name: "vip_nodename", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "spec.nodeName"}}}}
-	for name, value := range (bed.KubeVIPSpec{Env: map[string]string{"vip_interface": "eth0", "HOME": "/root"}}).Environment("") {
+	c.kubectl(t, "create", "secret", "generic", "kube-vip", "--namespace=kube-system",
+		"--from-file=config="+c.bed.Kubeconfig)
+	env := []corev1.EnvVar{
+		{
+			Name: "vip_nodename", ValueFrom: &corev1.EnvVarSource{
+				FieldRef: &corev1.ObjectFieldSelector{FieldPath: "spec.nodeName"},
+			},
+		},
+	}
+	spec := bed.KubeVIPSpec{Env: map[string]string{"vip_interface": "eth0", "HOME": "/root"}}
+	for name, value := range spec.Environment("") {
 		env = append(env, corev1.EnvVar{Name: name, Value: value})
 	}
 	labels := map[string]string{"app.kubernetes.io/name": "kube-vip-ds"}
@@ -46,10 +54,16 @@ func (c *cluster) deployKubeVIP(t *testing.T) {
 				HostNetwork: true,
 				Containers: []corev1.Container{{
 					Name: "kube-vip", Image: c.kubeVIPImage, Args: []string{"manager"}, Env: env,
-					SecurityContext: &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"NET_ADMIN", "NET_RAW"}}},
-					VolumeMounts:    []corev1.VolumeMount{{Name: "kubeconfig", MountPath: "/root/.kube"}},
+					SecurityContext: &corev1.SecurityContext{
+						Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"NET_ADMIN", "NET_RAW"}},
+					},
+					VolumeMounts: []corev1.VolumeMount{{Name: "kubeconfig", MountPath: "/root/.kube"}},
 				}},
-				Volumes: []corev1.Volume{{Name: "kubeconfig", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "kube-vip"}}}},
+				Volumes: []corev1.Volume{
+					{
+						Name: "kubeconfig", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "kube-vip"}},
+					},
+				},
 			}},
 		},
 	}))
@@ -66,7 +80,9 @@ func (c *cluster) addBackend(t *testing.T, n *node) {
 	operator.Eventually(t, func() error {
 		return c.bed.Client.Create(t.Context(), &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "backend-" + n.name, Labels: backendLabels},
-			Spec:       corev1.PodSpec{NodeName: n.name, Containers: []corev1.Container{{Name: "answer", Image: answerImage, Args: []string{n.name}}}},
+			Spec: corev1.PodSpec{
+				NodeName: n.name, Containers: []corev1.Container{{Name: "answer", Image: answerImage, Args: []string{n.name}}},
+			},
 		})
 	})
 }
@@ -74,7 +90,9 @@ func (c *cluster) addBackend(t *testing.T, n *node) {
 func (c *cluster) addServices(t *testing.T) {
 	for _, n := range c.nodes {
 		priority := strings.Join([]string{n.name, c.next(n).name, c.next(c.next(n)).name}, ", ")
-		service := bed.ServiceSpec{Namespace: metav1.NamespaceDefault, Name: "prefers-" + n.name, VIP: n.vip(), Priority: priority}.Object()
+		service := bed.ServiceSpec{
+			Namespace: metav1.NamespaceDefault, Name: "prefers-" + n.name, VIP: n.vip(), Priority: priority,
+		}.Object()
 		service.Spec.Selector, service.Spec.Ports[0].TargetPort = backendLabels, intstr.FromInt32(8080)
 		require.NoError(t, c.bed.Client.Create(t.Context(), service))
 	}
@@ -124,7 +142,8 @@ func (c *cluster) awaitVIPsHome(t *testing.T) {
 	}
 }
 
-// keepingVIPs fails the test unless every VIP answers from its preferred node all through action, and for a while after.
+// keepingVIPs fails the test unless every VIP answers from its preferred node all through action, and for a while
+// after.
 func (c *cluster) keepingVIPs(t *testing.T, after time.Duration, action func()) {
 	t.Helper()
 	asking, stop := context.WithCancel(t.Context())

@@ -32,7 +32,9 @@ func CheckServes(ctx context.Context, address, namespace string, leaf *x509.Cert
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	dialer := tls.Dialer{Config: &tls.Config{RootCAs: roots, ServerName: "kube-vip-balancer-webhook." + namespace + ".svc"}}
+	dialer := tls.Dialer{
+		Config: &tls.Config{RootCAs: roots, ServerName: "kube-vip-balancer-webhook." + namespace + ".svc"},
+	}
 	connection, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return err

@@ -38,7 +38,9 @@ func UnderWrites(t *testing.T, b *bed.Bed, action func()) {
 
 	var writes, failures atomic.Int64
 	for writer := range writers {
-		spec := bed.ServiceSpec{Namespace: metav1.NamespaceDefault, Name: fmt.Sprint("stream-", writer), Priority: GoodPriority}
+		spec := bed.ServiceSpec{
+			Namespace: metav1.NamespaceDefault, Name: fmt.Sprint("stream-", writer), Priority: GoodPriority,
+		}
 		service, err := b.AddService(t.Context(), spec)
 		require.NoError(t, err)
 		t.Cleanup(func() { assert.NoError(t, b.Client.Delete(context.Background(), service)) })
@@ -66,7 +68,8 @@ func UnderWrites(t *testing.T, b *bed.Bed, action func()) {
 	stop()
 
 	t.Logf("%d of %d writes failed", failures.Load(), writes.Load())
-	require.GreaterOrEqual(t, validatorCalls(t, b)-callsBefore, writes.Load(), "some writes did not go through the webhook")
+	require.GreaterOrEqual(t, validatorCalls(t, b)-callsBefore, writes.Load(),
+		"some writes did not go through the webhook")
 }
 
 // changePriority never repeats a value, because the API server calls the webhook only for a change.
