@@ -93,8 +93,12 @@ func (v *vip) onOutage(requests link) {
 func (v *vip) onRecovery(reconnected bool) {
 	v.allowGap("a fault ends", v.window(), 0)
 	gone := func(e *elector) bool { return e.node.name == v.leaseHolder() && !e.running }
-	if reconnected && slices.ContainsFunc(v.electors, gone) {
+	switch {
+	case !slices.ContainsFunc(v.electors, gone):
+	case reconnected:
 		v.allowGap("expiry counts anew after an outage", v.timings.Duration+roundTrips, 2*v.window())
+	default:
+		v.allowGap("a restarted kube-vip counts expiry anew", 0, v.timings.Duration+v.window())
 	}
 }
 
