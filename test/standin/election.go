@@ -49,7 +49,9 @@ func (e *election) compete() {
 			ReleaseOnCancel: true,
 			Callbacks: leaderelection.LeaderCallbacks{
 				// client-go calls this on a goroutine of its own, so the term may be over by then.
-				OnStartedLeading: func(term context.Context) { e.change(func() { e.leading = e.leading || term.Err() == nil }) },
+				OnStartedLeading: func(term context.Context) {
+					e.change(func() { e.leading = e.leading || term.Err() == nil })
+				},
 				OnStoppedLeading: func() { e.change(func() { e.leading = false }) },
 			},
 		})
@@ -77,13 +79,13 @@ func (e *election) change(edit func()) {
 	}
 	for _, c := range e.held {
 		if !slices.Contains(wanted, c) {
-			e.kubeVIP.addresses.remove(c.address)
+			e.kubeVIP.release(c)
 		}
 	}
 	gained := map[cache.ObjectName]bool{}
 	for _, c := range wanted {
 		if !slices.Contains(e.held, c) {
-			e.kubeVIP.addresses.add(c.address)
+			e.kubeVIP.addresses.add(c)
 			gained[c.service] = true
 		}
 	}
@@ -105,10 +107,11 @@ func (e *election) report(name cache.ObjectName) {
 		if service, err = services.Update(e.ctx, service, metav1.UpdateOptions{}); err != nil {
 			return err
 		}
-		service.Status.LoadBalancer.Ingress = nil
+		var ingress []corev1.LoadBalancerIngress
 		for _, address := range addressesOf(service) {
-			service.Status.LoadBalancer.Ingress = append(service.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: address.String()})
+			ingress = append(ingress, corev1.LoadBalancerIngress{IP: address.String()})
 		}
+		service.Status.LoadBalancer.Ingress = ingress
 		_, err = services.UpdateStatus(e.ctx, service, metav1.UpdateOptions{})
 		return err
 	})

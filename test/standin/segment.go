@@ -118,6 +118,7 @@ func (i segmentInterface) Announce(address netip.Addr) error {
 	if i.segment.announced == nil {
 		i.segment.announced = map[string]string{}
 	}
+	i.segment.set(address.String(), i.node, true)
 	i.segment.announced[address.String()] = i.node
 	return nil
 }

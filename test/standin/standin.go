@@ -1,4 +1,4 @@
-// Package standin imitates kube-vip in ARP mode with per-Service election, on client-go's real leader election.
+// Package standin imitates kube-vip in ARP mode, faults included, on client-go's real leader election.
 // It runs inside a test on a Segment in memory, or as the program kube-vip-standin on a real interface.
 package standin
 
@@ -24,10 +24,15 @@ const Version = "v1.2.3"
 // DefaultARPRate is how often kube-vip announces the addresses that it holds.
 const DefaultARPRate = 3 * time.Second
 
+// The limit of kube-vip's client, which renewals share with all its other requests.
+const requestsPerSecond, requestBurst = 100, 250
+
 // Interface is the network interface of a node.
 type Interface interface {
 	Add(netip.Addr) error
+	// Remove does nothing if the address is not there.
 	Remove(netip.Addr) error
+	// Announce is one ARP tick: it adds the address back if it is missing, and tells the neighbours.
 	Announce(netip.Addr) error
 }
 
@@ -41,6 +46,8 @@ type Config struct {
 	Interface Interface
 	// Namespace limits the stand-in to its Services, so that tests can share an API server.
 	Namespace string
+	// GlobalElection is kube-vip with svc_election off: one Lease in kube-system decides for every Service.
+	GlobalElection bool
 	// Timings default to DefaultTimings.
 	Timings Timings
 	// ARPRate defaults to DefaultARPRate.
@@ -73,7 +80,7 @@ func Start(ctx context.Context, config Config) (*KubeVIP, error) {
 
 	link := newAPILink()
 	api := rest.CopyConfig(config.API)
-	api.QPS = -1
+	api.QPS, api.Burst = requestsPerSecond, requestBurst
 	api.UserAgent = "kube-vip-standin/" + config.Node
 	api.Wrap(link.wrap)
 	client, err := kubernetes.NewForConfig(api)
@@ -86,7 +93,7 @@ func Start(ctx context.Context, config Config) (*KubeVIP, error) {
 		config:    config,
 		client:    client,
 		link:      link,
-		addresses: &addresses{on: config.Interface, log: config.Log, users: map[netip.Addr]int{}},
+		addresses: &addresses{on: config.Interface, log: config.Log, claims: map[claim]bool{}},
 		services:  factory.Core().V1().Services().Informer(),
 		slices:    factory.Discovery().V1().EndpointSlices().Informer(),
 		changed:   make(chan struct{}, 1),
@@ -98,6 +105,8 @@ func Start(ctx context.Context, config Config) (*KubeVIP, error) {
 
 	running, stop := context.WithCancel(logr.NewContext(context.Background(), config.Log))
 	k.stop = stop
+	// The global election starts even if there is no Service.
+	k.changed <- struct{}{}
 	go k.run(running)
 	if !cache.WaitForCacheSync(ctx.Done(), k.services.HasSynced, k.slices.HasSynced) {
 		k.Kill()
@@ -169,6 +178,11 @@ func (k *KubeVIP) run(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
+			// The addresses go before the Leases, those that were left behind included.
+			for _, e := range elections {
+				e.setClaims(nil)
+			}
+			k.addresses.drop(func(claim) bool { return true })
 			for _, e := range elections {
 				e.leave()
 			}
@@ -178,7 +192,7 @@ func (k *KubeVIP) run(ctx context.Context) {
 		case <-k.changed:
 			wanted := k.claimsByLease()
 			for lease, e := range elections {
-				if wanted[lease] == nil {
+				if _, stays := wanted[lease]; !stays {
 					e.leave()
 					delete(elections, lease)
 				}
@@ -192,6 +206,8 @@ func (k *KubeVIP) run(ctx context.Context) {
 				elections[lease] = e
 				running.Go(e.compete)
 			}
+			possible := k.possibleClaims()
+			k.addresses.drop(func(c claim) bool { return !possible[c] })
 		}
 	}
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -32,19 +33,41 @@ func openInterface(name string) (*realInterface, error) {
 	return &realInterface{link, packets}, nil
 }
 
+// Add leaves an IPv6 address tentative, and so silent, until duplicate detection has passed.
 func (i *realInterface) Add(address netip.Addr) error {
-	return netlink.AddrReplace(i.link, hostAddress(address))
+	return netlink.AddrReplace(i.link, hostAddress(address, 0))
 }
 
 func (i *realInterface) Remove(address netip.Addr) error {
-	return netlink.AddrDel(i.link, hostAddress(address))
+	if err := netlink.AddrDel(i.link, hostAddress(address, 0)); !errors.Is(err, syscall.EADDRNOTAVAIL) {
+		return err
+	}
+	return nil
 }
 
-// Announce broadcasts a gratuitous ARP reply, or its IPv6 counterpart.
+// Announce spends its tick on an address that failed duplicate detection, by adding it again without.
 func (i *realInterface) Announce(address netip.Addr) error {
-	if !address.Is4() {
+	present, err := netlink.AddrList(i.link, netlink.FAMILY_ALL)
+	if err != nil {
+		return fmt.Errorf("list the addresses: %w", err)
+	}
+	found := slices.IndexFunc(present, func(a netlink.Addr) bool { return a.IP.Equal(address.AsSlice()) })
+	if found >= 0 && present[found].Flags&syscall.IFA_F_DADFAILED != 0 {
+		return errors.Join(i.Remove(address), netlink.AddrReplace(i.link, hostAddress(address, syscall.IFA_F_NODAD)))
+	}
+	if found < 0 {
+		if err := i.Add(address); err != nil {
+			return err
+		}
+	}
+	if address.Is6() {
 		return i.advertise(address)
 	}
+	return i.broadcast(address)
+}
+
+// broadcast sends a gratuitous ARP reply.
+func (i *realInterface) broadcast(address netip.Addr) error {
 	mac, ip := []byte(i.link.Attrs().HardwareAddr), address.AsSlice()
 	// Ethernet, IPv4, their address lengths, reply.
 	header := []byte{0, 1, 8, 0, 6, 4, 0, 2}
@@ -76,11 +99,7 @@ func (i *realInterface) advertise(address netip.Addr) error {
 	})
 }
 
-func hostAddress(address netip.Addr) *netlink.Addr {
-	host := &netlink.Addr{IPNet: &net.IPNet{IP: address.AsSlice(), Mask: net.CIDRMask(address.BitLen(), address.BitLen())}}
-	if address.Is6() {
-		// The old holder may still have the address, which would fail duplicate detection.
-		host.Flags = syscall.IFA_F_NODAD
-	}
-	return host
+func hostAddress(address netip.Addr, flags int) *netlink.Addr {
+	mask := net.CIDRMask(address.BitLen(), address.BitLen())
+	return &netlink.Addr{IPNet: &net.IPNet{IP: address.AsSlice(), Mask: mask}, Flags: flags}
 }

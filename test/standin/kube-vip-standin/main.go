@@ -54,8 +54,12 @@ func manage() error {
 }
 
 func configFromEnv() (standin.Config, error) {
-	config := standin.Config{Namespace: os.Getenv("svc_namespace"), Log: klog.Background()}
-	for _, name := range []string{"vip_arp", "svc_enable", "svc_election"} {
+	config := standin.Config{
+		Namespace:      os.Getenv("svc_namespace"),
+		GlobalElection: os.Getenv("svc_election") != "true",
+		Log:            klog.Background(),
+	}
+	for _, name := range []string{"vip_arp", "svc_enable"} {
 		if os.Getenv(name) != "true" {
 			return config, fmt.Errorf("%s must be true: the stand-in imitates no other mode", name)
 		}
