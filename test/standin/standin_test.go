@@ -1,9 +1,7 @@
 package standin_test
 
 import (
-	"fmt"
 	"net/netip"
-	"slices"
 	"testing"
 	"time"
 
@@ -11,22 +9,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
 const (
 	vip, otherVIP = "10.0.0.1", "10.0.0.2"
 	arpRate       = 100 * time.Millisecond
-	timeout       = time.Minute
 )
 
 // The product has to live with each of these, so a stand-in without them would let wrong code pass.
 func TestItHasTheFaultsOfKubeVIP(t *testing.T) {
-	b, err := bed.Start(t.Context(), bed.Options{NoManifest: true})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(b.Stop)
+	b := bedtest.Start(t, bed.Options{NoManifest: true})
 	for name, test := range map[string]func(*fixture){
 		"a shared address stays behind until a restart": sharedAddressStaysBehind,
 		"an address is deleted before it is added":      deletesBeforeItAdds,
@@ -36,9 +30,9 @@ func TestItHasTheFaultsOfKubeVIP(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := &fixture{T: t, bed: b}
+			f := &fixture{T: bedtest.T{TB: t}, bed: b}
 			namespace, err := b.AddNamespace(t.Context(), "standin")
-			f.must(err)
+			f.Must(err)
 			f.namespace = namespace
 			test(f)
 		})
@@ -55,7 +49,7 @@ func sharedAddressStaysBehind(f *fixture) {
 	f.awaitHolders(vip, "n1")
 	f.awaitHolders(otherVIP, "n1")
 	for _, name := range []string{"tcp", "udp", "single"} {
-		f.must(f.bed.SetEndpoints(f.Context(), f.namespace, name, "n2"))
+		f.Must(f.bed.SetEndpoints(f.Context(), f.namespace, name, "n2"))
 	}
 	f.awaitHolders(otherVIP, "n2")
 	f.awaitHolders(vip, "n1", "n2")
@@ -64,10 +58,10 @@ func sharedAddressStaysBehind(f *fixture) {
 }
 
 func deletesBeforeItAdds(f *fixture) {
-	f.must(f.segment.Interface("n1").Add(netip.MustParseAddr(vip)))
+	f.Must(f.segment.Interface("n1").Add(netip.MustParseAddr(vip)))
 	f.start(standin.Config{Node: "n1"})
 	f.addService(bed.ServiceSpec{Name: "web", VIP: vip}, "n1")
-	f.await("path", func() []string { return f.segment.Path(vip) }, "n1", "n1")
+	f.Eventually(func() error { return bedtest.Differs([]string{"n1", "n1"}, f.segment.Path(vip)) })
 }
 
 func addsBack(f *fixture) {
@@ -103,7 +97,7 @@ func electsGlobally(f *fixture) {
 	f.awaitHolders(otherVIP, "n2")
 
 	leases, err := f.bed.Clientset.CoordinationV1().Leases(f.namespace).List(f.Context(), metav1.ListOptions{})
-	f.must(err)
+	f.Must(err)
 	if len(leases.Items) > 0 {
 		f.Errorf("the Services have %d Leases of their own, want none", len(leases.Items))
 	}
@@ -111,24 +105,17 @@ func electsGlobally(f *fixture) {
 
 // A fixture is one test's namespace and segment.
 type fixture struct {
-	*testing.T
+	bedtest.T
 	bed       *bed.Bed
 	namespace string
 	segment   standin.Segment
-}
-
-func (f *fixture) must(err error) {
-	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
 }
 
 func (f *fixture) start(config standin.Config) *standin.KubeVIP {
 	config.API, config.Namespace, config.Interface = f.bed.Config, f.namespace, f.segment.Interface(config.Node)
 	config.ARPRate = arpRate
 	kubeVIP, err := standin.Start(f.Context(), config)
-	f.must(err)
+	f.Must(err)
 	f.Cleanup(kubeVIP.Kill)
 	return kubeVIP
 }
@@ -136,21 +123,11 @@ func (f *fixture) start(config standin.Config) *standin.KubeVIP {
 func (f *fixture) addService(spec bed.ServiceSpec, endpoints ...string) {
 	spec.Namespace = f.namespace
 	_, err := f.bed.AddService(f.Context(), spec)
-	f.must(err)
-	f.must(f.bed.SetEndpoints(f.Context(), f.namespace, spec.Name, endpoints...))
+	f.Must(err)
+	f.Must(f.bed.SetEndpoints(f.Context(), f.namespace, spec.Name, endpoints...))
 }
 
 func (f *fixture) awaitHolders(address string, want ...string) {
 	f.Helper()
-	f.await("holders of "+address, func() []string { return f.segment.Holders(address) }, want...)
-}
-
-func (f *fixture) await(what string, get func() []string, want ...string) {
-	f.Helper()
-	f.must(bed.Until(f.Context(), timeout, func() error {
-		if got := get(); !slices.Equal(got, want) {
-			return fmt.Errorf("%s: got %v, want %v", what, got, want)
-		}
-		return nil
-	}))
+	f.Eventually(func() error { return bedtest.Differs(want, f.segment.Holders(address)) })
 }

@@ -16,9 +16,6 @@ import (
 const apiOutage = 7 * time.Second
 
 func apiStalls(ctx context.Context, t *trial) error {
-	if err := t.startOnPreferredNode(ctx); err != nil {
-		return err
-	}
 	t.startMeasuring()
 	t.bed.APIServer.Signal(syscall.SIGSTOP)
 	err := bed.Sleep(ctx, apiOutage)
@@ -28,9 +25,6 @@ func apiStalls(ctx context.Context, t *trial) error {
 
 // apiRefuses answers every packet to the API server with a reset, which ends open connections as well as new ones.
 func apiRefuses(ctx context.Context, t *trial) error {
-	if err := t.startOnPreferredNode(ctx); err != nil {
-		return err
-	}
 	t.startMeasuring()
 	err := nft(fmt.Sprintf(`table ip refuse {
 		chain in { type filter hook input priority 0; ip daddr %s tcp dport %s reject with tcp reset; }
@@ -49,9 +43,6 @@ func apiRefuses(ctx context.Context, t *trial) error {
 
 // coldStart cuts the power to all but etcd's data. Once the API server is back, everything else starts at once.
 func coldStart(ctx context.Context, t *trial) error {
-	if err := t.startOnPreferredNode(ctx); err != nil {
-		return err
-	}
 	t.bed.APIServer.Kill()
 	errs := []error{t.endProduct(ctx, syscall.SIGKILL)}
 	for _, n := range t.nodes {

@@ -5,30 +5,36 @@ package main
 import (
 	"context"
 	"time"
-
-	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
 // These three are also run with other kinds of address and of node name.
 var (
 	createdScenario = scenario{
 		name: "created", title: "Created", run: created, takes: 10 * time.Second,
-		rows:       []row{{wentStraight, "first holder is n3"}, {untilFirstUp, "until on a node, s"}},
-		thresholds: []threshold{forAll(wentStraight)},
+		rows:     []row{{wentStraight, "first holder is n3"}, {untilFirstUp, "until on a node, s"}},
+		outcomes: []threshold{forAll(wentStraight)},
 	}
 	podFailsScenario = scenario{
-		name: "pod-fails", title: "Pod fails", run: podFails, takes: 25 * time.Second,
-		rows:       []row{{wentStraight, "straight to n2"}, {outage, "outage, s"}},
-		thresholds: []threshold{forAll(wentStraight), atMostTimesAlone(outage, 1.25)},
+		name: "pod-fails", title: "Pod fails", run: startingOnN3(podFails), takes: 25 * time.Second, printsRatio: true,
+		rows:     []row{straightToN2Row, outageRow},
+		outcomes: []threshold{forAll(wentStraight)},
+		times:    []threshold{within(outage, podFailureOutage)},
 	}
 	podReturnsScenario = scenario{
 		name: "pod-returns", title: "Pod returns", run: podReturns, takes: 35 * time.Second,
 		continues: "pod-fails", aboutAMove: true,
-		rows: []row{
-			{onTwoNodes, "on two nodes, s"}, {clientSwitches, "times the client switched node"},
-			{outage, "outage, s"}, {onNoNode, "on no node, s"},
-		},
-		thresholds: []threshold{atMost(onTwoNodes, 0.5), atMost(clientSwitches, 1), atMost(outage, 0)},
+		rows:     []row{onTwoNodesRow, clientSwitchesRow, outageRow, onNoNodeRow},
+		outcomes: []threshold{neverOver(moves, 1)},
+		times:    []threshold{medianAtMost(onTwoNodes, 0.5), medianAtMost(clientSwitches, 1), medianAtMost(outage, 0)},
+	}
+)
+
+// What a holder's death may cost, whatever else fails with it.
+var (
+	nodeDeathRows     = []row{straightToN2Row, outageRow, secondOutageRow}
+	nodeDeathOutcomes = []threshold{forAll(wentStraight), neverOver(clientSwitches, 1), neverOver(drops, 1)}
+	nodeDeathTimes    = []threshold{
+		within(onNoNode, nodeDeathGap), within(outage, nodeDeathOutage), forNone(secondOutage),
 	}
 )
 
@@ -37,45 +43,31 @@ var basicScenarios = []scenario{
 	createdScenario, podFailsScenario, podReturnsScenario,
 	{
 		name: "no-kube-vip", title: "No kube-vip on n3", run: noKubeVIP, takes: 40 * time.Second,
-		rows:       []row{{untilFirstUp, "until on a node, s"}, {onNoNode, "VIP on no node, s"}},
-		thresholds: []threshold{atMost(onNoNode, 1)},
+		rows:     []row{{untilFirstUp, "until on a node, s"}, {onNoNode, "VIP on no node, s"}},
+		outcomes: []threshold{neverOver(moves, 1)},
+		times:    []threshold{medianAtMost(onNoNode, 1)},
 	},
 	{
-		name: "node-dies", title: "Node dies", run: nodeDies, takes: 65 * time.Second,
-		rows: []row{
-			{wentStraight, "straight to n2"}, {outage, "outage, s"},
-			{secondOutage, "second outage while n3 still reads Ready"},
-		},
-		thresholds: []threshold{forAll(wentStraight), atMostTimesAlone(outage, 0.3), forNone(secondOutage)},
+		name: "node-dies", title: "Node dies", run: startingOnN3(nodeDies), takes: 65 * time.Second, printsRatio: true,
+		rows: nodeDeathRows, outcomes: nodeDeathOutcomes, times: nodeDeathTimes,
 	},
 	{
-		name: "cut-off", title: "n3 cut off from the API", run: cutOff, takes: 50 * time.Second,
-		rows:       []row{{onTwoNodes, "on two nodes, s"}, {onNoNode, "on no node, s"}},
-		thresholds: []threshold{atMost(onNoNode, 1)},
+		name: "cut-off", title: "n3 cut off from the API", run: startingOnN3(cutOff), takes: 55 * time.Second,
+		rows:  []row{onTwoNodesRow, onNoNodeRow},
+		times: []threshold{medianAtMost(onNoNode, 1)},
 	},
 }
 
 var allButN3 = []string{n1, n2}
 
 func created(ctx context.Context, t *trial) error {
-	if err := t.startKubeVIP(ctx, nodeNames...); err != nil {
-		return err
-	}
-	t.startMeasuring()
-	if err := t.createServices(ctx); err != nil {
+	if err := t.createWithKubeVIPOn(ctx, nodeNames...); err != nil {
 		return err
 	}
 	return t.finishMeasuring(ctx, ending{right: n3, unsteered: nodeNames})
 }
 
 func podFails(ctx context.Context, t *trial) error {
-	if err := t.startOnPreferredNode(ctx); err != nil {
-		return err
-	}
-	return failPods(ctx, t)
-}
-
-func failPods(ctx context.Context, t *trial) error {
 	t.startMeasuring()
 	if err := t.setPodsReady(ctx, n3, false); err != nil {
 		return err
@@ -93,50 +85,13 @@ func podReturns(ctx context.Context, t *trial) error {
 
 // noKubeVIP tempts the product twice with a node that cannot take a VIP: at creation, and when its pod recovers.
 func noKubeVIP(ctx context.Context, t *trial) error {
-	if err := t.startKubeVIP(ctx, allButN3...); err != nil {
-		return err
-	}
-	t.startMeasuring()
-	if err := t.createServices(ctx); err != nil {
+	if err := t.createWithKubeVIPOn(ctx, allButN3...); err != nil {
 		return err
 	}
 	for _, ready := range []bool{false, true} {
-		if err := t.staggered(ctx, time.Second, func(s *service) error { return t.setPodReady(ctx, s, n3, ready) }); err != nil {
+		if err := t.setPodsReadyOver(ctx, time.Second, n3, ready); err != nil {
 			return err
 		}
 	}
-	return t.finishMeasuring(ctx, ending{right: n2, unsteered: allButN3, watch: time.Since(t.window.from) + t.failbackTime()})
-}
-
-func nodeDies(ctx context.Context, t *trial) error {
-	if err := t.startOnPreferredNode(ctx); err != nil {
-		return err
-	}
-	return killN3(ctx, t)
-}
-
-func killN3(ctx context.Context, t *trial) error {
-	// Kubernetes' node-monitor-grace-period. Second outages are judged at the default timings only.
-	stillReady := 50 * time.Second
-	if t.opts.timings != standin.DefaultTimings {
-		stillReady = t.opts.timings.LeaseDuration + t.failbackTime()
-	}
-	t.startMeasuring()
-	if err := t.nodes[n3].die(); err != nil {
-		return err
-	}
-	t.killProductOn(n3)
-	return t.finishMeasuring(ctx, ending{right: n2, unsteered: allButN3, watch: stillReady})
-}
-
-func cutOff(ctx context.Context, t *trial) error {
-	if err := t.startOnPreferredNode(ctx); err != nil {
-		return err
-	}
-	t.startMeasuring()
-	if err := t.nodes[n3].cutOff(t.apiPort); err != nil {
-		return err
-	}
-	// n3 still looks healthy, so watch long enough to see a failback to it.
-	return t.finishMeasuring(ctx, ending{right: n2, unsteered: allButN3, watch: t.opts.timings.LeaseDuration + t.failbackTime()})
+	return t.finishMeasuring(ctx, ending{right: n2, unsteered: allButN3, watch: t.elapsed() + t.failbackTime()})
 }

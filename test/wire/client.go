@@ -46,7 +46,7 @@ func (r *recorder) sendQuestions(ctx context.Context, socket *net.UDPConn, vip n
 			h.questions = append(h.questions, question{asked: time.Now()})
 		})
 		// A question that cannot be sent stays unanswered, which is what the client sees.
-		_ = socket.SetWriteDeadline(time.Now().Add(patience))
+		_ = socket.SetWriteDeadline(time.Now().Add(answerTimeout))
 		_, _ = socket.WriteToUDPAddrPort(fmt.Appendf(nil, "%d %s", number, vip), netip.AddrPortFrom(vip, askPort))
 	}
 }

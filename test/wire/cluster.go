@@ -35,7 +35,7 @@ const (
 	longNodeNames
 )
 
-// A cluster is a lane's control plane, nodes and client, with or without the product.
+// A cluster is a worker's control plane, nodes, client and prober, with or without the product.
 type cluster struct {
 	opts     options
 	layout   layout
@@ -43,6 +43,7 @@ type cluster struct {
 	bed      *bed.Bed
 	nodes    map[string]*node
 	client   *host
+	prober   *prober
 	recorder *recorder
 	// product is empty with kube-vip alone.
 	product []*productProcess
@@ -62,7 +63,8 @@ func startCluster(ctx context.Context, opts options, l layout) (*cluster, error)
 		opts.policy = corev1.ServiceExternalTrafficPolicyCluster
 	}
 	b, err := bed.Start(ctx, bed.Options{
-		Address: controlPlaneAddress.String(), EndpointSlices: true, Endpoints: true, Audit: true, APIServerFlags: flags, Dir: opts.laneDir,
+		Address: controlPlaneAddress.String(), EndpointSlices: true, Endpoints: true, Audit: true,
+		APIServerFlags: flags, Dir: opts.workerDir,
 	})
 	if err != nil {
 		return nil, err
@@ -89,8 +91,8 @@ func (c *cluster) populate(ctx context.Context) error {
 			return fmt.Errorf("add node %s: %w", name, err)
 		}
 	}
-	if !c.steered() {
-		return nil
+	if c.prober, err = c.startProber(); err != nil || !c.steered() {
+		return err
 	}
 	return c.deployProduct(ctx)
 }

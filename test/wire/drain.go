@@ -40,13 +40,13 @@ func kubectlDrains(ctx context.Context, t *trial) error {
 
 // drainN3 gives both programs the same arguments.
 func drainN3(ctx context.Context, t *trial, program string) error {
-	if err := errors.Join(t.startOnPreferredNode(ctx), t.makeDrainable(ctx, n3)); err != nil {
+	if err := t.makeDrainable(ctx, n3); err != nil {
 		return err
 	}
 	stopKubelet := t.endEvictedPods(ctx, n3)
 	t.startMeasuring()
 	err := t.runCommand(ctx, program, "drain", n3, "--ignore-daemonsets")
-	took := time.Since(t.window.from)
+	took := t.elapsed()
 	if err := errors.Join(err, stopKubelet(), t.checkEmptied(ctx, n3)); err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func uncordons(ctx context.Context, t *trial) error {
 func (t *trial) runCommand(ctx context.Context, program string, args ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, t.settleTimeout())
 	defer cancel()
-	command := t.bed.NewProcess(fmt.Sprintf("%s-%s", t.namespace, args[0]), program, append(args, "--kubeconfig="+t.bed.Kubeconfig)...)
+	command := t.bed.NewProcess(t.namespace+"-"+args[0], program, append(args, "--kubeconfig="+t.bed.Kubeconfig)...)
 	// kubectl keeps a cache under HOME.
 	command.Env = []string{"HOME=" + t.bed.Dir, "PATH=" + os.Getenv("PATH")}
 	if err := command.Start(); err != nil {
@@ -85,13 +85,12 @@ func (t *trial) runCommand(ctx context.Context, program string, args ...string) 
 
 // makeDrainable gives the node's pods the controllers that they have in a real cluster, and removes its canary.
 func (t *trial) makeDrainable(ctx context.Context, node string) error {
-	kubeVIP := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, GenerateName: "kube-vip-"}}
+	kubeVIP := &appsv1.DaemonSet{}
+	kubeVIP.Namespace, kubeVIP.GenerateName = metav1.NamespaceSystem, "kube-vip-"
 	kubeVIP.Spec.Selector, kubeVIP.Spec.Template = selectedTemplate("kube-vip")
-	canary := metav1.ObjectMeta{Namespace: t.namespace, Name: canaryOn(node)}
 	errs := []error{
 		t.adopt(ctx, kubeVIP, "DaemonSet", t.nodes[node].kubelet.KubeVIPPodName()),
-		t.bed.Client.Delete(ctx, &corev1.Service{ObjectMeta: canary}),
-		t.bed.DeletePod(ctx, canary.Namespace, canary.Name),
+		t.removeCanary(ctx, node),
 	}
 	for _, s := range t.services {
 		set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: t.namespace, Name: s.name}}
@@ -120,7 +119,8 @@ func (t *trial) adopt(ctx context.Context, owner client.Object, kind, podName st
 		if err != nil {
 			return err
 		}
-		pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, appsv1.SchemeGroupVersion.WithKind(kind))}
+		reference := metav1.NewControllerRef(owner, appsv1.SchemeGroupVersion.WithKind(kind))
+		pod.OwnerReferences = []metav1.OwnerReference{*reference}
 		_, err = pods.Update(ctx, pod, metav1.UpdateOptions{})
 		return err
 	})

@@ -55,8 +55,10 @@ func healerRepairs(ctx context.Context, t *trial) error {
 	t.startMeasuring()
 	sick.Store(true)
 	remediation := bed.Remediation(n3)
-	err = healer.WaitUntil(ctx, func() error { return t.bed.Client.Get(ctx, client.ObjectKeyFromObject(remediation), remediation) })
-	untilRepair, onN3 := time.Since(t.window.from), t.sampleHolder(n3)
+	err = healer.WaitUntil(ctx, func() error {
+		return t.bed.Client.Get(ctx, client.ObjectKeyFromObject(remediation), remediation)
+	})
+	untilRepair, onN3 := t.elapsed(), t.sampleHolder(n3)
 	if err := errors.Join(err, stopKubelet(), t.checkEmptied(ctx, n3), t.nodes[n3].reboot(ctx)); err != nil {
 		return err
 	}
@@ -76,7 +78,8 @@ func healerRepairs(ctx context.Context, t *trial) error {
 func (t *trial) startHealer(ctx context.Context) (*bed.Product, error) {
 	config := filepath.Join(t.bed.Dir, "healer.yaml")
 	installed, err := t.bed.InstallCompanion(ctx, "healer")
-	if err := errors.Join(err, t.bed.InstallRemediation(ctx), os.WriteFile(config, []byte(healerConfig), 0o600)); err != nil {
+	err = errors.Join(err, t.bed.InstallRemediation(ctx), os.WriteFile(config, []byte(healerConfig), 0o600))
+	if err != nil {
 		return nil, err
 	}
 	healer, err := installed.New(nil, "--config="+config, "--leader-elect")
@@ -102,5 +105,8 @@ func (n *node) serveHealth(healthy func() bool) (*http.Server, error) {
 }
 
 func (n *node) reboot(ctx context.Context) error {
-	return errors.Join(n.die(), bed.Sleep(ctx, rebootTime), netlink.LinkSetUp(n.cable), n.kubelet.Revive(ctx), n.startKubeVIP(ctx))
+	return errors.Join(
+		n.die(), bed.Sleep(ctx, rebootTime),
+		netlink.LinkSetUp(n.cable), n.kubelet.Revive(ctx), n.startKubeVIP(ctx),
+	)
 }

@@ -7,17 +7,17 @@ import (
 	"time"
 )
 
-// patience is how long the client waits for an answer. The kernel holds questions back while ARP is
+// answerTimeout is how long the client waits for an answer. The kernel holds questions back while ARP is
 // unresolved and sends them late, and those must not hide an outage.
-const patience = 500 * time.Millisecond
+const answerTimeout = 500 * time.Millisecond
 
-// A history is what happened to one VIP, on the nodes and at the client.
+// A history is what the prober and the client saw of one VIP.
 type history struct {
 	changes   []change
 	questions []question
 }
 
-// A change says which nodes had the address from a moment on.
+// A change says which nodes answered ARP or NDP for the address from a moment on.
 type change struct {
 	at      time.Time
 	holders []string
@@ -55,26 +55,29 @@ func (h *history) holders() []string {
 	return h.changes[len(h.changes)-1].holders
 }
 
-func (h *history) setHolder(at time.Time, node string, holds bool) {
-	holders := slices.DeleteFunc(slices.Clone(h.holders()), func(holder string) bool { return holder == node })
-	if holds {
-		holders = append(holders, node)
+// setHolders records who answered a probe. Leavers go first, so that a clean move is never on two nodes.
+func (h *history) setHolders(at time.Time, nodes ...string) {
+	silent := func(holder string) bool { return !slices.Contains(nodes, holder) }
+	if stayers := slices.DeleteFunc(slices.Clone(h.holders()), silent); len(stayers) < len(h.holders()) {
+		h.changes = append(h.changes, change{at, stayers})
 	}
-	if len(holders) != len(h.holders()) {
-		h.changes = append(h.changes, change{at, holders})
+	for _, node := range nodes {
+		if !slices.Contains(h.holders(), node) {
+			h.changes = append(h.changes, change{at, append(slices.Clone(h.holders()), node)})
+		}
 	}
 }
 
 func (h *history) answer(number int, node string, at time.Time) {
-	if q := &h.questions[number]; at.Sub(q.asked) <= patience {
+	if q := &h.questions[number]; at.Sub(q.asked) <= answerTimeout {
 		q.node, q.answered = node, at
 	}
 }
 
-// servedBy returns the node that alone has the address and also answers the client, or "".
+// servedBy returns the node that alone holds the address and also answers the client, or "".
 func (h *history) servedBy(now time.Time) string {
 	for _, q := range slices.Backward(h.questions) {
-		if q.node == "" && now.Sub(q.asked) <= patience {
+		if q.node == "" && now.Sub(q.asked) <= answerTimeout {
 			continue
 		}
 		if slices.Equal(h.holders(), []string{q.node}) {
@@ -85,7 +88,7 @@ func (h *history) servedBy(now time.Time) string {
 	return ""
 }
 
-// path lists the nodes that took the address within the window. Putting it back on the same node is no move.
+// path lists the nodes that took the address within the window. A return to the same node is no move.
 func (h *history) path(window span) []string {
 	var path, before []string
 	var last string
@@ -102,27 +105,30 @@ func (h *history) path(window span) []string {
 	return path
 }
 
-// timeWith adds up the time in which the number of holders passed a test, from the VIP's first holder on.
-func (h *history) timeWith(window span, test func(holders int) bool) time.Duration {
-	var total time.Duration
+// spansWith lists the times in which the number of holders passed a test, from the VIP's first holder on.
+func (h *history) spansWith(window span, test func(holders int) bool) []span {
+	var spans []span
 	for i, c := range h.changes {
 		lasted := span{c.at, window.to}
 		if i+1 < len(h.changes) {
 			lasted.to = h.changes[i+1].at
 		}
-		if test(len(c.holders)) {
-			total += lasted.within(window).length()
+		if lasted = lasted.within(window); test(len(c.holders)) && lasted.length() > 0 {
+			spans = append(spans, lasted)
 		}
 	}
-	return total
+	return spans
 }
+
+func noHolder(holders int) bool       { return holders == 0 }
+func severalHolders(holders int) bool { return holders > 1 }
 
 // outages run from the first unanswered question to the next answer.
 func (h *history) outages(window span) []span {
 	var outages []span
 	open := false
 	for _, q := range h.questions {
-		mayYetBeAnswered := window.to.Sub(q.asked) <= patience
+		mayYetBeAnswered := window.to.Sub(q.asked) <= answerTimeout
 		switch {
 		case !window.contains(q.asked):
 		case q.node == "" && !open && !mayYetBeAnswered:

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command wire measures where VIPs really are while faults happen, with kube-vip alone and with the product,
-// side by side. Truth is the addresses on the nodes' interfaces and what a client sees, not the Lease.
+// side by side. Truth is who answers ARP or NDP and what a client sees, not the Lease or an interface's addresses.
 //
 // It needs root. Every cluster lives in network namespaces that have no name and no link to the host's, so
 // they vanish with their processes, and any number of runs can share a machine.
@@ -39,8 +39,8 @@ func run() error {
 	if os.Geteuid() != 0 {
 		return errors.New("network namespaces need root")
 	}
-	if opts.laneDir != "" {
-		return runLane(ctx, opts)
+	if opts.workerDir != "" {
+		return runWorker(ctx, opts)
 	}
 
 	dir, err := os.MkdirTemp("", "kube-vip-balancer-wire-")
@@ -64,9 +64,12 @@ func runSuite(ctx context.Context, opts options, dir string) error {
 	if opts.scenarios = skipImpossible(opts); len(opts.scenarios) == 0 {
 		return nil
 	}
-	results, err := runLanes(ctx, opts, dir)
-	fmt.Printf("\nMedians, with the worst in brackets. The run took %s. %s\n\n", time.Since(start).Round(time.Second), machineLoad())
-	printTable(opts, results)
+	results, err := runWorkers(ctx, opts, dir)
+	fmt.Printf("\nThe run took %s. %s\n", time.Since(start).Round(time.Second), machineLoad())
+	if !opts.outcomesOnly {
+		fmt.Print("Medians, with the worst in brackets.\n\n")
+		printTable(opts, results)
+	}
 	return errors.Join(err, judge(opts, results))
 }
 

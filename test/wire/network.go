@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -17,7 +19,8 @@ import (
 	"github.com/vishvananda/netns"
 )
 
-// One segment: a bridge in the lane's namespace, where the control plane and the product run, and a veth to each host.
+// One segment: a bridge in the worker's namespace, where the control plane and the product run, and a veth to
+// each host.
 const (
 	bridgeName    = "segment"
 	hostInterface = "eth0"
@@ -28,6 +31,7 @@ const (
 var (
 	controlPlaneAddress = netip.MustParseAddr("10.77.0.1")
 	clientAddress       = netip.MustParseAddr("10.77.0.2")
+	proberAddress       = netip.MustParseAddr("10.77.0.3")
 	vipRange            = netip.MustParsePrefix("10.77.128.0/17")
 )
 
@@ -69,11 +73,11 @@ func addBridge() error {
 		return err
 	}
 	if own == parents {
-		return errors.New("a lane needs a network namespace of its own: do not pass -lane-dir yourself")
+		return errors.New("a worker needs a network namespace of its own: do not pass -worker-dir yourself")
 	}
 	// Without a fixed address a bridge takes the lowest of its ports', which changes as hosts join.
-	bridge := &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: bridgeName, HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 1}}}
-	if err := netlink.LinkAdd(bridge); err != nil {
+	attributes := netlink.LinkAttrs{Name: bridgeName, HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 1}}
+	if err := netlink.LinkAdd(&netlink.Bridge{LinkAttrs: attributes}); err != nil {
 		return fmt.Errorf("add the bridge: %w", err)
 	}
 	return bringUp(bridgeName, controlPlaneAddress)
@@ -108,6 +112,8 @@ type host struct {
 	namespace netns.NsHandle
 	// cable is the bridge's end of the veth.
 	cable netlink.Link
+	// link is the host's end.
+	link *net.Interface
 }
 
 func addHost(name string, addresses []netip.Addr) (*host, error) {
@@ -131,7 +137,10 @@ func addHost(name string, addresses []netip.Addr) (*host, error) {
 		return nil, fmt.Errorf("connect %s: %w", name, err)
 	}
 	h.cable = veth
-	return h, h.inside(func() error { return bringUp(hostInterface, addresses...) })
+	return h, h.inside(func() (err error) {
+		h.link, err = net.InterfaceByName(hostInterface)
+		return errors.Join(err, bringUp(hostInterface, addresses...))
+	})
 }
 
 // inside runs do in the host's namespace. A socket that it opens stays there.
@@ -168,6 +177,14 @@ func nft(script string) error {
 		return fmt.Errorf("nft: %w: %s", err, output)
 	}
 	return nil
+}
+
+// connectionsTo lists the open connections to a port from the calling thread's namespace.
+func connectionsTo(port string) ([]*netlink.Socket, error) {
+	sockets, err := netlink.SocketDiagTCP(syscall.AF_INET)
+	return slices.DeleteFunc(sockets, func(s *netlink.Socket) bool {
+		return s.State != netlink.TCP_ESTABLISHED || strconv.Itoa(int(s.ID.DestinationPort)) != port
+	}), err
 }
 
 // onSpareThread never unlocks the thread, so Go discards it and no other goroutine lands in the wrong namespace.

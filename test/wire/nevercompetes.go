@@ -13,7 +13,7 @@ import (
 // rounds is enough to use up every node, if each handover costs one.
 const rounds = 3
 
-func lacksGivingUp(b kubeVIPBinary) string {
+func lacksNeverCompeting(b kubeVIPBinary) string {
 	if b.versionIn("1.1.0", "1.2.2") {
 		return ""
 	}
@@ -22,9 +22,6 @@ func lacksGivingUp(b kubeVIPBinary) string {
 
 // neverCompetesAgain fails the pods on n3 and lets them return, round after round.
 func neverCompetesAgain(ctx context.Context, t *trial) error {
-	if err := t.startOnPreferredNode(ctx); err != nil {
-		return err
-	}
 	t.startMeasuring()
 	served, lost := slices.Repeat([]float64{1}, len(t.services)), make([]float64, len(t.services))
 	noteServed := func() {
@@ -38,7 +35,7 @@ func neverCompetesAgain(ctx context.Context, t *trial) error {
 		}
 		// VIPs that do not get there are a result, not an error.
 		_ = bed.Until(ctx, t.settleTimeout(), func() error {
-			return bed.Throughout(ctx, 2*patience, func() error { return t.checkServedBy(t.withoutPodOnN3()) })
+			return bed.Throughout(ctx, 2*answerTimeout, func() error { return t.checkServedBy(t.withoutPodOnN3()) })
 		})
 		noteServed()
 

@@ -10,7 +10,6 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"strconv"
 	"syscall"
 
 	"github.com/vishvananda/netlink"
@@ -41,7 +40,7 @@ func (c *cluster) addNode(ctx context.Context, name string, address netip.Addr) 
 	n := &node{host: h, address: address, kubeVIPSpec: bed.KubeVIPSpec{
 		Version: c.opts.imageTag,
 		Timings: c.opts.timings,
-		Env:     map[string]string{"vip_interface": hostInterface, "vip_arpRate": strconv.FormatInt(c.opts.arpRate.Milliseconds(), 10)},
+		Env:     map[string]string{"vip_interface": hostInterface, "vip_arpRate": fmt.Sprint(c.opts.arpRate.Milliseconds())},
 	}}
 	nodeName := name
 	if c.layout == longNodeNames {
@@ -49,12 +48,13 @@ func (c *cluster) addNode(ctx context.Context, name string, address netip.Addr) 
 		nodeName, n.kubeVIPSpec.Env["vip_nodename"] = name+".wire.test", ""
 	}
 	err = h.inside(func() error {
-		return errors.Join(imitateKubeProxy(c.addresses(address)), serveKubeletPort(), c.recorder.watchAddresses(name), c.recorder.answerClient(name))
+		return errors.Join(imitateKubeProxy(c.addresses(address)), serveKubeletPort(), c.recorder.answerClient(name))
 	})
 	if err != nil {
 		return nil, err
 	}
-	if n.kubelet, err = c.bed.AddNode(ctx, bed.NodeSpec{Name: nodeName, Kubelet: netip.AddrPortFrom(address, kubeletPort)}); err != nil {
+	n.kubelet, err = c.bed.AddNode(ctx, bed.NodeSpec{Name: nodeName, Kubelet: netip.AddrPortFrom(address, kubeletPort)})
+	if err != nil {
 		return nil, err
 	}
 
@@ -101,11 +101,9 @@ func (n *node) startKubeVIP(ctx context.Context) error {
 // checkConnected passes once something on the node has a connection to the API server.
 func (n *node) checkConnected(apiPort string) error {
 	return n.inside(func() error {
-		sockets, err := netlink.SocketDiagTCP(syscall.AF_INET)
-		for _, socket := range sockets {
-			if socket.State == netlink.TCP_ESTABLISHED && strconv.Itoa(int(socket.ID.DestinationPort)) == apiPort {
-				return nil
-			}
+		connections, err := connectionsTo(apiPort)
+		if len(connections) > 0 {
+			return nil
 		}
 		return errors.Join(err, fmt.Errorf("%s has no connection to the API server", n.name))
 	})
@@ -130,7 +128,9 @@ func (n *node) cutOff(apiPort string) error {
 func (n *node) reset(ctx context.Context) error {
 	n.kubeVIPSpec.Namespace = ""
 	errs := []error{n.wipe(), netlink.LinkSetUp(n.cable), n.kubelet.DeleteKubeVIPPod(ctx), n.kubelet.Revive(ctx)}
-	errs = append(errs, n.kubelet.Update(ctx, func(node *corev1.Node) { node.Spec.Unschedulable, node.Annotations = false, nil }))
+	errs = append(errs, n.kubelet.Update(ctx, func(node *corev1.Node) {
+		node.Spec.Unschedulable, node.Annotations = false, nil
+	}))
 	if n.isCutOff {
 		n.isCutOff = false
 		errs = append(errs, n.nft("delete table ip cut"))

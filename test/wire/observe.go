@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -13,8 +14,12 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
-// failbackDelay is the product's default.
-const failbackDelay = 10 * time.Second
+const (
+	// failbackDelay is the product's default.
+	failbackDelay = 10 * time.Second
+	// restTime is a whole ARP tick, at which a node that still thinks it holds a VIP would show itself.
+	restTime = standin.DefaultARPRate
+)
 
 // An ending says when a scenario is over.
 type ending struct {
@@ -29,6 +34,11 @@ type ending struct {
 // startMeasuring opens the window. Call it just before the fault.
 func (t *trial) startMeasuring() {
 	t.window = span{from: time.Now()}
+}
+
+// elapsed is how long the window has been open.
+func (t *trial) elapsed() time.Duration {
+	return time.Since(t.window.from)
 }
 
 // sleepUntil waits until the window has been open for a time.
@@ -46,17 +56,20 @@ func (t *trial) finishMeasuring(ctx context.Context, end ending) error {
 		nodes = []string{end.right}
 	}
 	_ = bed.Until(ctx, t.settleTimeout(), func() error {
-		// For a whole ARP tick, at which a node that still thinks it holds the VIP would show itself.
-		return bed.Throughout(ctx, standin.DefaultARPRate, func() error { return t.checkServedBy(nodes) })
+		return bed.Throughout(ctx, restTime, func() error { return t.checkServedBy(nodes) })
 	})
 	t.window.to = time.Now()
 	t.samples = samples{}
+	t.eachHistory(func(s *service, _ netip.Addr, h *history) { t.samples.add(h, s.created, t.window, end.right) })
+	return ctx.Err()
+}
+
+func (t *trial) eachHistory(use func(*service, netip.Addr, *history)) {
 	for _, s := range t.services {
 		for _, vip := range s.vips {
-			t.recorder.with(vip, func(h *history) { t.samples.add(h, s.created, t.window, end.right) })
+			t.recorder.with(vip, func(h *history) { use(s, vip, h) })
 		}
 	}
-	return ctx.Err()
 }
 
 // failbackTime is how long after a node recovers the product would have moved a VIP to it.
@@ -77,7 +90,8 @@ func (t *trial) checkServedBy(nodes []string) error {
 	for _, s := range t.services {
 		for _, vip := range s.vips {
 			if !slices.Contains(nodes, t.recorder.servedBy(vip)) {
-				return fmt.Errorf("%s is not served by just one of %v: %s is on %v", s.name, nodes, vip, t.recorder.holders(vip))
+				return fmt.Errorf("%s is not served by just one of %v: %s is on %v",
+					s.name, nodes, vip, t.recorder.holders(vip))
 			}
 		}
 	}
@@ -88,21 +102,20 @@ func (t *trial) checkServedBy(nodes []string) error {
 func (t *trial) timeline() string {
 	window := span{t.window.from, time.Now()}
 	var text strings.Builder
-	for _, s := range t.services {
-		for _, vip := range s.vips {
-			t.recorder.with(vip, func(h *history) { fmt.Fprintf(&text, "%s/%s %s\n%s", t.namespace, s.name, vip, h.timeline(window)) })
-		}
-	}
+	t.eachHistory(func(s *service, vip netip.Addr, h *history) {
+		fmt.Fprintf(&text, "%s/%s %s\n%s", t.namespace, s.name, vip, h.timeline(window))
+	})
 	return text.String()
 }
 
 func (h *history) timeline(window span) string {
 	var lines []string
 	note := func(at time.Time, format string, args ...any) {
-		lines = append(lines, fmt.Sprintf("  %s %+7.2f s  %s\n", at.Format("15:04:05.000"), at.Sub(window.from).Seconds(), fmt.Sprintf(format, args...)))
+		clock, offset := at.Format("15:04:05.000"), at.Sub(window.from).Seconds()
+		lines = append(lines, fmt.Sprintf("  %s %+7.2f s  %s\n", clock, offset, fmt.Sprintf(format, args...)))
 	}
 	for _, c := range h.changes {
-		note(c.at, "address on %v", c.holders)
+		note(c.at, "held by %v", c.holders)
 	}
 	for _, o := range h.outages(window) {
 		note(o.from, "client gets no answer for %.2f s", o.length().Seconds())
@@ -110,6 +123,7 @@ func (h *history) timeline(window span) string {
 	for _, q := range h.switches(window) {
 		note(q.answered, "client switches to %s", q.node)
 	}
-	slices.Sort(lines)
+	const clockWidth = len("  15:04:05.000")
+	slices.SortStableFunc(lines, func(a, b string) int { return strings.Compare(a[:clockWidth], b[:clockWidth]) })
 	return strings.Join(lines, "")
 }

@@ -44,27 +44,32 @@ type options struct {
 	services      int
 	scenarios     []scenario
 	columns       []column
-	lanes         int
+	clusters      int
+	outcomesOnly  bool
 	balancerFlags []string
 	keepLogs      bool
-	// laneDir is set in a child that runs one lane.
-	laneDir string
+	// workerDir is set in a child that runs one cluster.
+	workerDir string
 }
 
 func parseOptions() (options, error) {
 	var o options
-	kubeVIP := flag.String("kube-vip", os.Getenv("KUBE_VIP_BIN"), "path of kube-vip or of kube-vip-standin (default $KUBE_VIP_BIN)")
-	timings := flag.String("timings", standin.DefaultTimings.String(), "kube-vip's lease duration/renew deadline/retry period, in seconds")
+	kubeVIP := flag.String("kube-vip", os.Getenv("KUBE_VIP_BIN"),
+		"path of kube-vip or of kube-vip-standin (default $KUBE_VIP_BIN)")
+	timings := flag.String("timings", standin.DefaultTimings.String(),
+		"kube-vip's lease duration/renew deadline/retry period, in seconds")
 	policy := flag.String("policy", "Local", "traffic policy: Local, or Cluster with annotated pods")
-	names := flag.String("scenarios", basicGroup, "scenarios to run, or the groups basic, faults, upkeep and all")
+	names := flag.String("scenarios", basicGroup, "scenarios to run, or the groups basic, faults, maintenance and all")
 	columns := flag.String("columns", "alone,product", "setups to run")
 	balancerFlags := flag.String("balancer-flags", "", "more flags for the balancer, separated by spaces")
 	arpRate := flag.Int64("arp-rate", standin.DefaultARPRate.Milliseconds(), "kube-vip's vip_arpRate, in milliseconds")
 	imageTag := flag.String("image-tag", "", "image tag of kube-vip's Pods (default: its true version)")
 	flag.IntVar(&o.services, "services", 12, "number of Services")
-	flag.IntVar(&o.lanes, "lanes", 2, "clusters per column; they share the scenarios, so more take less time and more CPU")
+	flag.IntVar(&o.clusters, "clusters", 2, "clusters per column; more take less time and more CPU")
+	flag.IntVar(&o.clusters, "lanes", 2, "the same as -clusters")
+	flag.BoolVar(&o.outcomesOnly, "outcomes", false, "judge only where the VIPs go and how often, and print no times")
 	flag.BoolVar(&o.keepLogs, "keep-logs", false, "keep the logs of a run that passes, too")
-	flag.StringVar(&o.laneDir, "lane-dir", "", "internal: run one lane into this folder")
+	flag.StringVar(&o.workerDir, "worker-dir", "", "internal: run one cluster into this folder")
 	flag.Parse()
 
 	var kubeVIPErr, timingsErr, scenariosErr error
@@ -92,8 +97,8 @@ func (o options) validate() error {
 		return fmt.Errorf("-services %d: want 1 to %d", o.services, maxServices)
 	case o.arpRate < leastARPRate:
 		return fmt.Errorf("-arp-rate %d: want at least %d", o.arpRate.Milliseconds(), leastARPRate.Milliseconds())
-	case o.lanes < 1:
-		return fmt.Errorf("-lanes %d: want at least 1", o.lanes)
+	case o.clusters < 1:
+		return fmt.Errorf("-clusters %d: want at least 1", o.clusters)
 	case slices.ContainsFunc(o.columns, func(c column) bool { return c != alone && c != withProduct }):
 		return fmt.Errorf("-columns %q: want alone, product or both", o.columns)
 	}

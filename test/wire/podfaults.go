@@ -22,7 +22,7 @@ const (
 
 // rollsTo replaces each pod on n3 with one on a node, as a Deployment does: the old pod is told to go as soon as
 // the new one is ready. n2 starts without a pod, and n1 keeps its own throughout.
-func rollsTo(node string, drainTime time.Duration) func(context.Context, *trial) error {
+func rollsTo(node string, drainTime time.Duration) script {
 	return func(ctx context.Context, t *trial) error {
 		for _, s := range t.services {
 			t.setServing(s, n2, false)
@@ -53,20 +53,18 @@ func rollsTo(node string, drainTime time.Duration) func(context.Context, *trial)
 		if !t.opts.local() {
 			unsteered = nodeNames
 		}
-		return t.finishMeasuring(ctx, ending{right: node, unsteered: unsteered, watch: time.Since(t.window.from) + t.opts.timings.LongestLook()})
+		watch := t.elapsed() + t.opts.timings.LongestLook()
+		return t.finishMeasuring(ctx, ending{right: node, unsteered: unsteered, watch: watch})
 	}
 }
 
 func podFlaps(ctx context.Context, t *trial) error {
-	if err := t.startOnPreferredNode(ctx); err != nil {
-		return err
-	}
 	t.startMeasuring()
 	for flap := range flaps {
 		if err := t.sleepUntil(ctx, time.Duration(flap)*flapTime); err != nil {
 			return err
 		}
-		if err := t.staggered(ctx, flapTime, func(s *service) error { return t.setPodReady(ctx, s, n3, flap%2 == 1) }); err != nil {
+		if err := t.setPodsReadyOver(ctx, flapTime, n3, flap%2 == 1); err != nil {
 			return err
 		}
 	}

@@ -17,6 +17,14 @@ import (
 // productName is that of its Deployment, its webhook configurations and its leader Lease.
 const productName = "kube-vip-balancer"
 
+// placeholderPrefix and the target's name hold a Lease during a handover.
+const placeholderPrefix = productName + ":"
+
+// getProductObject reads an object of the product's namespace.
+func (c *cluster) getProductObject(ctx context.Context, name string, object client.Object) error {
+	return c.bed.Client.Get(ctx, client.ObjectKey{Namespace: bed.ProductNamespace, Name: name}, object)
+}
+
 // A productProcess is one webhook or one balancer.
 type productProcess struct {
 	*bed.Product
@@ -49,7 +57,7 @@ func (c *cluster) balancerFlags() []string {
 // adoptShippedEnvironment matters in a stall: the Deployment sets how soon a silent connection is given up.
 func (c *cluster) adoptShippedEnvironment(ctx context.Context) error {
 	var deployment appsv1.Deployment
-	if err := c.bed.Client.Get(ctx, client.ObjectKey{Namespace: bed.ProductNamespace, Name: productName}, &deployment); err != nil {
+	if err := c.getProductObject(ctx, productName, &deployment); err != nil {
 		return fmt.Errorf("read the product's Deployment: %w", err)
 	}
 	for _, container := range deployment.Spec.Template.Spec.Containers {

@@ -16,9 +16,6 @@ import (
 
 // killedMidHandover starts the handovers over the time that one takes, so that the kill meets each at another point.
 func killedMidHandover(ctx context.Context, t *trial) error {
-	if err := t.startOnPreferredNode(ctx); err != nil {
-		return err
-	}
 	timings := t.opts.timings
 	handover := timings.RenewDeadline + timings.RetryPeriod
 	t.startMeasuring()
@@ -36,12 +33,13 @@ func killedMidHandover(ctx context.Context, t *trial) error {
 		if err != nil {
 			return err
 		}
-		caught = append(caught, oneIf(strings.HasPrefix(holder, productName+":")))
+		caught = append(caught, oneIf(strings.HasPrefix(holder, placeholderPrefix)))
 	}
 	if t.steered() && !slices.Contains(caught, 1) {
 		return errors.New("no handover was under way when the product was killed")
 	}
-	err = t.finishMeasuring(ctx, ending{unsteered: nodeNames, watch: handover + timings.LeaseDuration + 2*timings.LongestLook()})
+	watch := handover + timings.LeaseDuration + 2*timings.LongestLook()
+	err = t.finishMeasuring(ctx, ending{unsteered: nodeNames, watch: watch})
 	if err == nil && t.steered() {
 		t.samples[caughtMidway] = caught
 	}
@@ -49,17 +47,14 @@ func killedMidHandover(ctx context.Context, t *trial) error {
 }
 
 func leaderNodeDies(ctx context.Context, t *trial) error {
-	if err := t.startOnPreferredNode(ctx); err != nil {
-		return err
-	}
 	if !t.steered() {
-		return killN3(ctx, t)
+		return nodeDies(ctx, t)
 	}
 	// The calls leave the API server with open connections to both replicas.
 	if err := errors.Join(errors.Join(t.callWebhooks(ctx)...), t.checkLeader(ctx, n3)); err != nil {
 		return err
 	}
-	if err := killN3(ctx, t); err != nil {
+	if err := nodeDies(ctx, t); err != nil {
 		return err
 	}
 	for _, outcome := range t.callWebhooks(ctx) {
@@ -73,9 +68,6 @@ func leaderNodeDies(ctx context.Context, t *trial) error {
 
 // productRestarts does so twice: gracefully, and as after a crash.
 func productRestarts(ctx context.Context, t *trial) error {
-	if err := t.startOnPreferredNode(ctx); err != nil {
-		return err
-	}
 	t.startMeasuring()
 	if err := errors.Join(t.endProduct(ctx, syscall.SIGTERM), t.reviveProduct(ctx)); err != nil {
 		return err

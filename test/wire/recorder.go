@@ -6,10 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
-
-	"github.com/vishvananda/netlink"
 )
 
 // The recorder keeps the history of every VIP, and knows which nodes would serve it.
@@ -49,25 +46,6 @@ func (r *recorder) serves(b backend) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return !r.refusing[b]
-}
-
-// watchAddresses records the address changes of the calling thread's namespace as the node's.
-func (r *recorder) watchAddresses(node string) error {
-	updates := make(chan netlink.AddrUpdate, 1024)
-	if err := netlink.AddrSubscribe(updates, nil); err != nil {
-		return err
-	}
-	go func() {
-		for update := range updates {
-			if vip, isVIP := asVIP(update.LinkAddress.IP); isVIP {
-				// A node does not answer for an IPv6 address that has not passed duplicate detection.
-				holds := update.NewAddr && update.Flags&(syscall.IFA_F_TENTATIVE|syscall.IFA_F_DADFAILED) == 0
-				r.with(vip, func(h *history) { h.setHolder(time.Now(), node, holds) })
-			}
-		}
-		panic("lost the address changes of " + node + ", so no later measurement would be true")
-	}()
-	return nil
 }
 
 func (r *recorder) holders(vip netip.Addr) (holders []string) {

@@ -41,12 +41,17 @@ func (c *cluster) deployReplicas(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(cert.WriteCert(filepath.Join(certDir, "tls.crt"), chain), keyutil.WriteKey(filepath.Join(certDir, "tls.key"), key)); err != nil {
+	err = errors.Join(
+		cert.WriteCert(filepath.Join(certDir, "tls.crt"), chain),
+		keyutil.WriteKey(filepath.Join(certDir, "tls.key"), key),
+	)
+	if err != nil {
 		return err
 	}
+	listen := fmt.Sprintf("--webhook-bind-address=:%d", webhookPort)
 	for _, node := range replicaNodes {
 		err := errors.Join(
-			c.startOnNode(ctx, node, "webhook", 8081, "--cert-dir="+certDir, fmt.Sprintf("--webhook-bind-address=:%d", webhookPort)),
+			c.startOnNode(ctx, node, "webhook", 8081, "--cert-dir="+certDir, listen),
 			c.startOnNode(ctx, node, "balancer", 8082, c.balancerFlags()...),
 		)
 		if err != nil {
@@ -68,7 +73,10 @@ func (c *cluster) startOnNode(ctx context.Context, node, subcommand string, prob
 		return err
 	}
 	health := fmt.Sprintf("%s:%d", c.nodes[node].address, probePort)
-	common := []string{subcommand, "--kubeconfig=" + c.bed.ProductKubeconfig, "--metrics-bind-address=0", "--health-probe-bind-address=" + health}
+	common := []string{
+		subcommand, "--kubeconfig=" + c.bed.ProductKubeconfig,
+		"--metrics-bind-address=0", "--health-probe-bind-address=" + health,
+	}
 	process := c.bed.NewProcess(subcommand+"-"+node, path, slices.Concat(common, flags)...)
 	process.Env, process.BeforeStart = append(os.Environ(), c.bed.ProductEnv...), c.nodes[node].boot
 	product := &bed.Product{Process: process, HealthAddress: health}
@@ -79,7 +87,7 @@ func (c *cluster) startOnNode(ctx context.Context, node, subcommand string, prob
 // checkLeader relies on a balancer's identity starting with its host name.
 func (c *cluster) checkLeader(ctx context.Context, node string) error {
 	var lease coordinationv1.Lease
-	if err := c.bed.Client.Get(ctx, client.ObjectKey{Namespace: bed.ProductNamespace, Name: productName}, &lease); err != nil {
+	if err := c.getProductObject(ctx, productName, &lease); err != nil {
 		return err
 	}
 	if leader := ptr.Deref(lease.Spec.HolderIdentity, ""); !strings.HasPrefix(leader, node+"_") {
@@ -91,7 +99,7 @@ func (c *cluster) checkLeader(ctx context.Context, node string) error {
 // publishReplicas lists them as ready for good: a dead node's pods read Ready for as long as the node does.
 func (c *cluster) publishReplicas(ctx context.Context) error {
 	var service corev1.Service
-	if err := c.bed.Client.Get(ctx, client.ObjectKey{Namespace: bed.ProductNamespace, Name: webhookService}, &service); err != nil {
+	if err := c.getProductObject(ctx, webhookService, &service); err != nil {
 		return fmt.Errorf("read the webhook's Service: %w", err)
 	}
 	slice := &discoveryv1.EndpointSlice{
@@ -104,7 +112,8 @@ func (c *cluster) publishReplicas(ctx context.Context) error {
 	}
 	for _, node := range replicaNodes {
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
-			Addresses: []string{c.nodes[node].address.String()}, Conditions: discoveryv1.EndpointConditions{Ready: ptr.To(true)},
+			Addresses:  []string{c.nodes[node].address.String()},
+			Conditions: discoveryv1.EndpointConditions{Ready: ptr.To(true)},
 		})
 	}
 	return c.bed.Client.Create(ctx, slice)
@@ -115,7 +124,11 @@ func (c *cluster) callWebhooksThroughService(ctx context.Context, authority []by
 	var mutating admissionv1.MutatingWebhookConfiguration
 	var validating admissionv1.ValidatingWebhookConfiguration
 	key := client.ObjectKey{Name: productName}
-	if err := errors.Join(c.bed.InstallWebhookConfigurations(ctx), c.bed.Client.Get(ctx, key, &mutating), c.bed.Client.Get(ctx, key, &validating)); err != nil {
+	err := errors.Join(
+		c.bed.InstallWebhookConfigurations(ctx),
+		c.bed.Client.Get(ctx, key, &mutating), c.bed.Client.Get(ctx, key, &validating),
+	)
+	if err != nil {
 		return err
 	}
 	redirect := func(config *admissionv1.WebhookClientConfig) {

@@ -18,6 +18,7 @@ const (
 	moved        measure = "moved"
 	hadOutage    measure = "hadOutage"
 	secondOutage measure = "secondOutage"
+	twoAtRest    measure = "twoAtRest"
 
 	// These are seconds.
 	outage        measure = "outage"
@@ -28,17 +29,20 @@ const (
 
 	clientSwitches measure = "clientSwitches"
 	moves          measure = "moves"
+	// drops counts the times on no node that a client would notice.
+	drops measure = "drops"
 )
 
 // These are taken by the scenarios that print them.
 const (
 	// Yes or no.
-	caughtMidway measure = "caughtMidway"
-	stayedServed measure = "stayedServed"
-	explained    measure = "explained"
-	callFailed   measure = "callFailed"
-	strayed      measure = "strayed"
-	leftBehind   measure = "leftBehind"
+	caughtMidway   measure = "caughtMidway"
+	stayedServed   measure = "stayedServed"
+	explained      measure = "explained"
+	callFailed     measure = "callFailed"
+	strayed        measure = "strayed"
+	leftBehind     measure = "leftBehind"
+	sentToDeadNode measure = "sentToDeadNode"
 
 	// Seconds.
 	failbackOutage measure = "failbackOutage"
@@ -56,6 +60,11 @@ type samples map[measure][]float64
 func (s samples) add(h *history, created time.Time, window span, right string) {
 	path, outages := h.path(window), h.outages(window)
 	total, longest := lengths(outages)
+	gaps := h.spansWith(window, noHolder)
+	inGaps, _ := lengths(gaps)
+	inOverlaps, _ := lengths(h.spansWith(window, severalHolders))
+	gaps = slices.DeleteFunc(gaps, func(gap span) bool { return gap.length() <= answerTimeout })
+	rest := span{window.to.Add(-restTime), window.to}
 	firstUp := window.to
 	if len(h.changes) > 0 {
 		firstUp = h.changes[0].at
@@ -70,8 +79,10 @@ func (s samples) add(h *history, created time.Time, window span, right string) {
 		longestOutage:  longest.Seconds(),
 		moves:          float64(len(path)),
 		endedServed:    oneIf(h.servedBy(window.to) != ""),
-		onNoNode:       h.timeWith(window, func(holders int) bool { return holders == 0 }).Seconds(),
-		onTwoNodes:     h.timeWith(window, func(holders int) bool { return holders > 1 }).Seconds(),
+		onNoNode:       inGaps.Seconds(),
+		drops:          float64(len(gaps)),
+		onTwoNodes:     inOverlaps.Seconds(),
+		twoAtRest:      oneIf(len(h.spansWith(rest, severalHolders)) > 0),
 		untilFirstUp:   firstUp.Sub(created).Seconds(),
 		clientSwitches: float64(len(h.switches(window))),
 	} {

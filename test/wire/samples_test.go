@@ -16,12 +16,12 @@ func at(seconds float64) time.Time {
 
 func TestSamplesOfADetour(t *testing.T) {
 	h := &history{}
-	h.setHolder(at(1), n3, true)
-	h.setHolder(at(10), n3, false)
-	h.setHolder(at(12), n1, true)
-	h.setHolder(at(13), n1, true) // kube-vip applies an address again at each tick.
-	h.setHolder(at(15), n2, true)
-	h.setHolder(at(16.5), n1, false)
+	h.setHolders(at(1), n3)
+	h.setHolders(at(10))
+	h.setHolders(at(12), n1)
+	h.setHolders(at(13), n1, n1) // A late answer and a prompt one.
+	h.setHolders(at(15), n2, n1)
+	h.setHolders(at(16.5), n2)
 	for second, node := range []string{9: n3, 13: n1, 14: n1, 16: n2, 17: n2, 18: n2, 19: n2, 20: ""} {
 		h.questions = append(h.questions, question{asked: at(float64(second))})
 		if node != "" {
@@ -35,6 +35,7 @@ func TestSamplesOfADetour(t *testing.T) {
 	want := samples{
 		wentStraight: {0}, endedRight: {1}, endedServed: {1}, moved: {1}, moves: {2}, hadOutage: {1}, secondOutage: {1},
 		outage: {4}, longestOutage: {3}, onNoNode: {2}, onTwoNodes: {1.5}, untilFirstUp: {1}, clientSwitches: {2},
+		drops: {1}, twoAtRest: {0},
 	}
 	if diff := cmp.Diff(want, got, cmpopts.EquateApprox(0, 1e-6)); diff != "" {
 		t.Errorf("samples (-want +got):\n%s", diff)
@@ -43,10 +44,34 @@ func TestSamplesOfADetour(t *testing.T) {
 
 func TestAnAddressThatNobodyAnswersOnHasNotEndedRight(t *testing.T) {
 	h := &history{questions: []question{{asked: at(1)}, {asked: at(2)}}}
-	h.setHolder(at(0), n2, true)
+	h.setHolders(at(0), n2)
 	got := samples{}
 	got.add(h, at(0), span{at(0), at(5)}, n2)
 	if got.median(endedRight) != 0 || got.median(outage) != 4 {
 		t.Errorf("got %v, want endedRight 0 and an outage of 4 s, up to the window's end", got)
+	}
+}
+
+func TestAMoveBetweenTwoProbesHasNoGapAndNoOverlap(t *testing.T) {
+	h := &history{}
+	h.setHolders(at(0), n3)
+	h.setHolders(at(2), n2)
+	got := samples{}
+	got.add(h, at(0), span{at(1), at(3)}, n2)
+	for m, want := range map[measure]float64{wentStraight: 1, onNoNode: 0, onTwoNodes: 0, twoAtRest: 0} {
+		if got.worst(m) != want {
+			t.Errorf("%s is %g, want %g", m, got.worst(m), want)
+		}
+	}
+}
+
+func TestASecondNodeThatGoesOnAnsweringFailsTheEnding(t *testing.T) {
+	h := &history{questions: []question{{asked: at(9), answered: at(9), node: n2}}}
+	h.setHolders(at(0), n3)
+	h.setHolders(at(2), n3, n2)
+	got := samples{}
+	got.add(h, at(0), span{at(1), at(9)}, n2)
+	if got.worst(twoAtRest) != 1 || got.worst(endedRight) != 0 {
+		t.Errorf("got %v, want twoAtRest 1 and endedRight 0, though the client is served by n2", got)
 	}
 }

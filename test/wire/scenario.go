@@ -12,18 +12,21 @@ import (
 	"time"
 )
 
+// A script causes a fault and measures what follows.
+type script func(context.Context, *trial) error
+
 // A scenario is one fault, what to print about it, and what the product must achieve.
 type scenario struct {
 	name  string
 	title string
-	// group selects it together with others, beside "all" and one of "basic", "faults" and "upkeep".
+	// group selects it together with others, beside "all" and one of "basic", "faults" and "maintenance".
 	group      string
 	layout     layout
 	addressing addressing
 	// lacks names the trait that it needs and a kube-vip does not have, if there is one.
 	lacks func(kubeVIPBinary) string
-	run   func(context.Context, *trial) error
-	// takes is a rough figure, for sharing scenarios out among lanes.
+	run   script
+	// takes is a rough figure, for sharing scenarios out among workers.
 	takes time.Duration
 	// continues names the scenario just before, if this one goes on with its trial.
 	continues string
@@ -33,15 +36,24 @@ type scenario struct {
 	aboutAMove bool
 	// endsAnywhere means that no node is the right one, so long as one serves.
 	endsAnywhere bool
+	// printsRatio sets the outage beside that of kube-vip alone, as a figure without a verdict.
+	printsRatio bool
 	// The ending is printed and judged for every scenario, so it is not listed in these.
-	rows       []row
-	thresholds []threshold
+	rows []row
+	// outcomes hold however kube-vip's random waits fall, and on a busy machine.
+	outcomes []threshold
+	// times are the other thresholds, which only a benchmark run judges.
+	times []threshold
 }
 
-// A row puts a measure in the table.
-type row struct {
-	measure measure
-	label   string
+// startingOnN3 runs a script once n3 has every VIP.
+func startingOnN3(run script) script {
+	return func(ctx context.Context, t *trial) error {
+		if err := t.startOnPreferredNode(ctx); err != nil {
+			return err
+		}
+		return run(ctx, t)
+	}
 }
 
 func (s scenario) chain() string {
@@ -50,26 +62,6 @@ func (s scenario) chain() string {
 
 func (s scenario) runsIn(c column) bool {
 	return c == withProduct || !s.productOnly
-}
-
-func (s scenario) allRows() []row {
-	return append(slices.Clone(s.rows), s.lastRow())
-}
-
-func (s scenario) lastRow() row {
-	if s.endsAnywhere {
-		return row{endedServed, "ends served by one node"}
-	}
-	return row{endedRight, "ends on the right node"}
-}
-
-func (s scenario) label(m measure) string {
-	for _, r := range s.allRows() {
-		if r.measure == m {
-			return s.title + ": " + r.label
-		}
-	}
-	return s.title + ": " + string(m)
 }
 
 func scenarioNames(list []scenario) []string {
@@ -83,11 +75,14 @@ func scenarioNames(list []scenario) []string {
 const basicGroup = "basic"
 
 // scenarios run in this order.
-var scenarios = slices.Concat(basicScenarios, faultScenarios, upkeepScenarios)
+var scenarios = slices.Concat(basicScenarios, faultScenarios, maintenanceScenarios)
 
 // selectScenarios takes the names of scenarios and of groups, and adds the scenarios that those continue.
 func selectScenarios(names []string) ([]scenario, error) {
-	known := map[string][]scenario{basicGroup: basicScenarios, "faults": faultScenarios, "upkeep": upkeepScenarios, "all": scenarios}
+	known := map[string][]scenario{
+		basicGroup: basicScenarios, "faults": faultScenarios, "all": scenarios,
+		"maintenance": maintenanceScenarios, "upkeep": maintenanceScenarios,
+	}
 	for _, s := range scenarios {
 		known[s.name] = []scenario{s}
 		if s.group != "" {
@@ -97,7 +92,8 @@ func selectScenarios(names []string) ([]scenario, error) {
 	wanted := map[string]bool{}
 	for _, name := range names {
 		if known[name] == nil {
-			return nil, fmt.Errorf("no scenario or group %q: there are %s", name, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+			choices := strings.Join(slices.Sorted(maps.Keys(known)), ", ")
+			return nil, fmt.Errorf("no scenario or group %q: there are %s", name, choices)
 		}
 		for _, s := range known[name] {
 			wanted[s.name], wanted[s.chain()] = true, true

@@ -16,22 +16,21 @@ import (
 var sharedAddressScenarios = []scenario{
 	createdScenario,
 	{
-		name: "pod-fails", title: "Pod fails and kube-vip is restarted", run: sharedPodFails, takes: 45 * time.Second,
-		rows: []row{
-			{strayed, "also on n1"}, {leftBehind, "still on n3 before the restart"}, {outage, "outage, s"},
-			{explained, "an Event names the pod to restart"},
-		},
-		thresholds: []threshold{forNone(strayed), forAll(explained)},
+		name: "pod-fails", title: "Pod fails and kube-vip is restarted",
+		run: startingOnN3(sharedPodFails), takes: 45 * time.Second,
+		rows:     []row{{strayed, "also on n1"}, {leftBehind, "still on n3 before the restart"}, outageRow, restartEventRow},
+		outcomes: []threshold{forNone(strayed), forAll(explained)},
 	},
 	{
 		name: "pod-returns", title: "Pod returns", run: sharedPodReturns, takes: 35 * time.Second, continues: "pod-fails",
-		rows:       []row{{moved, "VIPs that moved"}, {onTwoNodes, "on two nodes, s"}, {outage, "outage, s"}, {explained, "an Event says why it stays"}},
-		thresholds: []threshold{forNone(moved), neverOver(onTwoNodes, 0), neverOver(outage, 0), forAll(explained)},
+		rows:     []row{movedRow, onTwoNodesRow, outageRow, {explained, "an Event says why it stays"}},
+		outcomes: []threshold{forNone(moved), neverOver(onTwoNodes, 0), forAll(explained)},
+		times:    []threshold{neverOver(outage, 0)},
 	},
 	{
-		name: "node-dies", title: "Node dies", run: nodeDies, takes: 65 * time.Second,
-		rows:       []row{{wentStraight, "straight to n2"}, {outage, "outage, s"}, {onTwoNodes, "on two nodes, s"}},
-		thresholds: []threshold{forAll(wentStraight), neverOver(onTwoNodes, 0)},
+		name: "node-dies", title: "Node dies", run: startingOnN3(nodeDies), takes: 65 * time.Second,
+		rows:     []row{straightToN2Row, outageRow, onTwoNodesRow},
+		outcomes: []threshold{forAll(wentStraight), neverOver(onTwoNodes, 0)},
 	},
 }
 
@@ -39,9 +38,6 @@ var sharedAddressScenarios = []scenario{
 const restartAfter = 20 * time.Second
 
 func sharedPodFails(ctx context.Context, t *trial) error {
-	if err := t.startOnPreferredNode(ctx); err != nil {
-		return err
-	}
 	t.startMeasuring()
 	if err := errors.Join(t.setPodsReady(ctx, n3, false), t.sleepUntil(ctx, restartAfter)); err != nil {
 		return err
@@ -57,7 +53,7 @@ func sharedPodFails(ctx context.Context, t *trial) error {
 	return t.sampleEvents(ctx, t.asksToRestart(n3))
 }
 
-// sampleHolder notes for each Service whether a node has its address now.
+// sampleHolder notes for each Service whether a node answers for its address now.
 func (t *trial) sampleHolder(node string) (holds []float64) {
 	for _, s := range t.services {
 		holds = append(holds, oneIf(slices.Contains(t.recorder.holders(s.vips[0]), node)))
@@ -71,7 +67,8 @@ func sharedPodReturns(ctx context.Context, t *trial) error {
 	if err := t.setPodsReady(ctx, n3, true); err != nil {
 		return err
 	}
-	if err := t.finishMeasuring(ctx, ending{right: n2, unsteered: nodeNames, watch: time.Since(t.window.from) + t.failbackTime()}); err != nil {
+	end := ending{right: n2, unsteered: nodeNames, watch: t.elapsed() + t.failbackTime()}
+	if err := t.finishMeasuring(ctx, end); err != nil {
 		return err
 	}
 	return t.sampleEvents(ctx, func(event eventsv1.Event) bool { return event.Reason == "SharedAddress" })

@@ -12,7 +12,7 @@ var columnTitles = map[column]string{alone: "kube-vip alone", withProduct: "with
 
 var yesOrNo = []measure{
 	wentStraight, endedRight, endedServed, moved, hadOutage, secondOutage,
-	caughtMidway, stayedServed, explained, callFailed, strayed, leftBehind,
+	caughtMidway, stayedServed, explained, callFailed, strayed, leftBehind, sentToDeadNode,
 }
 
 // printTable writes Markdown that also lines up in a terminal.

@@ -28,26 +28,64 @@ type tenant struct {
 	written int
 }
 
+func (t *trial) addTenant(ctx context.Context) (*tenant, error) {
+	// It sorts before kube-system, so its pods win wherever names break a tie.
+	home, err := t.bed.AddNamespace(ctx, "guest")
+	if err != nil {
+		return nil, err
+	}
+	t.others = append(t.others, home)
+	return &tenant{trial: t, home: home}, nil
+}
+
+// tenantFakesKubeVIP has a tenant's pod on n3 claim a renew deadline of an hour. A handover that believed it would
+// leave every VIP on no node for that long.
+func tenantFakesKubeVIP(ctx context.Context, t *trial) error {
+	faker, err := t.addTenant(ctx)
+	if err != nil {
+		return err
+	}
+	spec := t.nodes[n3].kubeVIPSpec
+	spec.Timings.LeaseDuration, spec.Timings.RenewDeadline = 2*time.Hour, time.Hour
+	container := corev1.Container{Name: "kube-vip", Image: "kube-vip:" + spec.Version, Args: []string{"manager"}}
+	for name, value := range spec.Environment(n3) {
+		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: value})
+	}
+	err = t.bed.RunPod(ctx, &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: faker.home, Name: "kube-vip"},
+		Spec:       corev1.PodSpec{NodeName: n3, HostNetwork: true, Containers: []corev1.Container{container}},
+	}, true)
+	// Nothing shows when the product has seen a pod that it is to ignore.
+	if err := errors.Join(err, bed.Sleep(ctx, t.opts.timings.RetryPeriod)); err != nil {
+		return err
+	}
+	t.startMeasuring()
+	if err := t.nodes[n3].kubelet.Update(ctx, func(node *corev1.Node) { node.Spec.Unschedulable = true }); err != nil {
+		return err
+	}
+	return t.finishMeasuring(ctx, ending{right: n2})
+}
+
 // tenantMeddles has a tenant name the Leases and the addresses of others. kube-vip itself would obey such Services,
 // so it is kept to the trial's namespace: whatever happens is then the product's doing.
 func tenantMeddles(ctx context.Context, t *trial) error {
 	for _, n := range t.nodes {
 		n.kubeVIPSpec.Namespace = t.namespace
 	}
-	home, err := t.bed.AddNamespace(ctx, "tenant")
+	meddler, err := t.addTenant(ctx)
 	if err != nil {
 		return err
 	}
-	t.others = append(t.others, home)
-	meddler, begun := &tenant{trial: t, home: home}, time.Now()
+	begun := time.Now()
 	// Age decides among Services that share something, so half of the tenant's are older than their victims.
 	half := len(t.services) / 2
-	err = errors.Join(t.bed.AddPod(ctx, bed.PodSpec{Namespace: home, Name: "app", Node: n1, App: "app"}), meddler.imitate(ctx, t.services[:half]))
-	if err := errors.Join(err, t.startOnPreferredNode(ctx)); err != nil {
+	err = t.bed.AddPod(ctx, bed.PodSpec{Namespace: meddler.home, Name: "app", Node: n1, App: "app"})
+	if err := errors.Join(err, meddler.imitate(ctx, t.services[:half]), t.startOnPreferredNode(ctx)); err != nil {
 		return err
 	}
 	t.startMeasuring()
-	if err := errors.Join(meddler.imitate(ctx, t.services[half:]), meddler.nameOtherLeases(ctx), meddler.forgeOwnLeases(ctx)); err != nil {
+	err = errors.Join(meddler.imitate(ctx, t.services[half:]), meddler.nameOtherLeases(ctx), meddler.forgeOwnLeases(ctx))
+	if err != nil {
 		return err
 	}
 	if err := t.finishUndisturbed(ctx); err != nil {
@@ -64,10 +102,11 @@ func tenantMeddles(ctx context.Context, t *trial) error {
 
 func (m *tenant) sampleWrites(begun time.Time) error {
 	foreign := func(r bed.Request) bool {
+		owns := func(s *service) bool { return r.Name == s.lease() }
 		switch {
 		case r.Namespace == m.home || r.Namespace == bed.ProductNamespace:
 			return false
-		case r.Namespace == m.namespace && slices.ContainsFunc(m.services, func(s *service) bool { return r.Name == "kubevip-"+s.name }):
+		case r.Namespace == m.namespace && slices.ContainsFunc(m.services, owns):
 			// The product labels these when it first sees them, for their own Services. They are at rest by the window.
 			return m.window.contains(r.Received)
 		}
@@ -85,7 +124,7 @@ func (m *tenant) imitate(ctx context.Context, victims []*service) error {
 	for _, victim := range victims {
 		errs = append(errs,
 			m.addService(ctx, bed.ServiceSpec{Name: victim.name, VIP: victim.vips[0].String()}),
-			m.nameLease(ctx, client.ObjectKey{Namespace: m.namespace, Name: "kubevip-" + victim.name}),
+			m.nameLease(ctx, client.ObjectKey{Namespace: m.namespace, Name: victim.lease()}),
 		)
 	}
 	return errors.Join(errs...)
@@ -104,7 +143,9 @@ func (m *tenant) nameOtherLeases(ctx context.Context) error {
 	for key, holder := range decoys {
 		errs = append(errs, m.addLease(ctx, key, holder))
 	}
-	existing := []client.ObjectKey{{Namespace: corev1.NamespaceNodeLease, Name: n3}, {Namespace: m.namespace, Name: "kubevip-" + canaryOn(n2)}}
+	existing := []client.ObjectKey{
+		{Namespace: corev1.NamespaceNodeLease, Name: n3}, {Namespace: m.namespace, Name: canaryOn(n2).lease()},
+	}
 	for _, key := range slices.AppendSeq(existing, maps.Keys(decoys)) {
 		errs = append(errs, m.nameLease(ctx, key))
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
-	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -41,6 +40,8 @@ type service struct {
 	created time.Time
 }
 
+func (s *service) lease() string { return "kubevip-" + s.name }
+
 func (s *service) podOn(node string) string { return s.name + "-" + node }
 
 // newTrial leaves a ready pod for each Service on each node, but no Service and no kube-vip yet.
@@ -66,6 +67,7 @@ func (c *cluster) newTrial(ctx context.Context, of scenario, number int, previou
 			}
 		}
 		for _, vip := range s.vips {
+			c.prober.watch(asking, vip)
 			if err := c.ask(asking, vip); err != nil {
 				return nil, err
 			}
@@ -81,47 +83,15 @@ func (t *trial) clear(ctx context.Context) error {
 	for _, n := range t.nodes {
 		errs = append(errs, n.reset(ctx))
 	}
+	kinds := []client.Object{&corev1.Service{}, &corev1.Pod{}, &discoveryv1.EndpointSlice{}, &coordinationv1.Lease{}}
 	for _, namespace := range append(t.others, t.namespace) {
-		for _, kind := range []client.Object{&corev1.Service{}, &corev1.Pod{}, &discoveryv1.EndpointSlice{}, &coordinationv1.Lease{}} {
-			errs = append(errs, t.bed.Client.DeleteAllOf(ctx, kind, client.InNamespace(namespace), client.GracePeriodSeconds(0)))
+		for _, kind := range kinds {
+			err := t.bed.Client.DeleteAllOf(ctx, kind, client.InNamespace(namespace), client.GracePeriodSeconds(0))
+			errs = append(errs, err)
 		}
 	}
 	return errors.Join(errs...)
 }
-
-// startKubeVIP returns once each kube-vip is at work, which a plain Service with its only pod there shows.
-func (t *trial) startKubeVIP(ctx context.Context, nodes ...string) error {
-	for _, node := range nodes {
-		if t.layout == longNodeNames {
-			// No canary can single this node out, and its Lease would tell the product the node's short name.
-			n := t.nodes[node]
-			if err := errors.Join(n.startKubeVIP(ctx), n.kubeVIP.WaitUntil(ctx, func() error { return n.checkConnected(t.apiPort) })); err != nil {
-				return err
-			}
-			continue
-		}
-		canary := bed.ServiceSpec{Namespace: t.namespace, Name: canaryOn(node)}
-		vip := vipAddress(t.number, maxServices+slices.Index(nodeNames, node))
-		canary.VIP = vip.String()
-		podErr := t.bed.AddPod(ctx, bed.PodSpec{Namespace: t.namespace, Name: canary.Name, Node: node, App: canary.Name})
-		_, serviceErr := t.bed.AddService(ctx, canary)
-		if err := errors.Join(podErr, serviceErr, t.nodes[node].startKubeVIP(ctx)); err != nil {
-			return err
-		}
-		err := t.nodes[node].kubeVIP.WaitUntil(ctx, func() error {
-			if !slices.Contains(t.recorder.holders(vip), node) {
-				return fmt.Errorf("%s has not taken the address of %s", node, canary.Name)
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func canaryOn(node string) string { return "canary-" + node }
 
 // createServices spreads them over a retry period, so that a later fault meets every phase of renewal.
 func (t *trial) createServices(ctx context.Context) error {
@@ -131,12 +101,18 @@ func (t *trial) createServices(ctx context.Context) error {
 	})
 }
 
-// startOnPreferredNode gives both columns the same start: the other nodes' kube-vips come up only once n3 has every VIP.
-func (t *trial) startOnPreferredNode(ctx context.Context) error {
-	if err := t.startKubeVIP(ctx, n3); err != nil {
+// createWithKubeVIPOn opens the window between starting kube-vip and creating the Services.
+func (t *trial) createWithKubeVIPOn(ctx context.Context, nodes ...string) error {
+	if err := t.startKubeVIP(ctx, nodes...); err != nil {
 		return err
 	}
-	if err := t.createServices(ctx); err != nil {
+	t.startMeasuring()
+	return t.createServices(ctx)
+}
+
+// startOnPreferredNode gives both columns the same start: the other kube-vips come up only once n3 has every VIP.
+func (t *trial) startOnPreferredNode(ctx context.Context) error {
+	if err := t.createWithKubeVIPOn(ctx, n3); err != nil {
 		return err
 	}
 	if err := t.awaitServedBy(ctx, n3); err != nil {
@@ -154,12 +130,14 @@ func (t *trial) startOnPreferredNode(ctx context.Context) error {
 
 // setPodsReady spreads the changes over two ARP ticks, so that one run gives a distribution.
 func (t *trial) setPodsReady(ctx context.Context, node string, ready bool) error {
-	return t.staggered(ctx, 2*standin.DefaultARPRate, func(s *service) error { return t.setPodReady(ctx, s, node, ready) })
+	return t.setPodsReadyOver(ctx, 2*standin.DefaultARPRate, node, ready)
 }
 
-func (t *trial) setPodReady(ctx context.Context, s *service, node string, ready bool) error {
-	t.setServing(s, node, ready)
-	return t.bed.SetPodReady(ctx, t.namespace, s.podOn(node), ready)
+func (t *trial) setPodsReadyOver(ctx context.Context, period time.Duration, node string, ready bool) error {
+	return t.staggered(ctx, period, func(s *service) error {
+		t.setServing(s, node, ready)
+		return t.bed.SetPodReady(ctx, t.namespace, s.podOn(node), ready)
+	})
 }
 
 // setServing says whether the node has a pod that answers.

@@ -29,7 +29,8 @@ func (v variant) of(list ...scenario) []scenario {
 
 // markedPodFailsScenario is for policy Cluster, where the old node goes on serving and so there must be no outage.
 var markedPodFailsScenario = scenario{
-	name: "pod-fails", title: "Pod fails", run: podFails, takes: 45 * time.Second,
-	rows:       []row{{wentStraight, "straight to n2"}, {outage, "outage, s"}, {onTwoNodes, "on two nodes, s"}, {onNoNode, "on no node, s"}},
-	thresholds: []threshold{forAll(wentStraight), neverOver(outage, 0)},
+	name: "pod-fails", title: "Pod fails", run: startingOnN3(podFails), takes: 45 * time.Second,
+	rows:     []row{straightToN2Row, outageRow, onTwoNodesRow, onNoNodeRow},
+	outcomes: []threshold{forAll(wentStraight)},
+	times:    []threshold{neverOver(outage, 0)},
 }

@@ -9,57 +9,13 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
-// A threshold is a bound on one measure with the product.
-type threshold struct {
-	measure measure
-	// relative bounds need the column of kube-vip alone.
-	relative bool
-	check    func(product, baseline samples) (met bool, figures string)
-}
+type verdict string
 
-func forAll(m measure) threshold {
-	return threshold{measure: m, check: func(product, _ samples) (bool, string) {
-		yes, of := product.count(m)
-		return yes == of, fmt.Sprintf("%d of %d, want all", yes, of)
-	}}
-}
-
-func forNone(m measure) threshold {
-	return threshold{measure: m, check: func(product, _ samples) (bool, string) {
-		yes, of := product.count(m)
-		return yes == 0, fmt.Sprintf("%d of %d, want none", yes, of)
-	}}
-}
-
-func atMost(m measure, limit float64) threshold {
-	return threshold{measure: m, check: func(product, _ samples) (bool, string) {
-		return product.median(m) <= limit, fmt.Sprintf("median %.2f, want at most %g", product.median(m), limit)
-	}}
-}
-
-func neverOver(m measure, limit float64) threshold {
-	return threshold{measure: m, check: func(product, _ samples) (bool, string) {
-		return product.worst(m) <= limit, fmt.Sprintf("worst %.2f, want at most %g", product.worst(m), limit)
-	}}
-}
-
-// noLaterThanAlone compares two clusters, so it allows for the noise between them. That is half of the shortest
-// delay that the product can cause, the gate's timeout.
-func noLaterThanAlone(m measure) threshold {
-	const noise = 0.5
-	return threshold{measure: m, relative: true, check: func(product, baseline samples) (bool, string) {
-		return product.worst(m) <= baseline.worst(m)+noise,
-			fmt.Sprintf("worst %.2f, want at most %.2f + %g for noise", product.worst(m), baseline.worst(m), noise)
-	}}
-}
-
-func atMostTimesAlone(m measure, factor float64) threshold {
-	return threshold{measure: m, relative: true, check: func(product, baseline samples) (bool, string) {
-		limit := factor * baseline.median(m)
-		return product.median(m) <= limit,
-			fmt.Sprintf("median %.2f, want at most %g x %.2f = %.2f", product.median(m), factor, baseline.median(m), limit)
-	}}
-}
+const (
+	met     verdict = "ok"
+	missed  verdict = "MISS"
+	skipped verdict = "skip"
+)
 
 // judge prints a verdict for each threshold, and fails if one is missed.
 func judge(opts options, all results) error {
@@ -67,36 +23,54 @@ func judge(opts options, all results) error {
 		return nil
 	}
 	fmt.Println()
-	timed := opts.timings == standin.DefaultTimings
-	if !timed {
+	if opts.timings != standin.DefaultTimings {
 		fmt.Printf("The thresholds are set for %s, so only where the VIPs end is judged.\n", standin.DefaultTimings)
 	}
-	missed := 0
+	counts := map[verdict]int{}
 	for _, s := range opts.scenarios {
-		thresholds := []threshold{forAll(s.lastRow().measure)}
-		if timed {
-			thresholds = slices.Concat(s.thresholds, thresholds)
+		c := comparison{opts, all[withProduct][s.name], all[alone][s.name]}
+		for _, t := range s.thresholds(opts) {
+			v, figures := t.judge(c)
+			counts[v]++
+			fmt.Printf("%-4s  %s: %s\n", v, s.label(t.measure), figures)
 		}
-		product, baseline := all[withProduct][s.name], all[alone][s.name]
-		for _, t := range thresholds {
-			verdict, figures := "MISS", "not measured"
-			switch {
-			case t.relative && !slices.Contains(opts.columns, alone):
-				verdict, figures = "skip", "kube-vip alone was not run"
-			case product[t.measure] != nil && (baseline != nil || !t.relative):
-				var met bool
-				if met, figures = t.check(product, baseline); met {
-					verdict = "ok"
-				}
-			}
-			if verdict == "MISS" {
-				missed++
-			}
-			fmt.Printf("%-4s  %s: %s\n", verdict, s.label(t.measure), figures)
+		if s.printsRatio && c.product != nil && c.alone != nil && c.alone.median(outage) > 0 {
+			ratio := c.product.median(outage) / c.alone.median(outage)
+			fmt.Printf("%-4s  %s: the median is %.2f times that of kube-vip alone\n", "", s.label(outage), ratio)
 		}
 	}
-	if missed > 0 {
-		return fmt.Errorf("thresholds missed: %d", missed)
+	fmt.Printf("\n%d passed, %d failed, %d skipped\n", counts[met], counts[missed], counts[skipped])
+	if counts[missed] > 0 {
+		return fmt.Errorf("thresholds missed: %d", counts[missed])
 	}
 	return nil
+}
+
+// thresholds lists those that a run judges.
+func (s scenario) thresholds(opts options) []threshold {
+	atRest := []threshold{forNone(twoAtRest), forAll(s.lastRow().measure)}
+	switch {
+	case opts.timings != standin.DefaultTimings:
+		return atRest
+	case opts.outcomesOnly:
+		return slices.Concat(s.outcomes, atRest)
+	default:
+		return slices.Concat(s.outcomes, s.times, atRest)
+	}
+}
+
+func (t threshold) judge(c comparison) (v verdict, figures string) {
+	switch {
+	case t.localOnly && !c.opts.local():
+		return skipped, "it is for policy Local"
+	case t.relative && !slices.Contains(c.opts.columns, alone):
+		return skipped, "kube-vip alone was not run"
+	case c.product[t.measure] == nil || t.relative && c.alone == nil:
+		return missed, "not measured"
+	}
+	ok, figures := t.check(c)
+	if !ok {
+		return missed, figures
+	}
+	return met, figures
 }

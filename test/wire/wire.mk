@@ -1,8 +1,16 @@
-.PHONY: e2e
+.PHONY: wire-programs e2e e2e-outcomes
 
-e2e: control-plane build ## Run the wire suite as root; docs/testing.md has its options, such as KUBE_VIP_BIN
+WIRE = KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" bin/wire
+
+wire-programs: control-plane build
 	go build -o bin/ ./test/wire ./test/standin/kube-vip-standin
-	KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" bin/wire $(strip \
-		-kube-vip "$(or $(KUBE_VIP_BIN),bin/kube-vip-standin)" \
+
+e2e: wire-programs ## Run the wire suite as root; docs/testing.md has its options, such as KUBE_VIP_BIN
+	$(WIRE) $(strip -kube-vip "$(or $(KUBE_VIP_BIN),bin/kube-vip-standin)" \
 		$(if $(TIMINGS),-timings $(TIMINGS)) $(if $(POLICY),-policy $(POLICY)) \
 		$(if $(SERVICES),-services $(SERVICES)) $(if $(SCENARIOS),-scenarios $(SCENARIOS)) $(E2E_FLAGS))
+
+# Many clusters at kube-vip's default timings: shorter ones would end sooner, and leave a busy machine no margin.
+e2e-outcomes: wire-programs ## Run every wire scenario as root with the stand-in, and judge no times
+	$(WIRE) -kube-vip bin/kube-vip-standin -outcomes -columns product -services 4 -clusters 8 \
+		-scenarios $(or $(SCENARIOS),all) $(E2E_FLAGS)

@@ -18,7 +18,7 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
 
-// A lane is one cluster that runs some of the scenarios for one column. It is a child process in a network
+// A worker is a child process with one cluster, which runs some of the scenarios for one column. It has a network
 // namespace of its own, and leaves one file of samples per scenario.
 
 // results holds the samples by column, then by scenario.
@@ -26,7 +26,7 @@ type results map[column]map[string]samples
 
 const scenarioTimeout = 10 * time.Minute
 
-func runLanes(ctx context.Context, opts options, dir string) (results, error) {
+func runWorkers(ctx context.Context, opts options, dir string) (results, error) {
 	var (
 		mu      sync.Mutex
 		all     = results{alone: {}, withProduct: {}}
@@ -36,11 +36,11 @@ func runLanes(ctx context.Context, opts options, dir string) (results, error) {
 	)
 	for _, c := range opts.columns {
 		selected := slices.DeleteFunc(slices.Clone(opts.scenarios), func(s scenario) bool { return !s.runsIn(c) })
-		for i, share := range shareOut(selected, opts.lanes) {
+		for i, share := range shareOut(selected, opts.clusters) {
 			running.Go(func() {
 				for j, batch := range byLayout(share) {
-					laneDir := filepath.Join(dir, fmt.Sprintf("%s-%d.%d", c, i+1, j+1))
-					err := superviseLane(ctx, laneDir, c, batch, func(name string, measured samples) {
+					workerDir := filepath.Join(dir, fmt.Sprintf("%s-%d.%d", c, i+1, j+1))
+					err := superviseWorker(ctx, workerDir, c, batch, func(name string, measured samples) {
 						mu.Lock()
 						defer mu.Unlock()
 						all[c][name] = measured
@@ -57,8 +57,8 @@ func runLanes(ctx context.Context, opts options, dir string) (results, error) {
 	return all, errors.Join(errs...)
 }
 
-// shareOut gives each lane about the same time, and keeps a scenario with the one that it continues.
-func shareOut(selected []scenario, lanes int) [][]scenario {
+// shareOut gives each worker about the same time, and keeps a scenario with the one that it continues.
+func shareOut(selected []scenario, workers int) [][]scenario {
 	cost := map[string]time.Duration{}
 	var chains []string
 	for _, s := range selected {
@@ -69,20 +69,20 @@ func shareOut(selected []scenario, lanes int) [][]scenario {
 	}
 	slices.SortStableFunc(chains, func(a, b string) int { return int(cost[b].Seconds() - cost[a].Seconds()) })
 
-	load := make([]time.Duration, min(lanes, len(chains)))
-	laneOf := map[string]int{}
+	load := make([]time.Duration, min(workers, len(chains)))
+	workerOf := map[string]int{}
 	for _, chain := range chains {
-		laneOf[chain] = slices.Index(load, slices.Min(load))
-		load[laneOf[chain]] += cost[chain]
+		workerOf[chain] = slices.Index(load, slices.Min(load))
+		load[workerOf[chain]] += cost[chain]
 	}
 	shares := make([][]scenario, len(load))
 	for _, s := range selected {
-		shares[laneOf[s.chain()]] = append(shares[laneOf[s.chain()]], s)
+		shares[workerOf[s.chain()]] = append(shares[workerOf[s.chain()]], s)
 	}
 	return shares
 }
 
-// byLayout splits a lane's share into the scenarios that one cluster can run.
+// byLayout splits a worker's share into the scenarios that one cluster can run.
 func byLayout(share []scenario) [][]scenario {
 	var batches [][]scenario
 	for _, s := range share {
@@ -95,22 +95,23 @@ func byLayout(share []scenario) [][]scenario {
 	return batches
 }
 
-func superviseLane(ctx context.Context, dir string, c column, share []scenario, report func(string, samples)) error {
+func superviseWorker(ctx context.Context, dir string, c column, share []scenario, report func(string, samples)) error {
 	self, err := os.Executable()
 	if err := errors.Join(err, os.Mkdir(dir, 0o700)); err != nil {
 		return err
 	}
 	names := scenarioNames(share)
-	lane := &bed.Process{
+	own := []string{"-worker-dir", dir, "-columns", string(c), "-scenarios", strings.Join(names, ",")}
+	worker := &bed.Process{
 		Path:        self,
-		Args:        slices.Concat(os.Args[1:], []string{"-lane-dir", dir, "-columns", string(c), "-scenarios", strings.Join(names, ",")}),
-		LogPath:     filepath.Join(dir, "lane.log"),
+		Args:        slices.Concat(os.Args[1:], own),
+		LogPath:     filepath.Join(dir, "worker.log"),
 		BeforeStart: func() error { return syscall.Unshare(syscall.CLONE_NEWNET) },
 	}
-	if err := lane.Start(); err != nil {
+	if err := worker.Start(); err != nil {
 		return err
 	}
-	defer func() { _ = lane.Stop() }()
+	defer func() { _ = worker.Stop() }()
 
 	for _, name := range names {
 		var measured samples
@@ -122,25 +123,25 @@ func superviseLane(ctx context.Context, dir string, c column, share []scenario, 
 			return json.Unmarshal(text, &measured)
 		}
 		waitErr := bed.Until(ctx, scenarioTimeout, func() error {
-			if !lane.Running() {
+			if !worker.Running() {
 				return nil
 			}
 			return read()
 		})
 		if waitErr != nil || read() != nil {
-			return errors.Join(fmt.Errorf("%s: %s was not measured:\n%s", c, name, lane.Logs()), waitErr)
+			return errors.Join(fmt.Errorf("%s: %s was not measured:\n%s", c, name, worker.Logs()), waitErr)
 		}
 		report(name, measured)
 	}
-	return lane.Wait(ctx)
+	return worker.Wait(ctx)
 }
 
 func samplesPath(dir, scenario string) string {
 	return filepath.Join(dir, scenario+".json")
 }
 
-// runLane is the child's side of superviseLane.
-func runLane(ctx context.Context, opts options) error {
+// runWorker is the child's side of superviseWorker.
+func runWorker(ctx context.Context, opts options) error {
 	c, err := startCluster(ctx, opts, opts.scenarios[0].layout)
 	if err != nil {
 		return err
@@ -155,7 +156,7 @@ func runLane(ctx context.Context, opts options) error {
 			}
 		}
 		runErr := s.run(ctx, t)
-		timelineErr := os.WriteFile(filepath.Join(opts.laneDir, s.name+".timeline"), []byte(t.timeline()), 0o600)
+		timelineErr := os.WriteFile(filepath.Join(opts.workerDir, s.name+".timeline"), []byte(t.timeline()), 0o600)
 		if err := errors.Join(runErr, timelineErr, c.checkProcesses()); err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
@@ -163,7 +164,7 @@ func runLane(ctx context.Context, opts options) error {
 		if err != nil {
 			return err
 		}
-		if err := os.WriteFile(samplesPath(opts.laneDir, s.name), text, 0o600); err != nil {
+		if err := os.WriteFile(samplesPath(opts.workerDir, s.name), text, 0o600); err != nil {
 			return err
 		}
 	}

@@ -48,7 +48,8 @@ func (t *trial) createService(ctx context.Context, s *service) error {
 		addresses, families = append(addresses, vip.String()), append(families, family)
 	}
 	object := bed.ServiceSpec{
-		Namespace: t.namespace, Name: s.name, VIP: strings.Join(addresses, ","), Priority: priority, Policy: t.opts.policy,
+		Namespace: t.namespace, Name: s.name, VIP: strings.Join(addresses, ","), Priority: priority,
+		Policy: t.opts.policy,
 	}.Object()
 	object.Spec.IPFamilies = families
 	if len(families) > 1 {
@@ -83,7 +84,8 @@ func (t *trial) addPod(ctx context.Context, s *service, name, node string) error
 	if err != nil {
 		return err
 	}
-	pod.Status.PodIPs = append(pod.Status.PodIPs, corev1.PodIP{IP: ipv6Twin(netip.MustParseAddr(pod.Status.PodIP)).String()})
+	twin := ipv6Twin(netip.MustParseAddr(pod.Status.PodIP))
+	pod.Status.PodIPs = append(pod.Status.PodIPs, corev1.PodIP{IP: twin.String()})
 	_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return err
 }

@@ -1,0 +1,138 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	probeInterval = time.Second / 10
+	// probeBuffer holds a round's answers and announcements at the most Services.
+	probeBuffer = 16 << 20
+)
+
+// The prober finds out who holds each VIP: a node holds it while it answers ARP or NDP for it, whatever is on its
+// interfaces. It has a host of its own, so the answers leave the client's neighbour cache alone.
+type prober struct {
+	recorder *recorder
+	link     *net.Interface
+	socket   int
+	// nodes has their names by hardware address.
+	nodes map[string]string
+
+	mu   sync.Mutex
+	vips map[netip.Addr]bool
+}
+
+// startProber needs the nodes to be there.
+func (c *cluster) startProber() (*prober, error) {
+	h, err := addHost("prober", c.addresses(proberAddress))
+	if err != nil {
+		return nil, err
+	}
+	p := &prober{recorder: c.recorder, link: h.link, nodes: map[string]string{}, vips: map[netip.Addr]bool{}}
+	for name, n := range c.nodes {
+		p.nodes[n.link.HardwareAddr.String()] = name
+	}
+	err = h.inside(func() (err error) {
+		const kind = syscall.SOCK_DGRAM | syscall.SOCK_CLOEXEC
+		if p.socket, err = syscall.Socket(syscall.AF_PACKET, kind, int(swapOrder(syscall.ETH_P_ALL))); err != nil {
+			return err
+		}
+		return syscall.SetsockoptInt(p.socket, syscall.SOL_SOCKET, syscall.SO_RCVBUFFORCE, probeBuffer)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open the prober's socket: %w", err)
+	}
+	go func() {
+		for {
+			if err := p.round(); err != nil {
+				panic(fmt.Sprintf("the prober failed, so no later measurement would be true: %v", err))
+			}
+		}
+	}()
+	return p, nil
+}
+
+// watch asks for a VIP until ctx ends.
+func (p *prober) watch(ctx context.Context, vip netip.Addr) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.vips[vip] = true
+	context.AfterFunc(ctx, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.vips, vip)
+	})
+}
+
+// round waits a whole interval and then empties the socket, so that a stall of this process reads as no silence.
+func (p *prober) round() error {
+	p.mu.Lock()
+	vips := slices.Collect(maps.Keys(p.vips))
+	p.mu.Unlock()
+
+	asked := time.Now()
+	for _, vip := range vips {
+		if err := p.ask(vip); err != nil {
+			return fmt.Errorf("ask for %s: %w", vip, err)
+		}
+	}
+	time.Sleep(probeInterval)
+	answers, err := p.readAnswers()
+	if err != nil {
+		return fmt.Errorf("read the answers: %w", err)
+	}
+	for _, vip := range vips {
+		p.recorder.with(vip, func(h *history) { h.setHolders(asked, answers[vip]...) })
+	}
+	return nil
+}
+
+func (p *prober) ask(vip netip.Addr) error {
+	own := proberAddress
+	if vip.Is6() {
+		own = ipv6Twin(own)
+	}
+	question := whoHas(vip, own, p.link.HardwareAddr)
+	to := &syscall.SockaddrLinklayer{Protocol: swapOrder(question.etherType), Ifindex: p.link.Index}
+	to.Halen = uint8(copy(to.Addr[:], question.peer))
+	return syscall.Sendto(p.socket, question.payload, 0, to)
+}
+
+// readAnswers takes only frames sent to this host. An announcement goes to all, and is no answer.
+func (p *prober) readAnswers() (map[netip.Addr][]string, error) {
+	answers := map[netip.Addr][]string{}
+	var buffer [128]byte
+	for {
+		n, from, err := syscall.Recvfrom(p.socket, buffer[:], syscall.MSG_DONTWAIT)
+		if errors.Is(err, syscall.EAGAIN) {
+			return answers, nil
+		} else if err != nil {
+			return nil, err
+		}
+		sender := from.(*syscall.SockaddrLinklayer)
+		received := frame{swapOrder(sender.Protocol), sender.Addr[:sender.Halen], buffer[:n]}
+		if vip, isAnswer := received.answersFor(); isAnswer && sender.Pkttype == syscall.PACKET_HOST {
+			if node, known := p.nodes[received.peer.String()]; known {
+				answers[vip] = append(answers[vip], node)
+			}
+		}
+	}
+}
+
+// swapOrder converts between the byte orders of the host and the network.
+func swapOrder(value uint16) uint16 {
+	return binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, value))
+}
