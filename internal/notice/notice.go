@@ -1,4 +1,4 @@
-// Package notice writes Events: it keeps their text inert and short, and tells of a standing problem only once.
+// Package notice writes Events: it keeps their text inert and short, and reports a standing problem only once.
 package notice
 
 import (
@@ -26,11 +26,6 @@ type Notice struct {
 
 // Emit records an Event on an object.
 func (n Notice) Emit(recorder events.EventRecorder, object runtime.Object, action string) {
-	const longest, ellipsis = 1024, "..." // the API server refuses a longer note
-	note := Text(n.Note)
-	if len(note) > longest {
-		note = strings.ToValidUTF8(note[:longest-len(ellipsis)], "") + ellipsis
-	}
 	// The recorder merges Events that differ only in their note, but not those about different nodes.
 	var related runtime.Object
 	if n.Node != "" {
@@ -40,7 +35,16 @@ func (n Notice) Emit(recorder events.EventRecorder, object runtime.Object, actio
 	if n.Warning {
 		eventType = corev1.EventTypeWarning
 	}
-	recorder.Eventf(object, related, eventType, n.Reason, action, "%s", note)
+	recorder.Eventf(object, related, eventType, n.Reason, action, "%s", Clip(n.Note))
+}
+
+// Clip returns a note as Emit records it.
+func Clip(note string) string {
+	const longest, ellipsis = 1024, "..." // the API server refuses a longer note
+	if note = Text(note); len(note) > longest {
+		return strings.ToValidUTF8(note[:longest-len(ellipsis)], "") + ellipsis
+	}
+	return note
 }
 
 // Tracker remembers which problems of each object have had their Event. The zero Tracker is ready for use.
@@ -67,6 +71,13 @@ func (t *Tracker[Problem]) Update(object types.NamespacedName, problems ...Probl
 		delete(t.reported, object)
 	}
 	return added
+}
+
+// Objects returns those that have problems.
+func (t *Tracker[Problem]) Objects() []types.NamespacedName {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return sets.KeySet(t.reported).UnsortedList()
 }
 
 // Text escapes whatever a terminal would act on, so that users' text stays one line of text.

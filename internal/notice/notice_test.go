@@ -21,14 +21,17 @@ func TestANoteIsInertAndShortEnough(t *testing.T) {
 	if got, want := emitted("100%s \x1b[2J\u202e\n"), `100%s \x1b[2J\u202e\n`; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if got := emitted(strings.Repeat("é", 2000)); len(got) > 1024 || !utf8.ValidString(got) || !strings.HasSuffix(got, "...") {
+	got := emitted(strings.Repeat("é", 2000))
+	if len(got) > 1024 || !utf8.ValidString(got) || !strings.HasSuffix(got, "...") {
 		t.Errorf("got %d bytes: %q", len(got), got)
 	}
 }
 
 func TestAProblemIsNewOnceEachTimeThatItArises(t *testing.T) {
 	var tracker Tracker[string]
-	for i, step := range []struct{ problems, added string }{{"a a", "a"}, {"a b", "b"}, {"b", ""}, {"a b", "a"}, {"", ""}} {
+	for i, step := range []struct{ problems, added string }{
+		{"a a", "a"}, {"a b", "b"}, {"b", ""}, {"a b", "a"}, {"", ""},
+	} {
 		added := tracker.Update(types.NamespacedName{Name: "web"}, strings.Fields(step.problems)...)
 		if !slices.Equal(added, strings.Fields(step.added)) {
 			t.Errorf("step %d: got %v, want %q", i, added, step.added)

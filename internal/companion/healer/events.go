@@ -2,56 +2,42 @@ package healer
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 )
-
-// The API server refuses an Event with a longer event.
-const maxNote = 1024
 
 // emit logs a step, counts it, and records it as an Event on the Node.
 func (h *healer) emit(node *corev1.Node, event decide.Event) {
-	text := strings.TrimSpace(event.Message)
-	h.log.Info(text, "node", node.Name, "reason", event.Reason)
-	h.metrics.events.WithLabelValues(string(event.Reason)).Inc()
-	if h.config.DryRun {
-		return
+	reason, message := string(event.Reason), strings.TrimSpace(event.Message)
+	h.log.Info(message, "node", node.Name, "reason", reason)
+	h.metrics.events.WithLabelValues(reason).Inc()
+	if !h.config.DryRun {
+		notice.Notice{Warning: event.Reason.Warning(), Reason: reason, Note: message}.Emit(h.events, node, "Heal")
 	}
-	if len(text) > maxNote {
-		text = text[:maxNote-len("...")] + "..."
-	}
-	eventType := corev1.EventTypeNormal
-	if event.Reason.Warning() {
-		eventType = corev1.EventTypeWarning
-	}
-	h.events.Eventf(node, nil, eventType, string(event.Reason), "Heal", "%s", strings.ToValidUTF8(text, ""))
 }
 
-// emitProblems gives a standing problem one Event, when it arises.
-func (h *healer) emitProblems(object *corev1.Node, nodeEntry *nodeEntry, node decide.Node, plan decide.Plan) {
-	var standing map[decide.Reason]bool
-	stands := func(event decide.Event) {
-		if !nodeEntry.told[event.Reason] && !standing[event.Reason] {
-			h.emit(object, event)
-		}
-		if standing == nil {
-			standing = map[decide.Reason]bool{}
-		}
-		standing[event.Reason] = true
-	}
+// emitProblems gives a standing problem one Event when it arises, however its message changes.
+func (h *healer) emitProblems(object *corev1.Node, node decide.Node, hold decide.Event) {
+	problems := map[decide.Reason]decide.Event{}
 	// The provider's first answer is moments away, and may be a better reason or none.
-	if plan.Hold.Reason != "" && !strings.Contains(plan.Hold.Message, notAnswered) {
-		stands(plan.Hold)
+	if hold.Reason != "" && !strings.Contains(hold.Message, notAnswered) {
+		problems[hold.Reason] = hold
 	}
-	for _, result := range node.Results {
-		if result.Status == decide.Unknown && result.Detail != "" {
-			stands(decide.Eventf(decide.ReasonInconclusive, "The check of %s %s.", result.Check, result.Detail))
-		}
+	if i := slices.IndexFunc(node.Results, decide.Result.Inconclusive); i >= 0 {
+		result := node.Results[i]
+		event := decide.Eventf(decide.ReasonInconclusive, "The check of %s %s.", result.Check, result.Detail)
+		problems[event.Reason] = event
 	}
-	nodeEntry.told = standing
+	for _, reason := range h.problems.Update(client.ObjectKeyFromObject(object), slices.Collect(maps.Keys(problems))...) {
+		h.emit(object, problems[reason])
+	}
 }
 
 // logError stays quiet about what a shutdown causes.

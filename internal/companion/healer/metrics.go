@@ -5,17 +5,17 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	runtimemetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 )
 
-const metricPrefix = "kube_vip_balancer_healer_"
-
 var (
-	checkedDesc = prometheus.NewDesc(metricPrefix+"checked_nodes", "Nodes that have checks and are past the delay for new nodes.", nil, nil)
-	sickDesc    = prometheus.NewDesc(metricPrefix+"node_sick", "1 for a node that has failed a check and not yet recovered.", []string{"node", "phase"}, nil)
-	heldDesc    = prometheus.NewDesc(metricPrefix+"node_held", "1 while a safety rule holds a node's next step back.", []string{"node", "reason"}, nil)
+	checkedDesc = prometheus.NewDesc("checked_nodes",
+		"Nodes that have checks and are past the delay for new nodes.", nil, nil)
+	sickDesc = prometheus.NewDesc("node_sick",
+		"1 for a node that has failed a check and not yet recovered.", []string{"node", "phase"}, nil)
+	heldDesc = prometheus.NewDesc("node_held",
+		"1 while a safety rule holds a node's next step back.", []string{"node", "reason"}, nil)
 )
 
 type metrics struct {
@@ -27,34 +27,27 @@ type metrics struct {
 	latest atomic.Pointer[pass]
 }
 
-func newMetrics() *metrics {
-	factory := promauto.With(runtimemetrics.Registry)
+func newMetrics(registry prometheus.Registerer) *metrics {
+	registry = prometheus.WrapRegistererWithPrefix("kube_vip_balancer_healer_", registry)
+	factory := promauto.With(registry)
 	m := &metrics{
-		leader:          factory.NewGauge(prometheus.GaugeOpts{Name: metricPrefix + "leader", Help: "1 on the active healer, which alone reports on nodes."}),
-		providerEnabled: factory.NewGauge(prometheus.GaugeOpts{Name: metricPrefix + "provider_enabled", Help: "1 while the provider takes repairs."}),
-		events:          factory.NewCounterVec(prometheus.CounterOpts{Name: metricPrefix + "events_total", Help: "Steps and problems, by the reason of their Event."}, []string{"reason"}),
-		errors:          factory.NewCounter(prometheus.CounterOpts{Name: metricPrefix + "errors_total", Help: "Failures to list the nodes, to follow repairs or to report health."}),
+		leader: factory.NewGauge(prometheus.GaugeOpts{
+			Name: "leader", Help: "1 on the active healer, which alone reports on nodes."}),
+		providerEnabled: factory.NewGauge(prometheus.GaugeOpts{
+			Name: "provider_enabled", Help: "1 while the provider takes repairs."}),
+		events: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "events_total", Help: "Steps and problems, by the reason of their Event."}, []string{"reason"}),
+		errors: factory.NewCounter(prometheus.CounterOpts{
+			Name: "errors_total", Help: "Failures to list the nodes, to follow repairs or to report health."}),
 		rounds: factory.NewHistogram(prometheus.HistogramOpts{
-			Name:    metricPrefix + "round_duration_seconds",
-			Help:    "Time to probe every node once.",
-			Buckets: []float64{0.1, 0.5, 1, 3, 6, 12, 30, 60, 120},
-		}),
+			Name: "round_duration_seconds", Help: "Time to probe every node once.",
+			Buckets: []float64{0.1, 0.5, 1, 3, 6, 12, 30, 60, 120}}),
 	}
-	runtimemetrics.Registry.MustRegister(m)
+	registry.MustRegister(prometheus.CollectorFunc(m.collect))
 	return m
 }
 
-func (m *metrics) observe(p pass) { m.latest.Store(&p) }
-
-// Describe implements prometheus.Collector.
-func (m *metrics) Describe(descs chan<- *prometheus.Desc) {
-	descs <- checkedDesc
-	descs <- sickDesc
-	descs <- heldDesc
-}
-
-// Collect implements prometheus.Collector.
-func (m *metrics) Collect(out chan<- prometheus.Metric) {
+func (m *metrics) collect(out chan<- prometheus.Metric) {
 	p := m.latest.Load()
 	if p == nil {
 		return
@@ -72,11 +65,15 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(checkedDesc, prometheus.GaugeValue, checked)
 }
 
+// phaseLabel passes on only the phases that the healer writes: whoever can annotate the Node can write any text.
 func phaseLabel(record decide.Record) string {
-	if !record.Active() {
+	switch record.Phase {
+	case "":
 		return "Untouched"
+	case decide.Evacuating, decide.Isolated, decide.Draining, decide.Repairing, decide.GaveUp:
+		return string(record.Phase)
 	}
-	return string(record.Phase)
+	return "Unknown"
 }
 
 func oneIf(holds bool) float64 {

@@ -21,7 +21,8 @@ import (
 )
 
 var (
-	optOutLabels    = []string{"kube-vip-balancer.io/exclude-from-healing", "remediation.medik8s.io/exclude-from-remediation"}
+	optOutLabels = []string{"kube-vip-balancer.io/exclude-from-healing",
+		"remediation.medik8s.io/exclude-from-remediation"}
 	keptAnnotations = []string{decide.RecordKey, placement.EvacuateKey, provider.MachineKey, provider.MachineNamespaceKey}
 )
 
@@ -29,7 +30,8 @@ var (
 func trim(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, CreationTimestamp: node.CreationTimestamp, Labels: node.Labels,
+			Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion,
+			CreationTimestamp: node.CreationTimestamp, Labels: node.Labels,
 		},
 		Spec:   corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable, ProviderID: node.Spec.ProviderID},
 		Status: corev1.NodeStatus{Conditions: node.Status.Conditions, Addresses: node.Status.Addresses},
@@ -102,7 +104,7 @@ func stateOf(node *corev1.Node) decide.State {
 
 func cordonedBy(node *corev1.Node) decide.Writer {
 	switch {
-	case slices.ContainsFunc(node.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager != name }):
+	case slices.ContainsFunc(node.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager != name }):
 		return decide.SomebodyElse
 	case len(node.ManagedFields) > 0:
 		return decide.Healer
@@ -142,6 +144,7 @@ func (h *healer) write(ctx context.Context, node *corev1.Node, state decide.Stat
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	_, err = h.api.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: name})
+	options := metav1.PatchOptions{FieldManager: name}
+	_, err = h.api.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, options)
 	return err
 }

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// probeLoop probes every node once an interval, and those in doubt more often. It calls probed after each round.
+// probeLoop probes every node once an interval, and the failing ones more often. It calls probed after each round.
 func (h *healer) probeLoop(ctx context.Context, probed func()) {
 	var lastRound time.Time
 	wait.UntilWithContext(ctx, func(ctx context.Context) {

@@ -3,13 +3,12 @@ package healer
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -19,21 +18,12 @@ import (
 
 const notAnswered = "it has not answered yet"
 
-// providerState is the provider's latest word. It is replaced, never changed.
+// providerState is the provider's latest answer. It is replaced, never changed.
 type providerState struct {
-	asked    time.Time
-	disabled error
-	outcomes map[provider.Attempt]decide.Outcome
-}
-
-func (s *providerState) off() string {
-	switch {
-	case s.asked.IsZero():
-		return notAnswered
-	case s.disabled != nil:
-		return s.disabled.Error()
-	}
-	return ""
+	asked time.Time
+	// off says why the provider takes no repairs, or is empty.
+	off      string
+	outcomes provider.Outcomes
 }
 
 func (h *healer) providerLoop(ctx context.Context) {
@@ -48,21 +38,22 @@ func (h *healer) pollProvider(ctx context.Context) (err error) {
 	state := *h.providerState.Load()
 	due := time.Since(state.asked) >= h.config.MonitorInterval
 	if due {
-		state.asked, state.disabled = time.Now(), h.provider.Enabled(ctx)
-		h.metrics.providerEnabled.Set(oneIf(state.disabled == nil))
-		if before := h.providerState.Swap(new(state)); state.disabled != nil && (before.disabled == nil || before.off() != state.off()) {
-			h.log.Error(state.disabled, "The provider takes no repairs")
+		before := state.off
+		state.asked, state.off = time.Now(), ""
+		if err := h.provider.Enabled(ctx); err != nil {
+			if state.off = err.Error(); state.off != before {
+				h.log.Error(err, "The provider takes no repairs")
+			}
 		}
+		h.metrics.providerEnabled.Set(oneIf(state.off == ""))
+		h.providerState.Store(new(state))
 	}
 	if h.config.DryRun {
 		return nil
 	}
-	state.outcomes, err = h.provider.Follow(ctx, func(attempt provider.Attempt) (bool, error) { return h.wanted(ctx, attempt) })
+	state.outcomes, err = h.provider.Follow(ctx, h.wanted)
 	h.providerState.Store(&state)
-	if state.off() != "" {
-		return nil // The cause has been logged once, above.
-	}
-	if due {
+	if due && state.off == "" {
 		err = errors.Join(err, h.provider.Report(ctx, h.faults))
 	}
 	return err
@@ -73,7 +64,8 @@ func (h *healer) wanted(ctx context.Context, attempt provider.Attempt) (bool, er
 	current := func(node *corev1.Node) bool {
 		return provider.AttemptOf(node.Name, stateOf(node).Record.Attempt.Started) == attempt
 	}
-	if cached := new(corev1.Node); h.cache.Get(ctx, client.ObjectKey{Name: attempt.Node}, cached) == nil && current(cached) {
+	cached := new(corev1.Node)
+	if h.cache.Get(ctx, client.ObjectKey{Name: attempt.Node}, cached) == nil && current(cached) {
 		return true, nil
 	}
 	node, err := h.api.CoreV1().Nodes().Get(ctx, attempt.Node, metav1.GetOptions{})
@@ -92,15 +84,14 @@ func (h *healer) faults(ctx context.Context) map[string]string {
 		if !node.Sick() {
 			continue
 		}
-		failing := slices.Collect(maps.Keys(node.Record.Failing))
+		failing := sets.KeySet(node.Record.Failing)
 		for _, result := range node.Results {
 			if result.Status == decide.Failing {
-				failing = append(failing, result.Check)
+				failing.Insert(result.Check)
 			}
 		}
-		slices.Sort(failing)
 		if faults[node.Name] = "recovering"; len(failing) > 0 {
-			faults[node.Name] = strings.Join(slices.Compact(failing), ", ") + " fails"
+			faults[node.Name] = strings.Join(sets.List(failing), ", ") + " fails"
 		}
 	}
 	return faults

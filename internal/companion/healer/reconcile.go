@@ -8,18 +8,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/check"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
 )
 
-// nodeEntry is what the deciding loop knows of a node beyond its record. None of it needs to outlive the process.
+// nodeEntry is what the reconcile loop knows of a node beyond its record. None of it needs to outlive the process.
 type nodeEntry struct {
+	key  client.ObjectKey
 	task *task
-	// told holds the standing problems that have had their Event.
-	told map[decide.Reason]bool
 	// writeAfter spaces out writes that the API server refuses. refused says whether this pass comes before it.
 	writeAfter time.Time
 	refused    bool
@@ -27,9 +29,9 @@ type nodeEntry struct {
 	unrequested time.Time
 	// dryRunState is what a dry run would have written.
 	dryRunState *decide.State
-	// leaves is the deleted that deleting the Node would open, and filled says whether it has closed another's.
-	leaves *decide.DeletedNode
-	filled bool
+	// ifDeleted takes the place of a Node under repair when it goes. isReplacement is set once it has replaced one.
+	ifDeleted     *decide.DeletedNode
+	isReplacement bool
 }
 
 // pass is one decision on one listing.
@@ -40,7 +42,8 @@ type pass struct {
 }
 
 func (h *healer) reconcileLoop(ctx context.Context) {
-	wait.UntilWithContext(ctx, func(ctx context.Context) { h.logError(ctx, h.step(ctx)) }, min(time.Second, h.config.RecheckInterval))
+	interval := min(time.Second, h.config.RecheckInterval)
+	wait.UntilWithContext(ctx, func(ctx context.Context) { h.logError(ctx, h.step(ctx)) }, interval)
 }
 
 func (h *healer) step(ctx context.Context) error {
@@ -61,67 +64,66 @@ func (h *healer) step(ctx context.Context) error {
 	for i := range p.objects {
 		h.apply(ctx, &p.objects[i], p.nodes[i], p.Plans[i])
 	}
-	h.metrics.observe(p)
+	h.metrics.latest.Store(&p)
 	return nil
 }
 
 func (h *healer) plan(objects []corev1.Node) pass {
 	cluster := decide.Cluster{Now: time.Now(), LastTooManySick: h.lastTooManySick, Started: h.started}
 	cluster.Nodes = h.describe(objects, cluster.Now)
-	var outcomes map[provider.Attempt]decide.Outcome
-	if state := h.providerState.Load(); state != nil {
-		cluster.ProviderOff, outcomes = state.off(), state.outcomes
-	}
+	state := ptr.Deref(h.providerState.Load(), providerState{})
+	cluster.ProviderOff = state.off
 	h.register(objects)
 	cluster.Deleted = h.awaitingReplacement(objects, cluster.Now)
 	for i := range cluster.Nodes {
-		node, nodeEntry := &cluster.Nodes[i], h.entries[objects[i].UID]
-		if nodeEntry.dryRunState != nil && nodeEntry.dryRunState.Equal(node.State) {
-			nodeEntry.dryRunState = nil
-		} else if nodeEntry.dryRunState != nil {
-			node.State = *nodeEntry.dryRunState
+		node, entry := &cluster.Nodes[i], h.entries[objects[i].UID]
+		if entry.dryRunState != nil && entry.dryRunState.Equal(node.State) {
+			entry.dryRunState = nil
+		} else if entry.dryRunState != nil {
+			node.State = *entry.dryRunState
 		}
-		nodeEntry.refused = cluster.Now.Before(nodeEntry.writeAfter)
-		node.Done = nodeEntry.pollTask()
-		if nodeEntry.leaves = nil; node.Record.Phase != decide.Repairing {
+		entry.refused = cluster.Now.Before(entry.writeAfter)
+		node.Done = entry.pollTask()
+		if entry.ifDeleted = nil; node.Record.Phase != decide.Repairing {
 			continue
 		}
-		nodeEntry.leaves = &decide.DeletedNode{ControlPlane: node.ControlPlane, Since: node.Record.Attempt.Started}
-		if outcome, concluded := outcomes[provider.AttemptOf(node.Name, node.Record.Attempt.Started)]; concluded {
+		entry.ifDeleted = &decide.DeletedNode{ControlPlane: node.ControlPlane, Since: node.Record.Attempt.Started}
+		if outcome, concluded := state.outcomes[provider.AttemptOf(node.Name, node.Record.Attempt.Started)]; concluded {
 			node.Outcome = &outcome
 		}
 	}
 	return pass{objects, cluster.Nodes, decide.Next(h.policy, cluster)}
 }
 
-// register gives each node a nodeEntry, and ends the work on those that are gone.
+// register gives each node an entry, and ends the work on those that are gone.
 func (h *healer) register(objects []corev1.Node) {
-	present := make(map[types.UID]bool, len(objects))
+	present := make(sets.Set[types.UID], len(objects))
 	for i := range objects {
-		uid := objects[i].UID
-		if present[uid] = true; h.entries[uid] == nil {
-			h.entries[uid] = &nodeEntry{}
+		if node := &objects[i]; h.entries[node.UID] == nil {
+			h.entries[node.UID] = &nodeEntry{key: client.ObjectKeyFromObject(node)}
 		}
+		present.Insert(objects[i].UID)
 	}
-	for uid, nodeEntry := range h.entries {
-		if !present[uid] {
-			nodeEntry.stopTask()
+	for uid, entry := range h.entries {
+		if !present.Has(uid) {
+			entry.stopTask()
+			h.problems.Update(entry.key)
 			delete(h.entries, uid)
-			if nodeEntry.leaves != nil {
-				h.deleted = append(h.deleted, *nodeEntry.leaves)
+			if entry.ifDeleted != nil {
+				h.deleted = append(h.deleted, *entry.ifDeleted)
 			}
 		}
 	}
 }
 
-// awaitingReplacement closes each deleted that a new Ready node has filled, or whose repair has timed out.
+// awaitingReplacement forgets each deleted node that a new Ready node has replaced, or whose repair has timed out.
 func (h *healer) awaitingReplacement(objects []corev1.Node, now time.Time) []decide.DeletedNode {
 	h.deleted = slices.DeleteFunc(h.deleted, func(deleted decide.DeletedNode) bool {
 		for i := range objects {
-			node, nodeEntry := &objects[i], h.entries[objects[i].UID]
+			node, entry := &objects[i], h.entries[objects[i].UID]
 			isNew := node.CreationTimestamp.After(deleted.Since)
-			if isNew && !nodeEntry.filled && isReady(node) && check.IsControlPlane(node) == deleted.ControlPlane {
-				nodeEntry.filled = true
+			if isNew && !entry.isReplacement && isReady(node) && check.IsControlPlane(node) == deleted.ControlPlane {
+				entry.isReplacement = true
 				return true
 			}
 		}
@@ -133,9 +135,9 @@ func (h *healer) awaitingReplacement(objects []corev1.Node, now time.Time) []dec
 // escalates reports whether a pass would take a step of treatment. The limits must then hold on a fresh listing.
 func (h *healer) escalates(p pass) bool {
 	for i, plan := range p.Plans {
-		node, nodeEntry := p.nodes[i], h.entries[p.objects[i].UID]
+		node, entry := p.nodes[i], h.entries[p.objects[i].UID]
 		advances := plan.Record.InTreatment() && (plan.Record.Phase != node.Record.Phase || plan.Cordoned != node.Cordoned)
-		if !nodeEntry.refused && (advances || nodeEntry.needsTask(plan.Work)) {
+		if !entry.refused && (advances || entry.needsTask(plan.Work)) {
 			return true
 		}
 	}
@@ -143,29 +145,29 @@ func (h *healer) escalates(p pass) bool {
 }
 
 func (h *healer) apply(ctx context.Context, object *corev1.Node, node decide.Node, plan decide.Plan) {
-	nodeEntry := h.entries[object.UID]
-	h.emitProblems(object, nodeEntry, node, plan)
-	stored := plan.Equal(node.State) || h.store(ctx, object, nodeEntry, plan)
+	entry := h.entries[object.UID]
+	h.emitProblems(object, node, plan.Hold)
+	stored := plan.Equal(node.State) || h.store(ctx, object, entry, plan)
 	if started := plan.Record.Attempt.Started; stored && !started.Equal(node.Record.Attempt.Started) {
-		nodeEntry.unrequested = started
+		entry.unrequested = started
 	}
 	// A finished task is kept until the record has taken it in.
-	if nodeEntry.task != nil && nodeEntry.task.work != plan.Work && (stored || node.Done == "") {
-		nodeEntry.stopTask()
+	if entry.task != nil && entry.task.work != plan.Work && (stored || node.Done == "") {
+		entry.stopTask()
 	}
-	if stored && !nodeEntry.refused && nodeEntry.needsTask(plan.Work) {
+	if stored && !entry.refused && entry.needsTask(plan.Work) {
 		started := plan.Record.Attempt.Started
-		request := provider.Request{Number: plan.Record.Attempts, Started: started, Again: !started.Equal(nodeEntry.unrequested)}
-		nodeEntry.task, nodeEntry.unrequested = h.startTask(ctx, object, plan.Work, request), time.Time{}
+		request := provider.Request{Number: plan.Record.Attempts, Started: started, Again: !started.Equal(entry.unrequested)}
+		entry.task, entry.unrequested = h.startTask(ctx, object, plan.Work, request), time.Time{}
 	}
 }
 
-func (h *healer) store(ctx context.Context, node *corev1.Node, nodeEntry *nodeEntry, plan decide.Plan) (stored bool) {
+func (h *healer) store(ctx context.Context, node *corev1.Node, entry *nodeEntry, plan decide.Plan) (stored bool) {
 	var err error
 	switch {
 	case h.config.DryRun:
-		nodeEntry.dryRunState = &plan.State
-	case nodeEntry.refused:
+		entry.dryRunState = &plan.State
+	case entry.refused:
 		return false
 	default:
 		err = h.write(ctx, node, plan.State)
@@ -178,8 +180,9 @@ func (h *healer) store(ctx context.Context, node *corev1.Node, nodeEntry *nodeEn
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err), ctx.Err() != nil:
 		// The next pass judges the Node as it now is.
 	default:
-		nodeEntry.writeAfter = time.Now().Add(h.config.RecheckInterval)
-		h.emit(node, decide.Eventf(decide.ReasonWriteFailed, "The Node could not be updated, so its next step waits: %v", err))
+		entry.writeAfter = time.Now().Add(h.config.RecheckInterval)
+		h.emit(node, decide.Eventf(decide.ReasonWriteFailed,
+			"The Node could not be updated, so its next step waits: %v", err))
 	}
 	return err == nil
 }

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	runtimemetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/check"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/config"
@@ -28,6 +29,7 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider/openstack"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider/template"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 )
 
 const (
@@ -53,8 +55,9 @@ type healer struct {
 
 	providerState atomic.Pointer[providerState]
 
-	// These belong to the deciding loop.
+	// These belong to the reconcile loop.
 	entries         map[types.UID]*nodeEntry
+	problems        notice.Tracker[decide.Reason]
 	lastTooManySick time.Time
 	started         time.Time
 	deleted         []decide.DeletedNode
@@ -85,7 +88,7 @@ func Setup(ctx context.Context, mgr manager.Manager, c *config.Config) (err erro
 		cache:   mgr.GetCache(),
 		events:  mgr.GetEventRecorder(name),
 		log:     mgr.GetLogger().WithName("healer").WithValues("dryRun", c.DryRun),
-		metrics: newMetrics(),
+		metrics: newMetrics(runtimemetrics.Registry),
 		entries: map[types.UID]*nodeEntry{},
 	}
 	if h.checker, err = check.New(c, mgr.GetConfig()); err != nil {
@@ -142,20 +145,14 @@ func (h *healer) lead(ctx context.Context) error {
 	h.metrics.leader.Set(1)
 	var loops sync.WaitGroup
 	defer loops.Wait()
-
-	// Nothing is judged, or reported as healthy, before every node has been heard.
-	probed := make(chan struct{})
-	loops.Go(func() { h.probeLoop(ctx, sync.OnceFunc(func() { close(probed) })) })
-	select {
-	case <-probed:
-	case <-ctx.Done():
-		return nil
-	}
-	if h.provider != nil {
-		h.providerState.Store(&providerState{})
-		loops.Go(func() { h.providerLoop(ctx) })
-	}
-	h.started = time.Now()
-	h.reconcileLoop(ctx)
+	// Nothing is judged, or reported as healthy, before every node has been probed.
+	h.probeLoop(ctx, sync.OnceFunc(func() {
+		h.started = time.Now()
+		if h.provider != nil {
+			h.providerState.Store(&providerState{off: notAnswered})
+			loops.Go(func() { h.providerLoop(ctx) })
+		}
+		loops.Go(func() { h.reconcileLoop(ctx) })
+	}))
 	return nil
 }

@@ -20,25 +20,25 @@ type task struct {
 }
 
 // pollTask returns the work that has been done, if any.
-func (p *nodeEntry) pollTask() decide.Work {
+func (e *nodeEntry) pollTask() decide.Work {
 	switch {
-	case p.task == nil:
-	case p.task.failed.Load():
-		p.stopTask()
-	case p.task.succeeded.Load():
-		return p.task.work
+	case e.task == nil:
+	case e.task.failed.Load():
+		e.stopTask()
+	case e.task.succeeded.Load():
+		return e.task.work
 	}
 	return ""
 }
 
-func (p *nodeEntry) needsTask(work decide.Work) bool {
-	return work != "" && (p.task == nil || p.task.work != work)
+func (e *nodeEntry) needsTask(work decide.Work) bool {
+	return work != "" && (e.task == nil || e.task.work != work)
 }
 
-func (p *nodeEntry) stopTask() {
-	if p.task != nil {
-		p.task.cancel()
-		p.task = nil
+func (e *nodeEntry) stopTask() {
+	if e.task != nil {
+		e.task.cancel()
+		e.task = nil
 	}
 }
 
@@ -73,9 +73,11 @@ func (h *healer) repair(ctx context.Context, node *corev1.Node, request provider
 	}
 	switch {
 	case err == nil:
-		h.emit(node, decide.Eventf(decide.ReasonRepairRequested, "Attempt %d of at most %d: %s.", request.Number, h.policy.MaxAttempts, action))
+		h.emit(node, decide.Eventf(decide.ReasonRepairRequested, "Attempt %d of at most %d: %s.",
+			request.Number, h.policy.MaxAttempts, action))
 	case ctx.Err() == nil:
-		h.emit(node, decide.Eventf(decide.ReasonProviderError, "The request for a repair failed, and is tried again later: %v", err))
+		h.emit(node, decide.Eventf(decide.ReasonProviderError,
+			"The request for a repair failed, and is tried again later: %v", err))
 	}
 	return err == nil
 }

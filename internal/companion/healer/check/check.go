@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,9 +33,7 @@ type Checker struct {
 	controlPlane, workers suite
 	delayAfterAdd         time.Duration
 	threshold             int
-
-	mu     sync.Mutex
-	probed map[target]history // Replaced, never changed.
+	probed                atomic.Pointer[map[target]history] // Replaced, never changed.
 }
 
 // New takes the default token and authority from the cluster's connection.
@@ -62,7 +60,8 @@ func newSuite(checks config.Checks, cluster *rest.Config) (s suite, err error) {
 	}
 	for _, c := range checks.Conditions {
 		for _, conditionType := range c.Types {
-			s.conditions = append(s.conditions, condition{Condition: c, name: unique("condition " + conditionType), conditionType: conditionType})
+			name := unique("condition " + conditionType)
+			s.conditions = append(s.conditions, condition{Condition: c, name: name, conditionType: conditionType})
 		}
 	}
 	for _, e := range checks.Endpoints {
@@ -72,7 +71,8 @@ func newSuite(checks config.Checks, cluster *rest.Config) (s suite, err error) {
 		}
 		for _, path := range e.Paths {
 			public, _, _ := strings.Cut(path, "?") // A query may hold a secret.
-			s.endpoints = append(s.endpoints, &endpoint{Endpoint: e, access: access, name: unique(fmt.Sprintf("endpoint :%d%s", e.Port, public)), path: path})
+			name := unique(fmt.Sprintf("endpoint :%d%s", e.Port, public))
+			s.endpoints = append(s.endpoints, &endpoint{Endpoint: e, access: access, name: name, path: path})
 		}
 	}
 	return s, nil
@@ -117,7 +117,8 @@ func (c condition) result(node *corev1.Node) decide.Result {
 	result := decide.Result{Check: c.name, Status: decide.Passing, UnhealthyDuration: c.UnhealthyDuration}
 	for _, reported := range node.Status.Conditions {
 		if strings.EqualFold(string(reported.Type), c.conditionType) && c.fails(string(reported.Status)) {
-			result.Status, result.Since, result.Detail = decide.Failing, reported.LastTransitionTime.Time, "is "+string(reported.Status)
+			result.Status, result.Since = decide.Failing, reported.LastTransitionTime.Time
+			result.Detail = "is " + string(reported.Status)
 		}
 	}
 	return result

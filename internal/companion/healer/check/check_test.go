@@ -40,7 +40,8 @@ func newChecker(t *testing.T, cluster rest.Config, text string) *Checker {
 func endpointChecker(t *testing.T, cluster rest.Config, server *httptest.Server, params string) *Checker {
 	t.Cleanup(server.Close)
 	port := server.Listener.Addr().(*net.TCPAddr).Port
-	return newChecker(t, cluster, fmt.Sprintf("healthcheck: {worker: [{type: Endpoint, params: {port: %d, timeout: 1m, %s}}]}", port, params))
+	const config = "healthcheck: {worker: [{type: Endpoint, params: {port: %d, timeout: 1m, %s}}]}"
+	return newChecker(t, cluster, fmt.Sprintf(config, port, params))
 }
 
 // localNodes are old workers at 127.0.0.1.
@@ -48,7 +49,9 @@ func localNodes(count int) []corev1.Node {
 	nodes := make([]corev1.Node, count)
 	for i := range nodes {
 		nodes[i].UID = types.UID(fmt.Sprint(i))
-		nodes[i].Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: "node"}, {Type: corev1.NodeInternalIP, Address: "127.0.0.1"}}
+		nodes[i].Status.Addresses = []corev1.NodeAddress{
+			{Type: corev1.NodeHostName, Address: "node"}, {Type: corev1.NodeInternalIP, Address: "127.0.0.1"},
+		}
 	}
 	return nodes
 }
@@ -62,14 +65,16 @@ func expect(t *testing.T, checker *Checker, node corev1.Node, want ...decide.Sta
 }
 
 func TestConditions(t *testing.T) {
-	node := corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: "Ready", Status: "Unknown"}, {Type: "DiskPressure", Status: "True"}}}}
+	conditions := []corev1.NodeCondition{{Type: "Ready", Status: "Unknown"}, {Type: "DiskPressure", Status: "True"}}
+	node := corev1.Node{Status: corev1.NodeStatus{Conditions: conditions}}
 	for params, want := range map[string][]decide.Status{
 		"":                           {decide.Failing},
 		"types: [Absent]":            {decide.Passing},
 		"ok-values: [True, Unknown]": {decide.Passing},
 		"types: [ready, diskpressure], ok-values: [True], error-values: [True]": {decide.Passing, decide.Failing},
 	} {
-		expect(t, newChecker(t, rest.Config{}, "healthcheck: {worker: [{type: NodeCondition, params: {"+params+"}}]}"), node, want...)
+		checker := newChecker(t, rest.Config{}, "healthcheck: {worker: [{type: NodeCondition, params: {"+params+"}}]}")
+		expect(t, checker, node, want...)
 	}
 }
 
@@ -77,7 +82,8 @@ func TestBothRoleLabelsCount(t *testing.T) {
 	checker := newChecker(t, rest.Config{}, "healthcheck: {master: [{type: NodeCondition}]}")
 	expect(t, checker, corev1.Node{})
 	for _, role := range []string{"control-plane", "master"} {
-		expect(t, checker, corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"node-role.kubernetes.io/" + role: ""}}}, decide.Passing)
+		labels := map[string]string{"node-role.kubernetes.io/" + role: ""}
+		expect(t, checker, corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: labels}}, decide.Passing)
 	}
 }
 
@@ -154,8 +160,12 @@ func TestTokenGoesOnlyToAVerifiedNode(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var sent atomic.Value
 			sent.Store("")
-			server := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { sent.Store(r.Header.Get("Authorization")) }))
-			cluster := rest.Config{BearerToken: "stale", BearerTokenFile: tokenFile, TLSClientConfig: rest.TLSClientConfig{CAData: strangersCA}}
+			server := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				sent.Store(r.Header.Get("Authorization"))
+			}))
+			cluster := rest.Config{
+				BearerToken: "stale", BearerTokenFile: tokenFile, TLSClientConfig: rest.TLSClientConfig{CAData: strangersCA},
+			}
 			if test.trusted {
 				cluster.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 			}

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/ptr"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 )
@@ -38,14 +39,15 @@ func (h history) after(status decide.Status, detail string, at time.Time) histor
 }
 
 func (h history) result(e *endpoint, threshold int) decide.Result {
-	result := decide.Result{Check: e.name, Status: h.status, Since: h.since, UnhealthyDuration: e.UnhealthyDuration, Detail: h.detail}
+	result := decide.Result{Check: e.name, Status: h.status, Since: h.since,
+		UnhealthyDuration: e.UnhealthyDuration, Detail: h.detail}
 	if h.status == decide.Failing && h.failures < threshold {
 		result.Status = decide.Suspect
 	}
 	return result
 }
 
-// Confirming reports whether the next round may confirm a failure. That round should be a whole round: a fault
+// Confirming reports whether the next Probe may confirm a failure. It should then be of all nodes: a fault
 // that began since the last one may have struck every node.
 func (c *Checker) Confirming() bool {
 	for _, h := range c.latest() {
@@ -56,8 +58,8 @@ func (c *Checker) Confirming() bool {
 	return false
 }
 
-// Probe probes all nodes, or only those that are new, failing or in the healer's care. Its results appear all at
-// once, so that no failure is judged before the other nodes have been heard. One round runs at a time.
+// Probe probes all nodes, or only those that are new, failing or being healed. Its results appear all at
+// once, so that no failure is judged before the other nodes have answered. One call runs at a time.
 func (c *Checker) Probe(ctx context.Context, nodes []corev1.Node, all bool) {
 	type job struct {
 		target
@@ -88,13 +90,7 @@ func (c *Checker) Probe(ctx context.Context, nodes []corev1.Node, all bool) {
 	for _, j := range jobs {
 		after[j.target] = j.history
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.probed = after
+	c.probed.Store(&after)
 }
 
-func (c *Checker) latest() map[target]history {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.probed
-}
+func (c *Checker) latest() map[target]history { return ptr.Deref(c.probed.Load(), nil) }

@@ -73,7 +73,8 @@ func (f *faults) readCondition(prefix string, params map[string]any) Condition {
 	c.Types, c.OKValues = listOr(c.Types, "Ready"), listOr(c.OKValues, "True")
 	for _, name := range c.Types {
 		// An absent condition is healthy, so such a name would check nothing.
-		f.require(name != "" && !strings.ContainsAny(name, " ,;"), prefix+"types", "%q is not the name of one condition", name)
+		f.require(name != "" && !strings.ContainsAny(name, " ,;"), prefix+"types",
+			"%q is not the name of one condition", name)
 	}
 	f.readStatuses(prefix+"ok-values", c.OKValues)
 	f.readStatuses(prefix+"error-values", c.ErrorValues)
@@ -98,9 +99,11 @@ func (f *faults) readEndpoint(prefix string, params map[string]any) Endpoint {
 	f.require(e.Protocol == "https" || e.Protocol == "http", prefix+"protocol", "%q is neither http nor https", e.Protocol)
 	f.require(e.Port > 0 && e.Port <= math.MaxUint16, prefix+"port", "%d is not a port", e.Port)
 	f.require(e.Timeout > 0, prefix+"timeout", "must be more than 0s")
-	f.require(!e.RequireToken || e.Protocol != "http", prefix+"require-token", "%v; use protocol https", probe.ErrUnverifiedToken)
+	f.require(!e.RequireToken || e.Protocol != "http", prefix+"require-token",
+		"%v; use protocol https", probe.ErrUnverifiedToken)
 	f.require(e.CAFile+e.ServerName == "" || e.Protocol != "http", prefix+"protocol", "ca-file and server-name need https")
-	f.require(!strings.ContainsFunc(e.Token, unicode.IsSpace), prefix+"token", "has white space inside; give the token alone")
+	f.require(!strings.ContainsFunc(e.Token, unicode.IsSpace), prefix+"token",
+		"has white space inside; give the token alone")
 	for _, code := range e.OKCodes {
 		f.require(code >= 200 && code < 600, prefix+"ok-codes", "%d is not an HTTP status", code)
 	}
@@ -109,7 +112,8 @@ func (f *faults) readEndpoint(prefix string, params map[string]any) Endpoint {
 		if target, err := probe.ParsePath(path); err != nil {
 			f.add(prefix+"endpoints", "%v", err)
 		} else {
-			f.require(path != "" && !strings.Contains(target.Path, "://"), prefix+"endpoints", "%q is not a path; the host is always the node", path)
+			f.require(path != "" && !strings.Contains(target.Path, "://"), prefix+"endpoints",
+				"%q is not a path; the host is always the node", path)
 		}
 	}
 	return e

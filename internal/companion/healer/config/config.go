@@ -78,8 +78,10 @@ func defaults() Settings {
 		HealthyDuration:         30 * time.Second,
 		EvacuationTimeout:       time.Minute,
 		DrainTimeout:            5 * time.Minute,
-		Safety:                  Safety{MaxTreated: 20, MaxSick: 50, CoolDown: 15 * time.Minute, MaxAttempts: 2, ForgetAttemptsAfter: 6 * time.Hour},
-		Template:                defaultTemplate,
+		Safety: Safety{
+			MaxTreated: 20, MaxSick: 50, CoolDown: 15 * time.Minute, MaxAttempts: 2, ForgetAttemptsAfter: 6 * time.Hour,
+		},
+		Template: defaultTemplate,
 	}
 }
 

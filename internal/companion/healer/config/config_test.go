@@ -28,9 +28,14 @@ func TestMagnumFileHoweverItIsTyped(t *testing.T) {
 	want.MonitorInterval, want.CheckDelayAfterAdd = 30*time.Second, 20*time.Minute
 	want.Workers = Checks{Conditions: []Condition{ready}}
 	want.ControlPlane = Checks{Conditions: []Condition{sooner}, Endpoints: []Endpoint{
-		{Protocol: "https", Port: 6443, Paths: []string{"/healthz"}, OKCodes: []int{200}, UnhealthyDuration: 3 * time.Minute, Timeout: 5 * time.Second},
+		{
+			Protocol: "https", Port: 6443, Paths: []string{"/healthz"}, OKCodes: []int{200},
+			UnhealthyDuration: 3 * time.Minute, Timeout: 5 * time.Second,
+		},
 	}}
-	want.OpenStack = OpenStack{AuthURL: "https://keystone.example/v3", UserID: "trustee", Password: "0123", TrustID: "trust", Region: "RegionOne"}
+	want.OpenStack = OpenStack{
+		AuthURL: "https://keystone.example/v3", UserID: "trustee", Password: "0123", TrustID: "trust", Region: "RegionOne",
+	}
 
 	clean, err := os.ReadFile("testdata/magnum.yaml")
 	if err != nil {
@@ -40,12 +45,17 @@ func TestMagnumFileHoweverItIsTyped(t *testing.T) {
 		"clean":            {},
 		"CRLF and BOM":     {"cluster-name", "\ufeffcluster-name", "\n", "\r\n"},
 		"document markers": {"cluster-name", "---\ncluster-name", "RegionOne\n", "RegionOne\n---\n"},
-		"case":             {"dry-run: false", "Dry-Run: No", "NodeCondition", "nodecondition", `["True"]`, "[true]", "30s", "30S", "port:", "Port:"},
-		"quotes":           {"6443", `"6443"`, "elect: true", `elect: "true"`, "30s", `" 30 s "`, "RegionOne", `"RegionOne "`},
-		"bare lists":       {`["/healthz"]`, "healthz", "[200]", "200", `["Ready"]`, "Ready"},
-		"empty values":     {"leader-elect: true", "leader-elect:\nsafety:\nkubernetes:", "port: 6443", "port:"},
-		"block scalar":     {"password: 0123", "password: |\n    0123"},
-		"merge":            {"port: 6443", "<<: {port: 6443}"},
+		"case": {
+			"dry-run: false", "Dry-Run: No", "NodeCondition", "nodecondition", `["True"]`, "[true]",
+			"30s", "30S", "port:", "Port:",
+		},
+		"quotes": {
+			"6443", `"6443"`, "elect: true", `elect: "true"`, "30s", `" 30 s "`, "RegionOne", `"RegionOne "`,
+		},
+		"bare lists":   {`["/healthz"]`, "healthz", "[200]", "200", `["Ready"]`, "Ready"},
+		"empty values": {"leader-elect: true", "leader-elect:\nsafety:\nkubernetes:", "port: 6443", "port:"},
+		"block scalar": {"password: 0123", "password: |\n    0123"},
+		"merge":        {"port: 6443", "<<: {port: 6443}"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if diff := cmp.Diff(&want, mustParse(t, strings.NewReplacer(replacements...).Replace(string(clean)))); diff != "" {
@@ -57,16 +67,26 @@ func TestMagnumFileHoweverItIsTyped(t *testing.T) {
 
 func TestDefaults(t *testing.T) {
 	c := mustParse(t, "{}")
-	ready := Checks{Conditions: []Condition{{Types: []string{"Ready"}, OKValues: []string{"True"}, UnhealthyDuration: 5 * time.Minute}}}
-	got := []any{c.Provider, c.DryRun, c.LeaderElect, c.MonitorInterval, c.CheckDelayAfterAdd, c.HealthyDuration, c.Safety, c.ControlPlane, c.Workers}
-	want := []any{"none", false, true, time.Minute, 10 * time.Minute, 30 * time.Second, Safety{20, 50, 15 * time.Minute, 2, 6 * time.Hour}, ready, ready}
+	ready := Checks{Conditions: []Condition{
+		{Types: []string{"Ready"}, OKValues: []string{"True"}, UnhealthyDuration: 5 * time.Minute}},
+	}
+	got := []any{
+		c.Provider, c.DryRun, c.LeaderElect, c.MonitorInterval, c.CheckDelayAfterAdd, c.HealthyDuration,
+		c.Safety, c.ControlPlane, c.Workers,
+	}
+	want := []any{
+		"none", false, true, time.Minute, 10 * time.Minute, 30 * time.Second,
+		Safety{20, 50, 15 * time.Minute, 2, 6 * time.Hour}, ready, ready,
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
-	if c := mustParse(t, "master-monitor-enabled: false"); len(c.ControlPlane.Conditions) > 0 || len(c.Workers.Conditions) != 1 {
+	c = mustParse(t, "master-monitor-enabled: false")
+	if len(c.ControlPlane.Conditions) > 0 || len(c.Workers.Conditions) != 1 {
 		t.Errorf("with only workers monitored the checks are %v and %v", c.ControlPlane, c.Workers)
 	}
-	if c := mustParse(t, "healthcheck: {master: [], worker: []}"); len(c.ControlPlane.Conditions)+len(c.Workers.Conditions) > 0 {
+	c = mustParse(t, "healthcheck: {master: [], worker: []}")
+	if len(c.ControlPlane.Conditions)+len(c.Workers.Conditions) > 0 {
 		t.Errorf("empty lists give the checks %v and %v", c.ControlPlane, c.Workers)
 	}
 }
@@ -97,15 +117,16 @@ func TestFaultsAreNamed(t *testing.T) {
 		"template: {kind: Reboot}":          "template.kind",
 
 		"template: {name: a}\nopenstack: {region: b}":                          "cloud-provider: must choose",
-		worker("{type: Ping}"):                                                 `healthcheck.worker[0].type: unknown check type "Ping"`,
 		worker("{type: Endpoint, prams: {}}"):                                  "healthcheck.worker[0].prams: unknown key",
 		worker("{type: NodeCondition, params: {ok-values: [Ture]}}"):           `"Ture" is not True, False or Unknown`,
 		worker("{type: NodeCondition, params: {types: [Ready DiskPressure]}}"): "not the name of one condition",
-		endpoint("types: [Ready]"):                                             "healthcheck.worker[0].params.types: unknown key",
 		endpoint("port: 70000"):                                                "70000 is not a port",
 		endpoint("ok-codes: [2xx]"):                                            `"2xx" is not a whole number`,
 		endpoint("endpoints: ['http://host.example/']"):                        "the host is always the node",
 		endpoint("protocol: HTTP, require-token: true"):                        "only over verified TLS",
+
+		worker("{type: Ping}"):     `healthcheck.worker[0].type: unknown check type "Ping"`,
+		endpoint("types: [Ready]"): "healthcheck.worker[0].params.types: unknown key",
 	} {
 		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)

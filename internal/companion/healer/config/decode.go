@@ -74,7 +74,8 @@ func keepAsText(node *yaml.Node) {
 // decode fills a struct that holds the defaults. Keys match in any case, as magnum-auto-healer's do.
 func (f *faults) decode(prefix string, tree map[string]any, into any) {
 	var metadata mapstructure.Metadata
-	decoder, err := mapstructure.NewDecoder(&mapstructure.DecoderConfig{Result: into, TagName: "key", Metadata: &metadata, DecodeHook: readValue})
+	settings := &mapstructure.DecoderConfig{Result: into, TagName: "key", Metadata: &metadata, DecodeHook: readValue}
+	decoder, err := mapstructure.NewDecoder(settings)
 	if err == nil {
 		err = decoder.Decode(tree)
 	}
@@ -121,7 +122,8 @@ func readValue(_, to reflect.Type, value any) (any, error) {
 		}
 		return nil, fmt.Errorf("%q is not a whole number", text)
 	case time.Duration:
-		if duration, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", ""))); err == nil && duration >= 0 {
+		duration, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+		if err == nil && duration >= 0 {
 			return duration, nil
 		}
 		return nil, fmt.Errorf("%q is not a duration such as 30s, 5m or 1h", text)

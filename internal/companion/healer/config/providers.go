@@ -77,17 +77,21 @@ func (f *faults) chooseProvider(c *Config) {
 		if c.OpenStack.WithoutMagnum {
 			c.ClusterName = ""
 		} else {
-			f.require(c.ClusterName != "", "cluster-name", "must name the Magnum cluster; if there is none, set openstack.without-magnum")
+			f.require(c.ClusterName != "", "cluster-name",
+				"must name the Magnum cluster; if there is none, set openstack.without-magnum")
 		}
 	default:
-		f.add("cloud-provider", "unknown provider %q; use %s, %s or %s", c.Provider, ProviderNone, ProviderTemplate, ProviderOpenStack)
+		f.add("cloud-provider", "unknown provider %q; use %s, %s or %s",
+			c.Provider, ProviderNone, ProviderTemplate, ProviderOpenStack)
 	}
 }
 
 func (f *faults) checkTemplate(t Template) {
 	version, err := schema.ParseGroupVersion(t.APIVersion)
-	f.require(err == nil && version.Group != "" && version.Version != "", "template.api-version", "%q is not GROUP/VERSION", t.APIVersion)
-	f.require(t.RemediationKind() != t.Kind && t.RemediationKind() != "", "template.kind", "%q is not a kind that ends in Template", t.Kind)
+	f.require(err == nil && version.Group != "" && version.Version != "", "template.api-version",
+		"%q is not GROUP/VERSION", t.APIVersion)
+	f.require(t.RemediationKind() != t.Kind && t.RemediationKind() != "", "template.kind",
+		"%q is not a kind that ends in Template", t.Kind)
 	f.require(t.Namespace != "", "template.namespace", "is required")
 	f.require(t.Name != "", "template.name", "is required")
 	f.require(t.Timeout > 0, "template.timeout", "must be more than 0s")
@@ -95,8 +99,10 @@ func (f *faults) checkTemplate(t Template) {
 
 func (f *faults) checkOpenStack(o *OpenStack) {
 	address, err := url.Parse(o.AuthURL)
-	f.require(err == nil && address.Host != "" && (address.Scheme == "https" || address.Scheme == "http"), "openstack.auth-url", "must be Keystone's URL")
-	f.require(!o.TLSInsecure, "openstack.tls-insecure", "credentials are not sent with verification off; give ca-file instead")
+	f.require(err == nil && address.Host != "" && (address.Scheme == "https" || address.Scheme == "http"),
+		"openstack.auth-url", "must be Keystone's URL")
+	f.require(!o.TLSInsecure, "openstack.tls-insecure",
+		"credentials are not sent with verification off; give ca-file instead")
 	f.require(!o.UseClouds, "openstack.use-clouds", "clouds.yaml is not read; give the settings in this block")
 	f.require((o.CertFile == "") == (o.KeyFile == ""), "openstack.cert-file", "goes together with key-file")
 	o.EndpointType = strings.TrimSuffix(strings.ToLower(o.EndpointType), "url")

@@ -33,7 +33,7 @@ const (
 	Failing
 )
 
-// Result is the latest word of one check on one node.
+// Result is the latest result of one check on one node.
 type Result struct {
 	Check             string
 	Status            Status
@@ -41,6 +41,9 @@ type Result struct {
 	UnhealthyDuration time.Duration
 	Detail            string
 }
+
+// Inconclusive reports whether the check was tried and could not run.
+func (r Result) Inconclusive() bool { return r.Status == Unknown && r.Detail != "" }
 
 // Outcome is what the provider says of an attempt that it has concluded.
 type Outcome struct {
@@ -69,7 +72,8 @@ type State struct {
 
 // Equal reports whether two states are stored alike.
 func (s State) Equal(other State) bool {
-	return s.Mark == other.Mark && s.Marked == other.Marked && s.Cordoned == other.Cordoned && s.Record.Encode() == other.Record.Encode()
+	return s.Mark == other.Mark && s.Marked == other.Marked && s.Cordoned == other.Cordoned &&
+		s.Record.Encode() == other.Record.Encode()
 }
 
 const ownMarkPrefix, drainMarkPrefix = "healer", "drain"

@@ -35,7 +35,7 @@ const (
 	HeldMajority         Reason = "MajorityAtRisk"
 )
 
-// Event is something to tell the operator.
+// Event is the reason and the message of a Kubernetes Event.
 type Event struct {
 	Reason  Reason
 	Message string
@@ -49,7 +49,8 @@ func Eventf(reason Reason, format string, args ...any) Event {
 // Warning reports whether a person should look.
 func (r Reason) Warning() bool {
 	switch r {
-	case ReasonCordoned, ReasonDraining, ReasonDrained, ReasonRepairRequested, ReasonRepairSucceeded, ReasonRecovered, HeldOptedOut, HeldMaintenance:
+	case ReasonCordoned, ReasonDraining, ReasonDrained, ReasonRepairRequested, ReasonRepairSucceeded, ReasonRecovered,
+		HeldOptedOut, HeldMaintenance:
 		return false
 	default:
 		return true

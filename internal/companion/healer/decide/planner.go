@@ -94,7 +94,8 @@ func (p *planner) trackAttempt() {
 	case attempt.Concluded.IsZero() && outcome != nil:
 		attempt.Concluded = p.Now
 		if outcome.Succeeded {
-			p.addEvent(ReasonRepairSucceeded, "The provider reports that attempt %d succeeded. %s", p.Record.Attempts, outcome.Message)
+			p.addEvent(ReasonRepairSucceeded, "The provider reports that attempt %d succeeded. %s",
+				p.Record.Attempts, outcome.Message)
 		} else {
 			p.addEvent(ReasonRepairFailed, "The provider reports that attempt %d failed. %s", p.Record.Attempts, outcome.Message)
 		}
@@ -126,12 +127,14 @@ func (p *planner) mark() {
 	}
 }
 
-// due reports whether a check that fails now has failed for its whole duration. The end of a storm restarts that
-// time, or the last nodes to come back from an outage would all be due. So does our own start, for a new nodeEntry.
+// due reports whether a check that fails now has failed for its whole duration.
 func (p *planner) due() bool {
 	return slices.ContainsFunc(p.node.Results, func(r Result) bool {
-		return r.Status == Failing && p.passed(p.Record.Failing[r.Check], r.UnhealthyDuration) &&
-			(p.tooManySick() || p.passed(p.LastTooManySick, r.UnhealthyDuration) && (p.Record.InTreatment() || p.passed(p.Started, r.UnhealthyDuration)))
+		elapsed := func(since time.Time) bool { return p.passed(since, r.UnhealthyDuration) }
+		// The time starts over after too many nodes have looked sick, or the last to come back from an outage would
+		// all be due. It also starts over at our own start, for a node that is not yet under treatment.
+		settled := elapsed(p.LastTooManySick) && (p.Record.InTreatment() || elapsed(p.Started))
+		return r.Status == Failing && elapsed(p.Record.Failing[r.Check]) && (p.tooManySick() || settled)
 	})
 }
 
@@ -141,7 +144,8 @@ func (p *planner) treat() {
 	requested := phase == Repairing && !p.Record.Attempt.Requested.IsZero()
 	spent := p.Repairs && p.Record.Attempts >= p.MaxAttempts
 	switch {
-	case !p.Repairs && (p.node.ControlPlane || phase == Isolated && isolated), phase == GaveUp && spent, requested && !p.attemptOver():
+	case !p.Repairs && (p.node.ControlPlane || phase == Isolated && isolated),
+		phase == GaveUp && spent, requested && !p.attemptOver():
 		return
 	case requested && spent:
 		p.giveUp()
@@ -203,7 +207,8 @@ func (p *planner) giveUp() {
 		// Without the record, that mark and our cordon would look like somebody's maintenance.
 		again += " and run kubectl uncordon"
 	}
-	p.addEvent(ReasonGaveUp, "No attempts are left after %d: %s. Repair the node, or %s to try again.", p.Record.Attempts, p.failures(), again)
+	p.addEvent(ReasonGaveUp, "No attempts are left after %d: %s. Repair the node, or %s to try again.",
+		p.Record.Attempts, p.failures(), again)
 }
 
 func (p *planner) failures() string {

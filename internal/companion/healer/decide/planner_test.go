@@ -33,7 +33,8 @@ func TestCourseOfAWorker(t *testing.T) {
 	w.expect("w1", "Repairing marked cordoned repairs=1")
 	w.run(time.Second)
 	w.expect("w1", "repairs=1")
-	if want := []Reason{ReasonEvacuating, ReasonCordoned, ReasonDraining, ReasonRecovered}; !slices.Equal(w.reasons["w1"], want) {
+	want := []Reason{ReasonEvacuating, ReasonCordoned, ReasonDraining, ReasonRecovered}
+	if !slices.Equal(w.reasons["w1"], want) {
 		t.Errorf("the events are %v, want %v", w.reasons["w1"], want)
 	}
 }
@@ -153,8 +154,10 @@ func TestConcludedAttemptGetsTimeToWork(t *testing.T) {
 
 // Later releases must read this text. Add to it, but change nothing.
 func TestRecordFormat(t *testing.T) {
-	const stored = `{"v":1,"phase":"Repairing","failing":{"condition Ready":"2030-01-02T03:00:00Z"},"healthySince":"2030-01-02T03:01:00Z",` +
-		`"cordoned":true,"foreignMark":true,"attempts":2,"attempt":{"started":"2030-01-02T03:02:00Z","requested":"2030-01-02T03:03:00Z",` +
+	const stored = `{"v":1,"phase":"Repairing","failing":{"condition Ready":"2030-01-02T03:00:00Z"},` +
+		`"healthySince":"2030-01-02T03:01:00Z",` +
+		`"cordoned":true,"foreignMark":true,"attempts":2,` +
+		`"attempt":{"started":"2030-01-02T03:02:00Z","requested":"2030-01-02T03:03:00Z",` +
 		`"concluded":"2030-01-02T03:04:00Z"},"recovered":"2030-01-02T03:05:00Z"}`
 	at := func(minute int) time.Time { return time.Date(2030, 1, 2, 3, minute, 0, 0, time.UTC) }
 	record := Record{
@@ -167,7 +170,8 @@ func TestRecordFormat(t *testing.T) {
 	if got := record.Encode(); got != stored {
 		t.Errorf("it is stored as %s", got)
 	}
-	if got, want := []Phase{Evacuating, Isolated, Draining, Repairing, GaveUp}, []Phase{"Evacuating", "Isolated", "Draining", "Repairing", "GaveUp"}; !slices.Equal(got, want) {
+	got := []Phase{Evacuating, Isolated, Draining, Repairing, GaveUp}
+	if want := []Phase{"Evacuating", "Isolated", "Draining", "Repairing", "GaveUp"}; !slices.Equal(got, want) {
 		t.Errorf("the phases are %v", got)
 	}
 	if got := ReadRecord(stored[:60]); got.Active() {

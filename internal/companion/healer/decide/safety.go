@@ -60,7 +60,7 @@ func (p *planner) holdMark() Event {
 	return Event{}
 }
 
-// holdTreatment returns why a node may not be cordoned, drained or repaired now, or no Event. It is asked again before each step.
+// holdTreatment returns why a node may not be cordoned, drained or repaired now, if so. It is asked before each step.
 func (p *planner) holdTreatment() Event {
 	if hold := p.holdMark(); hold.Reason != "" {
 		return hold
@@ -72,13 +72,16 @@ func (p *planner) holdTreatment() Event {
 	case p.ProviderOff != "":
 		return Eventf(HeldProviderOff, "The provider takes no repairs: %s.", p.ProviderOff)
 	case entering && p.Now.Before(coolsUntil):
-		return Eventf(HeldCoolingDown, "The node was repaired a short while ago, and is not treated again before %s.", coolsUntil.Format(time.RFC3339))
+		return Eventf(HeldCoolingDown, "The node was repaired a short while ago, and is not treated again before %s.",
+			coolsUntil.Format(time.RFC3339))
 	case p.node.ControlPlane && p.healthyControlPlane*2 <= p.controlPlane:
-		return Eventf(HeldMajority, "Only %d of %d control-plane nodes are healthy, so a repair could cost the majority.", p.healthyControlPlane, p.controlPlane)
+		return Eventf(HeldMajority, "Only %d of %d control-plane nodes are healthy, so a repair could cost the majority.",
+			p.healthyControlPlane, p.controlPlane)
 	case entering && p.node.ControlPlane && p.treatedControlPlane > 0:
 		return Eventf(HeldControlPlaneBusy, "Another control-plane node is under treatment.")
 	case entering && p.treated >= p.treatmentLimit():
-		return Eventf(HeldTreatmentLimit, "The limit of nodes under treatment, %d of %d, is reached.", p.treatmentLimit(), len(p.Nodes))
+		return Eventf(HeldTreatmentLimit, "The limit of nodes under treatment, %d of %d, is reached.",
+			p.treatmentLimit(), len(p.Nodes))
 	}
 	return Event{}
 }

@@ -101,7 +101,11 @@ func TestControlPlaneKeepsItsMajority(t *testing.T) {
 	for _, test := range []struct {
 		nodes, notReady int
 		want            string
-	}{{1, 0, held}, {2, 0, held}, {3, 0, "Repairing marked repairs=1"}, {3, 1, held}, {4, 1, held}, {5, 1, "Repairing marked repairs=1"}, {5, 2, held}} {
+	}{
+		{1, 0, held}, {2, 0, held}, {3, 0, "Repairing marked repairs=1"},
+		{3, 1, held}, {4, 1, held},
+		{5, 1, "Repairing marked repairs=1"}, {5, 2, held},
+	} {
 		t.Run(fmt.Sprint(test.notReady, " of ", test.nodes, " not ready"), func(t *testing.T) {
 			w := newWorld(t, test.nodes, 10)
 			for i := range test.notReady {

@@ -26,7 +26,8 @@ func newWorld(t *testing.T, controlPlane, workers int) *world {
 	w := &world{
 		t: t,
 		policy: Policy{
-			MaxTreatedPercent: 20, MaxSickPercent: 50, MaxAttempts: 2, HealthyDuration: 30 * time.Second, CoolDown: 15 * time.Minute,
+			MaxTreatedPercent: 20, MaxSickPercent: 50, MaxAttempts: 2,
+			HealthyDuration: 30 * time.Second, CoolDown: 15 * time.Minute,
 			ForgetAttemptsAfter: 6 * time.Hour, Repairs: true, RepairDelay: 5 * time.Minute, RepairTimeout: 20 * time.Minute,
 		},
 		cluster: Cluster{Now: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)},
@@ -52,7 +53,9 @@ func (w *world) node(name string) *Node { return &w.cluster.Nodes[w.index(name)]
 
 func (w *world) set(status Status, names ...string) {
 	for _, name := range names {
-		w.node(name).Results = []Result{{Check: "ping", Status: status, Since: w.cluster.Now, UnhealthyDuration: unhealthyDuration}}
+		w.node(name).Results = []Result{
+			{Check: "ping", Status: status, Since: w.cluster.Now, UnhealthyDuration: unhealthyDuration},
+		}
 	}
 }
 

@@ -16,8 +16,8 @@ type Provider interface {
 	Enabled(ctx context.Context) error
 	// Repair requests an attempt, and says what it did. Asked for the same attempt again, it does nothing more.
 	Repair(ctx context.Context, node *corev1.Node, request Request) (string, error)
-	// Follow cleans up after the attempts that are no longer wanted, and returns the outcomes of those that have ended.
-	Follow(ctx context.Context, wanted func(Attempt) (bool, error)) (map[Attempt]decide.Outcome, error)
+	// Follow cleans up after the attempts that are no longer wanted, and returns the outcomes so far.
+	Follow(ctx context.Context, wanted Wanted) (Outcomes, error)
 	// Report publishes the cluster's health. It is healthy if there are no faults.
 	Report(ctx context.Context, faults func(context.Context) map[string]string) error
 }
@@ -35,6 +35,12 @@ type Request struct {
 type Attempt struct {
 	Node, Started string
 }
+
+// Wanted reports whether an attempt is still needed.
+type Wanted func(context.Context, Attempt) (bool, error)
+
+// Outcomes are those of the attempts that have ended.
+type Outcomes map[Attempt]decide.Outcome
 
 // AttemptOf returns the identity of the attempt that started at a given time.
 func AttemptOf(node string, started time.Time) Attempt {

@@ -3,6 +3,7 @@ package openstack
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -23,20 +24,15 @@ type services struct {
 
 // New checks the settings without reaching for the cloud: VIPs must leave sick nodes even while it is away.
 func New(settings config.OpenStack, cluster string) (*Provider, error) {
-	p := &Provider{
-		cluster:   cluster,
-		auth:      authOptions(settings),
-		endpoints: gophercloud.EndpointOpts{Region: settings.Region, Availability: gophercloud.Availability(settings.EndpointType)},
+	p := &Provider{cluster: cluster, auth: authOptions(settings)}
+	p.endpoints.Region, p.endpoints.Availability = settings.Region, gophercloud.Availability(settings.EndpointType)
+	scope, authErr := p.auth.ToTokenV3ScopeMap()
+	if authErr == nil {
+		_, authErr = p.auth.ToTokenV3CreateMap(scope)
 	}
-	scope, err := p.auth.ToTokenV3ScopeMap()
-	if err == nil {
-		_, err = p.auth.ToTokenV3CreateMap(scope)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("openstack: %w", err)
-	}
-	roundTripper, err := transport.New(&transport.Config{TLS: transport.TLSConfig{CAFile: settings.CAFile, CertFile: settings.CertFile, KeyFile: settings.KeyFile}})
-	if err != nil {
+	files := transport.TLSConfig{CAFile: settings.CAFile, CertFile: settings.CertFile, KeyFile: settings.KeyFile}
+	roundTripper, tlsErr := transport.New(&transport.Config{TLS: files})
+	if err := errors.Join(authErr, tlsErr); err != nil {
 		return nil, fmt.Errorf("openstack: %w", err)
 	}
 	// A redirect would take the password or the token along.

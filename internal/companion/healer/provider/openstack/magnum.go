@@ -43,7 +43,8 @@ func (p *Provider) Report(ctx context.Context, faults func(context.Context) map[
 	if len(reasons) == 0 {
 		status, reasons = "HEALTHY", map[string]string{"api": "ok", "nodes": "ok"}
 	}
-	if cluster.HealthStatus == status && maps.EqualFunc(reasons, cluster.HealthStatusReason, func(ours string, theirs any) bool { return theirs == ours }) {
+	same := func(ours string, theirs any) bool { return theirs == ours }
+	if cluster.HealthStatus == status && maps.EqualFunc(reasons, cluster.HealthStatusReason, same) {
 		return nil
 	}
 	// Magnum takes the reasons as text and reads it as a Python literal, which a JSON object of strings is.

@@ -16,7 +16,6 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
 )
 
@@ -69,7 +68,7 @@ func (p *Provider) Repair(ctx context.Context, node *corev1.Node, request provid
 	return strings.ToLower(string(method)) + " reboot of server " + id, nil
 }
 
-// rebootedSince finds a request whose reply was lost, or whose sender died. It compares ages, since Nova's clock is not ours.
+// rebootedSince finds a request whose reply was lost or whose sender died. It compares ages: Nova's clock is not ours.
 func rebootedSince(ctx context.Context, nova *gophercloud.ServiceClient, id string, since time.Time) (bool, error) {
 	page, err := instanceactions.List(nova, id, nil).AllPages(ctx)
 	if err != nil {
@@ -89,6 +88,6 @@ func rebootedSince(ctx context.Context, nova *gophercloud.ServiceClient, id stri
 }
 
 // Follow has nothing to clean up, and only the node's checks can tell whether a reboot helped.
-func (*Provider) Follow(context.Context, func(provider.Attempt) (bool, error)) (map[provider.Attempt]decide.Outcome, error) {
+func (*Provider) Follow(context.Context, provider.Wanted) (provider.Outcomes, error) {
 	return nil, nil
 }

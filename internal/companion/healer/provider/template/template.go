@@ -71,7 +71,8 @@ func (p Provider) readSpec(ctx context.Context) (map[string]any, error) {
 func (p Provider) list(ctx context.Context) ([]unstructured.Unstructured, error) {
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(schema.FromAPIVersionAndKind(p.Template.APIVersion, p.Template.RemediationKind()+"List"))
-	if err := p.Client.List(ctx, list, client.InNamespace(p.Template.Namespace), client.MatchingLabels{managedByKey: managedBy}); err != nil {
+	ours := client.MatchingLabels{managedByKey: managedBy}
+	if err := p.Client.List(ctx, list, client.InNamespace(p.Template.Namespace), ours); err != nil {
 		return nil, fmt.Errorf("listing the remediations: %w", err)
 	}
 	return list.Items, nil
@@ -89,7 +90,8 @@ func (p Provider) Repair(ctx context.Context, node *corev1.Node, request provide
 	remediation.Object["spec"] = spec
 	remediation.SetOwnerReferences(owners)
 	remediation.SetLabels(map[string]string{managedByKey: managedBy})
-	remediation.SetAnnotations(map[string]string{attemptKey: attempt.Started, nodeNameKey: node.Name, templateNameKey: p.Template.Name})
+	remediation.SetAnnotations(map[string]string{
+		attemptKey: attempt.Started, nodeNameKey: node.Name, templateNameKey: p.Template.Name})
 	name := fmt.Sprintf("%s %s/%s", remediation.GetKind(), remediation.GetNamespace(), node.Name)
 
 	// The last attempt's remediation has the same name, and its finalizer may keep it for a while.
@@ -135,15 +137,16 @@ func (p Provider) machineOf(ctx context.Context, node *corev1.Node) ([]metav1.Ow
 	if owned, _, _ := unstructured.NestedString(machine.Object, "status", "nodeRef", "name"); owned != node.Name {
 		return nil, fmt.Errorf("the node names Machine %s, whose node is %q", name, owned)
 	}
-	return []metav1.OwnerReference{{APIVersion: machine.GetAPIVersion(), Kind: machine.GetKind(), Name: name, UID: machine.GetUID()}}, nil
+	owner := metav1.OwnerReference{APIVersion: machine.GetAPIVersion(), Kind: "Machine", Name: name, UID: machine.GetUID()}
+	return []metav1.OwnerReference{owner}, nil
 }
 
 // Follow implements provider.Provider.
-func (p Provider) Follow(ctx context.Context, wanted func(provider.Attempt) (bool, error)) (map[provider.Attempt]decide.Outcome, error) {
+func (p Provider) Follow(ctx context.Context, wanted provider.Wanted) (provider.Outcomes, error) {
 	remediations, errs := p.list(ctx)
-	outcomes := map[provider.Attempt]decide.Outcome{}
+	outcomes := provider.Outcomes{}
 	for _, remediation := range remediations {
-		keep, err := wanted(attemptOf(&remediation))
+		keep, err := wanted(ctx, attemptOf(&remediation))
 		if err == nil && !keep {
 			err = p.remove(ctx, &remediation)
 		}
