@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/kafka"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inventory"
 )
 
 func newInventoryCommand() *cobra.Command {
@@ -28,11 +28,11 @@ func newInventoryCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		inventory, err := kafka.TakeInventory(command.Context(), config, namespace)
+		records, err := inventory.Take(command.Context(), config, namespace)
 		if err != nil {
 			return err
 		}
-		return newPrinter().Print(inventory)
+		return newPrinter().Print(records)
 	}
 	return command
 }

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// MaxBody is how much of a reply's body is read.
-	MaxBody    = 1 << 10
+	// maxBody is how much of a reply's body is waited for.
+	maxBody    = 1 << 10
 	maxHeaders = 64 << 10
 )
 
@@ -48,21 +48,14 @@ type HTTP struct {
 	Timeout time.Duration
 }
 
-// Reply is what the server said. A redirect is a reply like any other.
-type Reply struct {
-	Status int
-	// Body is at most MaxBody bytes of whatever the server chose to send.
-	Body []byte
-}
-
-// Get returns an error only if there was no whole reply. The caller judges the status.
-func (h HTTP) Get(ctx context.Context) (Reply, error) {
+// Get returns the status for the caller to judge, a redirect's too, and an error only if there was no whole reply.
+func (h HTTP) Get(ctx context.Context) (status int, err error) {
 	if h.Token != "" && (h.TLS == nil || h.TLS.InsecureSkipVerify) {
-		return Reply{}, ErrUnverifiedToken
+		return 0, ErrUnverifiedToken
 	}
 	target, err := ParsePath(h.Path)
 	if err != nil {
-		return Reply{}, err
+		return 0, err
 	}
 	target.Scheme, target.Host = "http", h.Address.String()
 	if h.TLS != nil {
@@ -76,19 +69,19 @@ func (h HTTP) Get(ctx context.Context) (Reply, error) {
 	}
 
 	// A bare Transport uses no proxy and follows no redirect.
-	transport := &http.Transport{TLSClientConfig: h.TLS, DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxHeaders}
+	transport := &http.Transport{TLSClientConfig: h.TLS, DisableKeepAlives: true, DisableCompression: true,
+		MaxResponseHeaderBytes: maxHeaders}
 	// A dial or a handshake outlives the request that began it, until this ends it.
 	defer transport.CloseIdleConnections()
 	response, err := transport.RoundTrip(request.WithContext(ctx))
 	if err != nil {
-		return Reply{}, err
+		return 0, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	body, err := io.ReadAll(io.LimitReader(response.Body, MaxBody))
-	if err != nil {
-		return Reply{}, fmt.Errorf("reading the reply: %w", err)
+	if _, err := io.Copy(io.Discard, io.LimitReader(response.Body, maxBody)); err != nil {
+		return 0, fmt.Errorf("reading the reply: %w", err)
 	}
-	return Reply{Status: response.StatusCode, Body: body}, nil
+	return response.StatusCode, nil
 }
 
 // ParsePath reads a path as Get does, so that a caller can refuse a bad one early. The leading slash is optional.

@@ -18,7 +18,8 @@ import (
 
 const patience = time.Minute
 
-func serve(t *testing.T, start func(http.Handler) *httptest.Server, handler http.HandlerFunc) (*httptest.Server, netip.AddrPort) {
+func serve(t *testing.T, start func(http.Handler) *httptest.Server, handler http.HandlerFunc,
+) (*httptest.Server, netip.AddrPort) {
 	server := start(handler)
 	t.Cleanup(server.Close)
 	return server, netip.MustParseAddrPort(server.Listener.Addr().String())
@@ -34,7 +35,8 @@ func bystander(t *testing.T) netip.AddrPort {
 
 func TestPathCannotNameAnotherHost(t *testing.T) {
 	other := bystander(t).String()
-	_, address := serve(t, httptest.NewServer, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RequestURI) })
+	var asked atomic.Value
+	_, address := serve(t, httptest.NewServer, func(_ http.ResponseWriter, r *http.Request) { asked.Store(r.RequestURI) })
 	for path, want := range map[string]string{
 		"":                  "/",
 		" healthz\r\n":      "/healthz",
@@ -43,9 +45,9 @@ func TestPathCannotNameAnotherHost(t *testing.T) {
 		"//" + other + "/x": "//" + other + "/x",
 		"http://" + other:   "/http://" + other,
 	} {
-		reply, err := probe.HTTP{Address: address, Path: path, Timeout: patience}.Get(t.Context())
-		if err != nil || string(reply.Body) != want {
-			t.Errorf("path %q asked for %q, %v; want %q", path, reply.Body, err, want)
+		_, err := probe.HTTP{Address: address, Path: path, Timeout: patience}.Get(t.Context())
+		if err != nil || asked.Load() != want {
+			t.Errorf("path %q asked for %q, %v; want %q", path, asked.Load(), err, want)
 		}
 	}
 	for _, path := range []string{"/a\r\nHost: b", "/%zz"} {
@@ -56,9 +58,11 @@ func TestPathCannotNameAnotherHost(t *testing.T) {
 }
 
 func TestRedirectIsNotFollowed(t *testing.T) {
-	_, address := serve(t, httptest.NewServer, http.RedirectHandler("http://"+bystander(t).String(), http.StatusFound).ServeHTTP)
-	if reply, err := (probe.HTTP{Address: address, Timeout: patience}).Get(t.Context()); err != nil || reply.Status != http.StatusFound {
-		t.Errorf("got %d, %v; want the redirect itself", reply.Status, err)
+	redirect := http.RedirectHandler("http://"+bystander(t).String(), http.StatusFound)
+	_, address := serve(t, httptest.NewServer, redirect.ServeHTTP)
+	status, err := probe.HTTP{Address: address, Timeout: patience}.Get(t.Context())
+	if err != nil || status != http.StatusFound {
+		t.Errorf("got %d, %v; want the redirect itself", status, err)
 	}
 }
 
@@ -68,8 +72,8 @@ func TestEndlessBodyIsCut(t *testing.T) {
 			_, err = io.WriteString(w, strings.Repeat("x", 4096))
 		}
 	})
-	if reply, err := (probe.HTTP{Address: address, Timeout: patience}).Get(t.Context()); err != nil || len(reply.Body) != probe.MaxBody {
-		t.Errorf("got %d bytes, %v", len(reply.Body), err)
+	if _, err := (probe.HTTP{Address: address, Timeout: patience}).Get(t.Context()); err != nil {
+		t.Error(err)
 	}
 }
 
@@ -81,7 +85,8 @@ func TestSilentServerTimesOutAndIsHungUpOn(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer func() { _ = listener.Close() }()
-			_, err = probe.HTTP{Address: netip.MustParseAddrPort(listener.Addr().String()), TLS: config, Timeout: time.Second}.Get(t.Context())
+			address := netip.MustParseAddrPort(listener.Addr().String())
+			_, err = probe.HTTP{Address: address, TLS: config, Timeout: time.Second}.Get(t.Context())
 			if timeout := net.Error(nil); !errors.As(err, &timeout) || !timeout.Timeout() {
 				t.Fatalf("got %v, want a timeout", err)
 			}
@@ -99,27 +104,24 @@ func TestSilentServerTimesOutAndIsHungUpOn(t *testing.T) {
 }
 
 func TestTokenNeedsVerifiedTLS(t *testing.T) {
-	var requests atomic.Int32
-	echo := func(w http.ResponseWriter, r *http.Request) {
-		requests.Add(1)
-		_, _ = io.WriteString(w, r.Header.Get("Authorization"))
-	}
-	_, plain := serve(t, httptest.NewServer, echo)
-	server, secure := serve(t, httptest.NewTLSServer, echo)
+	var sent atomic.Value
+	handler := func(_ http.ResponseWriter, r *http.Request) { sent.Store(r.Header.Get("Authorization")) }
+	_, plain := serve(t, httptest.NewServer, handler)
+	server, secure := serve(t, httptest.NewTLSServer, handler)
 	for name, h := range map[string]probe.HTTP{
 		"plain":      {Address: plain},
 		"unverified": {Address: secure, TLS: &tls.Config{InsecureSkipVerify: true}},
 		"unknown CA": {Address: secure, TLS: &tls.Config{}},
 	} {
 		h.Token, h.Timeout = "secret", patience
-		if _, err := h.Get(t.Context()); err == nil || requests.Load() > 0 {
+		if _, err := h.Get(t.Context()); err == nil || sent.Load() != nil {
 			t.Errorf("%s: the token was sent", name)
 		}
 	}
 	trusting := server.Client().Transport.(*http.Transport).TLSClientConfig
-	reply, err := probe.HTTP{Address: secure, TLS: trusting, Token: "secret", Timeout: patience}.Get(t.Context())
-	if err != nil || string(reply.Body) != "Bearer secret" {
-		t.Errorf("verified: got %q, %v", reply.Body, err)
+	_, err := probe.HTTP{Address: secure, TLS: trusting, Token: "secret", Timeout: patience}.Get(t.Context())
+	if err != nil || sent.Load() != "Bearer secret" {
+		t.Errorf("verified: got %q, %v", sent.Load(), err)
 	}
 }
 

@@ -60,10 +60,13 @@ func (c catalog) verify(ctx context.Context, clusterID string) (created uint64, 
 	switch {
 	case err != nil:
 		return 0, err
+	case len(o.Errors) > 0:
+		return 0, fmt.Errorf("%w: %s", errNodeGone, o.Errors[0].What)
 	case len(o.Results) == 0 || o.Results[0].Node == nil:
 		return 0, errNodeGone
 	case o.Results[0].Node.Meta[clusterKey] != clusterID:
-		return 0, fmt.Errorf("the node %q belongs to another cluster or to an agent: choose another --cluster-name, or deregister that node", c.node)
+		return 0, fmt.Errorf("the node %q belongs to another cluster or to an agent: "+
+			"choose another --cluster-name, or deregister that node", c.node)
 	}
 	return o.Results[0].Node.CreateIndex, nil
 }
@@ -74,7 +77,8 @@ func (c catalog) claim(ctx context.Context, clusterID string) (created uint64, e
 		return created, err
 	}
 	// Consul wants an address. Nothing connects to it, since every entry has its own.
-	node := map[string]any{"Node": c.node, "Address": "127.0.0.1", "Meta": map[string]string{formatKey: formatVersion, clusterKey: clusterID}}
+	node := map[string]any{"Node": c.node, "Address": "127.0.0.1",
+		"Meta": map[string]string{formatKey: formatVersion, clusterKey: clusterID}}
 	o, err := c.transact(ctx, operation{"Node": {"Verb": "cas", "Node": node}})
 	if err == nil && len(o.Errors) > 0 {
 		err = errors.New(o.Errors[0].What)
@@ -90,7 +94,8 @@ func (c catalog) read(ctx context.Context, kind string) (map[observe.Key]entries
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	startsWithKind := func(field string) *api.QueryOptions {
-		return (&api.QueryOptions{RequireConsistent: true, Filter: fmt.Sprintf(`%s matches "^%s:"`, field, kind)}).WithContext(ctx)
+		filter := fmt.Sprintf(`%s matches "^%s:"`, field, kind)
+		return (&api.QueryOptions{RequireConsistent: true, Filter: filter}).WithContext(ctx)
 	}
 	node, _, err := c.client.Catalog().Node(c.node, startsWithKind("ID"))
 	if err != nil {
@@ -116,7 +121,8 @@ func (c catalog) read(ctx context.Context, kind string) (map[observe.Key]entries
 				found[key] = entries{}
 			}
 			found[key][id] = entry{
-				id: id, name: service.Service, address: service.Address, port: service.Port, tags: service.Tags, meta: service.Meta, health: healths[id],
+				id: id, name: service.Service, address: service.Address, port: service.Port,
+				tags: service.Tags, meta: service.Meta, health: healths[id],
 			}
 		}
 	}
@@ -141,8 +147,10 @@ func (c catalog) operations(ch *change) []operation {
 	}
 	service["Address"], service["Port"], service["Tags"], service["Meta"] = e.address, e.port, e.tags, e.meta
 	service["Weights"] = api.AgentWeights{Passing: 1, Warning: 1}
-	check := map[string]string{"Node": c.node, "CheckID": e.id, "ServiceID": e.id, "Name": "Kubernetes", "Status": e.status, "Output": e.output}
-	return []operation{{"Service": {"Verb": "set", "Node": c.node, "Service": service}}, {"Check": {"Verb": "set", "Check": check}}}
+	check := map[string]string{"Node": c.node, "CheckID": e.id, "ServiceID": e.id, "Name": "Kubernetes",
+		"Status": e.status, "Output": e.output}
+	return []operation{{"Service": {"Verb": "set", "Node": c.node, "Service": service}},
+		{"Check": {"Verb": "set", "Check": check}}}
 }
 
 // write makes changes in order. One that Consul refuses gets its refusal, and does not hold up the others.

@@ -1,7 +1,6 @@
 package consul
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -34,7 +33,7 @@ type check struct {
 func (c check) runs() bool { return c.path != "" || c.tcp }
 
 // readCheck returns a check that has yet to be given its pod and address.
-func readCheck(g group, p *problems) check {
+func readCheck(g group, p problems) check {
 	c := check{
 		interval: g.duration(checkInterval, defaultInterval, shortestInterval, p),
 		timeout:  g.duration(checkTimeout, defaultTimeout, shortestTimeout, p),
@@ -61,14 +60,15 @@ func readCheck(g group, p *problems) check {
 	return c
 }
 
-func (g group) duration(attribute string, usual, shortest time.Duration, p *problems) time.Duration {
+func (g group) duration(attribute string, usual, shortest time.Duration, p problems) time.Duration {
 	text := g.values[attribute]
 	if text == "" {
 		return usual
 	}
 	value, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
 	if err != nil || value < shortest {
-		p.malformed("%s: %q is not a duration of at least %s, such as 5s, so %s is used", g.key(attribute), text, shortest, usual)
+		p.malformed("%s: %q is not a duration of at least %s, such as 5s, so %s is used",
+			g.key(attribute), text, shortest, usual)
 		return usual
 	}
 	return value
@@ -102,18 +102,15 @@ func (c check) run(ctx context.Context) health {
 		}
 		return passing("The TCP check connected.")
 	}
-	reply, err := probe.HTTP{Address: c.address, Path: c.path, Timeout: c.timeout}.Get(ctx)
-	output := fmt.Sprintf("The HTTP check got status %d.", reply.Status)
+	status, err := probe.HTTP{Address: c.address, Path: c.path, Timeout: c.timeout}.Get(ctx)
+	output := fmt.Sprintf("The HTTP check got status %d.", status)
 	switch {
 	case err != nil:
 		return critical("The HTTP check got no reply.")
-	case reply.Status == http.StatusTooManyRequests:
+	case status == http.StatusTooManyRequests:
 		return health{api.HealthWarning, output}
-	case reply.Status/100 != 2:
+	case status/100 != 2:
 		return critical(output)
 	}
 	return passing(output)
 }
-
-// orUnchecked returns the health of an entry whose check may have no result yet.
-func (h health) orUnchecked() health { return cmp.Or(h, critical("The check has not run yet.")) }

@@ -6,6 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
+
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/observe"
 )
 
@@ -24,15 +27,11 @@ type runningCheck struct {
 	result health
 }
 
-// result returns a check's latest result, if it has one.
-func (c *checker) result(pod observe.Key, wanted check) (health, bool) {
+// result returns a check's latest result, or the zero health if it has not run yet.
+func (c *checker) result(pod observe.Key, wanted check) health {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var result health
-	if r := c.running[pod][wanted]; r != nil {
-		result = r.result
-	}
-	return result.orUnchecked(), result != health{}
+	return ptr.Deref(c.running[pod][wanted], runningCheck{}).result
 }
 
 // setChecks runs just these checks for a pod, until ctx ends.
@@ -59,24 +58,18 @@ func (c *checker) setChecks(ctx context.Context, pod observe.Key, wanted map[che
 			c.count++
 			// The more checks there are, the wider they spread, so that a start does not run them all at once.
 			delay := rand.N(min(time.Duration(c.count)*time.Millisecond, added.interval))
-			go c.repeat(ctx, pod, added, r, delay)
+			run := func(ctx context.Context) { c.run(ctx, pod, added, r) }
+			time.AfterFunc(delay, func() { wait.UntilWithContext(ctx, run, added.interval) })
 		}
 	}
 }
 
-func (c *checker) repeat(ctx context.Context, pod observe.Key, k check, r *runningCheck, delay time.Duration) {
-	for ; ; delay = k.interval {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(delay):
-		}
-		result := k.run(ctx)
-		c.mu.Lock()
-		if ctx.Err() == nil && r.result != result {
-			r.result = result
-			c.changed(pod)
-		}
-		c.mu.Unlock()
+func (c *checker) run(ctx context.Context, pod observe.Key, k check, r *runningCheck) {
+	result := k.run(ctx)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if ctx.Err() == nil && r.result != result {
+		r.result = result
+		c.changed(pod)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // The attributes of kube2consul's keys.
@@ -38,7 +40,8 @@ var (
 		checkHTTP, checkTCP, checkTTL, checkCommand, checkScript, checkInterval, checkTimeout,
 	}
 
-	keyPattern  = regexp.MustCompile(`^(?i)SERVICE_([^_]*)_(` + strings.Join(podAttributes, "|") + `)(?:_([a-z0-9._-]{1,63}))?$`)
+	keyPattern = regexp.MustCompile(
+		`^(?i)SERVICE_([^_]*)_(` + strings.Join(podAttributes, "|") + `)(?:_([a-z0-9._-]{1,63}))?$`)
 	namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
 )
 
@@ -74,6 +77,8 @@ type group struct {
 // label tells a group from the others of its object.
 func (g group) label() string { return strconv.Itoa(g.port) + g.suffix() }
 
+func (g group) isFor(port corev1.ContainerPort) bool { return int(port.ContainerPort) == g.port }
+
 // key returns an attribute's key, for messages.
 func (g group) key(attribute string) string {
 	return keyPrefix + strconv.Itoa(g.port) + "_" + attribute + g.suffix()
@@ -87,12 +92,13 @@ func (g group) suffix() string {
 }
 
 // parseGroups returns the groups that have a NAME. Of two settings for one attribute, the later wins.
-func parseGroups(settings []setting, attributes []string, p *problems) []group {
+func parseGroups(settings []setting, attributes []string, p problems) []group {
 	byLabel := map[string]group{}
 	for _, s := range settings {
 		parts := keyPattern.FindStringSubmatch(s.key)
 		if parts == nil || !slices.Contains(attributes, strings.ToUpper(parts[2])) {
-			p.malformed("%s is not SERVICE_<port>_<attribute>[_<id>] with one of the attributes %s", s.key, strings.Join(attributes, ", "))
+			p.malformed("%s is not SERVICE_<port>_<attribute>[_<id>] with one of the attributes %s",
+				s.key, strings.Join(attributes, ", "))
 			continue
 		}
 		port, err := strconv.ParseUint(parts[1], 10, 16)
@@ -131,14 +137,15 @@ func parseGroups(settings []setting, attributes []string, p *problems) []group {
 }
 
 // name returns the name of the group's Consul service, or "" if it can have none.
-func (g group) name(prefix string, p *problems) string {
+func (g group) name(prefix string, p problems) string {
 	name := prefix + g.values[attributeName]
 	if namespace := g.values[attributeNamespace]; namespace != "" {
 		name += "-" + namespace
 	}
 	switch name = strings.ReplaceAll(name, ".", "-"); {
 	case !namePattern.MatchString(name) || len(name) > longestName:
-		p.malformed("%s: the name %q must be up to %d letters, digits, dots, hyphens and underscores", g.key(attributeName), name, longestName)
+		p.malformed("%s: the name %q must be up to %d letters, digits, dots, hyphens and underscores",
+			g.key(attributeName), name, longestName)
 	case strings.EqualFold(name, "consul"):
 		p.malformed("%s: the name %q is that of Consul's own servers", g.key(attributeName), name)
 	default:
@@ -146,9 +153,6 @@ func (g group) name(prefix string, p *problems) string {
 	}
 	return ""
 }
-
-// list returns the items of a comma-separated attribute.
-func (g group) list(attribute string) []string { return splitList(g.values[attribute], ",") }
 
 func splitList(text, separator string) []string {
 	var items []string
@@ -161,9 +165,9 @@ func splitList(text, separator string) []string {
 }
 
 // table returns the key:value pairs of an attribute.
-func (g group) table(attribute string, p *problems) map[string]string {
+func (g group) table(attribute string, p problems) map[string]string {
 	table := map[string]string{}
-	for _, item := range g.list(attribute) {
+	for _, item := range splitList(g.values[attribute], ",") {
 		if key, value, isPair := cutPair(item); isPair {
 			table[key] = value
 		} else {

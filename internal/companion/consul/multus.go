@@ -16,7 +16,7 @@ const (
 
 // extraPlaces returns a pod's addresses on Multus's networks, by network. A network in the pod's own namespace
 // may be named without it.
-func extraPlaces(pod *corev1.Pod, planes []string, p *problems) map[string][]place {
+func extraPlaces(pod *corev1.Pod, planes []string, p problems) map[string][]place {
 	if len(planes) == 0 {
 		return nil
 	}

@@ -1,15 +1,17 @@
 package consul
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/kubectl/pkg/util/podutils"
 	"k8s.io/utils/ptr"
 )
 
 // podGroups returns the groups of a pod's containers that are for a port which the container declares.
-func podGroups(pod *corev1.Pod, p *problems) []group {
+func podGroups(pod *corev1.Pod, p problems) []group {
 	var groups []group
 	for _, container := range servingContainers(pod) {
 		var settings []setting
@@ -22,10 +24,11 @@ func podGroups(pod *corev1.Pod, p *problems) []group {
 		}
 		for _, g := range parseGroups(settings, podAttributes, p) {
 			switch {
-			case !slices.ContainsFunc(container.Ports, func(port corev1.ContainerPort) bool { return int(port.ContainerPort) == g.port }):
+			case !slices.ContainsFunc(container.Ports, g.isFor):
 				p.malformed("%s: container %s declares no containerPort %d", g.key(attributeName), container.Name, g.port)
 			case slices.ContainsFunc(groups, func(other group) bool { return other.label() == g.label() }):
-				p.malformed("%s of container %s repeats an earlier container's: give it an id", g.key(attributeName), container.Name)
+				p.malformed("%s of container %s repeats an earlier container's: give it an id",
+					g.key(attributeName), container.Name)
 			case len(groups) == mostGroups:
 				p.malformed("nothing is registered, because there are more than %d ports and ids", mostGroups)
 				return nil
@@ -58,7 +61,7 @@ func servingContainers(pod *corev1.Pod) []corev1.Container {
 }
 
 // podEntries returns what a pod should have in the catalog. result is asked about each check that should be running.
-func podEntries(pod *corev1.Pod, registered entries, result func(check) (health, bool), p *problems) entries {
+func podEntries(pod *corev1.Pod, registered entries, result func(check) health, p problems) entries {
 	groups := podGroups(pod, p)
 	var addresses []string
 	// A finished pod's address may be another's by now.
@@ -69,32 +72,34 @@ func podEntries(pod *corev1.Pod, registered entries, result func(check) (health,
 	}
 	wanted := entries{}
 	for _, g := range groups {
-		name, t, c := g.name("", p), readTables(g, p), readCheck(g, p)
+		name, c := g.name("", p), readCheck(g, p)
+		t, planes := readTables(g, p)
 		if name == "" || len(addresses) == 0 {
 			continue
 		}
 		// Not an address from Multus's annotation, which the pod's author can write.
 		own, _ := netip.ParseAddr(addresses[0])
 		c.pod, c.address = pod.UID, netip.AddrPortFrom(own, uint16(g.port))
-		t.checks = c.table(g)
+		t["checks"] = c.table(g)
 
-		h, known := readiness(pod), true
+		h := readiness(pod)
 		if h == podReady && c.runs() {
-			h, known = result(c)
+			h = result(c)
 		}
 		add := func(plane string, places []place) {
 			for _, at := range places {
 				e := newEntry(podKind, pod, g, at.name)
-				e.name, e.address, e.tags, e.health, e.meta[nodeKey] = name, at.address, t.tags(plane), h, pod.Spec.NodeName
-				// A restart of the sync says nothing about the pod.
-				if was := registered[e.id]; !known && was.address == e.address && was.status != "" {
+				e.name, e.address, e.tags, e.meta[nodeKey] = name, at.address, t.tags(plane), pod.Spec.NodeName
+				// Until the check has run, what is registered stands: a restart of the sync says nothing about the pod.
+				if was := registered[e.id]; was.address == e.address && was.status != "" {
 					e.health = was.health
 				}
+				e.health = cmp.Or(h, e.health, critical("The check has not run yet."))
 				wanted[e.id] = e
 			}
 		}
 		add("", placesOf("", addresses...))
-		for plane, places := range extraPlaces(pod, t.planes, p) {
+		for plane, places := range extraPlaces(pod, planes, p) {
 			add(plane, places)
 		}
 	}
@@ -107,12 +112,8 @@ func readiness(pod *corev1.Pod) health {
 	switch {
 	case pod.DeletionTimestamp != nil:
 		return critical("The pod is terminating.")
-	case !slices.ContainsFunc(pod.Status.Conditions, isReady):
+	case !podutils.IsPodReady(pod):
 		return critical("The pod is not ready.")
 	}
 	return podReady
-}
-
-func isReady(condition corev1.PodCondition) bool {
-	return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
 }

@@ -43,11 +43,20 @@ func TestWhatAPodsVariablesRegister(t *testing.T) {
 		want    []string
 		problem string
 	}{
-		"as people type it":  {spec: only("service_080_Name= web\r\n", "SERVICE_80_TAGS= a : b ,, "), want: []string{`80 web "base":{"a":"b"} ` + labels}},
-		"programs' own":      {spec: only("SERVICE_NAME=a", "SERVICE_ACCOUNT_NAME=b", "SERVICE_S3_BUCKET=c", "service_account_name=d")},
-		"NAMESPACE is no id": {spec: only("SERVICE_80_NAME_a_b=web", "SERVICE_80_NAMESPACE_a_b=eu"), want: []string{"80_a_b web-eu " + labels + ` "ns":{"namespace":"eu"}`}},
+		"as people type it": {
+			spec: only("service_080_Name= web\r\n", "SERVICE_80_TAGS= a : b ,, "),
+			want: []string{`80 web "base":{"a":"b"} ` + labels},
+		},
+		"programs' own": {
+			spec: only("SERVICE_NAME=a", "SERVICE_ACCOUNT_NAME=b", "SERVICE_S3_BUCKET=c", "service_account_name=d"),
+		},
+		"NAMESPACE is no id": {
+			spec: only("SERVICE_80_NAME_a_b=web", "SERVICE_80_NAMESPACE_a_b=eu"),
+			want: []string{"80_a_b web-eu " + labels + ` "ns":{"namespace":"eu"}`},
+		},
 		"only a sidecar among init containers": {
-			spec: corev1.PodSpec{InitContainers: []corev1.Container{container(name), sidecar}}, want: []string{"80_side side " + labels},
+			spec: corev1.PodSpec{InitContainers: []corev1.Container{container(name), sidecar}},
+			want: []string{"80_side side " + labels},
 		},
 		"checks": {
 			spec: only(name, "SERVICE_80_CHECK_TCP=true", "SERVICE_80_CHECK_TIMEOUT=2 S"),
@@ -65,24 +74,30 @@ func TestWhatAPodsVariablesRegister(t *testing.T) {
 		"an interval without unit": {
 			spec: only(name, "SERVICE_80_CHECK_INTERVAL=10"), want: plain, problem: "is not a duration",
 		},
-		"two containers":  {spec: corev1.PodSpec{Containers: []corev1.Container{container(name), container("SERVICE_80_NAME=b")}}, want: plain, problem: "give it an id"},
-		"too long":        {spec: only(name, "SERVICE_80_TAGS=a:"+strings.Repeat("b", longestValue)), want: plain, problem: "longer than"},
+		"two containers": {
+			spec: corev1.PodSpec{Containers: []corev1.Container{container(name), container("SERVICE_80_NAME=b")}},
+			want: plain, problem: "give it an id",
+		},
+		"too long": {
+			spec: only(name, "SERVICE_80_TAGS=a:"+strings.Repeat("b", longestValue)), want: plain, problem: "longer than",
+		},
 		"too many groups": {spec: only(many...), problem: "more than 64"},
 	} {
 		t.Run(title, func(t *testing.T) {
 			pod := &corev1.Pod{
-				ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}, Spec: test.spec, Status: corev1.PodStatus{PodIPs: []corev1.PodIP{{IP: "192.0.2.1"}}},
+				ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}, Spec: test.spec,
+				Status: corev1.PodStatus{PodIPs: []corev1.PodIP{{IP: "192.0.2.1"}}},
 			}
-			var p problems
+			p := problems{}
 			var got []string
-			for id, e := range podEntries(pod, nil, nil, &p) {
+			for id, e := range podEntries(pod, nil, nil, p) {
 				label := strings.TrimSuffix(strings.TrimPrefix(id, "pod:shop:web:"), ":ipv4")
 				got = append(got, strings.Join(append([]string{label, e.name}, e.tags...), " "))
 			}
 			if diff := cmp.Diff(test.want, got, cmpopts.EquateEmpty()); diff != "" {
 				t.Error(diff)
 			}
-			messages := strings.Join(slices.Collect(maps.Values(p.messages())), "\n")
+			messages := strings.Join(slices.Concat(slices.Collect(maps.Values(p))...), "\n")
 			if !strings.Contains(messages, test.problem) || test.problem == "" && messages != "" {
 				t.Errorf("want the problem %q, got %q", test.problem, messages)
 			}

@@ -2,9 +2,12 @@ package consul
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 )
 
 // The reasons of Warning Events.
@@ -15,29 +18,27 @@ const (
 	reasonRefused     = "ConsulRefused"
 )
 
-// problems are what an object's author should be told.
-type problems struct{ byReason map[string]map[string]bool }
+// problems are the messages for an object's author, by reason.
+type problems map[string][]string
 
-func (p *problems) add(reason, format string, args ...any) {
-	if p.byReason == nil {
-		p.byReason = map[string]map[string]bool{}
-	}
-	if p.byReason[reason] == nil {
-		p.byReason[reason] = map[string]bool{}
-	}
-	p.byReason[reason][fmt.Sprintf(format, args...)] = true
+func (p problems) add(reason, format string, args ...any) {
+	p[reason] = append(p[reason], fmt.Sprintf(format, args...))
 }
 
-func (p *problems) malformed(format string, args ...any) { p.add(reasonMalformed, format, args...) }
+func (p problems) malformed(format string, args ...any) { p.add(reasonMalformed, format, args...) }
 
-// messages returns one note for each reason, because the recorder merges Events that differ only in their note.
-func (p *problems) messages() map[string]string {
-	// The API server refuses a longer note.
-	const longest = 1024
-	messages := map[string]string{}
-	for reason, texts := range p.byReason {
-		note := strings.Join(slices.Sorted(maps.Keys(texts)), "; ")
-		messages[reason] = strings.ToValidUTF8(note[:min(len(note), longest)], "")
+// warning is an Event. A new object under an old name has another UID, and so gets its own.
+type warning struct {
+	notice.Notice
+	uid types.UID
+}
+
+// warnings returns one for each reason, because the recorder merges Events that differ only in their note.
+func (p problems) warnings(uid types.UID) (warnings []warning) {
+	for reason, messages := range p {
+		// Clipped already, since it is remembered for as long as the problem stands.
+		note := notice.Clip(strings.Join(sets.List(sets.New(messages...)), "; "))
+		warnings = append(warnings, warning{notice.Notice{Warning: true, Reason: reason, Note: note}, uid})
 	}
-	return messages
+	return warnings
 }

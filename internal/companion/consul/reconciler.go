@@ -6,102 +6,74 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/observe"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 )
 
 // batchKeys is how many objects are compared between two looks at the clock.
 const batchKeys = 4 * entriesPerTransaction
 
-// reconciler keeps the entries of one kind of object in step. Services have a reconciler of their own, so that no number of
+// reconciler keeps the entries of one kind of object in step. Services have one of their own, so that no number of
 // pods can hold up a VIP's move.
 type reconciler struct {
 	kind    string
 	backlog *observe.Backlog
 	keys    func() []observe.Key
 	// want returns an object, or nil if it is not to be registered, and what it should have in the catalog.
-	want   func(ctx context.Context, key observe.Key, registered entries, p *problems) (client.Object, entries)
-	resync time.Duration
+	want   func(ctx context.Context, key observe.Key, registered entries, p problems) (client.Object, entries)
 	events events.EventRecorder
 	writes *prometheus.CounterVec
 	size   prometheus.Gauge
 
 	registered map[observe.Key]entries
-	told       map[observe.Key]telling
-}
-
-// telling is the Events that an object has had and still deserves.
-type telling struct {
-	uid      types.UID
-	messages map[string]string // by reason
+	warned     notice.Tracker[warning]
 }
 
 // run compares everything at once and at every resync, and in between whatever changes.
-func (r *reconciler) run(ctx context.Context, c catalog) error {
-	r.backlog.Open()
-	defer r.backlog.Close()
+func (r *reconciler) run(ctx context.Context, c catalog, resync time.Duration) error {
 	defer r.size.Set(0)
-	for {
-		if err := r.readBack(ctx, c); err != nil {
-			return fmt.Errorf("reading the catalog: %w", err)
-		}
-		// The backlog keeps its order through a resync, so even one that takes longer than the interval gets done.
-		for due, resync := false, time.After(r.resync); !due; {
-			select {
-			case <-ctx.Done():
-				return ctx.Err()
-			case <-resync:
-				due = true
-			case <-r.backlog.Ready():
-				if err := r.reconcile(ctx, c, r.backlog.Take(batchKeys)); err != nil {
-					return fmt.Errorf("writing the catalog: %w", err)
-				}
-			}
-		}
-	}
+	read := func() error { return r.readBack(ctx, c) }
+	write := func(keys []observe.Key) error { return r.reconcile(ctx, c, keys) }
+	return r.backlog.Run(ctx, resync, batchKeys, read, read, write)
 }
 
 func (r *reconciler) readBack(ctx context.Context, c catalog) (err error) {
 	if r.registered, err = c.read(ctx, r.kind); err != nil {
-		return err
+		return fmt.Errorf("reading the catalog: %w", err)
 	}
-	for _, key := range r.keys() {
-		r.backlog.Add(key)
-	}
+	r.backlog.AddAll(r.keys())
 	count := 0
 	for key, found := range r.registered {
 		r.backlog.Add(key)
 		count += len(found)
 	}
 	r.size.Set(float64(count))
-	for key := range r.told {
-		r.backlog.Add(key)
-	}
+	// An object with a warning and no entry may have gone while Consul was away.
+	r.backlog.AddAll(r.warned.Objects())
 	return nil
 }
 
 func (r *reconciler) reconcile(ctx context.Context, c catalog, keys []observe.Key) error {
 	var changes []*change
-	objects, found := map[observe.Key]client.Object{}, map[observe.Key]*problems{}
+	objects, found := map[observe.Key]client.Object{}, map[observe.Key]problems{}
 	for _, key := range keys {
 		var wanted entries
-		found[key] = &problems{}
+		found[key] = problems{}
 		objects[key], wanted = r.want(ctx, key, r.registered[key], found[key])
 		changes = append(changes, differences(key, r.registered[key], wanted)...)
 	}
 	if err := c.write(ctx, changes); err != nil {
-		return err
+		return fmt.Errorf("writing the catalog: %w", err)
 	}
 	for _, ch := range changes {
-		r.note(ch, found[ch.object])
+		r.record(ch, found[ch.object])
 	}
 	for _, key := range keys {
-		r.tell(ctx, key, objects[key], found[key].messages())
+		r.warn(ctx, key, objects[key], found[key])
 	}
 	return nil
 }
@@ -122,7 +94,8 @@ func differences(key observe.Key, registered, wanted entries) []*change {
 	return changes
 }
 
-func (r *reconciler) note(ch *change, p *problems) {
+// record takes in what became of a change.
+func (r *reconciler) record(ch *change, p problems) {
 	known := r.registered[ch.object]
 	if known == nil {
 		known = entries{}
@@ -145,22 +118,15 @@ func (r *reconciler) note(ch *change, p *problems) {
 	}
 }
 
-// tell reports each problem once, when it arises.
-func (r *reconciler) tell(ctx context.Context, key observe.Key, object client.Object, messages map[string]string) {
-	now := telling{messages: messages}
-	if object != nil {
-		now.uid = object.GetUID()
-	}
-	for reason, note := range messages {
-		switch before := r.told[key]; {
-		case before.uid == now.uid && before.messages[reason] == note:
-		case object == nil:
-			log.FromContext(ctx).Info("An entry stays in the catalog", r.kind, key.String(), "reason", note)
-		default:
-			r.events.Eventf(object, nil, corev1.EventTypeWarning, reason, "RegisterInConsul", "%s", note)
+// warn reports each problem once, when it arises. Without an object, that can only be a removal that was refused.
+func (r *reconciler) warn(ctx context.Context, key observe.Key, object client.Object, p problems) {
+	if object == nil {
+		for _, w := range r.warned.Update(key, p.warnings("")...) {
+			log.FromContext(ctx).Info("An entry stays in the catalog", r.kind, key.String(), "reason", w.Note)
 		}
+		return
 	}
-	if delete(r.told, key); len(messages) > 0 {
-		r.told[key] = now
+	for _, w := range r.warned.Update(key, p.warnings(object.GetUID())...) {
+		w.Emit(r.events, object, "RegisterInConsul")
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/observe"
 )
@@ -15,12 +16,11 @@ type serviceState struct {
 	service *corev1.Service
 	holding observe.Holding
 	// readyOn has the nodes with a ready endpoint, and "" for an endpoint on no node.
-	readyOn map[string]bool
-	// nodes returns the addresses of the Ready nodes, by node.
-	nodes func() map[string][]string
+	readyOn sets.Set[string]
+	nodes   observe.Store[*corev1.Node]
 }
 
-func (s serviceState) entries(registered entries, p *problems) entries {
+func (s serviceState) entries(registered entries, p problems) entries {
 	var settings []setting
 	for _, key := range slices.Sorted(maps.Keys(s.service.Annotations)) {
 		if isAnnotationKey(key) {
@@ -29,7 +29,7 @@ func (s serviceState) entries(registered entries, p *problems) entries {
 	}
 	wanted := entries{}
 	for _, g := range parseGroups(settings, serviceAttributes, p) {
-		tags := g.list(attributeTags)
+		tags := splitList(g.values[attributeTags], ",")
 		prefix := ""
 		if slices.ContainsFunc(tags, isUITag) {
 			prefix = "IUI_"
@@ -52,18 +52,19 @@ func isUITag(tag string) bool {
 }
 
 // placed returns a group's entries, without name or tags.
-func (s serviceState) placed(g group, registered entries, p *problems) []entry {
+func (s serviceState) placed(g group, registered entries, p problems) []entry {
 	spec := &s.service.Spec
 	port := slices.IndexFunc(spec.Ports, func(port corev1.ServicePort) bool { return int(port.Port) == g.port })
 	switch {
 	case spec.Type == corev1.ServiceTypeExternalName || spec.ClusterIP == corev1.ClusterIPNone:
-		p.add(reasonNoAddress, "a headless or ExternalName Service has no address to register: put the keys in its pods' environment")
+		p.add(reasonNoAddress,
+			"a headless or ExternalName Service has no address to register: put the keys in its pods' environment")
 	case port < 0:
 		p.malformed("%s: the Service has no port %d", g.key(attributeName), g.port)
 	case len(s.holding.Addresses) > 0:
 		return s.atVIPs(g, registered)
 	case spec.Type == corev1.ServiceTypeClusterIP:
-		return s.at(g, placesOf("", spec.ClusterIPs...), endpointHealth(len(s.readyOn) > 0))
+		return s.at(g, placesOf("", spec.ClusterIPs...), s.endpointHealth())
 	case spec.Ports[port].NodePort != 0:
 		return s.atNodes(g, int(spec.Ports[port].NodePort))
 	}
@@ -84,15 +85,15 @@ var (
 	unheld     = critical("No node holds the VIP.")
 )
 
-func endpointHealth(ready bool) health {
-	if ready {
+func (s serviceState) endpointHealth() health {
+	if len(s.readyOn) > 0 {
 		return passing("The Service has a ready endpoint.")
 	}
 	return noEndpoint
 }
 
 func (s serviceState) atVIPs(g group, registered entries) []entry {
-	placed := s.at(g, placesOf("", s.holding.Addresses...), endpointHealth(len(s.readyOn) > 0))
+	placed := s.at(g, placesOf("", s.holding.Addresses...), s.endpointHealth())
 	// Without a status, a holder is the only sign that the address is served.
 	needsHolder := s.holding.Managed || len(s.service.Status.LoadBalancer.Ingress) == 0
 	for i := range placed {
@@ -112,15 +113,17 @@ func (s serviceState) atVIPs(g group, registered entries) []entry {
 func (s serviceState) atNodes(g group, nodePort int) []entry {
 	local := s.service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 	var placed []entry
-	for node, addresses := range s.nodes() {
+	for _, key := range s.nodes.Keys() {
+		node, addresses := key.Name, readyAddresses(s.nodes.Get(key))
 		var places []place
 		for _, family := range s.service.Spec.IPFamilies {
-			if i := slices.IndexFunc(addresses, func(address string) bool { return strings.EqualFold(familyOf(address), string(family)) }); i >= 0 {
+			ofFamily := func(address string) bool { return strings.EqualFold(familyOf(address), string(family)) }
+			if i := slices.IndexFunc(addresses, ofFamily); i >= 0 {
 				places = append(places, placesOf("node:"+node+":", addresses[i])...)
 			}
 		}
-		h := endpointHealth(len(s.readyOn) > 0)
-		if local && !s.readyOn[node] {
+		h := s.endpointHealth()
+		if local && !s.readyOn.Has(node) {
 			h = critical("The Service has no ready endpoint on this node.")
 		}
 		for _, e := range s.at(g, places, h) {

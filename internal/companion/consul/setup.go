@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -63,7 +64,8 @@ func cleanNamespaces(flag string, texts []string) ([]string, error) {
 
 func (o *Options) allows(namespace string) bool {
 	covers := func(name string) bool { return name == namespace || name == anyNamespace }
-	return (len(o.AllowNamespaces) == 0 || slices.ContainsFunc(o.AllowNamespaces, covers)) && !slices.ContainsFunc(o.DenyNamespaces, covers)
+	return (len(o.AllowNamespaces) == 0 || slices.ContainsFunc(o.AllowNamespaces, covers)) &&
+		!slices.ContainsFunc(o.DenyNamespaces, covers)
 }
 
 // CacheOptions returns the options for the manager's cache.
@@ -72,43 +74,35 @@ func CacheOptions() cache.Options { return observe.CacheOptions(restore) }
 type syncer struct {
 	Options
 	observer       *observe.Observer
-	cluster        *cluster
+	podStore       observe.Store[*corev1.Pod]
+	nodeStore      observe.Store[*corev1.Node]
+	sliceStore     observe.Store[*discoveryv1.EndpointSlice]
 	checker        *checker
 	pods, services *reconciler
 }
 
 // Setup adds the sync to a manager. The balancer's state is read from namespace.
 func Setup(ctx context.Context, mgr manager.Manager, namespace string, options Options) (err error) {
-	writes := prometheus.NewCounterVec(prometheus.CounterOpts{
+	writes := promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "kube_vip_balancer_consul_writes_total", Help: "Entries that Consul has registered, deregistered or refused.",
 	}, []string{"result"})
-	sizes := prometheus.NewGaugeVec(prometheus.GaugeOpts{
+	sizes := promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
 		Name: "kube_vip_balancer_consul_entries", Help: "This cluster's entries in the catalog.",
 	}, []string{"kind"})
 	newReconciler := func(kind string) *reconciler {
 		return &reconciler{
-			kind: kind, backlog: observe.NewBacklog(), resync: options.ResyncInterval, told: map[observe.Key]telling{},
-			events: mgr.GetEventRecorder("kube-vip-balancer-consul-sync"), writes: writes, size: sizes.WithLabelValues(kind),
+			kind: kind, backlog: observe.NewBacklog(), writes: writes, size: sizes.WithLabelValues(kind),
+			events: mgr.GetEventRecorder("kube-vip-balancer-consul-sync"),
 		}
 	}
 	s := &syncer{Options: options, pods: newReconciler(podKind), services: newReconciler(serviceKind)}
 	if s.observer, err = observe.New(ctx, mgr, namespace, s.services.backlog.Add); err != nil {
 		return err
 	}
-	s.cluster = &cluster{
-		podChanged: s.pods.backlog.Add, serviceChanged: s.services.backlog.Add, nodesChanged: s.nodesChanged,
-		pods: map[observe.Key]*corev1.Pod{}, nodes: map[string][]string{},
-		readyOn: map[observe.Key]map[string][]string{}, sliceOwner: map[observe.Key]observe.Key{},
-	}
-	s.pods.keys, s.pods.want = s.cluster.podKeys, s.wantPod
+	s.pods.keys, s.pods.want = s.podsWithKeys, s.wantPod
 	s.services.keys, s.services.want = s.observer.VIPs.Services, s.wantService
-	return errors.Join(
-		metrics.Registry.Register(writes), metrics.Registry.Register(sizes),
-		s.observer.Watch(ctx, &corev1.Pod{}, s.cluster.updatePod),
-		s.observer.Watch(ctx, &corev1.Node{}, s.cluster.updateNode),
-		s.observer.Watch(ctx, &discoveryv1.EndpointSlice{}, s.cluster.updateSlice),
-		s.observer.AddTarget(observe.Target{Name: "consul", Run: s.run, Backlog: func() int { return s.pods.backlog.Len() + s.services.backlog.Len() }}),
-	)
+	backlog := func() int { return s.pods.backlog.Len() + s.services.backlog.Len() }
+	return errors.Join(s.watch(ctx), s.observer.AddTarget(observe.Target{Name: "consul", Run: s.run, Backlog: backlog}))
 }
 
 func (s *syncer) run(ctx context.Context, connected func()) error {
@@ -127,8 +121,8 @@ func (s *syncer) run(ctx context.Context, connected func()) error {
 	// Checks end with the connection: nobody would stop that of a deleted pod, whose address may go to another.
 	s.checker = &checker{changed: s.pods.backlog.Add, running: map[observe.Key]map[check]*runningCheck{}}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.pods.run(ctx, c) })
-	group.Go(func() error { return s.services.run(ctx, c) })
+	group.Go(func() error { return s.pods.run(ctx, c, s.ResyncInterval) })
+	group.Go(func() error { return s.services.run(ctx, c, s.ResyncInterval) })
 	group.Go(func() error {
 		return wait.PollUntilContextCancel(ctx, verifyInterval, false, func(ctx context.Context) (bool, error) {
 			index, err := c.verify(ctx, s.observer.ClusterID)
@@ -141,29 +135,23 @@ func (s *syncer) run(ctx context.Context, connected func()) error {
 	return group.Wait()
 }
 
-func (s *syncer) nodesChanged() {
-	for _, key := range s.observer.VIPs.Services() {
-		s.services.backlog.Add(key)
-	}
-}
-
-func (s *syncer) wantService(_ context.Context, key observe.Key, registered entries, p *problems) (client.Object, entries) {
+func (s *syncer) wantService(_ context.Context, key observe.Key, has entries, p problems) (client.Object, entries) {
 	service, holding := s.observer.VIPs.Service(key)
 	if service == nil || !s.allows(key.Namespace) {
 		return nil, nil
 	}
-	state := serviceState{service: service, holding: holding, readyOn: s.cluster.nodesWithEndpoint(key), nodes: s.cluster.readyNodes}
-	return service, state.entries(registered, p)
+	state := serviceState{service: service, holding: holding, readyOn: s.nodesWithEndpoint(key), nodes: s.nodeStore}
+	return service, state.entries(has, p)
 }
 
-func (s *syncer) wantPod(ctx context.Context, key observe.Key, registered entries, p *problems) (client.Object, entries) {
+func (s *syncer) wantPod(ctx context.Context, key observe.Key, has entries, p problems) (client.Object, entries) {
 	checks := map[check]bool{}
 	defer s.checker.setChecks(ctx, key, checks)
-	pod := s.cluster.pod(key)
-	if pod == nil || !s.allows(key.Namespace) {
+	pod := s.podStore.Get(key)
+	if !hasKeys(pod) || !s.allows(key.Namespace) {
 		return nil, nil
 	}
-	return pod, podEntries(pod, registered, func(c check) (health, bool) {
+	return pod, podEntries(pod, has, func(c check) health {
 		checks[c] = true
 		return s.checker.result(key, c)
 	}, p)

@@ -1,66 +1,59 @@
 package consul
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"strings"
 )
 
-const planeKey = "network_plane_type"
+const planeKey, rangeKey = "network_plane_type", "visualRange"
 
-// tables are what a pod's tags say, sorted as kube2consul sorted it.
-type tables struct {
-	base, lb, labels, metadata, ns, checks map[string]string
-	// planes are the extra networks to register the pod on.
-	planes []string
-}
+// tableNames are the tables that a pod's tags can have, in kube2consul's order.
+var tableNames = []string{"base", "lb", "labels", "metadata", "ns", "checks"}
 
-func readTables(g group, p *problems) tables {
-	t := tables{
-		base: g.table(attributeTags, p), labels: g.table(attributeLabels, p), metadata: g.table(attributeMetadata, p),
-		lb: map[string]string{}, ns: map[string]string{},
+// movedTags names the table of each of the TAGS that does not stay in "base".
+var movedTags = map[string]string{"lb_policy": "lb", "lb_server_params": "lb", planeKey: "labels", rangeKey: "labels"}
+
+// tables are what a pod's tags say, by the table's name.
+type tables map[string]map[string]string
+
+// readTables also returns the extra networks to register the pod on.
+func readTables(g group, p problems) (t tables, planes []string) {
+	t = tables{
+		"base": g.table(attributeTags, p), "labels": g.table(attributeLabels, p),
+		"metadata": g.table(attributeMetadata, p), "lb": {},
 	}
-	const visualRange = "visualRange"
-	for key, table := range map[string]map[string]string{"lb_policy": t.lb, "lb_server_params": t.lb, planeKey: t.labels, visualRange: t.labels} {
-		if value, tagged := t.base[key]; tagged {
-			table[key] = value
-			delete(t.base, key)
+	for key, table := range movedTags {
+		if value, tagged := t["base"][key]; tagged {
+			t[table][key] = value
+			delete(t["base"], key)
 		}
 	}
-	if t.labels[visualRange] == "" {
-		t.labels[visualRange] = "1"
-	}
+	t["labels"][rangeKey] = cmp.Or(t["labels"][rangeKey], "1")
 	if namespace := g.values[attributeNamespace]; namespace != "" {
-		t.ns["namespace"] = namespace
+		t["ns"] = map[string]string{"namespace": namespace}
 	}
-	t.planes = splitList(t.labels[planeKey], "|")
-	delete(t.labels, planeKey)
-	return t
+	planes = splitList(t["labels"][planeKey], "|")
+	delete(t["labels"], planeKey)
+	return t, planes
 }
 
 // tags returns the tags of the entry on one network, or on the pod's own if plane is empty. A gateway picks
 // entries by the label of the network that it is on, so each entry names only its own.
-func (t tables) tags(plane string) []string {
-	labels := maps.Clone(t.labels)
-	if plane != "" {
-		labels[planeKey] = plane
-	}
-	var tags []string
-	add := func(name string, table map[string]string) {
-		if len(table) == 0 {
-			return
+func (t tables) tags(plane string) (tags []string) {
+	for _, name := range tableNames {
+		table := maps.Clone(t[name])
+		if name == "labels" && plane != "" {
+			table[planeKey] = plane
 		}
-		var text strings.Builder
-		encoder := json.NewEncoder(&text)
-		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(table) // strings always encode
-		tags = append(tags, `"`+name+`":`+strings.TrimSpace(text.String()))
+		if len(table) > 0 {
+			var text strings.Builder
+			encoder := json.NewEncoder(&text)
+			encoder.SetEscapeHTML(false)
+			_ = encoder.Encode(table) // strings always encode
+			tags = append(tags, `"`+name+`":`+strings.TrimSpace(text.String()))
+		}
 	}
-	add("base", t.base)
-	add("lb", t.lb)
-	add("labels", labels)
-	add("metadata", t.metadata)
-	add("ns", t.ns)
-	add("checks", t.checks)
 	return tags
 }

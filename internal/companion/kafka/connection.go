@@ -54,14 +54,12 @@ func (c Connection) open() (*kgo.Client, error) {
 }
 
 func (c Connection) brokers() ([]string, error) {
-	var brokers []string
-	for _, text := range c.Brokers {
-		brokers = append(brokers, strings.Fields(text)...)
-	}
+	brokers := strings.Fields(strings.Join(c.Brokers, " "))
 	for i, broker := range brokers {
 		// The text is not quoted, since it may hold a password.
 		if strings.ContainsAny(broker, "/@;") {
-			return nil, fmt.Errorf("--brokers: entry %d is not a host and port, such as kafka:9092. Separate entries by commas, and use the --tls and --sasl flags", i+1)
+			return nil, fmt.Errorf("--brokers: entry %d is not a host and port, such as kafka:9092. "+
+				"Separate entries by commas, and use the --tls and --sasl flags", i+1)
 		}
 	}
 	if len(brokers) == 0 {
@@ -112,7 +110,8 @@ func (c Connection) mechanisms() ([]sasl.Mechanism, error) {
 	case name+user+password == "":
 		return nil, nil
 	case mechanism == nil:
-		return nil, fmt.Errorf("--sasl-mechanism is %q, and must be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512 to use credentials", c.Mechanism)
+		return nil, fmt.Errorf("--sasl-mechanism is %q, and must be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512 to use credentials",
+			c.Mechanism)
 	case user == "":
 		return nil, errors.New("SASL needs --sasl-username or " + UsernameVariable)
 	case password == "":

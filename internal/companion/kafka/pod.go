@@ -53,8 +53,8 @@ type Controller struct {
 	UID        types.UID `json:"uid"`
 }
 
-// describe returns the record that announces a pod.
-func describe(pod *corev1.Pod, controller *Controller) PodRecord {
+// Describe returns the record that announces a pod.
+func Describe(pod *corev1.Pod, controller *Controller) PodRecord {
 	r := PodRecord{
 		Head:   firstHead(Created, client.ObjectKeyFromObject(pod), pod.UID),
 		Labels: pod.Labels, Node: pod.Spec.NodeName, ServiceAccount: pod.Spec.ServiceAccountName, Controller: controller,

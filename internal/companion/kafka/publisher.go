@@ -32,7 +32,7 @@ type publisher struct {
 	// keys returns the objects in the cluster, and changes the records that one of them is due after its last.
 	keys    func() []observe.Key
 	changes func(key observe.Key, last []byte) []record
-	sent    *prometheus.CounterVec
+	sent    prometheus.Counter
 
 	state topicState
 }
@@ -45,6 +45,7 @@ func (p *publisher) run(ctx context.Context, connected func()) error {
 	}
 	defer client.Close()
 	t := topic{client: client, name: p.topic}
+	// This read comes before the backlog takes keys, since it may name every pod that ever ran.
 	if err = p.catchUp(ctx, t); errors.Is(err, kerr.UnknownTopicOrPartition) {
 		err = p.create(ctx, t)
 	}
@@ -52,32 +53,24 @@ func (p *publisher) run(ctx context.Context, connected func()) error {
 		return fmt.Errorf("reading the topic: %w", err)
 	}
 	if t.expires(ctx) {
-		log.FromContext(ctx).Info("The topic drops old records, so a restart will announce old objects again. Set cleanup.policy=compact on it.")
+		log.FromContext(ctx).Info("The topic drops old records, so a restart will announce old objects again. " +
+			"Set cleanup.policy=compact on it.")
 	}
-	p.backlog.Open()
-	defer p.backlog.Close()
-	p.state.eachKey(p.backlog.Add)
-	for _, key := range p.keys() {
-		p.backlog.Add(key)
+	start := func() error {
+		p.backlog.AddAll(append(p.state.keys(), p.keys()...))
+		connected()
+		return nil
 	}
-	connected()
+	read := func() error { return wrap("reading the topic", p.catchUp(ctx, t)) }
+	write := func(keys []observe.Key) error { return wrap("sending", p.send(ctx, client, keys)) }
+	return p.backlog.Run(ctx, catchUpInterval, batchKeys, start, read, write)
+}
 
-	ticker := time.NewTicker(catchUpInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-ticker.C:
-			if err := p.catchUp(ctx, t); err != nil {
-				return fmt.Errorf("reading the topic: %w", err)
-			}
-		case <-p.backlog.Ready():
-			if err := p.send(ctx, client, p.backlog.Take(batchKeys)); err != nil {
-				return fmt.Errorf("sending: %w", err)
-			}
-		}
+func wrap(doing string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", doing, err)
 	}
+	return nil
 }
 
 func (p *publisher) create(ctx context.Context, t topic) error {
@@ -162,7 +155,7 @@ func (p *publisher) send(ctx context.Context, client *kgo.Client, keys []observe
 		}
 		known.written = max(known.written, result.Record.Offset+1)
 		p.state.applySent(result.Record)
-		p.sent.WithLabelValues(p.topic).Inc()
+		p.sent.Inc()
 	}
 	return results.FirstErr()
 }

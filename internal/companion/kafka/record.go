@@ -49,7 +49,8 @@ type Head struct {
 }
 
 func firstHead(status Status, key observe.Key, uid types.UID) Head {
-	return Head{Version: formatVersion, Status: status, Producer: producer, Namespace: key.Namespace, Name: key.Name, UID: uid, Sequence: 1}
+	return Head{Version: formatVersion, Status: status, Producer: producer,
+		Namespace: key.Namespace, Name: key.Name, UID: uid, Sequence: 1}
 }
 
 func (h Head) next(status Status) Head {

@@ -7,21 +7,15 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/observe"
 )
-
-// ownerGrace is how long after its creation a pod waits for news of its owner, which comes by another watch.
-const ownerGrace = 2 * time.Second
 
 const longestTopic = 249
 
@@ -44,11 +38,13 @@ func (o *Options) Complete() error {
 	var faults []error
 	for _, topic := range []string{o.PodTopic, o.VIPTopic} {
 		if len(topic) > longestTopic || !topicName.MatchString(topic) {
-			faults = append(faults, fmt.Errorf("%q is no topic's name: use up to %d letters, digits, dots, hyphens and underscores", topic, longestTopic))
+			faults = append(faults, fmt.Errorf(
+				"%q is no topic's name: use up to %d letters, digits, dots, hyphens and underscores", topic, longestTopic))
 		}
 	}
 	if o.PodTopic == o.VIPTopic {
-		faults = append(faults, errors.New("--pod-topic and --vip-topic must differ, since a pod and a Service can have the same key"))
+		faults = append(faults,
+			errors.New("--pod-topic and --vip-topic must differ, since a pod and a Service can have the same key"))
 	}
 	var err error
 	o.ClusterName, err = observe.CleanClusterName(o.ClusterName)
@@ -75,50 +71,18 @@ func Setup(ctx context.Context, mgr manager.Manager, namespace string, options O
 		service, holding := observer.VIPs.Service(key)
 		return vipChanges(decode[vipRecord](last), service, holding)
 	}
-	w := newWorkloads(pods.backlog.Add)
-	pods.keys, pods.changes = w.podKeys, w.changes
+	w, err := watchWorkloads(ctx, observer, pods.backlog.Add)
+	pods.keys, pods.changes = w.pods.Keys, w.changes
 
-	sent := prometheus.NewCounterVec(prometheus.CounterOpts{
+	sent := promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "kube_vip_balancer_kafka_records_total", Help: "Records that the broker has acknowledged.",
 	}, []string{"topic"})
-	faults := []error{metrics.Registry.Register(sent), w.watch(ctx, observer)}
 	for _, p := range []*publisher{pods, vips} {
 		if p.topic != "" {
-			p.options, p.sent, p.state.source = options, sent, sourcePrefix+cmp.Or(options.ClusterName, observer.ClusterID)
-			sent.WithLabelValues(p.topic)
-			faults = append(faults, observer.AddTarget(observe.Target{Name: p.topic, Run: p.run, Backlog: p.backlog.Len}))
+			p.options, p.sent = options, sent.WithLabelValues(p.topic)
+			p.state.source = sourcePrefix + cmp.Or(options.ClusterName, observer.ClusterID)
+			err = errors.Join(err, observer.AddTarget(observe.Target{Name: p.topic, Run: p.run, Backlog: p.backlog.Len}))
 		}
-	}
-	return errors.Join(faults...)
-}
-
-func (w *workloads) watch(ctx context.Context, observer *observe.Observer) error {
-	err := observer.Watch(ctx, &corev1.Pod{}, w.updatePod)
-	for kind := range ownerKinds {
-		owners := &metav1.PartialObjectMetadata{}
-		owners.SetGroupVersionKind(kind.WithVersion(ownerVersion))
-		err = errors.Join(err, observer.Watch(ctx, owners, func(object client.Object, exists bool) { w.updateOwner(kind, object, exists) }))
 	}
 	return err
-}
-
-// changes returns the records that a pod is due.
-func (w *workloads) changes(key observe.Key, lastValue []byte) []record {
-	last := decode[PodRecord](lastValue)
-	pod, controller, ownerMissing := w.pod(key)
-	switch {
-	case pod == nil:
-		return podChanges(last, nil)
-	case !ownerMissing:
-	case last != nil && last.UID == pod.UID:
-		// Owners are deleted before their pods, which is no news of the pod.
-		controller = cmp.Or(last.Controller, controller)
-	default:
-		if age := time.Since(pod.CreationTimestamp.Time); age.Abs() < ownerGrace {
-			time.AfterFunc(ownerGrace-age, func() { w.changed(key) })
-			return podChanges(last, nil)
-		}
-	}
-	now := describe(pod, controller)
-	return podChanges(last, &now)
 }

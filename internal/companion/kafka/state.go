@@ -2,6 +2,8 @@ package kafka
 
 import (
 	"bytes"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -58,10 +60,11 @@ func (s *topicState) find(key observe.Key) (last []byte, index int32) {
 }
 
 func (s *topicState) usualPartition(key observe.Key) int32 {
-	return int32(kgo.StickyKeyPartitioner(nil).ForTopic("").Partition(&kgo.Record{Key: []byte(key.String())}, len(s.partitions)))
+	partitioner := kgo.StickyKeyPartitioner(nil).ForTopic("")
+	return int32(partitioner.Partition(&kgo.Record{Key: []byte(key.String())}, len(s.partitions)))
 }
 
-// applySent takes in a message of our own. There are never more pinned than keys that lived when partitions were added.
+// applySent takes in a message of our own. Only keys that lived when partitions were added are ever pinned.
 func (s *topicState) applySent(m *kgo.Record) {
 	if key, own := s.apply(m); own && m.Partition != s.usualPartition(key) {
 		if s.pinned == nil {
@@ -71,10 +74,9 @@ func (s *topicState) applySent(m *kgo.Record) {
 	}
 }
 
-func (s *topicState) eachKey(use func(observe.Key)) {
+func (s *topicState) keys() (keys []observe.Key) {
 	for _, p := range s.partitions {
-		for key := range p.last {
-			use(key)
-		}
+		keys = slices.AppendSeq(keys, maps.Keys(p.last))
 	}
+	return keys
 }

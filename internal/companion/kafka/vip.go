@@ -30,7 +30,8 @@ func vipChanges(last *vipRecord, service *corev1.Service, now observe.Holding) [
 	hasVIP := service != nil && len(now.Addresses) > 0
 	if last != nil && (!hasVIP || service.UID != last.UID) {
 		// Since keeps the id apart from that of an earlier time when the Service lost its VIP.
-		gone := vipRecord{Head: last.next(Deleted), Addresses: last.Addresses, Since: last.Since, PreviousHolder: last.latestHolder()}
+		gone := vipRecord{Head: last.next(Deleted), Addresses: last.Addresses, Since: last.Since,
+			PreviousHolder: last.latestHolder()}
 		records, last = append(records, gone), nil
 	}
 	// An unmanaged VIP that kube-vip has never been seen to hold may be another load balancer's.
@@ -38,7 +39,8 @@ func vipChanges(last *vipRecord, service *corev1.Service, now observe.Holding) [
 		return records
 	}
 
-	next := vipRecord{Addresses: now.Addresses, Holder: now.Holder, Since: now.Since.UTC(), Move: string(now.Move), Reason: string(now.Reason)}
+	next := vipRecord{Addresses: now.Addresses, Holder: now.Holder, Since: now.Since.UTC(),
+		Move: string(now.Move), Reason: string(now.Reason)}
 	status := Held
 	if now.Holder == "" {
 		status = Unheld

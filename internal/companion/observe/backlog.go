@@ -1,29 +1,48 @@
 package observe
 
 import (
+	"context"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Backlog holds the keys that may be out of step, each once, oldest first. It takes keys only while it is open, so
-// that it does not grow on a standby or through an outage. Whoever opens it must then compare everything.
+// Backlog holds the keys that may be out of step, each once, oldest first. It takes keys only during Run, so that it
+// does not grow on a standby or through an outage.
 type Backlog struct {
 	ready chan struct{}
 
 	mu     sync.Mutex
-	queued sets.Set[Key] // nil while closed
+	queued sets.Set[Key] // nil outside Run
 	order  []Key
 }
 
-// NewBacklog returns a closed Backlog.
+// NewBacklog returns an empty Backlog.
 func NewBacklog() *Backlog { return &Backlog{ready: make(chan struct{}, 1)} }
 
-// Open starts taking keys.
-func (b *Backlog) Open() { b.reset(sets.New[Key]()) }
-
-// Close drops all keys, and takes no more.
-func (b *Backlog) Close() { b.reset(nil) }
+// Run hands the keys to write, up to batch at a time, until something fails. It calls start first, and read once
+// an interval. start must Add every key, since whatever changed before it has been dropped.
+func (b *Backlog) Run(ctx context.Context, interval time.Duration, batch int,
+	start, read func() error, write func([]Key) error,
+) error {
+	b.reset(sets.New[Key]())
+	defer b.reset(nil)
+	// The keys keep their order through a read, so even a backlog that outlasts the interval gets done.
+	err := start()
+	for due := time.After(interval); err == nil; {
+		select {
+		case <-ctx.Done():
+			err = ctx.Err()
+		case <-due:
+			err = read()
+			due = time.After(interval)
+		case <-b.ready:
+			err = write(b.take(batch))
+		}
+	}
+	return err
+}
 
 func (b *Backlog) reset(queued sets.Set[Key]) {
 	b.mu.Lock()
@@ -42,11 +61,7 @@ func (b *Backlog) Add(key Key) {
 	}
 }
 
-// Ready delivers when there may be something to Take.
-func (b *Backlog) Ready() <-chan struct{} { return b.ready }
-
-// Take removes and returns up to limit keys.
-func (b *Backlog) Take(limit int) []Key {
+func (b *Backlog) take(limit int) []Key {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	count := min(limit, len(b.order))
@@ -56,6 +71,13 @@ func (b *Backlog) Take(limit int) []Key {
 		b.signal()
 	}
 	return taken
+}
+
+// AddAll adds each key.
+func (b *Backlog) AddAll(keys []Key) {
+	for _, key := range keys {
+		b.Add(key)
+	}
 }
 
 // Len returns the number of keys.

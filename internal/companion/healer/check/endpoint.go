@@ -73,7 +73,7 @@ func (e *endpoint) probe(ctx context.Context, node *corev1.Node) (status decide.
 		}
 		token = string(text)
 	}
-	reply, err := probe.HTTP{
+	code, err := probe.HTTP{
 		Address: netip.AddrPortFrom(address, uint16(e.Port)),
 		Path:    e.path,
 		TLS:     e.access.tls,
@@ -81,15 +81,15 @@ func (e *endpoint) probe(ctx context.Context, node *corev1.Node) (status decide.
 		Timeout: e.Timeout,
 	}.Get(ctx)
 	if untrusted, is := errors.AsType[*tls.CertificateVerificationError](err); is {
-		return decide.Unknown, fmt.Sprintf("cannot trust the node's certificate (see ca-file and server-name): %v", untrusted.Err)
+		return decide.Unknown, "cannot trust the node's certificate (see ca-file and server-name): " + untrusted.Err.Error()
 	}
 	switch network, is := errors.AsType[net.Error](err); {
 	case is && network.Timeout():
 		return decide.Failing, "does not answer within " + e.Timeout.String()
 	case err != nil:
 		return decide.Failing, "does not answer: " + err.Error()
-	case !slices.Contains(e.OKCodes, reply.Status):
-		return decide.Failing, fmt.Sprintf("answers %d", reply.Status)
+	case !slices.Contains(e.OKCodes, code):
+		return decide.Failing, fmt.Sprintf("answers %d", code)
 	}
 	return decide.Passing, ""
 }
