@@ -57,7 +57,8 @@ func (s *Serving) Describe(descs chan<- *prometheus.Desc) { descs <- expiryDesc 
 // Collect implements prometheus.Collector. The CA is reported too, because it can expire before what it signed.
 func (s *Serving) Collect(metrics chan<- prometheus.Metric) {
 	report := func(name string, certificate *x509.Certificate) {
-		metrics <- prometheus.MustNewConstMetric(expiryDesc, prometheus.GaugeValue, float64(certificate.NotAfter.Unix()), name)
+		expiry := float64(certificate.NotAfter.Unix())
+		metrics <- prometheus.MustNewConstMetric(expiryDesc, prometheus.GaugeValue, expiry, name)
 	}
 	report("serving", s.leaf())
 	// Not every issuer supplies a CA.

@@ -40,7 +40,8 @@ func writePair(t *testing.T, dir, name string, life time.Duration) {
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	certPEM, certErr := cert.EncodeCertificates(&x509.Certificate{Raw: der})
 	keyPEM, keyErr := keyutil.MarshalPrivateKeyToPEM(key)
-	must(t, err, certErr, keyErr, os.WriteFile(filepath.Join(dir, name+".crt"), certPEM, 0o600), os.WriteFile(filepath.Join(dir, name+".key"), keyPEM, 0o600))
+	must(t, err, certErr, keyErr, os.WriteFile(filepath.Join(dir, name+".crt"), certPEM, 0o600),
+		os.WriteFile(filepath.Join(dir, name+".key"), keyPEM, 0o600))
 }
 
 func TestAnExpiredCertificateFailsReadinessUntilItIsRenewed(t *testing.T) {
@@ -56,18 +57,21 @@ func TestAnExpiredCertificateFailsReadinessUntilItIsRenewed(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 	writePair(t, dir, "tls", 2*time.Hour)
-	must(t, wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		return serving.Check(nil) == nil, nil
-	}))
+	must(t, wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true,
+		func(context.Context) (bool, error) {
+			return serving.Check(nil) == nil, nil
+		}))
 	const name = "kube_vip_balancer_certificate_expiry_timestamp_seconds"
 	must(t, testutil.CollectAndCompare(serving, strings.NewReader(fmt.Sprintf(
-		"# HELP %[1]s When the serving certificate, or the CA beside it, expires.\n# TYPE %[1]s gauge\n%[1]s{certificate=\"ca\"} %[2]d\n%[1]s{certificate=\"serving\"} %[3]d\n",
+		"# HELP %[1]s When the serving certificate, or the CA beside it, expires.\n# TYPE %[1]s gauge\n"+
+			"%[1]s{certificate=\"ca\"} %[2]d\n%[1]s{certificate=\"serving\"} %[3]d\n",
 		name, issued.Add(100*time.Hour).Unix(), issued.Add(2*time.Hour).Unix()))))
 }
 
 func TestAMissingCertificateNamesTheFolder(t *testing.T) {
 	dir := t.TempDir()
-	if _, err := Load(clocktesting.NewFakeClock(issued), dir); !strings.Contains(fmt.Sprint(err), "tls.crt and tls.key in "+dir) {
+	_, err := Load(clocktesting.NewFakeClock(issued), dir)
+	if !strings.Contains(fmt.Sprint(err), "tls.crt and tls.key in "+dir) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -79,9 +83,12 @@ func TestOnlyAnOverdueRenewalIsLookedInto(t *testing.T) {
 		serving, err := Load(clocktesting.NewFakeClock(issued.Add(age)), dir)
 		must(t, err)
 		var logged string
-		ctx, cancel := context.WithCancel(log.IntoContext(t.Context(), funcr.New(func(_, line string) { logged = line }, funcr.Options{})))
+		logger := funcr.New(func(_, line string) { logged = line }, funcr.Options{})
+		ctx, cancel := context.WithCancel(log.IntoContext(t.Context(), logger))
 		cancel()
-		serving.ReportOverdue(ctx, func(context.Context) (Status, error) { return Status{Message: "the issuer is gone"}, nil })
+		serving.ReportOverdue(ctx, func(context.Context) (Status, error) {
+			return Status{Message: "the issuer is gone"}, nil
+		})
 		if strings.Contains(logged, "the issuer is gone") != want {
 			t.Errorf("at %v it logged %q", age, logged)
 		}

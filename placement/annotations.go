@@ -130,7 +130,8 @@ func parseFailback(text string) (Failback, error) {
 	}
 	delay, err := time.ParseDuration(spaceAroundUnit.ReplaceAllString(word, "$1"))
 	if err != nil || delay < 0 {
-		return Failback{}, fmt.Errorf(`%s is not valid: write "immediate", "manual", or a delay with its unit, such as "30s" or "5m"`, quote(text))
+		return Failback{}, fmt.Errorf(`%s is not valid: write "immediate", "manual", or a delay with its unit, `+
+			`such as "30s" or "5m"`, quote(text))
 	}
 	return Failback{Delay: delay}, nil
 }

@@ -82,7 +82,8 @@ func ParsePriority(text string) (Priority, []error) {
 
 func splitPriority(text string) ([]string, error) {
 	if len(text) > MaxPriorityBytes {
-		return nil, fmt.Errorf("the list is %d bytes long and the limit is 16 KiB: name groups of nodes as label=value", len(text))
+		return nil, fmt.Errorf("the list is %d bytes long and the limit is 16 KiB: name groups of nodes as label=value",
+			len(text))
 	}
 	text = trim(strings.TrimSuffix(trim(text), ","))
 	if text == "" {
@@ -93,7 +94,8 @@ func splitPriority(text string) ([]string, error) {
 	}
 	fields := strings.Split(text, ",")
 	if len(fields) > MaxPriorityEntries {
-		return nil, fmt.Errorf("the list has %d entries and the limit is %d: name groups of nodes as label=value", len(fields), MaxPriorityEntries)
+		return nil, fmt.Errorf("the list has %d entries and the limit is %d: name groups of nodes as label=value",
+			len(fields), MaxPriorityEntries)
 	}
 	return fields, nil
 }
@@ -107,18 +109,21 @@ func parseEntry(text string) (Entry, error) {
 	case text == "*":
 		return Entry{}, nil
 	case strings.ContainsFunc(name+value, isOtherSeparator):
-		return Entry{}, fmt.Errorf("%s holds more than one entry: separate entries with commas, as in %s", quote(text), example)
+		return Entry{}, fmt.Errorf("%s holds more than one entry: separate entries with commas, as in %s",
+			quote(text), example)
 	case strings.ContainsAny(text, "\"'“”‘’"):
 		return Entry{}, fmt.Errorf("%s has quotation marks inside the value: remove them", quote(text))
 	case isLabel:
 		if len(validation.IsQualifiedName(name))+len(validation.IsValidLabelValue(value)) > 0 {
-			return Entry{}, fmt.Errorf(`%s is not a valid label=value: write it as "kubectl get nodes --show-labels" does`, quote(text))
+			return Entry{}, fmt.Errorf(`%s is not a valid label=value: write it as "kubectl get nodes --show-labels" does`,
+				quote(text))
 		}
 		return Entry{Label: name, Value: value}, nil
 	}
 	name = strings.ToLower(name)
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return Entry{}, fmt.Errorf(`%s is not a valid node name: write it as "kubectl get nodes" does, with letters, digits, "-" and "."`, quote(text))
+		return Entry{}, fmt.Errorf(`%s is not a valid node name: write it as "kubectl get nodes" does, `+
+			`with letters, digits, "-" and "."`, quote(text))
 	}
 	return Entry{Node: name}, nil
 }

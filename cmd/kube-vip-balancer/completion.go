@@ -12,11 +12,13 @@ import (
 	"k8s.io/client-go/metadata"
 )
 
+type directive = cobra.ShellCompDirective
+
 func completeFlag(command *cobra.Command, flag string, complete cobra.CompletionFunc) {
 	cobra.CheckErr(command.RegisterFlagCompletionFunc(flag, complete))
 }
 
-func (f *operatorFlags) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+func (f *operatorFlags) completeContexts(*cobra.Command, []string, string) ([]string, directive) {
 	config, err := f.connection.ToRawKubeConfigLoader().RawConfig()
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
@@ -24,15 +26,15 @@ func (f *operatorFlags) completeContexts(*cobra.Command, []string, string) ([]st
 	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }
 
-func (f *operatorFlags) completeNamespaces(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+func (f *operatorFlags) completeNamespaces(command *cobra.Command, _ []string, _ string) ([]string, directive) {
 	return f.completeNames(command.Context(), "namespaces", "")
 }
 
-func (f *operatorFlags) completeNodes(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+func (f *operatorFlags) completeNodes(command *cobra.Command, _ []string, _ string) ([]string, directive) {
 	return f.completeNames(command.Context(), "nodes", "")
 }
 
-func (f *operatorFlags) completeServices(command *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+func (f *operatorFlags) completeServices(command *cobra.Command, args []string, _ string) ([]string, directive) {
 	namespace, err := f.namespace()
 	if err != nil || len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
@@ -40,7 +42,7 @@ func (f *operatorFlags) completeServices(command *cobra.Command, args []string, 
 	return f.completeNames(command.Context(), "services", namespace)
 }
 
-func (f *operatorFlags) completeNames(ctx context.Context, resource, namespace string) ([]string, cobra.ShellCompDirective) {
+func (f *operatorFlags) completeNames(ctx context.Context, resource, namespace string) ([]string, directive) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	config, err := f.config()
@@ -51,7 +53,8 @@ func (f *operatorFlags) completeNames(ctx context.Context, resource, namespace s
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
 	}
-	list, err := client.Resource(corev1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace).List(ctx, metav1.ListOptions{})
+	objects := client.Resource(corev1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace)
+	list, err := objects.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
 	}

@@ -34,9 +34,13 @@ CONSUL_CACERT, CONSUL_CLIENT_CERT, CONSUL_CLIENT_KEY and the other CONSUL_* vari
 	}
 	common.bindSync(command)
 	flags := command.Flags()
-	flags.StringVar(&options.ClusterName, "cluster-name", "", "register under the node k8s-`NAME` (default: the UID of the namespace kube-system)")
-	flags.StringSliceVar(&options.AllowNamespaces, "allow-namespaces", nil, "register from these namespaces only (default: all)")
-	flags.StringSliceVar(&options.DenyNamespaces, "deny-namespaces", nil, "register nothing from these namespaces, even if they are allowed")
-	flags.DurationVar(&options.ResyncInterval, "resync-interval", time.Minute, "how often the catalog is read back and repaired")
+	flags.StringVar(&options.ClusterName, "cluster-name", "",
+		"register under the node k8s-`NAME` (default: the UID of the namespace kube-system)")
+	flags.StringSliceVar(&options.AllowNamespaces, "allow-namespaces", nil,
+		"register from these namespaces only (default: all)")
+	flags.StringSliceVar(&options.DenyNamespaces, "deny-namespaces", nil,
+		"register nothing from these namespaces, even if they are allowed")
+	flags.DurationVar(&options.ResyncInterval, "resync-interval", time.Minute,
+		"how often the catalog is read back and repaired")
 	return command
 }

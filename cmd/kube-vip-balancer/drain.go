@@ -44,25 +44,31 @@ It prints the plan, and changes nothing if a VIP has nowhere to go or a pod cann
 	}, &options, (*drain.Run).Drain)
 	flags, pods := command.Flags(), &options.Pods
 	flags.BoolVar(&options.VIPsOnly, "vips-only", false, "stop before evicting")
-	flags.BoolVar(&options.AllowStranded, "allow-stranded-vips", false, "go on although a VIP has nowhere to go, or no balancer is running")
+	flags.BoolVar(&options.AllowStranded, "allow-stranded-vips", false,
+		"go on although a VIP has nowhere to go, or no balancer is running")
 	flags.DurationVar(&options.Timeout, "timeout", 10*time.Minute, "how long the whole drain may take; 0 means no limit")
 	flags.BoolVar(&pods.Force, "force", false, "also evict pods that have no controller")
 	flags.BoolVar(&pods.IgnoreAllDaemonSets, "ignore-daemonsets", false, "leave the pods of DaemonSets, and go on")
-	flags.BoolVar(&pods.DeleteEmptyDirData, "delete-emptydir-data", false, "also evict pods that have an emptyDir volume, whose data is lost")
-	flags.IntVar(&pods.GracePeriodSeconds, "grace-period", -1, "seconds that each pod has to stop; negative means the pod's own")
+	flags.BoolVar(&pods.DeleteEmptyDirData, "delete-emptydir-data", false,
+		"also evict pods that have an emptyDir volume, whose data is lost")
+	flags.IntVar(&pods.GracePeriodSeconds, "grace-period", -1,
+		"seconds that each pod has to stop; negative means the pod's own")
 	flags.StringVar(&pods.PodSelector, "pod-selector", "", "evict only the pods with these labels")
 	flags.BoolVar(&pods.DisableEviction, "disable-eviction", false, "delete pods, which ignores disruption budgets")
-	flags.IntVar(&pods.SkipWaitForDeleteTimeoutSeconds, "skip-wait-for-delete-timeout", 0, "do not wait for a pod that is this many seconds past its deletion time")
+	flags.IntVar(&pods.SkipWaitForDeleteTimeoutSeconds, "skip-wait-for-delete-timeout", 0,
+		"do not wait for a pod that is this many seconds past its deletion time")
 	flags.Int64Var(&pods.ChunkSize, "chunk-size", 500, "list pods in chunks of this size; 0 lists them at once")
 	return command
 }
 
-func nodeCommand(command *cobra.Command, options *drain.Options, act func(*drain.Run, context.Context) error) *cobra.Command {
+func nodeCommand(command *cobra.Command, options *drain.Options,
+	act func(*drain.Run, context.Context) error) *cobra.Command {
 	flags := newOperatorFlags(command)
 	command.ValidArgsFunction = flags.completeNodes
 	options.DryRun = drain.DryRunNone
 	command.Flags().StringVarP(&options.Selector, "selector", "l", "", "act on the nodes with these labels")
-	command.Flags().VarPF(&options.DryRun, "dry-run", "", "change nothing: client, or server to have the API server judge each change").NoOptDefVal = string(drain.DryRunClient)
+	command.Flags().VarPF(&options.DryRun, "dry-run", "",
+		"change nothing: client, or server to have the API server judge each change").NoOptDefVal = string(drain.DryRunClient)
 	command.Args = func(_ *cobra.Command, nodes []string) error {
 		if (len(nodes) == 0) == (options.Selector == "") {
 			return errors.New("name the nodes, or give --selector, but not both")

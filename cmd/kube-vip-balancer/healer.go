@@ -17,10 +17,11 @@ func newHealerCommand() *cobra.Command {
 		dryRun, leaderElect bool
 	)
 	command := &cobra.Command{
-		Use:     "healer --config FILE",
-		Short:   "Find sick nodes, take their VIPs away, and have them repaired",
-		Example: "  # See from your own machine what would be done, in the log\n  kube-vip-balancer healer --config healer.yaml --dry-run --metrics-bind-address=0 --health-probe-bind-address=0",
-		Args:    cobra.NoArgs,
+		Use:   "healer --config FILE",
+		Short: "Find sick nodes, take their VIPs away, and have them repaired",
+		Example: `  # See from your own machine what would be done, in the log
+  kube-vip-balancer healer --config healer.yaml --dry-run --metrics-bind-address=0 --health-probe-bind-address=0`,
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			c, err := config.Load(path)
 			if err != nil {
@@ -37,7 +38,8 @@ func newHealerCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&path, "config", "", "the healer's config `file`; magnum-auto-healer's will do")
 	flags.BoolVar(&dryRun, "dry-run", false, "log each step and write nothing, whatever the file says")
-	flags.BoolVar(&leaderElect, "leader-elect", true, "act only while elected among the replicas, unless the file turns that off")
+	flags.BoolVar(&leaderElect, "leader-elect", true,
+		"act only while elected among the replicas, unless the file turns that off")
 	cobra.CheckErr(command.MarkFlagRequired("config"))
 	return command
 }

@@ -33,16 +33,20 @@ func newKafkaCommand() *cobra.Command {
 	common.bindSync(command)
 	flags, connection := command.Flags(), &options.Connection
 	flags.StringSliceVar(&connection.Brokers, "brokers", nil, "host:port of one or more brokers (required)")
-	flags.StringVar(&options.PodTopic, "pod-topic", "xos.kubernetes.pod-details", "topic for pod records, or empty for none")
+	flags.StringVar(&options.PodTopic, "pod-topic", "xos.kubernetes.pod-details",
+		"topic for pod records, or empty for none")
 	flags.StringVar(&options.VIPTopic, "vip-topic", "kube-vip-balancer.vips", "topic for VIP records, or empty for none")
-	flags.StringVar(&options.ClusterName, "cluster-name", "", "tells this cluster's records from others' (default: the UID of the namespace kube-system)")
-	flags.BoolVar(&options.Tombstones, "tombstones", false, "follow each deletion with a record without a value, so that compaction drops its key")
+	flags.StringVar(&options.ClusterName, "cluster-name", "",
+		"tells this cluster's records from others' (default: the UID of the namespace kube-system)")
+	flags.BoolVar(&options.Tombstones, "tombstones", false,
+		"follow each deletion with a record without a value, so that compaction drops its key")
 	flags.BoolVar(&connection.TLS, "tls", false, "connect over TLS; any of the --tls files implies it")
 	flags.StringVar(&connection.CAFile, "tls-ca-file", "", "PEM certificates to trust (default: the system's)")
 	flags.StringVar(&connection.CertFile, "tls-cert-file", "", "PEM client certificate")
 	flags.StringVar(&connection.KeyFile, "tls-key-file", "", "PEM key of the client certificate")
 	flags.StringVar(&connection.Mechanism, "sasl-mechanism", "", "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
 	flags.StringVar(&connection.Username, "sasl-username", "", "SASL user (default: $"+kafka.UsernameVariable+")")
-	flags.StringVar(&connection.PasswordFile, "sasl-password-file", "", "file with the SASL password (default: $"+kafka.PasswordVariable+")")
+	flags.StringVar(&connection.PasswordFile, "sasl-password-file", "",
+		"file with the SASL password (default: $"+kafka.PasswordVariable+")")
 	return command
 }

@@ -25,9 +25,10 @@ func TestAPodHasKube2consulsNameAndTags(t *testing.T) {
 	s := newSite(t)
 	s.consul.Sync().Run()
 	s.StartPod(s.Pod("full", keys{
-		"SERVICE_8080_NAME":         "shop.api",
-		"SERVICE_8080_NAMESPACE":    "eu",
-		"SERVICE_8080_TAGS":         "protocol:REST, url:http://x/?a=1&b=2,lb_policy:ip_hash,lb_server_params:weight=2,visualRange:0|1",
+		"SERVICE_8080_NAME":      "shop.api",
+		"SERVICE_8080_NAMESPACE": "eu",
+		"SERVICE_8080_TAGS": "protocol:REST, url:http://x/?a=1&b=2,lb_policy:ip_hash," +
+			"lb_server_params:weight=2,visualRange:0|1",
 		"SERVICE_8080_ROUTE_LABELS": "zone:a",
 		"SERVICE_8080_META_DATA":    `quote:say "hi" \ bye`,
 		"SERVICE_8080_CHECK_TTL":    "30s",
@@ -37,7 +38,9 @@ func TestAPodHasKube2consulsNameAndTags(t *testing.T) {
 	found := s.expect("shop-api-eu", "192.0.2.1:8080 passing", "[2001:db8::1]:8080 passing")[0].Service
 	s.Must(
 		bedtest.Differs("pod:"+s.Namespace+":full:8080:ipv4", found.ID),
-		bedtest.Differs(keys{"kube-vip-balancer-format": "1", "k8s-namespace": s.Namespace, "k8s-name": "full", "k8s-node": "worker"}, found.Meta),
+		bedtest.Differs(keys{
+			"kube-vip-balancer-format": "1", "k8s-namespace": s.Namespace, "k8s-name": "full", "k8s-node": "worker",
+		}, found.Meta),
 		bedtest.Differs([]string{
 			`"base":{"protocol":"REST","url":"http://x/?a=1&b=2"}`,
 			`"lb":{"lb_policy":"ip_hash","lb_server_params":"weight=2"}`,
@@ -92,7 +95,9 @@ func TestNamespacesKeepNamesakesApartAndCanBeDenied(t *testing.T) {
 func TestExtraNetworksComeFromMultus(t *testing.T) {
 	s := newSite(t)
 	s.consul.Sync().Run()
-	pod := s.Pod("web", keys{"SERVICE_8080_NAME": "web", "SERVICE_8080_TAGS": "network_plane_type:data|infra/control|absent"})
+	pod := s.Pod("web", keys{
+		"SERVICE_8080_NAME": "web", "SERVICE_8080_TAGS": "network_plane_type:data|infra/control|absent",
+	})
 	pod.Annotations = keys{networkStatus: `[
 		{"name": "cbr0", "ips": ["192.0.2.1"], "default": true},
 		{"name": "` + s.Namespace + `/data", "interface": "net1", "ips": ["198.51.100.1"]},
@@ -107,7 +112,10 @@ func TestExtraNetworksComeFromMultus(t *testing.T) {
 // checkedPod starts a pod at a loopback address, with attributes for its port.
 func (s *site) checkedPod(name string, address netip.AddrPort, annotations, attributes keys) {
 	s.Helper()
-	env := keys{fmt.Sprintf("SERVICE_%d_NAME", address.Port()): name, fmt.Sprintf("SERVICE_%d_CHECK_INTERVAL", address.Port()): "1s"}
+	env := keys{
+		fmt.Sprintf("SERVICE_%d_NAME", address.Port()):           name,
+		fmt.Sprintf("SERVICE_%d_CHECK_INTERVAL", address.Port()): "1s",
+	}
 	for attribute, value := range attributes {
 		env[fmt.Sprintf("SERVICE_%d_%s", address.Port(), attribute)] = value
 	}
@@ -164,8 +172,12 @@ func TestChecksDecideHealthAndSurviveARestart(t *testing.T) {
 func TestAPodsAuthorCannotAimTheSyncElsewhereOrRunACommand(t *testing.T) {
 	s := newSite(t)
 	s.consul.Sync().Run()
-	bystander, other := s.serve(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("a bystander was asked for %s", r.RequestURI) })
-	_, own := s.serve(func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, bystander.URL, http.StatusFound) })
+	bystander, other := s.serve(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("a bystander was asked for %s", r.RequestURI)
+	})
+	_, own := s.serve(func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, bystander.URL, http.StatusFound)
+	})
 	checked := func(service, output string) {
 		s.Helper()
 		s.Eventually(func() error {
@@ -190,7 +202,8 @@ func TestAPodsAuthorCannotAimTheSyncElsewhereOrRunACommand(t *testing.T) {
 	if err == nil {
 		s.Must(reserved.Close())
 		s.checkedPod("multus", netip.MustParseAddrPort(reserved.Addr().String()),
-			keys{networkStatus: `[{"name": "data", "ips": ["127.0.0.1"]}]`}, keys{"CHECK_HTTP": "/", "TAGS": "network_plane_type:data"})
+			keys{networkStatus: `[{"name": "data", "ips": ["127.0.0.1"]}]`},
+			keys{"CHECK_HTTP": "/", "TAGS": "network_plane_type:data"})
 		checked("multus", "The HTTP check got no reply.")
 	}
 
@@ -198,7 +211,8 @@ func TestAPodsAuthorCannotAimTheSyncElsewhereOrRunACommand(t *testing.T) {
 	s.checkedPod("command", own, nil, keys{"CHECK_CMD": "touch " + trace, "CHECK_SCRIPT": "touch " + trace})
 	s.warned("command", "ConsulCheckNotRun", "CHECK_CMD", "CHECK_SCRIPT")
 	found := s.expect("command", own.String()+" passing")[0]
-	if _, err := os.Stat(trace); err == nil || strings.Contains(fmt.Sprint(found.Service.Tags, found.Checks[0].Definition), "touch") {
+	registered := fmt.Sprint(found.Service.Tags, found.Checks[0].Definition)
+	if _, err := os.Stat(trace); err == nil || strings.Contains(registered, "touch") {
 		t.Errorf("the command was run or passed on: %v", found.Service.Tags)
 	}
 }

@@ -18,7 +18,8 @@ import (
 func (s *site) addStrangers() map[string][2]uint64 {
 	s.Helper()
 	id := "pod:" + s.Namespace + ":gone:8080:ipv4"
-	s.register("k8s-another", id, "strangers", "192.0.2.101", keys{"kube-vip-balancer-format": "1", "k8s-namespace": s.Namespace, "k8s-name": "gone"})
+	s.register("k8s-another", id, "strangers", "192.0.2.101",
+		keys{"kube-vip-balancer-format": "1", "k8s-namespace": s.Namespace, "k8s-name": "gone"})
 	s.register(syncs.ConsulNode, id, "strangers", "192.0.2.102", nil)
 	s.register(syncs.ConsulNode, "by-hand", "strangers", "192.0.2.103", nil)
 	return s.versions("strangers")
@@ -122,7 +123,8 @@ func TestAResyncRepairsDrift(t *testing.T) {
 	s.register(syncs.ConsulNode, found[1].Service.ID, "web", "192.0.2.99", nil)
 	deregister(keys{"CheckID": found[2].Service.ID})
 	// A later release's entry is ours too.
-	s.register(syncs.ConsulNode, "pod:old:old:1:ipv4", "web", "192.0.2.98", keys{"kube-vip-balancer-format": "2", "k8s-namespace": "old", "k8s-name": "old"})
+	s.register(syncs.ConsulNode, "pod:old:old:1:ipv4", "web", "192.0.2.98",
+		keys{"kube-vip-balancer-format": "2", "k8s-namespace": "old", "k8s-name": "old"})
 	s.expect("web", want...)
 	s.Must(bedtest.Differs(strangers, s.versions("strangers")))
 }
@@ -130,10 +132,12 @@ func TestAResyncRepairsDrift(t *testing.T) {
 func TestAnotherClustersNodeIsNeverTouched(t *testing.T) {
 	s := newSite(t)
 	_, err := s.consul.Client.Raw().Write("/v1/catalog/register", map[string]any{
-		"Node": syncs.ConsulNode, "Address": "127.0.0.1", "NodeMeta": keys{"kube-vip-balancer-format": "1", "k8s-cluster-uid": "another"},
+		"Node": syncs.ConsulNode, "Address": "127.0.0.1",
+		"NodeMeta": keys{"kube-vip-balancer-format": "1", "k8s-cluster-uid": "another"},
 	}, nil, nil)
 	s.Must(err)
-	s.register(syncs.ConsulNode, "pod:a:b:1:ipv4", "theirs", "192.0.2.9", keys{"kube-vip-balancer-format": "1", "k8s-namespace": "a", "k8s-name": "b"})
+	s.register(syncs.ConsulNode, "pod:a:b:1:ipv4", "theirs", "192.0.2.9",
+		keys{"kube-vip-balancer-format": "1", "k8s-namespace": "a", "k8s-name": "b"})
 	theirs := s.versions("theirs")
 	s.StartPod(s.Pod("web", keys{"SERVICE_8080_NAME": "web"}), "192.0.2.1")
 
@@ -171,23 +175,29 @@ func TestTokenAndTLSComeFromTheEnvironmentAndARefusalSparesTheRest(t *testing.T)
 	chain, key := s.Certificate()
 	s.consul = s.StartConsul(
 		fmt.Sprintf("cert_file=%q key_file=%q", s.File(chain), s.File(key)),
-		fmt.Sprintf(`primary_datacenter="dc1" acl { enabled=true default_policy="deny" tokens { master=%q } }`, syncs.AdminToken),
+		fmt.Sprintf(`primary_datacenter="dc1" acl { enabled=true default_policy="deny" tokens { master=%q } }`,
+			syncs.AdminToken),
 	)
 	// The policy that the documentation gives, less one service.
 	var policy *api.ACLPolicy
 	s.Eventually(func() (err error) {
 		policy, _, err = s.consul.Client.ACL().PolicyCreate(&api.ACLPolicy{
-			Name: "sync", Rules: `node "k8s-test" { policy = "write" } service_prefix "" { policy = "write" } service "vault" { policy = "read" }`,
+			Name: "sync",
+			Rules: `node "k8s-test" { policy = "write" } service_prefix "" { policy = "write" } ` +
+				`service "vault" { policy = "read" }`,
 		}, nil)
 		return err
 	})
 	var token struct{ SecretID string }
-	_, err := s.consul.Client.Raw().Write("/v1/acl/token", map[string]any{"Policies": []keys{{"ID": policy.ID}}}, &token, nil)
+	request := map[string]any{"Policies": []keys{{"ID": policy.ID}}}
+	_, err := s.consul.Client.Raw().Write("/v1/acl/token", request, &token, nil)
 	s.Must(err)
 	s.StartPod(s.Pod("web", keys{"SERVICE_8080_NAME_a": "vault", "SERVICE_8080_NAME_b": "web"}), "192.0.2.1")
 
 	const wrong = "4b1d7a5e-0000-4000-8000-00000000dead"
-	secure := []string{"CONSUL_HTTP_ADDR=https://" + s.consul.SecureAddress + "\n", "CONSUL_CACERT=" + s.File("\ufeff"+chain)}
+	secure := []string{
+		"CONSUL_HTTP_ADDR=https://" + s.consul.SecureAddress + "\n", "CONSUL_CACERT=" + s.File("\ufeff"+chain),
+	}
 	tokenFile := s.File(wrong)
 	sync := s.consul.SyncWith(append(secure, "CONSUL_HTTP_TOKEN_FILE="+tokenFile), "--log-level=debug").Run()
 	sync.AwaitLog("ACL not found")
@@ -211,7 +221,8 @@ func TestBadSettingsAreRefusedAtOnce(t *testing.T) {
 	s.consul.Sync("--deny-namespaces=kube-*").Refuses(`--deny-namespaces: "kube-*"`)
 	s.consul.Sync("--resync-interval=0").Refuses("--resync-interval")
 	address := "CONSUL_HTTP_ADDR=" + s.consul.Address
-	s.consul.SyncWith([]string{address, "CONSUL_HTTP_TOKEN_FILE=" + t.TempDir() + "/absent"}).Refuses("absent: no such file")
+	s.consul.SyncWith([]string{address, "CONSUL_HTTP_TOKEN_FILE=" + t.TempDir() + "/absent"}).
+		Refuses("absent: no such file")
 	leaky := s.consul.SyncWith([]string{"CONSUL_HTTP_ADDR=http://user:hunter2@" + s.consul.Address})
 	if leaky.Refuses("CONSUL_HTTP_AUTH"); strings.Contains(leaky.Logs(), "hunter2") {
 		t.Error("the password is in the message")

@@ -17,7 +17,8 @@ func TestAServiceIsUpdatedInPlaceAndGoesWithItsAnnotation(t *testing.T) {
 	s := newSite(t)
 	s.consul.Sync().Run()
 	service := s.addService("web", keys{
-		"SERVICE_80_NAME": "shop.web", "SERVICE_80_TAGS": "v1, blue ,", "SERVICE_443_NAME_ui": "portal", "SERVICE_443_TAGS_ui": "protocol:UI",
+		"SERVICE_80_NAME": "shop.web", "SERVICE_80_TAGS": "v1, blue ,",
+		"SERVICE_443_NAME_ui": "portal", "SERVICE_443_TAGS_ui": "protocol:UI",
 	}, func(*corev1.ServiceSpec) {})
 	ip := service.Spec.ClusterIP
 	s.expect("shop-web", ip+":80 critical")
@@ -38,7 +39,9 @@ func TestAServiceIsUpdatedInPlaceAndGoesWithItsAnnotation(t *testing.T) {
 		bedtest.Differs(keys{"kube-vip-balancer-format": "1", "k8s-namespace": s.Namespace, "k8s-name": "web"}, before.Meta),
 	)
 
-	s.annotate("web", func(annotations keys) { annotations["SERVICE_80_NAME"], annotations["SERVICE_80_TAGS"] = "store", "v2" })
+	s.annotate("web", func(annotations keys) {
+		annotations["SERVICE_80_NAME"], annotations["SERVICE_80_TAGS"] = "store", "v2"
+	})
 	after := s.expect("store", ip+":80 passing")[0].Service
 	s.Must(bedtest.Differs(before.CreateIndex, after.CreateIndex), bedtest.Differs([]string{"v2"}, after.Tags))
 	s.expect("shop-web")
@@ -57,7 +60,9 @@ func TestNodePortsFollowReadyNodesUntilThereIsAVIP(t *testing.T) {
 	one := s.Node(bed.NodeSpec{Name: "one", Kubelet: netip.MustParseAddrPort("127.0.0.11:1")})
 	two := s.Node(bed.NodeSpec{Name: "two", Kubelet: netip.MustParseAddrPort("127.0.0.12:1")})
 	s.consul.Sync().Run()
-	service := s.addService("web", keys{"SERVICE_443_NAME": "web"}, func(spec *corev1.ServiceSpec) { spec.Type = corev1.ServiceTypeNodePort })
+	service := s.addService("web", keys{"SERVICE_443_NAME": "web"}, func(spec *corev1.ServiceSpec) {
+		spec.Type = corev1.ServiceTypeNodePort
+	})
 	at := func(address, status string) string {
 		return fmt.Sprintf("%s:%d %s", address, service.Spec.Ports[1].NodePort, status)
 	}
@@ -65,7 +70,8 @@ func TestNodePortsFollowReadyNodesUntilThereIsAVIP(t *testing.T) {
 	s.expect("web", at("127.0.0.11", "passing"), at("127.0.0.12", "passing"))
 
 	s.Must(s.UpdateService(s.Context(), s.Namespace, "web", func(service *corev1.Service) {
-		service.Spec.Type, service.Spec.ExternalTrafficPolicy = corev1.ServiceTypeLoadBalancer, corev1.ServiceExternalTrafficPolicyLocal
+		service.Spec.Type = corev1.ServiceTypeLoadBalancer
+		service.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
 	}))
 	s.expect("web", at("127.0.0.11", "passing"), at("127.0.0.12", "critical"))
 	s.resolves("web", "127.0.0.11")
@@ -88,7 +94,9 @@ func TestAManagedVIPIsHealthyOnlyWhileItIsHeld(t *testing.T) {
 	s := newSite(t)
 	one, two := s.Node(bed.NodeSpec{Name: "one"}).Name, s.Node(bed.NodeSpec{Name: "two"}).Name
 	sync := s.consul.Sync().Run()
-	s.Create(bed.ServiceSpec{Namespace: s.Namespace, Name: "web", VIP: "192.0.2.8", Priority: one, Annotations: keys{"SERVICE_80_NAME": "web"}}.Object())
+	s.Create(bed.ServiceSpec{
+		Namespace: s.Namespace, Name: "web", VIP: "192.0.2.8", Priority: one, Annotations: keys{"SERVICE_80_NAME": "web"},
+	}.Object())
 	s.endpoints("web", one, two)
 	const up, down = "192.0.2.8:80 passing", "192.0.2.8:80 critical"
 	s.settle()
@@ -135,7 +143,9 @@ func TestAVIPWithoutAnElectionOfItsOwnIsNotTakenForDead(t *testing.T) {
 	node := s.Node(bed.NodeSpec{Name: "one"}).Name
 	s.consul.Sync().Run()
 	annotations := keys{"SERVICE_80_NAME": "web", "kube-vip.io/vipHost": node}
-	s.Create(bed.ServiceSpec{Namespace: s.Namespace, Name: "web", VIP: "192.0.2.9", Priority: node, Annotations: annotations}.Object())
+	s.Create(bed.ServiceSpec{
+		Namespace: s.Namespace, Name: "web", VIP: "192.0.2.9", Priority: node, Annotations: annotations,
+	}.Object())
 	s.endpoints("web", node)
 	s.settle()
 	s.heldBy("web", "", "192.0.2.9:80 critical")
@@ -146,13 +156,17 @@ func TestAVIPWithoutAnElectionOfItsOwnIsNotTakenForDead(t *testing.T) {
 func TestWhatAServiceGetsWrongIsReportedAndSparesTheRest(t *testing.T) {
 	s := newSite(t)
 	s.consul.Sync().Run()
-	s.addService("headless", keys{"SERVICE_80_NAME": "headless"}, func(spec *corev1.ServiceSpec) { spec.ClusterIP = corev1.ClusterIPNone })
+	s.addService("headless", keys{"SERVICE_80_NAME": "headless"}, func(spec *corev1.ServiceSpec) {
+		spec.ClusterIP = corev1.ClusterIPNone
+	})
 	service := s.addService("web", keys{
-		"service_80_name": " web\r\n", "SERVICE_81_NAME": "elsewhere", "SERVICE_http_NAME": "named", "SERVICE_80_CHECK_HTTP": "/",
+		"service_80_name": " web\r\n", "SERVICE_81_NAME": "elsewhere",
+		"SERVICE_http_NAME": "named", "SERVICE_80_CHECK_HTTP": "/",
 		"SERVICE_443_NAME": "100%s wrong", "SERVICE_443_NAME_b": "Consul",
 	}, func(*corev1.ServiceSpec) {})
 	s.expect("web", service.Spec.ClusterIP+":80 critical")
-	s.warned("web", "ConsulKeyMalformed", "no port 81", "SERVICE_http_NAME: the port", "SERVICE_80_CHECK_HTTP is not", `"100%s wrong"`, "Consul's own")
+	s.warned("web", "ConsulKeyMalformed",
+		"no port 81", "SERVICE_http_NAME: the port", "SERVICE_80_CHECK_HTTP is not", `"100%s wrong"`, "Consul's own")
 	s.warned("headless", "ConsulNoAddress", "headless")
 	s.expect("headless")
 	s.expect("elsewhere")

@@ -78,7 +78,8 @@ func (s *site) settle() {
 func (s *site) addService(name string, annotations keys, shape func(*corev1.ServiceSpec)) *corev1.Service {
 	s.Helper()
 	service := &corev1.Service{ObjectMeta: s.Meta(name)}
-	service.Annotations, service.Spec.Ports = annotations, []corev1.ServicePort{{Name: "http", Port: 80}, {Name: "https", Port: 443}}
+	service.Annotations = annotations
+	service.Spec.Ports = []corev1.ServicePort{{Name: "http", Port: 80}, {Name: "https", Port: 443}}
 	shape(&service.Spec)
 	s.Create(service)
 	return service
@@ -106,7 +107,8 @@ func (s *site) warned(object, reason string, texts ...string) {
 		}
 		var notes []string
 		for _, event := range events.Items {
-			if event.Regarding.UID != "" && !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(event.Note, text) }) {
+			missing := func(text string) bool { return !strings.Contains(event.Note, text) }
+			if event.Regarding.UID != "" && !slices.ContainsFunc(texts, missing) {
 				return nil
 			}
 			notes = append(notes, event.Note)

@@ -29,7 +29,8 @@ func BenchmarkRound(b *testing.B) {
 		b.Run(fmt.Sprint("silent=", silent), func(b *testing.B) {
 			s := newSite(b)
 			port := s.addProbedNodes(nodes, silent)
-			healer := s.newHealer(fmt.Sprintf("check-delay-after-add: 0s\nhealthcheck: {worker: [{type: NodeCondition}, {type: Endpoint, params: {port: %d}}]}", port))
+			healer := s.newHealer(fmt.Sprintf("check-delay-after-add: 0s\n"+
+				"healthcheck: {worker: [{type: NodeCondition}, {type: Endpoint, params: {port: %d}}]}", port))
 			started := time.Now()
 			s.Must(healer.Restart(s.ctx))
 			var round time.Duration
@@ -61,7 +62,9 @@ func (s *site) addProbedNodes(count, silent int) (port uint16) {
 	port = netip.MustParseAddrPort(free).Port()
 	server := httptest.NewTLSServer(nil)
 	server.Close() // Only its certificate is wanted.
-	answering := &http.Server{Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), ErrorLog: log.New(io.Discard, "", 0)}
+	answering := &http.Server{
+		Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), ErrorLog: log.New(io.Discard, "", 0),
+	}
 	s.Cleanup(func() { s.Must(cluster.Client.DeleteAllOf(s.ctx, &corev1.Node{})) })
 
 	errs := make([]error, count)
@@ -76,7 +79,8 @@ func (s *site) addProbedNodes(count, silent int) (port uint16) {
 		if i*silent%count >= silent {
 			go func() { _ = answering.Serve(tls.NewListener(listener, server.TLS)) }()
 		}
-		errs[i] = cluster.Client.Create(s.ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", i)}, Status: corev1.NodeStatus{
+		meta := metav1.ObjectMeta{Name: fmt.Sprint("node-", i)}
+		errs[i] = cluster.Client.Create(s.ctx, &corev1.Node{ObjectMeta: meta, Status: corev1.NodeStatus{
 			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address.String()}},
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
 		}})

@@ -22,7 +22,8 @@ const (
 	cloudSkew = -3 * time.Hour
 
 	byTrust    = "user-id: trustee, password: secret, trust-id: trust"
-	trustLogin = `{"auth":{"identity":{"methods":["password"],"password":{"user":{"id":"trustee","password":"secret"}}},"scope":{"OS-TRUST:trust":{"id":"trust"}}}}`
+	trustLogin = `{"auth":{"identity":{"methods":["password"],"password":{"user":{"id":"trustee","password":"secret"}}},` +
+		`"scope":{"OS-TRUST:trust":{"id":"trust"}}}}`
 )
 
 // cloud is the part of Keystone v3, Nova v2.1 and Magnum v1 that the healer uses, with one server and one cluster.
@@ -49,7 +50,8 @@ type cloudState struct {
 // newCloud makes w1 its server, if the site has that node.
 func (s *site) newCloud() *cloud {
 	c := &cloud{cloudState: cloudState{
-		login: trustLogin, token: "first", serverStatus: "ACTIVE", clusterStatus: "CREATE_COMPLETE", enabled: "True", health: "UNKNOWN",
+		login: trustLogin, token: "first", serverStatus: "ACTIVE",
+		clusterStatus: "CREATE_COMPLETE", enabled: "True", health: "UNKNOWN",
 	}}
 	c.act("reboot", -time.Hour)
 	mux := http.NewServeMux()
@@ -65,7 +67,8 @@ func (s *site) newCloud() *cloud {
 	}
 	server := httptest.NewTLSServer(mux)
 	s.Cleanup(server.Close)
-	c.url, c.caFile = server.URL, s.File(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	c.url, c.caFile = server.URL, s.File(string(authority))
 	if s.nodes["w1"] != nil {
 		s.edit("w1", func(node *corev1.Node) { node.Spec.ProviderID = "openstack:///" + serverID })
 	}
@@ -73,7 +76,8 @@ func (s *site) newCloud() *cloud {
 }
 
 func (c *cloud) config(credentials string) string {
-	return fmt.Sprintf("cluster-name: k8s\nopenstack: {auth-url: '%s/identity/v3', region: two, ca-file: '%s', %s}\n", c.url, c.caFile, credentials)
+	return fmt.Sprintf("cluster-name: k8s\nopenstack: {auth-url: '%s/identity/v3', region: two, ca-file: '%s', %s}\n",
+		c.url, c.caFile, credentials)
 }
 
 func (c *cloud) change(change func(*cloudState)) {
@@ -148,7 +152,8 @@ func (c *cloud) reboot(r *http.Request) (int, any) {
 func (c *cloud) showCluster(*http.Request) (int, any) {
 	return http.StatusOK, map[string]any{
 		"name": "k8s", "status": c.clusterStatus, "labels": map[string]string{"auto_healing_enabled": c.enabled},
-		"health_status": c.health, "health_status_reason": c.reasons, "created_at": "2016-08-29T06:51:31+00:00", "updated_at": nil,
+		"health_status": c.health, "health_status_reason": c.reasons,
+		"created_at": "2016-08-29T06:51:31+00:00", "updated_at": nil,
 	}
 }
 

@@ -23,11 +23,14 @@ func TestReadyNodeWithAFailingEndpointIsRepairedAndReleased(t *testing.T) {
 	s := newSite(t, "c1", "c2", "w1")
 	var status atomic.Int32
 	status.Store(http.StatusOK)
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(int(status.Load())) }))
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(int(status.Load()))
+	}))
 	defer server.Close()
 	port := server.Listener.Addr().(*net.TCPAddr).Port
 	healer := s.start(quick + bed.RemediationConfig +
-		fmt.Sprintf("healthcheck: {master: %s, worker: [{type: Endpoint, params: {port: %d, unhealthy-duration: 1s}}]}", brokenCheck, port))
+		fmt.Sprintf("healthcheck: {master: %s, worker: [{type: Endpoint, params: {port: %d, unhealthy-duration: 1s}}]}",
+			brokenCheck, port))
 	s.MetricBecomes(healer, 3, "healer_checked_nodes")
 	s.Must(s.is("w1", "")())
 
@@ -39,10 +42,12 @@ func TestReadyNodeWithAFailingEndpointIsRepairedAndReleased(t *testing.T) {
 	remediation := s.remediation("w1")
 	s.Must(bedtest.Equal("the spec", fmt.Sprint(remediation.Object["spec"]), "map[retries:3 strategy:PowerCycle]"))
 	s.Must(bedtest.Equal("the node's name", remediation.GetAnnotations()["remediation.medik8s.io/node-name"], "w1"))
-	s.Must(bedtest.Equal("the template's name", remediation.GetAnnotations()["remediation.medik8s.io/template-name"], "reboot"))
+	s.Must(bedtest.Equal("the template's name",
+		remediation.GetAnnotations()["remediation.medik8s.io/template-name"], "reboot"))
 	binary, err := bed.ProductBinary()
 	s.Must(err)
-	if output, _ := exec.Command(binary, "status", "--by-node", "--kubeconfig="+cluster.Kubeconfig).CombinedOutput(); !strings.Contains(string(output), mark) {
+	output, _ := exec.Command(binary, "status", "--by-node", "--kubeconfig="+cluster.Kubeconfig).CombinedOutput()
+	if !strings.Contains(string(output), mark) {
 		t.Errorf("status does not name the healer:\n%s", output)
 	}
 
@@ -131,7 +136,8 @@ func TestNewLeaderNeitherRepeatsNorForgets(t *testing.T) {
 // forgetRequest leaves the record as a healer does that dies just after asking the provider.
 func (s *site) forgetRequest(name string) {
 	s.edit(name, func(node *corev1.Node) {
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, recordKey, strings.Replace(node.Annotations[recordKey], `"requested"`, `"lost"`, 1))
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, recordKey,
+			strings.Replace(node.Annotations[recordKey], `"requested"`, `"lost"`, 1))
 	})
 }
 

@@ -25,13 +25,18 @@ func inDefault(name string) metav1.ObjectMeta {
 
 func ownedBy(kind string) func(*corev1.Pod) {
 	return func(pod *corev1.Pod) {
-		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: kind, Name: pod.Name, UID: "owner", Controller: new(true)}}
+		pod.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: "apps/v1", Kind: kind, Name: pod.Name, UID: "owner", Controller: new(true)},
+		}
 	}
 }
 
 // addPod runs a pod on w1. No kubelet ends it, so once evicted it stays terminating.
 func (s *site) addPod(name string, edit func(*corev1.Pod)) {
-	pod := &corev1.Pod{ObjectMeta: inDefault(name), Spec: corev1.PodSpec{NodeName: "w1", Containers: []corev1.Container{{Name: "app", Image: "app"}}}}
+	pod := &corev1.Pod{
+		ObjectMeta: inDefault(name),
+		Spec:       corev1.PodSpec{NodeName: "w1", Containers: []corev1.Container{{Name: "app", Image: "app"}}},
+	}
 	edit(pod)
 	s.Must(cluster.RunPod(s.ctx, pod, true))
 }
@@ -57,7 +62,9 @@ func (s *site) protect(pod string) *policyv1.PodDisruptionBudget {
 		MinAvailable: new(intstr.FromInt32(1)), Selector: &metav1.LabelSelector{MatchLabels: inDefault(pod).Labels},
 	}}
 	s.create(budget)
-	budget.Status = policyv1.PodDisruptionBudgetStatus{ObservedGeneration: budget.Generation, CurrentHealthy: 1, DesiredHealthy: 1, ExpectedPods: 1}
+	budget.Status = policyv1.PodDisruptionBudgetStatus{
+		ObservedGeneration: budget.Generation, CurrentHealthy: 1, DesiredHealthy: 1, ExpectedPods: 1,
+	}
 	s.Must(cluster.Client.Status().Update(s.ctx, budget))
 	return budget
 }
@@ -66,7 +73,10 @@ func TestDrainEvictsOnlyWhatWillBeReplaced(t *testing.T) {
 	s := newSite(t, "w1", "w2")
 	s.create(&appsv1.DaemonSet{ObjectMeta: inDefault("agent"), Spec: appsv1.DaemonSetSpec{
 		Selector: &metav1.LabelSelector{MatchLabels: inDefault("agent").Labels},
-		Template: corev1.PodTemplateSpec{ObjectMeta: inDefault("agent"), Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}}},
+		Template: corev1.PodTemplateSpec{
+			ObjectMeta: inDefault("agent"),
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
+		},
 	}})
 	s.addPod("agent", ownedBy("DaemonSet"))
 	s.addPod("bare", func(*corev1.Pod) {})
@@ -113,7 +123,10 @@ func TestRecoveryStopsTheDrain(t *testing.T) {
 
 // addVIP writes a Lease as it is once the balancer has seen it.
 func (s *site) addVIP(holder string) *coordinationv1.Lease {
-	lease := &coordinationv1.Lease{ObjectMeta: inDefault("kubevip-web"), Spec: coordinationv1.LeaseSpec{HolderIdentity: &holder, LeaseDurationSeconds: new(int32(1))}}
+	lease := &coordinationv1.Lease{
+		ObjectMeta: inDefault("kubevip-web"),
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &holder, LeaseDurationSeconds: new(int32(1))},
+	}
 	lease.Annotations = map[string]string{record.Key: record.Record{}.Encode()}
 	s.create(lease)
 	return lease
@@ -129,7 +142,9 @@ func TestEvictionWaitsForTheVIPsAndTheirClients(t *testing.T) {
 	s.stays(s.podsAre("web"))
 
 	now := metav1.NewMicroTime(time.Now().Truncate(time.Microsecond))
-	lease.Annotations[record.Key] = record.Record{Move: record.Move{Kind: record.Handover, From: "w1", To: "w2", Started: now, Stamp: now}}.Encode()
+	lease.Annotations[record.Key] = record.Record{
+		Move: record.Move{Kind: record.Handover, From: "w1", To: "w2", Started: now, Stamp: now},
+	}.Encode()
 	lease.Spec.HolderIdentity, lease.Spec.RenewTime = new(record.Placeholder("w2")), &now
 	s.Must(cluster.Client.Update(s.ctx, lease))
 	s.Must(bed.Throughout(s.ctx, 2*time.Second, s.podsAre("web")))

@@ -44,7 +44,8 @@ func TestRebootWhoseReplyIsLostIsNotRepeated(t *testing.T) {
 	cloud := s.newCloud()
 	cloud.change(func(c *cloudState) { c.loseReply = true })
 	s.sicken("w1")
-	healer := s.start(strings.Replace(whenBroken, "healthy-duration: 200ms", "healthy-duration: 1h", 1) + cloud.config(byTrust))
+	healer := s.start(strings.Replace(whenBroken, "healthy-duration: 200ms", "healthy-duration: 1h", 1) +
+		cloud.config(byTrust))
 	s.getsEvent("w1", "Warning ProviderError", "504")
 	s.getsEvent("w1", "Normal RepairRequested", "rebooted already")
 	healer.Kill()
@@ -99,14 +100,18 @@ func TestKeystoneLogins(t *testing.T) {
 	s := newSite(t)
 	cloud := s.newCloud()
 	password := func(user, scope string) string {
-		return `{"auth":{"identity":{"methods":["password"],"password":{"user":{` + user + `,"password":"p"}}},"scope":{"project":{` + scope + `}}}}`
+		return `{"auth":{"identity":{"methods":["password"],"password":{"user":{` + user + `,"password":"p"}}},` +
+			`"scope":{"project":{` + scope + `}}}}`
 	}
 	for credentials, login := range map[string]string{
 		"trustee-id: trustee, trustee-password: secret, trust-id: trust, project-id: x": trustLogin,
 		"user-id: u, password: p, project-id: x, domain-name: d":                        password(`"id":"u"`, `"id":"x"`),
-		"username: u, password: p, project-name: x":                                     password(`"domain":{"id":"default"},"name":"u"`, `"domain":{"id":"default"},"name":"x"`),
-		"username: u, password: p, project-name: x, domain-name: d, user-domain-id: e":  password(`"domain":{"id":"e"},"name":"u"`, `"domain":{"name":"d"},"name":"x"`),
-		"application-credential-id: a, application-credential-secret: s, project-id: x": `{"auth":{"identity":{"application_credential":{"id":"a","secret":"s"},"methods":["application_credential"]}}}`,
+		"username: u, password: p, project-name: x": password(
+			`"domain":{"id":"default"},"name":"u"`, `"domain":{"id":"default"},"name":"x"`),
+		"username: u, password: p, project-name: x, domain-name: d, user-domain-id: e": password(
+			`"domain":{"id":"e"},"name":"u"`, `"domain":{"name":"d"},"name":"x"`),
+		"application-credential-id: a, application-credential-secret: s, project-id: x": `{"auth":{"identity":{` +
+			`"application_credential":{"id":"a","secret":"s"},"methods":["application_credential"]}}}`,
 	} {
 		cloud.change(func(c *cloudState) { c.login = login })
 		if err := s.openStack(cloud.config(credentials)).Enabled(s.ctx); err != nil {
@@ -119,7 +124,8 @@ func TestUntrustedKeystoneGetsNoPassword(t *testing.T) {
 	s := newSite(t)
 	cloud := s.newCloud()
 	cloud.caFile = ""
-	if err := s.openStack(cloud.config(byTrust)).Enabled(s.ctx); err == nil || !strings.Contains(err.Error(), "certificate") {
+	err := s.openStack(cloud.config(byTrust)).Enabled(s.ctx)
+	if err == nil || !strings.Contains(err.Error(), "certificate") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -130,7 +136,9 @@ func TestOnlyAnOpenStackProviderIDIsRebooted(t *testing.T) {
 	nova := s.openStack(cloud.config(byTrust))
 	// The server's reboot of an hour ago is not this attempt's.
 	request := provider.Request{Number: 1, Started: time.Now(), Again: true}
-	for id, valid := range map[string]bool{"": false, "aws:///" + serverID: false, "openstack:///x/" + serverID: false, "openstack://two/" + serverID: true} {
+	for id, valid := range map[string]bool{
+		"": false, "aws:///" + serverID: false, "openstack:///x/" + serverID: false, "openstack://two/" + serverID: true,
+	} {
 		if _, err := nova.Repair(s.ctx, &corev1.Node{Spec: corev1.NodeSpec{ProviderID: id}}, request); (err == nil) != valid {
 			t.Errorf("%q gives %v", id, err)
 		}

@@ -120,7 +120,8 @@ func TestNoDrainOrRepairAfterAFailedCordon(t *testing.T) {
 	s.sicken("w1")
 	s.start(byTemplate, s.through(func(w http.ResponseWriter, r *http.Request, api http.Handler) {
 		body, _ := io.ReadAll(r.Body)
-		if r.Body = io.NopCloser(bytes.NewReader(body)); bytes.Contains(body, []byte(`"unschedulable":true`)) && !allowed.Load() {
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		if bytes.Contains(body, []byte(`"unschedulable":true`)) && !allowed.Load() {
 			http.Error(w, "no cordons here", http.StatusForbidden)
 			return
 		}
@@ -142,12 +143,13 @@ func TestDryRunWritesNothing(t *testing.T) {
 	cloud := s.newCloud()
 	for _, config := range []string{byTemplate, whenBroken + cloud.config(byTrust)} {
 		s.sicken("w1")
-		healer := s.start(config+"dry-run: true", "--leader-elect", s.through(func(w http.ResponseWriter, r *http.Request, api http.Handler) {
-			if r.Method != http.MethodGet {
-				t.Errorf("a dry run sent %s %s", r.Method, r.URL)
-			}
-			api.ServeHTTP(w, r)
-		}))
+		healer := s.start(config+"dry-run: true", "--leader-elect",
+			s.through(func(w http.ResponseWriter, r *http.Request, api http.Handler) {
+				if r.Method != http.MethodGet {
+					t.Errorf("a dry run sent %s %s", r.Method, r.URL)
+				}
+				api.ServeHTTP(w, r)
+			}))
 		s.Eventually(func() error {
 			return bedtest.Equal("the log's word of a repair", strings.Contains(healer.Logs(), "Skipping the repair"), true)
 		})
@@ -201,7 +203,8 @@ func TestFaultThatBeginsAtTheEndOfARoundIsSeenOnEveryNode(t *testing.T) {
 	}))
 	defer server.Close()
 	healer := s.start(strings.Replace(quick, "monitor-interval: 200ms", "monitor-interval: 1h", 1) +
-		fmt.Sprintf("healthcheck: {worker: [{type: Endpoint, params: {protocol: http, port: %d}}]}", server.Listener.Addr().(*net.TCPAddr).Port))
+		fmt.Sprintf("healthcheck: {worker: [{type: Endpoint, params: {protocol: http, port: %d}}]}",
+			server.Listener.Addr().(*net.TCPAddr).Port))
 	s.MetricBecomes(healer, 3, "healer_node_held", "reason", "TooManySick")
 	for name := range s.nodes {
 		_, marked := s.node(name).Annotations[markKey]

@@ -27,9 +27,10 @@ const (
 
 	quick = "monitor-interval: 200ms\nrecheck-interval: 50ms\ncheck-delay-after-add: 0s\nhealthy-duration: 200ms\n"
 	// A node is sick while it has the condition Broken, and due as soon as it is.
-	brokenCheck = "[{type: NodeCondition, params: {types: [Broken], error-values: [True, Unknown], unhealthy-duration: 0s}}]"
-	whenBroken  = quick + "healthcheck: {master: " + brokenCheck + ", worker: " + brokenCheck + "}\n"
-	byTemplate  = whenBroken + bed.RemediationConfig
+	brokenCheck = "[{type: NodeCondition, params: {types: [Broken], " +
+		"error-values: [True, Unknown], unhealthy-duration: 0s}}]"
+	whenBroken = quick + "healthcheck: {master: " + brokenCheck + ", worker: " + brokenCheck + "}\n"
+	byTemplate = whenBroken + bed.RemediationConfig
 )
 
 // site is one test's nodes and healers.
@@ -89,7 +90,8 @@ func (s *site) create(object client.Object) {
 
 func (s *site) setBroken(status corev1.ConditionStatus, names ...string) {
 	report := func(node *corev1.Node) {
-		node.Status.Conditions = append(node.Status.Conditions[:1], corev1.NodeCondition{Type: "Broken", Status: status, LastTransitionTime: metav1.Now()})
+		node.Status.Conditions = append(node.Status.Conditions[:1],
+			corev1.NodeCondition{Type: "Broken", Status: status, LastTransitionTime: metav1.Now()})
 	}
 	for _, name := range names {
 		s.Eventually(func() error { return s.nodes[name].UpdateStatus(s.ctx, report) })
@@ -170,7 +172,8 @@ func (s *site) getsEvent(name, start, words string) {
 	s.Helper()
 	s.Eventually(func() error {
 		events := s.events(name)
-		if !slices.ContainsFunc(events, func(line string) bool { return strings.HasPrefix(line, start+":") && strings.Contains(line, words) }) {
+		matches := func(line string) bool { return strings.HasPrefix(line, start+":") && strings.Contains(line, words) }
+		if !slices.ContainsFunc(events, matches) {
 			return fmt.Errorf("%s has no Event %q with %q among %q", name, start, words, events)
 		}
 		return nil

@@ -25,18 +25,25 @@ func TestTLSAndSASLTakeCredentialsFromFilesOrTheEnvironment(t *testing.T) {
 	roots.AppendCertsFromPEM([]byte(chain))
 	config := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots, ClientAuth: tls.RequireAnyClientCert}
 	s.kafka = s.StartKafka(kfake.TLS(config), kfake.EnableSASL(),
-		kfake.Superuser("PLAIN", "plain", password), kfake.Superuser("SCRAM-SHA-256", "short", password), kfake.Superuser("SCRAM-SHA-512", "long", password))
-	s.kafka.ClientOptions = []kgo.Opt{kgo.DialTLSConfig(config), kgo.SASL(plain.Auth{User: "plain", Pass: password}.AsMechanism())}
+		kfake.Superuser("PLAIN", "plain", password),
+		kfake.Superuser("SCRAM-SHA-256", "short", password),
+		kfake.Superuser("SCRAM-SHA-512", "long", password))
+	s.kafka.ClientOptions = []kgo.Opt{
+		kgo.DialTLSConfig(config), kgo.SASL(plain.Auth{User: "plain", Pass: password}.AsMechanism()),
+	}
 
 	asOnWindows := func(text string) string { return "\ufeff" + strings.ReplaceAll(text+"\n", "\n", "\r\n") }
-	files := []string{"--log-level=debug", "--tls-cert-file=" + s.File(chain), "--tls-key-file=" + s.File(asOnWindows(key))}
+	files := []string{
+		"--log-level=debug", "--tls-cert-file=" + s.File(chain), "--tls-key-file=" + s.File(asOnWindows(key)),
+	}
 	distrustful := s.kafka.Sync(files...).Run()
 	distrustful.AwaitLog("x509: ")
 	distrustful.Kill()
 
 	files = append(files, "--tls-ca-file="+s.File(asOnWindows(chain)))
 	passwordFile := s.File(wrong)
-	sync := s.kafka.Sync(append(files, "--sasl-mechanism=scram-sha-512", "--sasl-username=long", "--sasl-password-file="+passwordFile)...).Run()
+	sync := s.kafka.Sync(append(files,
+		"--sasl-mechanism=scram-sha-512", "--sasl-username=long", "--sasl-password-file="+passwordFile)...).Run()
 	sync.AwaitLog("Out of step")
 	s.Must(os.WriteFile(passwordFile, []byte(asOnWindows(password)), 0o600))
 	s.settle(sync)

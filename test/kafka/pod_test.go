@@ -60,18 +60,30 @@ func controlledBy(apiVersion, kind string, owner client.Object) []metav1.OwnerRe
 // addWorkloads creates a pod with each kind of controller, named after it.
 func (s *site) addWorkloads() (*appsv1.Deployment, *appsv1.ReplicaSet) {
 	selector := &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}}
-	template := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: selector.MatchLabels}, Spec: s.Pod("", nil).Spec}
+	template := corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: selector.MatchLabels}, Spec: s.Pod("", nil).Spec,
+	}
 	jobSpec := batchv1.JobSpec{Template: *template.DeepCopy()}
 	jobSpec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
-	deployment := &appsv1.Deployment{ObjectMeta: s.Meta("web"), Spec: appsv1.DeploymentSpec{Selector: selector, Template: template}}
-	cron := &batchv1.CronJob{ObjectMeta: s.Meta("nightly"), Spec: batchv1.CronJobSpec{Schedule: "@daily", JobTemplate: batchv1.JobTemplateSpec{Spec: jobSpec}}}
+	deployment := &appsv1.Deployment{
+		ObjectMeta: s.Meta("web"), Spec: appsv1.DeploymentSpec{Selector: selector, Template: template},
+	}
+	cron := &batchv1.CronJob{
+		ObjectMeta: s.Meta("nightly"),
+		Spec:       batchv1.CronJobSpec{Schedule: "@daily", JobTemplate: batchv1.JobTemplateSpec{Spec: jobSpec}},
+	}
 	s.Create(deployment, cron)
 
 	custom := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: "db", UID: "2"}}
-	replicas := &appsv1.ReplicaSet{ObjectMeta: s.Meta("web-1"), Spec: appsv1.ReplicaSetSpec{Selector: selector, Template: template}}
+	replicas := &appsv1.ReplicaSet{
+		ObjectMeta: s.Meta("web-1"), Spec: appsv1.ReplicaSetSpec{Selector: selector, Template: template},
+	}
 	job := &batchv1.Job{ObjectMeta: s.Meta("nightly-1"), Spec: jobSpec}
-	set := &appsv1.StatefulSet{ObjectMeta: s.Meta("db-set"), Spec: appsv1.StatefulSetSpec{Selector: selector, Template: template}}
-	replicas.OwnerReferences, job.OwnerReferences = controlledBy("apps/v1", "Deployment", deployment), controlledBy("batch/v1", "CronJob", cron)
+	set := &appsv1.StatefulSet{
+		ObjectMeta: s.Meta("db-set"), Spec: appsv1.StatefulSetSpec{Selector: selector, Template: template},
+	}
+	replicas.OwnerReferences = controlledBy("apps/v1", "Deployment", deployment)
+	job.OwnerReferences = controlledBy("batch/v1", "CronJob", cron)
 	set.OwnerReferences = controlledBy("example.com/v1", "Database", custom)
 	s.Create(replicas, job, set)
 	for name, owners := range map[string][]metav1.OwnerReference{
@@ -91,7 +103,8 @@ func (s *site) addWorkloads() (*appsv1.Deployment, *appsv1.ReplicaSet) {
 
 func (s *site) controllerHistory(pod string, want ...string) {
 	s.Helper()
-	s.history(syncs.PodTopic, pod, func(r syncs.Record) string { return r.Status + " " + r.Controller.Kind + "/" + r.Controller.Name }, want)
+	line := func(r syncs.Record) string { return r.Status + " " + r.Controller.Kind + "/" + r.Controller.Name }
+	s.history(syncs.PodTopic, pod, line, want)
 }
 
 func TestEveryPodIsAnnouncedWithItsTopController(t *testing.T) {
@@ -99,11 +112,13 @@ func TestEveryPodIsAnnouncedWithItsTopController(t *testing.T) {
 	deployment, replicas := s.addWorkloads()
 	sync := s.kafka.Sync().Run()
 	for pod, controller := range map[string]string{
-		"deployment": "Deployment/web", "cronjob": "CronJob/nightly", "custom": "Database/db", "operated": "Database/db", "orphan": "ReplicaSet/db", "bare": "/",
+		"deployment": "Deployment/web", "cronjob": "CronJob/nightly", "custom": "Database/db",
+		"operated": "Database/db", "orphan": "ReplicaSet/db", "bare": "/",
 	} {
 		s.controllerHistory(pod, "created "+controller)
 	}
-	s.Must(s.Client.Patch(s.Context(), deployment, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"xos_slice_name":"shop"}}}`))))
+	s.Must(s.Client.Patch(s.Context(), deployment,
+		client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"xos_slice_name":"shop"}}}`))))
 	s.controllerHistory("deployment", "created Deployment/web", "updated Deployment/shop")
 
 	s.Must(s.Client.Delete(s.Context(), deployment), s.Client.Delete(s.Context(), replicas))
@@ -116,7 +131,8 @@ func (s *site) inventory(flags ...string) string {
 	s.Helper()
 	path, err := bed.ProductBinary()
 	s.Must(err)
-	output, err := exec.CommandContext(s.Context(), path, append([]string{"inventory", "--kubeconfig=" + s.Kubeconfig}, flags...)...).CombinedOutput()
+	args := append([]string{"inventory", "--kubeconfig=" + s.Kubeconfig}, flags...)
+	output, err := exec.CommandContext(s.Context(), path, args...).CombinedOutput()
 	if err != nil {
 		s.Fatalf("%v: %s", err, output)
 	}
@@ -131,7 +147,8 @@ func TestInventoryPrintsTheRecordsThatAreSent(t *testing.T) {
 	s.kafka.Sync().Run()
 
 	var own, all []map[string]any
-	s.Must(json.Unmarshal([]byte(s.inventory("-n", s.Namespace, "-o", "json")), &own), json.Unmarshal([]byte(s.inventory("-A", "-o", "json")), &all))
+	s.Must(json.Unmarshal([]byte(s.inventory("-n", s.Namespace, "-o", "json")), &own))
+	s.Must(json.Unmarshal([]byte(s.inventory("-A", "-o", "json")), &all))
 	all = slices.DeleteFunc(all, func(r map[string]any) bool { return r["namespace"] != s.Namespace })
 	s.Must(bedtest.Differs(6, len(own)), bedtest.Differs(own, all))
 	s.Eventually(func() error {
@@ -161,18 +178,26 @@ func TestKcatReadsTheRecordsAndTheirHeaders(t *testing.T) {
 	s.settle(s.kafka.Sync("--cluster-name= Edge").Run())
 
 	read := func(topic string) string {
-		output, err := exec.CommandContext(s.Context(), kcat, "-C", "-b", s.kafka.Address, "-t", topic, "-e", "-q", "-f", `%k %h %s\n`).Output()
+		output, err := exec.CommandContext(s.Context(), kcat,
+			"-C", "-b", s.kafka.Address, "-t", topic, "-e", "-q", "-f", `%k %h %s\n`).Output()
 		s.Must(err)
-		lines := slices.DeleteFunc(strings.Split(string(output), "\n"), func(line string) bool { return !strings.HasPrefix(line, s.Namespace+"/web ") })
+		lines := slices.DeleteFunc(strings.Split(string(output), "\n"), func(line string) bool {
+			return !strings.HasPrefix(line, s.Namespace+"/web ")
+		})
 		return strings.Join(lines, "\n")
 	}
 	s.Must(bedtest.Differs(fmt.Sprintf(`%[1]s/web content-type=application/json,ce_specversion=1.0,ce_id=%[2]s-created,`+
 		`ce_source=/kube-vip-balancer/edge,ce_type=io.kube-vip-balancer.pod.created,ce_subject=%[1]s/web `+
-		`{"version":1,"status":"created","producer":"k8s-sync","namespace":"%[1]s","name":"web","uid":"%[2]s","sequence":1,"labels":{},`+
-		`"netinterfaces":[{"name":"primary","addresses":["192.0.2.1","2001:db8::1"]}],"node":"worker","serviceAccount":"shop",`+
-		`"images":[{"container":"app","image":"registry.example.com:5000/shop/web","name":"registry.example.com:5000/shop/web"}]}`,
+		`{"version":1,"status":"created","producer":"k8s-sync","namespace":"%[1]s","name":"web","uid":"%[2]s",`+
+		`"sequence":1,"labels":{},`+
+		`"netinterfaces":[{"name":"primary","addresses":["192.0.2.1","2001:db8::1"]}],`+
+		`"node":"worker","serviceAccount":"shop",`+
+		`"images":[{"container":"app","image":"registry.example.com:5000/shop/web",`+
+		`"name":"registry.example.com:5000/shop/web"}]}`,
 		s.Namespace, pod.UID), read(syncs.PodTopic)))
-	if got := read(syncs.VIPTopic); !strings.Contains(got, "ce_type=io.kube-vip-balancer.vip.unheld,") || !strings.Contains(got, `"addresses":["192.0.2.80"]`) {
+	got := read(syncs.VIPTopic)
+	if !strings.Contains(got, "ce_type=io.kube-vip-balancer.vip.unheld,") ||
+		!strings.Contains(got, `"addresses":["192.0.2.80"]`) {
 		t.Errorf("the VIP's record is %s", got)
 	}
 }

@@ -22,7 +22,8 @@ func replay(histories map[string][]syncs.Record) (map[string]string, error) {
 		var last syncs.Record
 		for _, r := range records {
 			alive := last.UID != "" && last.Status != "deleted"
-			if r.Status == "created" && (alive || r.UID == last.UID || r.Sequence != 1) || r.Status != "created" && (!alive || r.UID != last.UID || r.Sequence != last.Sequence+1) {
+			if r.Status == "created" && (alive || r.UID == last.UID || r.Sequence != 1) ||
+				r.Status != "created" && (!alive || r.UID != last.UID || r.Sequence != last.Sequence+1) {
 				return nil, fmt.Errorf("%s cannot follow %+v", r.Message.Value, last)
 			}
 			last = r
@@ -96,7 +97,8 @@ func TestARestartSendsWhatChangedMeanwhileAndNothingElse(t *testing.T) {
 	// None of these is for this cluster's sync to answer for.
 	theirs := []byte(`{"version":1,"status":"created","uid":"1"}`)
 	s.produce(&kgo.Record{Topic: syncs.PodTopic, Key: []byte("xos-pod"), Value: []byte("not JSON")})
-	s.produce(&kgo.Record{Topic: syncs.PodTopic, Key: []byte(s.Namespace + "/theirs"), Value: theirs, Headers: []kgo.RecordHeader{
+	key := []byte(s.Namespace + "/theirs")
+	s.produce(&kgo.Record{Topic: syncs.PodTopic, Key: key, Value: theirs, Headers: []kgo.RecordHeader{
 		{Key: "ce_source", Value: []byte("/kube-vip-balancer/another")},
 	}})
 	s.settle(sync.Run())
@@ -151,7 +153,9 @@ func TestASendThatArrivesAfterItWasGivenUpIsPutRight(t *testing.T) {
 	late := s.podHistory("web", "created")[0].Message
 	s.RemovePod("web")
 	s.podHistory("web", "created", "deleted")
-	s.produce(&kgo.Record{Topic: late.Topic, Partition: late.Partition, Key: late.Key, Value: late.Value, Headers: late.Headers})
+	s.produce(&kgo.Record{
+		Topic: late.Topic, Partition: late.Partition, Key: late.Key, Value: late.Value, Headers: late.Headers,
+	})
 	records := s.podHistory("web", "created", "deleted", "created", "deleted")
 	s.Must(bedtest.Differs(records[1].Header("ce_id"), records[3].Header("ce_id")))
 }

@@ -60,7 +60,8 @@ func podLine(r syncs.Record) string {
 func (s *site) vipHistory(name string, want ...string) []syncs.Record {
 	s.Helper()
 	return s.history(syncs.VIPTopic, name, func(r syncs.Record) string {
-		line := fmt.Sprintf("%s %s>%s %s/%s", r.Status, r.PreviousHolder, r.Holder, cmp.Or(r.Move, "-"), cmp.Or(r.Reason, "-"))
+		line := fmt.Sprintf("%s %s>%s %s/%s",
+			r.Status, r.PreviousHolder, r.Holder, cmp.Or(r.Move, "-"), cmp.Or(r.Reason, "-"))
 		return strings.ReplaceAll(line, "-"+s.Namespace, "")
 	}, want)
 }

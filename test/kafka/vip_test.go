@@ -20,12 +20,13 @@ type story struct {
 	*syncs.Election
 	sync     *syncs.Sync
 	one, two string
-	told     []string
+	expected []string
 }
 
 func newStory(t *testing.T) *story {
 	s := &story{site: newSite(t)}
-	s.one, s.two, s.Election = s.Node(bed.NodeSpec{Name: "one"}).Name, s.Node(bed.NodeSpec{Name: "two"}).Name, s.site.Election("web")
+	s.one, s.two = s.Node(bed.NodeSpec{Name: "one"}).Name, s.Node(bed.NodeSpec{Name: "two"}).Name
+	s.Election = s.site.Election("web")
 	s.sync = s.kafka.Sync()
 	return s
 }
@@ -36,8 +37,8 @@ func (s *story) next(lines ...string) []syncs.Record {
 	if len(lines) == 0 {
 		s.settle(s.sync)
 	}
-	s.told = append(s.told, lines...)
-	return s.vipHistory("web", s.told...)
+	s.expected = append(s.expected, lines...)
+	return s.vipHistory("web", s.expected...)
 }
 
 func TestAVIPsRecordsSayWhoHoldsItWhoDidAndWhy(t *testing.T) {

@@ -28,7 +28,8 @@ func BenchmarkSyncs(b *testing.B) {
 		app := fmt.Sprint("web-", i/10)
 		pod.Labels = map[string]string{"app": app, "pod-template-hash": "5d8f7c9b64"}
 		pod.Spec.Containers[0].Env = []corev1.EnvVar{
-			{Name: "SERVICE_8080_NAME", Value: app}, {Name: "SERVICE_8080_TAGS", Value: "protocol:REST,version:v1,url:/api/" + app},
+			{Name: "SERVICE_8080_NAME", Value: app},
+			{Name: "SERVICE_8080_TAGS", Value: "protocol:REST,version:v1,url:/api/" + app},
 		}
 	})
 	b.Log("The cluster is ready")
@@ -82,7 +83,8 @@ func timeMoves(b *testing.B, s *Site, consul *Consul, kafka *Kafka) {
 	const moves = 200
 	nodes := []string{s.Node(bed.NodeSpec{Name: "first"}).Name, s.Node(bed.NodeSpec{Name: "second"}).Name}
 	s.Create(bed.ServiceSpec{
-		Namespace: s.Namespace, Name: "vip", VIP: "192.0.2.80", Priority: nodes[0], Annotations: map[string]string{"SERVICE_80_NAME": "vip"},
+		Namespace: s.Namespace, Name: "vip", VIP: "192.0.2.80", Priority: nodes[0],
+		Annotations: map[string]string{"SERVICE_80_NAME": "vip"},
 	}.Object())
 	consumer := kafka.NewClient(kgo.ConsumeTopics(VIPTopic))
 	defer consumer.Close()

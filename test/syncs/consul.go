@@ -55,9 +55,12 @@ func (s *Site) StartConsul(settings ...string) *Consul {
 	if !strings.Contains(strings.Join(settings, ""), "cert_file") {
 		https = "-1"
 	}
-	args := []string{"agent", "-server", "-bootstrap", "-node=agent", "-bind=127.0.0.1", "-client=127.0.0.1", "-data-dir=" + c.store}
+	args := []string{
+		"agent", "-server", "-bootstrap", "-node=agent", "-bind=127.0.0.1", "-client=127.0.0.1", "-data-dir=" + c.store,
+	}
 	for _, setting := range append(settings,
-		fmt.Sprintf("ports { http=%s https=%s dns=%s server=%s serf_lan=%s serf_wan=-1 grpc=-1 }", http, https, dns, server, serf),
+		fmt.Sprintf("ports { http=%s https=%s dns=%s server=%s serf_lan=%s serf_wan=-1 grpc=-1 }",
+			http, https, dns, server, serf),
 		"disable_update_check=true", "performance { raft_multiplier=1 }",
 	) {
 		args = append(args, "-hcl", setting)

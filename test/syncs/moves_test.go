@@ -25,7 +25,8 @@ func newPair(t testing.TB) pair {
 	s := NewSite(t)
 	p := pair{s, s.Node(bed.NodeSpec{Name: "first"}), s.Node(bed.NodeSpec{Name: "second"})}
 	spec := bed.KubeVIPSpec{
-		Namespace: s.Namespace, Timings: standin.Timings{LeaseDuration: 12 * time.Second, RenewDeadline: 4 * time.Second, RetryPeriod: time.Second},
+		Namespace: s.Namespace,
+		Timings:   standin.Timings{LeaseDuration: 12 * time.Second, RenewDeadline: 4 * time.Second, RetryPeriod: time.Second},
 	}
 	service := bed.ServiceSpec{
 		Namespace: s.Namespace, Name: "web", VIP: "192.0.2.80", Priority: p.first.Name + "," + p.second.Name,
@@ -78,9 +79,11 @@ func TestTheBalancersMovesShowInBoth(t *testing.T) {
 
 	p.Must(p.first.Update(p.Context(), func(node *corev1.Node) { node.Spec.Unschedulable = true }))
 	r := shown(p.second)
-	p.Must(bedtest.Differs([]string{p.first.Name, "Handover", "NodeCordoned"}, []string{r.PreviousHolder, r.Move, r.Reason}))
+	p.Must(bedtest.Differs([]string{p.first.Name, "Handover", "NodeCordoned"},
+		[]string{r.PreviousHolder, r.Move, r.Reason}))
 
 	p.Must(p.second.SetReady(p.Context(), false))
 	r = shown(p.first)
-	p.Must(bedtest.Differs([]string{p.second.Name, "Failover", "NodeNotReady"}, []string{r.PreviousHolder, r.Move, r.Reason}))
+	p.Must(bedtest.Differs([]string{p.second.Name, "Failover", "NodeNotReady"},
+		[]string{r.PreviousHolder, r.Move, r.Reason}))
 }

@@ -33,7 +33,9 @@ func (s *Site) Pod(name string, env map[string]string) *corev1.Pod {
 	for _, key := range slices.Sorted(maps.Keys(env)) {
 		container.Env = append(container.Env, corev1.EnvVar{Name: key, Value: env[key]})
 	}
-	return &corev1.Pod{ObjectMeta: s.Meta(name), Spec: corev1.PodSpec{NodeName: "worker", Containers: []corev1.Container{container}}}
+	return &corev1.Pod{
+		ObjectMeta: s.Meta(name), Spec: corev1.PodSpec{NodeName: "worker", Containers: []corev1.Container{container}},
+	}
 }
 
 // Create creates objects.
@@ -60,7 +62,8 @@ func (s *Site) SetAddresses(pod string, addresses ...string) {
 func (s *Site) setAddresses(name string, addresses ...string) error {
 	pods := s.Clientset.CoreV1().Pods(s.Namespace)
 	pod := &corev1.Pod{ObjectMeta: s.Meta(name), Status: corev1.PodStatus{
-		Phase: corev1.PodRunning, PodIP: addresses[0], Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
+		Phase: corev1.PodRunning, PodIP: addresses[0],
+		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
 	}}
 	for _, address := range addresses {
 		pod.Status.PodIPs = append(pod.Status.PodIPs, corev1.PodIP{IP: address})
@@ -100,7 +103,8 @@ func (s *Site) StartPods(prefix string, count int, shape func(i int, pod *corev1
 }
 
 // Churn makes 1,000 changes to pods that ask to be the Consul service "churn": creations, new addresses, deletions
-// and creations under an old name. After the change that has its number it calls a fault. It returns the pods that remain.
+// and creations under an old name. After the change that has its number it calls a fault.
+// It returns the pods that remain.
 func (s *Site) Churn(faults map[int]func()) []corev1.Pod {
 	s.Helper()
 	const changes, names = 1000, 211
@@ -128,7 +132,8 @@ func (s *Site) Churn(faults map[int]func()) []corev1.Pod {
 
 // RemovePods spares later tests the site's pods.
 func (s *Site) RemovePods() {
-	s.Must(s.Client.DeleteAllOf(context.Background(), &corev1.Pod{}, client.InNamespace(s.Namespace), client.GracePeriodSeconds(0)))
+	s.Must(s.Client.DeleteAllOf(context.Background(), &corev1.Pod{},
+		client.InNamespace(s.Namespace), client.GracePeriodSeconds(0)))
 }
 
 // Node adds a node, whose name ends in the site's namespace.

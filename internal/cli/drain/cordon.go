@@ -71,7 +71,8 @@ func (r *Run) patchNode(ctx context.Context, name string, change nodeChange) (ch
 	}
 	wanted := before.DeepCopy()
 	change.apply(wanted)
-	if mark := before.Annotations[placement.EvacuateKey]; mark != "" && mark != Mark && mark != wanted.Annotations[placement.EvacuateKey] {
+	mark := before.Annotations[placement.EvacuateKey]
+	if mark != "" && mark != Mark && mark != wanted.Annotations[placement.EvacuateKey] {
 		r.say("Node %s had the evacuation mark %q.", name, mark)
 	}
 	if alike(before, wanted) || r.DryRun == DryRunClient {

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -35,7 +36,7 @@ func (r *Run) choosePods(ctx context.Context) (pods []corev1.Pod, notes, obstacl
 	for _, node := range r.nodes {
 		chosen, problems := helper.GetPodsForDeletion(node)
 		if chosen == nil {
-			return nil, nil, nil, fmt.Errorf("listing the pods of node %s: %w", node, problems[0])
+			return nil, nil, nil, fmt.Errorf("listing the pods of node %s: %w", node, errors.Join(problems...))
 		}
 		for _, problem := range problems {
 			obstacles = append(obstacles, problem.Error())
@@ -112,7 +113,8 @@ func (r *Run) round(ctx context.Context, left map[types.UID]*removal) {
 		before[m] = m.status
 		switch {
 		case pod.DeletionTimestamp != nil && unreachable[pod.Spec.NodeName] && skipAfter <= 0:
-			m.status, m.final = "cannot be confirmed stopped while its node is unreachable (use --skip-wait-for-delete-timeout=1 to override)", true
+			m.status, m.final = "cannot be confirmed stopped while its node is unreachable "+
+				"(use --skip-wait-for-delete-timeout=1 to override)", true
 		case pod.DeletionTimestamp != nil && len(pod.Finalizers) > 0:
 			m.status = "is terminating, and has the finalizers " + strings.Join(pod.Finalizers, ", ")
 		case pod.DeletionTimestamp != nil:
@@ -127,7 +129,8 @@ func (r *Run) round(ctx context.Context, left map[types.UID]*removal) {
 		}
 	}
 	_ = calls.Wait() // the calls return no error
-	for _, m := range slices.SortedFunc(maps.Keys(before), func(a, b *removal) int { return strings.Compare(podName(&a.pod), podName(&b.pod)) }) {
+	byName := func(a, b *removal) int { return strings.Compare(podName(&a.pod), podName(&b.pod)) }
+	for _, m := range slices.SortedFunc(maps.Keys(before), byName) {
 		if m.status != before[m] {
 			r.say("Pod %s %s.", podName(&m.pod), m.status)
 		}
@@ -167,10 +170,11 @@ func (r *Run) remove(ctx context.Context, pod *corev1.Pod) error {
 	if r.Pods.DisableEviction {
 		return r.live.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)
 	}
-	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: &options}
+	eviction := &policyv1.Eviction{DeleteOptions: &options}
+	eviction.Namespace, eviction.Name = pod.Namespace, pod.Name
 	// Left to retry a refusal by itself, the client would sit on it in silence.
-	return r.live.Client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		MaxRetries(0).Body(eviction).Do(ctx).Error()
+	return r.live.Client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
+		SubResource("eviction").MaxRetries(0).Body(eviction).Do(ctx).Error()
 }
 
 const terminating = "is terminating"

@@ -118,7 +118,8 @@ func (r Result) Count(severity report.Severity) (count int) {
 func (r Result) Table() report.Table {
 	table := report.Table{
 		Header: []string{"FILE", "OBJECT", "SEVERITY", "MESSAGE"},
-		Below:  []string{fmt.Sprintf("Services: %d, errors: %d, warnings: %d.", r.Services, r.Count(report.Error), r.Count(report.Warning))},
+		Below: []string{fmt.Sprintf("Services: %d, errors: %d, warnings: %d.",
+			r.Services, r.Count(report.Error), r.Count(report.Warning))},
 	}
 	for _, finding := range r.Findings {
 		table.Rows = append(table.Rows, []string{finding.File, finding.Object, string(finding.Severity), finding.Message})

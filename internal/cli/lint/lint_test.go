@@ -31,7 +31,8 @@ kind: List
 items:
   - apiVersion: v1
     kind: Service
-    metadata: {name: bad, namespace: shop, annotations: {kubeVipBalancePriority: "a; b", kubeVipBalanceFailBack: manual}}
+    metadata: {name: bad, namespace: shop,
+      annotations: {kubeVipBalancePriority: "a; b", kubeVipBalanceFailBack: manual}}
     spec: {type: LoadBalancer}
 ---
 apiVersion: v1
@@ -75,8 +76,10 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 }
 
 func TestJSONStreamsAndTypedLists(t *testing.T) {
-	const item = `"metadata": {"name": "web", "annotations": {"kubeVipBalancePriority": "a,,b"}}, "spec": {"type": "LoadBalancer"}`
-	services, findings := read(t, "\ufeff"+`{"apiVersion": "v1", "kind": "Service", `+item+`} {"apiVersion": "v1", "kind": "ServiceList", "items": [{`+item+`}, null, 3]}`)
+	const item = `"metadata": {"name": "web", "annotations": {"kubeVipBalancePriority": "a,,b"}}, ` +
+		`"spec": {"type": "LoadBalancer"}`
+	services, findings := read(t, "\ufeff"+`{"apiVersion": "v1", "kind": "Service", `+item+`} `+
+		`{"apiVersion": "v1", "kind": "ServiceList", "items": [{`+item+`}, null, 3]}`)
 	if services != 2 || len(findings) != 2 {
 		t.Errorf("got %d Services and %q, want 2 of each", services, findings)
 	}
@@ -85,7 +88,8 @@ func TestJSONStreamsAndTypedLists(t *testing.T) {
 func TestABrokenDocumentIsNamedAndEarlierFindingsAreKept(t *testing.T) {
 	for _, broken := range []string{"a: [", "a: b: c", "\ta: b"} {
 		var result Result
-		err := result.Read("f.yaml", strings.NewReader("apiVersion: v1\nkind: Service\nmetadata: {annotations: {kubeVipBalanceIP: \"true\"}}\n---\n"+broken))
+		err := result.Read("f.yaml", strings.NewReader(
+			"apiVersion: v1\nkind: Service\nmetadata: {annotations: {kubeVipBalanceIP: \"true\"}}\n---\n"+broken))
 		if err == nil || !strings.Contains(err.Error(), "f.yaml: document 2") || len(result.Findings) != 1 {
 			t.Errorf("%q: got %v and %v", broken, err, result.Findings)
 		}

@@ -119,7 +119,8 @@ func (p *Printer) printTable(table Table) error {
 		}
 		grid.WriteString(strings.Join(cells, "\t") + "\n")
 	}
-	for _, block := range []string{newLines(p.last.Above, table.Above), grid.String(), newLines(p.last.Below, table.Below)} {
+	above, below := newLines(p.last.Above, table.Above), newLines(p.last.Below, table.Below)
+	for _, block := range []string{above, grid.String(), below} {
 		if block != "" {
 			blocks = append(blocks, block)
 		}
