@@ -9,10 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
@@ -22,22 +24,44 @@ const (
 	writeTimeout = 5 * time.Second
 )
 
-// request makes an API call, and takes a failure or a stall as cause for Doubt. Writes to users' objects do not come
-// this way: an admission policy that fails in one namespace must not stop the clocks for all.
+// API is every request that the balancer makes, other than watches, Events and its leader election.
+// A write fails with a conflict unless the stored object still has the resourceVersion that it starts from.
+type API interface {
+	GetLease(ctx context.Context, key snapshot.Key) (*coordinationv1.Lease, error)
+	CreateLease(ctx context.Context, lease *coordinationv1.Lease) error
+	PatchLease(ctx context.Context, before, after *coordinationv1.Lease) error
+	AnnotateService(ctx context.Context, service *corev1.Service, key, value string) error
+	// WriteAssignment creates one if before is nil, and deletes it if after is.
+	WriteAssignment(ctx context.Context, before, after *v1alpha1.VIPAssignment) error
+	// MayServeServices reports whether an account may write the status of every Service, as kube-vip must.
+	MayServeServices(ctx context.Context, account string) (bool, error)
+}
+
+// request makes an API call, and notes a failure or a stall as trouble. Writes to users' objects do not come this
+// way: an admission policy that fails in one namespace must not stop the clocks for all.
 func (b *Balancer) request(ctx context.Context, timeout time.Duration, call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	started := b.Clock.Now()
-	err := call(ctx)
+	var started time.Time
+	attempt := func() error {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		started = b.Clock.Now()
+		return call(ctx)
+	}
+	err := attempt()
+	// If a new connection works at once, only our API server has gone, and kube-vip's renewals were not held up.
+	if utilnet.IsHTTP2ConnectionLost(err) {
+		err = attempt()
+	}
 	if showsOutage(err) || b.Clock.Since(started) >= stall {
-		b.Doubt()
+		b.Liveness.NoteAPITrouble()
 	}
 	return err
 }
 
 // showsOutage tells a failure of the API server from its verdict on one object.
 func showsOutage(err error) bool {
-	return err != nil && !isOvertaken(err) && !apierrors.IsInvalid(err) && !apierrors.IsForbidden(err) && !apierrors.IsBadRequest(err)
+	return err != nil && !isOvertaken(err) &&
+		!apierrors.IsInvalid(err) && !apierrors.IsForbidden(err) && !apierrors.IsBadRequest(err)
 }
 
 // isOvertaken reports whether a write failed because someone else's came first.
@@ -45,7 +69,6 @@ func isOvertaken(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err)
 }
 
-// getLease reads past the cache. A Lease that does not exist reads as an empty one.
 func (b *Balancer) getLease(ctx context.Context, key snapshot.Key) (lease *coordinationv1.Lease, err error) {
 	err = b.request(ctx, stall, func(ctx context.Context) error {
 		lease, err = b.API.GetLease(ctx, key)
@@ -55,15 +78,6 @@ func (b *Balancer) getLease(ctx context.Context, key snapshot.Key) (lease *coord
 		return &coordinationv1.Lease{}, nil
 	}
 	return lease, err
-}
-
-// heartbeat returns the time of a node's last heartbeat by its own clock, or zero.
-func (b *Balancer) heartbeat(ctx context.Context, node string) (metav1.MicroTime, error) {
-	lease, err := b.getLease(ctx, snapshot.Key{Namespace: corev1.NamespaceNodeLease, Name: node})
-	if err != nil || lease.Spec.RenewTime == nil {
-		return metav1.MicroTime{}, err
-	}
-	return *lease.Spec.RenewTime, nil
 }
 
 // kubeAPI implements API with a client that has no cache.
@@ -79,23 +93,40 @@ func (k kubeAPI) CreateLease(ctx context.Context, lease *coordinationv1.Lease) e
 }
 
 func (k kubeAPI) PatchLease(ctx context.Context, before, after *coordinationv1.Lease) error {
-	return k.client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	return k.patch(ctx, before, after)
 }
 
 func (k kubeAPI) AnnotateService(ctx context.Context, service *corev1.Service, key, value string) error {
 	annotated := service.DeepCopy()
 	metav1.SetMetaDataAnnotation(&annotated.ObjectMeta, key, value)
-	return k.client.Patch(ctx, annotated, client.MergeFromWithOptions(service, client.MergeFromWithOptimisticLock{}))
+	return k.patch(ctx, service, annotated)
+}
+
+func (k kubeAPI) patch(ctx context.Context, before, after client.Object) error {
+	return k.client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}
+
+func (k kubeAPI) WriteAssignment(ctx context.Context, before, after *v1alpha1.VIPAssignment) error {
+	switch {
+	case before == nil:
+		return k.client.Create(ctx, after)
+	case after == nil:
+		return k.client.Delete(ctx, before.DeepCopy(), client.Preconditions{ResourceVersion: &before.ResourceVersion})
+	}
+	return k.client.Update(ctx, after)
 }
 
 func (k kubeAPI) MayServeServices(ctx context.Context, account string) (bool, error) {
-	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		User:               account,
-		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "update", Resource: "services", Subresource: "status"},
-	}}
-	if namespace, _, err := serviceaccount.SplitUsername(account); err == nil {
-		review.Spec.Groups = append(serviceaccount.MakeGroupNames(namespace), user.AllAuthenticated)
+	namespace, _, err := serviceaccount.SplitUsername(account)
+	if err != nil {
+		return false, err
 	}
-	err := k.client.Create(ctx, review)
+	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User: account, Groups: append(serviceaccount.MakeGroupNames(namespace), user.AllAuthenticated),
+		ResourceAttributes: &authorizationv1.ResourceAttributes{
+			Verb: "update", Resource: "services", Subresource: "status",
+		},
+	}}
+	err = k.client.Create(ctx, review)
 	return review.Status.Allowed, err
 }

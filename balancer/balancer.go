@@ -1,20 +1,19 @@
-// Package balancer moves VIPs by writing kube-vip's Leases.
+// Package balancer moves VIPs by writing kube-vip's Leases, and records where they are in VIPAssignments.
 //
-// ReconcileLease is the state machine of a move, and ReconcileNode listens for nodes that fall silent. Both
-// reach the world only through Dependencies, so that a simulation can run them on a clock of its own.
+// It gathers facts, asks package move for the next step, and carries that out. It reaches the world only through
+// Dependencies, so that a simulation can run it on a clock of its own.
 package balancer
 
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/liveness"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
@@ -22,127 +21,66 @@ import (
 // Options are the operator's choices.
 type Options struct {
 	record.Settings
+	// Namespace is that of the balancer's own Leases.
+	Namespace     string
 	EarlyFailover bool
 	LeaderElect   bool
 }
 
-// API is every request that the balancer makes, other than watches, Events and its leader election.
-type API interface {
-	GetLease(ctx context.Context, key snapshot.Key) (*coordinationv1.Lease, error)
-	CreateLease(ctx context.Context, lease *coordinationv1.Lease) error
-	// PatchLease fails with a conflict unless the stored Lease still has the resourceVersion of before.
-	PatchLease(ctx context.Context, before, after *coordinationv1.Lease) error
-	AnnotateService(ctx context.Context, service *corev1.Service, key, value string) error
-	// MayServeServices reports whether an account may write the status of every Service, as kube-vip must.
-	MayServeServices(ctx context.Context, account string) (bool, error)
-}
-
-// Prober reports, for each host and port, whether a machine answers there.
-type Prober interface {
-	Answer(ctx context.Context, addresses ...string) []bool
-}
-
 // Dependencies connect a Balancer to the world.
 type Dependencies struct {
-	Clock   clock.PassiveClock
-	Cluster *snapshot.Cluster
-	API     API
-	Prober  Prober
-	Events  events.EventRecorder
-	// WakeLease and WakeNode schedule a call of ReconcileLease and ReconcileNode.
-	WakeLease func(snapshot.Key)
-	WakeNode  func(string)
+	Clock  clock.PassiveClock
+	API    API
+	Prober liveness.Prober
+	Events events.EventRecorder
+	// Each of these schedules a call of the Reconcile method of the same name.
+	WakeLease                             func(snapshot.Key)
+	WakeNode, WakeAssignment, WakeAccount func(string)
 }
 
 // Balancer keeps each VIP on placement's choice. A standby follows along without writing, so that its clocks are
 // running when it takes over.
 type Balancer struct {
 	Dependencies
+	// Snapshot is to be connected before Start.
+	Snapshot *snapshot.Snapshot
+	Liveness *liveness.Tracker
+
 	options Options
 	metrics *moveMetrics
-	leading atomic.Bool
-
-	// Only publishState touches these.
-	published   string
-	publishedAt time.Time
-
-	mu       sync.Mutex
-	memories map[snapshot.Key]*memory
-	watches  map[string]*nodeWatch
-	// lastDoubt is when we last had cause to think that we, not the nodes, had lost touch with the API server.
-	lastDoubt time.Time
+	notices notice.Tracker[serviceNotice]
+	state   ownState
+	// memories has a *memory for each Lease that is managed, or being abandoned.
+	memories sync.Map
 }
 
 // New returns a Balancer on standby.
 func New(dependencies Dependencies, options Options) *Balancer {
 	options.Unelected = !options.LeaderElect
-	return &Balancer{
-		Dependencies: dependencies,
-		options:      options,
-		metrics:      newMoveMetrics(),
-		memories:     map[snapshot.Key]*memory{},
-		watches:      map[string]*nodeWatch{},
+	b := &Balancer{Dependencies: dependencies, options: options, metrics: newMoveMetrics()}
+	b.Snapshot = snapshot.New(b.Clock, options.Namespace, b.state.current.Load)
+	if !options.EarlyFailover {
+		b.Prober = nil
 	}
+	b.Liveness = liveness.New(liveness.Dependencies{
+		Clock: b.Clock, Snapshot: b.Snapshot, Prober: b.Prober,
+		GetLease: b.getLease, SetSilence: b.setSilence, WakeNode: b.WakeNode, Expired: b.WakeLease,
+	})
+	return b
 }
 
-// Lead makes this the active balancer.
-func (b *Balancer) Lead() {
-	b.leading.Store(true)
-	b.Cluster.OwnState(b.options.Settings)
-	for node := range b.Cluster.Topology().State.Silent {
-		b.WakeNode(node)
+// Start has the Balancer follow its Snapshot, which must have synced.
+func (b *Balancer) Start() {
+	b.Snapshot.Listen(snapshot.Listener{
+		Lease: b.WakeLease, Renewal: b.noteRenewal, Node: b.Liveness.Forget,
+		Assignment: b.WakeAssignment, Account: b.WakeAccount,
+	})
+}
+
+// ReconcileNode listens for a node's silence. It returns when to call it again, or zero.
+func (b *Balancer) ReconcileNode(ctx context.Context, node string) (time.Time, error) {
+	if !b.leading() {
+		return time.Time{}, nil
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for node := range b.watches {
-		b.WakeNode(node)
-	}
-}
-
-// StandBy stops all writes.
-func (b *Balancer) StandBy() {
-	b.leading.Store(false)
-	b.Cluster.FollowState()
-}
-
-// Doubt restarts every clock that measures silence. After an API outage all Leases look stale.
-func (b *Balancer) Doubt() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.lastDoubt = b.Clock.Now()
-}
-
-// silentSince returns the time from which a Lease's silence counts.
-func (b *Balancer) silentSince(lease *snapshot.Lease) time.Time {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return later(lease.Since, b.lastDoubt)
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-// alarm collects the earliest of several times at which to look again.
-type alarm struct {
-	now  time.Time
-	wait time.Duration
-}
-
-func (a *alarm) wakeAt(at time.Time) {
-	if wait := max(at.Sub(a.now), time.Millisecond); a.wait == 0 || wait < a.wait {
-		a.wait = wait
-	}
-}
-
-// reached reports whether a time has come, and sets the alarm for it if not.
-func (a *alarm) reached(at time.Time) bool {
-	if a.now.Before(at) {
-		a.wakeAt(at)
-		return false
-	}
-	return true
+	return b.Liveness.Reconcile(ctx, node)
 }

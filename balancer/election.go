@@ -7,8 +7,9 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	"k8s.io/client-go/rest"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
@@ -26,20 +27,20 @@ const (
 
 // campaign leads whenever it can until ctx ends. The manager's own election would end the process at the first
 // API stall, and with it every clock that the Balancer keeps.
-func (b *Balancer) campaign(ctx context.Context, config *rest.Config) error {
+func (b *Balancer) campaign(ctx context.Context, leases coordinationv1.LeasesGetter) error {
 	host, err := os.Hostname()
 	if err != nil {
 		return fmt.Errorf("naming this replica: %w", err)
 	}
-	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, b.Cluster.StateKey().Namespace, record.LeaderLease,
-		resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())}, config, leaderRenewDeadline)
-	if err != nil {
-		return fmt.Errorf("creating the leader lock: %w", err)
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: b.options.Namespace, Name: record.LeaderLease},
+		Client:     leases,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())},
 	}
 	// OnStartedLeading runs in a goroutine of its own, and may come after the term has ended.
 	var order sync.Mutex
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock:          doubtingLock{lock, b},
+		Lock:          watchedLock{lock, b},
 		LeaseDuration: leaderDuration, RenewDeadline: leaderRenewDeadline, RetryPeriod: leaderRetryPeriod,
 		ReleaseOnCancel: true,
 		Callbacks: leaderelection.LeaderCallbacks{
@@ -66,20 +67,20 @@ func (b *Balancer) campaign(ctx context.Context, config *rest.Config) error {
 	return nil
 }
 
-// doubtingLock turns the election's steady requests into a test of the API server, on the standby too.
-type doubtingLock struct {
+// watchedLock turns the election's steady requests into a test of the API server, on the standby too.
+type watchedLock struct {
 	resourcelock.Interface
 	balancer *Balancer
 }
 
-func (l doubtingLock) Get(ctx context.Context) (record *resourcelock.LeaderElectionRecord, raw []byte, err error) {
-	err = l.balancer.request(ctx, leaderRenewDeadline, func(ctx context.Context) error {
+func (l watchedLock) Get(ctx context.Context) (record *resourcelock.LeaderElectionRecord, raw []byte, err error) {
+	err = l.balancer.request(ctx, stall, func(ctx context.Context) error {
 		record, raw, err = l.Interface.Get(ctx)
 		return err
 	})
 	return record, raw, err
 }
 
-func (l doubtingLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.balancer.request(ctx, leaderRenewDeadline, func(ctx context.Context) error { return l.Interface.Update(ctx, record) })
+func (l watchedLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.balancer.request(ctx, stall, func(ctx context.Context) error { return l.Interface.Update(ctx, record) })
 }

@@ -1,9 +1,6 @@
 package balancer
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
@@ -33,19 +30,19 @@ var (
 		"1 on the active balancer, which alone reports the other gauges.", nil, nil)
 	vipsDesc = prometheus.NewDesc("kube_vip_balancer_vips",
 		"Managed Leases that a node holds.", []string{"node"}, nil)
-	benchedDesc = prometheus.NewDesc("kube_vip_balancer_node_benched",
+	silentDesc = prometheus.NewDesc("kube_vip_balancer_node_benched",
 		"1 while a node that fell silent is passed over.", []string{"node"}, nil)
 	preferredDesc = prometheus.NewDesc("kube_vip_balancer_vip_on_preferred_node",
 		"1 if the Service's VIP is on the best able node.", []string{"namespace", "service"}, nil)
 	unheldDesc = prometheus.NewDesc("kube_vip_balancer_vip_unheld",
-		"1 if no kube-vip renews the Service's Lease.", []string{"namespace", "service"}, nil)
+		"1 if no node has the Service's VIP.", []string{"namespace", "service"}, nil)
 )
 
 // Describe implements prometheus.Collector.
 func (b *Balancer) Describe(descs chan<- *prometheus.Desc) {
 	b.metrics.moves.Describe(descs)
 	b.metrics.duration.Describe(descs)
-	for _, desc := range []*prometheus.Desc{leaderDesc, vipsDesc, benchedDesc, preferredDesc, unheldDesc} {
+	for _, desc := range []*prometheus.Desc{leaderDesc, vipsDesc, silentDesc, preferredDesc, unheldDesc} {
 		descs <- desc
 	}
 }
@@ -61,33 +58,30 @@ func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 		}
 		metrics <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
-	leading := b.leading.Load()
+	leading := b.leading()
 	if flag(leaderDesc, leading); !leading {
 		return
 	}
 
-	b.mu.Lock()
-	keys := slices.Collect(maps.Keys(b.memories))
-	b.mu.Unlock()
 	held, reported := map[string]int{}, map[snapshot.Key]bool{}
-	for _, key := range keys {
-		view := b.Cluster.View(key)
+	for _, view := range b.Snapshot.Views() {
 		if view.Group == nil {
 			continue
 		}
-		server := view.Server(b.Clock.Now())
-		held[server]++
+		holder := b.locate(view).Holder
+		held[holder]++
 		for _, service := range view.Services {
 			// A Service that changes its Lease during a scrape could otherwise appear twice.
 			if !reported[service.Key] {
 				reported[service.Key] = true
-				flag(preferredDesc, server != "" && server == view.Group.Decision.Preferred, service.Key.Namespace, service.Key.Name)
-				flag(unheldDesc, server == "", service.Key.Namespace, service.Key.Name)
+				preferred := holder != "" && holder == view.Group.Decision.Preferred
+				flag(preferredDesc, preferred, service.Namespace, service.Name)
+				flag(unheldDesc, holder == "", service.Namespace, service.Name)
 			}
 		}
 	}
-	for node := range b.Cluster.Topology().Nodes.All() {
+	for node := range b.Snapshot.Topology().Nodes.All() {
 		metrics <- prometheus.MustNewConstMetric(vipsDesc, prometheus.GaugeValue, float64(held[node.Name]), node.Name)
-		flag(benchedDesc, node.Benched, node.Name)
+		flag(silentDesc, node.Silent, node.Name)
 	}
 }

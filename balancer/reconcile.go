@@ -2,146 +2,122 @@ package balancer
 
 import (
 	"context"
-	"errors"
+	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
-	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
-// memory is what we keep about a Lease between turns. Losing it may delay a move, but never breaks one.
+// planPoll is how soon to come back to a Lease whose spread group another worker is planning.
+const planPoll = 10 * time.Millisecond
+
+// memory is what we keep about a Lease between steps.
 type memory struct {
-	// overtaken is a resourceVersion that we know to be outdated, and overtakenAt when we learned that.
-	overtaken   string
-	overtakenAt time.Time
-	// moving is the move that waits for its target to pick up.
-	moving record.Move
-	// betterSince has the nodes that outrank the holder, and since when they have without a break.
-	betterSince  map[string]time.Time
-	missingSince time.Time
-	// correctedFor and suspectedFor are tenures, named by their start, that have been dealt with.
-	correctedFor, suspectedFor time.Time
-	// wokenFor is the start of the last move after which sleepers were woken.
-	wokenFor    time.Time
-	watchedNode string
-	told        sets.Set[notice]
+	move.Memory
+	// outdated is a resourceVersion that we know the API server to be past, and outdatedAt when we learned that.
+	outdated   string
+	outdatedAt time.Time
+	// assignment is the name of the VIPAssignment that the Lease last called for.
+	assignment    string
+	awaitsRenewal atomic.Bool
 }
 
-// turn is one look at one Lease. It makes at most one write to it.
-type turn struct {
-	*Balancer
-	snapshot.View
-	alarm
-	memory  *memory
-	notices []notice
-	// awaited is the return to a better node that this turn found pending.
-	awaited record.Failback
-}
-
-// ReconcileLease takes the next step for a Lease, and returns how soon to call it again, or 0.
+// ReconcileLease takes the next step for a Lease, and returns when to call it again, or zero.
 // Calls for one Lease must not overlap.
-func (b *Balancer) ReconcileLease(ctx context.Context, key snapshot.Key) (time.Duration, error) {
-	if key == b.Cluster.StateKey() {
+func (b *Balancer) ReconcileLease(ctx context.Context, key snapshot.Key) (time.Time, error) {
+	if key == b.Snapshot.StateKey() {
 		return b.publishState(ctx)
 	}
-	t := &turn{Balancer: b, View: b.Cluster.View(key), alarm: alarm{now: b.Clock.Now()}, memory: b.recall(key)}
-	if t.Lease != nil && t.Lease.Object.ResourceVersion == t.memory.overtaken && !t.reached(t.memory.overtakenAt.Add(writeTimeout)) {
-		b.Cluster.AwaitRenewal(key, t.Lease)
-		return t.wait, nil
+	known, _ := b.memories.LoadOrStore(key, &memory{})
+	m, checks := known.(*memory), map[move.Check]bool{}
+	for {
+		view, planned := b.Snapshot.TryView(key)
+		if !planned {
+			return b.Clock.Now().Add(planPoll), nil
+		}
+		// Acting again on a reading that we know to be behind would only repeat the request.
+		if due := m.outdatedAt.Add(writeTimeout); view.Lease != nil &&
+			view.Lease.Object.ResourceVersion == m.outdated && b.Clock.Now().Before(due) {
+			b.awaitRenewal(m, view)
+			return due, nil
+		}
+		b.Liveness.Follow(view, b.leading())
+		facts := b.facts(view)
+		facts.Memory, facts.Checks = m.Memory, checks
+		step := move.Next(facts)
+		if step.Action != move.CheckTarget || !b.leading() {
+			return b.take(ctx, m, facts, step)
+		}
+		var err error
+		if checks[step.Check], err = b.check(ctx, view, step.Check); err != nil {
+			return time.Time{}, err
+		}
 	}
-	t.updateWatch()
-	err := t.step(ctx)
-	t.tell()
-	if t.Group == nil && len(t.LeftAlone) == 0 {
-		b.forget(key)
-	}
-	return t.wait, err
 }
 
-func (t *turn) step(ctx context.Context) error {
-	t.noticeSetup()
-	if t.Group == nil {
-		return t.abandon(ctx)
-	}
-	if !t.Group.Until.IsZero() {
-		t.wakeAt(t.Group.Until)
-	}
-	if t.Lease == nil {
-		t.noticeMissingLease()
-		return nil
-	}
-	t.memory.missingSince = time.Time{}
-	if t.Lease.Phase != snapshot.Held {
-		t.memory.betterSince = nil
-	}
-	return errors.Join(t.stepPhase(ctx), t.wakeSleepers(ctx))
+func (b *Balancer) locate(view snapshot.View) assignment.Location {
+	return assignment.Locate(view, b.Clock.Now(), b.Liveness.APITroubleAt())
 }
 
-func (t *turn) stepPhase(ctx context.Context) error {
-	switch t.Lease.Phase {
-	case snapshot.Released:
-		return t.stepReleased(ctx)
-	case snapshot.Placeholder:
-		return t.stepPlaceholder(ctx)
-	case snapshot.Assigned:
-		return t.stepAssigned(ctx)
-	case snapshot.Held:
+func (b *Balancer) facts(view snapshot.View) move.Facts {
+	location := b.locate(view)
+	return move.Facts{
+		View: view, Now: b.Clock.Now(), Holder: location.Holder, ByLease: location.ByLease,
+		APITroubleAt: b.Liveness.APITroubleAt(), ReadOnly: !b.leading() || b.options.DryRun,
 	}
-	return t.stepHeld(ctx)
 }
 
-func (t *turn) stepHeld(ctx context.Context) error {
-	holder := t.Lease.Node(t.Topology)
-	if holder == "" {
-		t.warn(reasonForeignHolder, "", "Lease %s is held by %q, which is not a node, so it is left alone. If that is kube-vip, set its vip_nodename from spec.nodeName.",
-			t.Key, t.Lease.Holder())
-		return nil
+func (b *Balancer) check(ctx context.Context, view snapshot.View, check move.Check) (bool, error) {
+	if check.Kind == record.Handover {
+		return b.Liveness.Lives(ctx, check.To, check.From, view.Timings(check.To).RenewalWindow())
 	}
-	t.confirmMove(holder)
-	if kind, reason := t.failure(holder); kind != "" {
-		return t.failOver(ctx, kind, reason, holder)
-	}
-	if verdict := t.decision().Of(holder); !verdict.Able && !isBench(verdict.Reason) {
-		// The holder is in doubt, and its silence will settle the matter.
-		t.Cluster.AwaitRenewal(t.Key, t.Lease)
-		return nil
-	}
-	target := t.handoverTarget(holder)
-	if kept := t.upToDate(holder); t.mayWrite() && t.worthRecording(holder, kept) {
-		return t.writeRecord(ctx, kept)
-	}
-	if target != "" {
-		return t.startHandover(ctx, holder, target)
-	}
-	return t.tendServices(ctx, holder)
+	return b.Liveness.Answers(ctx, check.To, check.From)
 }
 
-// isBench reports whether a reason comes from the Lease's own record, where a live holder disproves it.
-func isBench(reason placement.Reason) bool {
-	return reason == placement.FailedPickup || reason == placement.LeaseExpired || reason == placement.StoppedCompeting
-}
-
-func (t *turn) decision() placement.Decision { return t.Group.Decision }
-
-func (t *turn) timings(node string) kubevip.Timings { return t.Topology.Timings(node, t.Lease.Seen) }
-
-func (t *turn) kubeVip(node string) kubevip.Instance { return t.Topology.Fleet.On(node) }
-
-func (b *Balancer) recall(key snapshot.Key) *memory {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.memories[key] == nil {
-		b.memories[key] = &memory{}
+// take carries a step out, and tells of it.
+func (b *Balancer) take(ctx context.Context, m *memory, facts move.Facts, step move.Step) (time.Time, error) {
+	var done bool
+	var err error
+	if m.Memory = step.Memory; !facts.ReadOnly {
+		done, err = b.write(ctx, m, facts, step)
 	}
-	return b.memories[key]
+	if done {
+		m.Memory = step.Done(facts)
+	}
+	b.report(ctx, facts, step, done, err)
+
+	name := facts.AssignmentName()
+	for _, affected := range []string{m.assignment, name} {
+		if affected != "" {
+			b.WakeAssignment(affected)
+		}
+	}
+	m.assignment = name
+	switch {
+	case facts.Group == nil && err == nil && (done || facts.ReadOnly || step.Action == move.Wait):
+		b.memories.Delete(facts.Key)
+	case facts.Lease != nil && facts.Lease.Object.ResourceVersion == m.outdated && err == nil && step.Action != move.Wait:
+		b.awaitRenewal(m, facts.View)
+		return m.outdatedAt.Add(writeTimeout), nil
+	case step.OnRenewal:
+		b.awaitRenewal(m, facts.View)
+	}
+	return step.LookAgain, err
 }
 
-func (b *Balancer) forget(key snapshot.Key) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.memories, key)
+// awaitRenewal has the Lease looked at after its next change, even if that is a plain renewal.
+func (b *Balancer) awaitRenewal(m *memory, view snapshot.View) {
+	if m.awaitsRenewal.Store(true); b.Snapshot.Lease(view.Key) != view.Lease {
+		b.WakeLease(view.Key)
+	}
+}
+
+func (b *Balancer) noteRenewal(key snapshot.Key, node string) {
+	b.Liveness.NoteRenewal(node)
+	if m, known := b.memories.Load(key); known && m.(*memory).awaitsRenewal.Swap(false) {
+		b.WakeLease(key)
+	}
 }

@@ -2,10 +2,12 @@ package balancer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/go-logr/logr"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
@@ -17,81 +19,95 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/liveness"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
 const (
-	// Enough to keep the API server busy when a node's VIPs all move at once.
-	workers = 16
+	// Enough to keep the API server busy when a node's VIPs all move at once, and few enough to leave it to them.
+	moveWorkers, recordWorkers = 16, 2
 	// A failed move is tried again soon, however often it has failed.
 	firstRetry, slowestRetry = 50 * time.Millisecond, 2 * time.Second
 )
 
-// Setup adds a Balancer to a manager. It starts once synced reports true.
-func Setup(mgr manager.Manager, cluster *snapshot.Cluster, synced func() bool, options Options) (*Balancer, error) {
+// Setup adds a Balancer to a manager. It starts once the watches have synced.
+func Setup(ctx context.Context, mgr manager.Manager, watches *snapshot.Watches, options Options) (*Balancer, error) {
 	// The manager's own rate limit then holds back only Events, so that they cannot crowd out moves.
 	config := rest.CopyConfig(mgr.GetConfig())
 	config.QPS = -1
-	unlimited, err := client.New(config, client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
-	if err != nil {
+	api, apiErr := client.New(config, client.Options{Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
+	elections, electionsErr := coordinationv1.NewForConfigAndClient(config, mgr.GetHTTPClient())
+	if err := errors.Join(apiErr, electionsErr); err != nil {
 		return nil, fmt.Errorf("creating a client: %w", err)
 	}
-	leases, nodes := newQueue[snapshot.Key]("leases"), newQueue[string]("nodes")
+	leases := newQueue("leases", &fairQueue{byNamespace: map[string][]snapshot.Key{}})
+	nodes, accounts := newQueue[string]("nodes", nil), newQueue[string]("accounts", nil)
+	assignments := newQueue[string]("assignments", nil)
 	b := New(Dependencies{
-		Clock:     clock.RealClock{},
-		Cluster:   cluster,
-		API:       kubeAPI{unlimited},
-		Prober:    tcpProber{},
+		Clock: clock.RealClock{}, API: kubeAPI{api}, Prober: liveness.ProbeTCP,
 		Events:    mgr.GetEventRecorder("kube-vip-balancer"),
-		WakeLease: leases.Add,
-		WakeNode:  nodes.Add,
+		WakeLease: leases.Add, WakeNode: nodes.Add, WakeAssignment: assignments.Add, WakeAccount: accounts.Add,
 	}, options)
-	if err := metrics.Registry.Register(b); err != nil {
-		return nil, fmt.Errorf("registering metrics: %w", err)
-	}
-	if err := addController(mgr, "leases", leases, b.ReconcileLease); err != nil {
-		return nil, err
-	}
-	if err := addController(mgr, "nodes", nodes, b.ReconcileNode); err != nil {
-		return nil, err
-	}
-	return b, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		if !toolscache.WaitForCacheSync(ctx.Done(), synced) {
-			return nil
-		}
-		cluster.OnChange(leases.Add)
-		if options.LeaderElect {
-			return b.campaign(ctx, config)
-		}
-		b.Lead()
+	return b, errors.Join(
+		b.Snapshot.Watch(ctx, watches, append(snapshot.Kinds(), &v1alpha1.VIPAssignment{})...),
+		metrics.Registry.Register(b),
+		addController(mgr, "leases", moveWorkers, leases, b.ReconcileLease),
+		addController(mgr, "nodes", moveWorkers, nodes, b.ReconcileNode),
+		addController(mgr, "assignments", recordWorkers, assignments, b.ReconcileAssignment),
+		addController(mgr, "accounts", recordWorkers, accounts, b.ReconcileAccount),
+		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return b.run(ctx, watches, elections) })),
+	)
+}
+
+func (b *Balancer) run(ctx context.Context, watches *snapshot.Watches, elections coordinationv1.LeasesGetter) error {
+	if !toolscache.WaitForCacheSync(ctx.Done(), watches.Synced) {
 		return nil
-	}))
+	}
+	// The first step must know kube-vip's pods. A review that fails is made again, and logged, by the controller.
+	reviewing, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	for _, account := range append(b.Snapshot.PublishedState().KubeVipAccounts, b.Snapshot.Accounts()...) {
+		_, _ = b.ReconcileAccount(reviewing, account)
+	}
+	if b.Start(); b.options.LeaderElect {
+		return b.campaign(ctx, elections)
+	}
+	b.Lead()
+	return nil
 }
 
-func newQueue[T comparable](name string) workqueue.TypedRateLimitingInterface[T] {
-	limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[T](firstRetry, slowestRetry)
-	return workqueue.NewTypedRateLimitingQueueWithConfig(limiter, workqueue.TypedRateLimitingQueueConfig[T]{Name: name})
+// newQueue serves first come first if order is nil.
+func newQueue[T comparable](name string, order workqueue.Queue[T]) workqueue.TypedRateLimitingInterface[T] {
+	queue := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[T]{Name: name, Queue: order})
+	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[T]{Name: name, Queue: queue})
+	return workqueue.NewTypedRateLimitingQueueWithConfig(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[T](firstRetry, slowestRetry),
+		workqueue.TypedRateLimitingQueueConfig[T]{DelayingQueue: delaying})
 }
 
-func addController[T comparable](mgr manager.Manager, name string, queue workqueue.TypedRateLimitingInterface[T],
-	step func(context.Context, T) (time.Duration, error),
+func addController[T comparable](mgr manager.Manager, name string, workers int,
+	queue workqueue.TypedRateLimitingInterface[T], step func(context.Context, T) (time.Time, error),
 ) error {
 	logger := mgr.GetLogger().WithName(name)
 	c, err := controller.NewTyped(name, mgr, controller.TypedOptions[T]{
 		MaxConcurrentReconciles: workers,
 		LogConstructor:          func(*T) logr.Logger { return logger },
-		NewQueue:                func(string, workqueue.TypedRateLimiter[T]) workqueue.TypedRateLimitingInterface[T] { return queue },
+		NewQueue: func(string, workqueue.TypedRateLimiter[T]) workqueue.TypedRateLimitingInterface[T] {
+			return queue
+		},
 		Reconciler: reconcile.TypedFunc[T](func(ctx context.Context, key T) (reconcile.Result, error) {
-			wait, err := step(ctx, key)
-			if err != nil {
+			at, err := step(ctx, key)
+			if err != nil || at.IsZero() {
 				return reconcile.Result{}, err
 			}
-			return reconcile.Result{RequeueAfter: wait}, nil
+			return reconcile.Result{RequeueAfter: max(time.Until(at), time.Millisecond)}, nil
 		}),
 	})
 	if err != nil {
 		return fmt.Errorf("creating the %s controller: %w", name, err)
 	}
 	// The Balancer fills the queue itself, but a controller does not start without a source.
-	return c.Watch(source.TypedFunc[T](func(context.Context, workqueue.TypedRateLimitingInterface[T]) error { return nil }))
+	idle := func(context.Context, workqueue.TypedRateLimitingInterface[T]) error { return nil }
+	return c.Watch(source.TypedFunc[T](idle))
 }

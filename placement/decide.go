@@ -1,11 +1,8 @@
 package placement
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
-	"github.com/cespare/xxhash/v2"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -27,8 +24,8 @@ type VIP struct {
 	Marked []sets.Set[string]
 	// KubeVipOn are the nodes whose kube-vip has shown itself, although it has no pod there.
 	KubeVipOn sets.Set[string]
-	// Benched are the nodes that are out of the running for this VIP alone.
-	Benched map[string]Reason
+	// BackedOff are the nodes that are passed over for this VIP alone.
+	BackedOff map[string]Reason
 	// Shared VIPs never leave an able node, because kube-vip would leave the address behind on it.
 	Shared bool
 }
@@ -40,38 +37,95 @@ type Verdict struct {
 	Listed bool
 	// Unwanted is set if the node is evacuating, cordoned or without a marked pod, and the preferred node is not.
 	Unwanted bool
-	// Position is the index of the first entry of the priority that stands for the node, if it is listed.
-	Position uint16
 	Reason   Reason
 }
 
-// Decision is the answer for one VIP. With no able node, Preferred and Target are empty.
+// Decision is the answer for one VIP. It is immutable. With no able node, Preferred and Target are empty.
+//
+// It works a node's verdict out when asked, so that its size does not grow with the cluster's.
 type Decision struct {
 	// Preferred is the best able node.
 	Preferred string
 	// Target is where the VIP should be: Preferred, unless it is shared and its holder is able.
 	Target string
-	// Ranking has every node: the able ones, best first, and then the rest.
-	Ranking []Verdict
+
+	ranker *ranker
+	best   score
+}
+
+// Decide places one VIP. The other VIPs of its spread group, if it has one, are on the nodes in others.
+func Decide(nodes *Nodes, vip VIP, options Options, others ...string) Decision {
+	var load []uint32
+	if len(others) > 0 {
+		load = make([]uint32, len(nodes.sorted))
+	}
+	for _, name := range others {
+		if i, found := nodes.byName[name]; found {
+			load[i]++
+		}
+	}
+	r := newRanker(nodes, vip, options, load)
+	r.moveTo(r.target())
+	return r.decision()
 }
 
 // Of returns a node's verdict.
 func (d Decision) Of(node string) Verdict {
-	if i := d.index(node); i < len(d.Ranking) {
-		return d.Ranking[i]
+	i, found := d.ranker.nodes.byName[node]
+	if !found {
+		return Verdict{Node: node, Reason: NodeGone}
 	}
-	return Verdict{Node: node, Reason: NodeGone}
-}
-
-// Above returns the able nodes that rank above node, best first.
-func (d Decision) Above(node string) []string {
-	var better []string
-	for _, verdict := range d.Ranking[:d.index(node)] {
-		if verdict.Able {
-			better = append(better, verdict.Node)
+	s := d.ranker.score(i)
+	verdict := Verdict{Node: node, Able: s[keyUnable] == 0, Listed: s[keyUnlisted] == 0}
+	switch {
+	case !verdict.Able:
+		verdict.Reason = d.ranker.whyUnable(i)
+	case node == d.Preferred:
+		verdict.Reason = Chosen
+	default:
+		verdict.Reason = s.firstLoss(d.best)
+		for _, key := range []int{keyEvacuating, keyMarked, keyCordoned} {
+			verdict.Unwanted = verdict.Unwanted || s[key] > d.best[key]
 		}
 	}
-	return better
+	return verdict
+}
+
+// Ranking returns every node: the able ones, best first, and then the rest.
+func (d Decision) Ranking() []Verdict {
+	nodes := d.ranker.nodes.sorted
+	scores := make([]score, len(nodes))
+	for i := range nodes {
+		scores[i] = d.ranker.score(i)
+	}
+	slices.SortFunc(scores, func(a, b score) int { return slices.Compare(a[:], b[:]) })
+	ranking := make([]Verdict, len(nodes))
+	for place, s := range scores {
+		ranking[place] = d.Of(nodes[s[keyIndex]].Name)
+	}
+	return ranking
+}
+
+// Outranks reports whether a node is able, and ranks above another.
+func (d Decision) Outranks(node, other string) bool {
+	if !d.Of(node).Able {
+		return false
+	}
+	j, found := d.ranker.nodes.byName[other]
+	return !found || d.ranker.score(d.ranker.nodes.byName[node]).beats(d.ranker.score(j))
+}
+
+// Best returns up to count able nodes, best first, leaving some out.
+func (d Decision) Best(count int, without ...string) []string {
+	nodes := slices.Clone(without)
+	for range count {
+		best := d.ranker.name(d.ranker.best(nodes...))
+		if best == "" {
+			break
+		}
+		nodes = append(nodes, best)
+	}
+	return nodes[len(without):]
 }
 
 // TargetWithout is the target once node is ruled out, or "" if no other node is able.
@@ -79,169 +133,25 @@ func (d Decision) TargetWithout(node string) string {
 	if d.Target != node {
 		return d.Target
 	}
-	for _, verdict := range d.Ranking {
-		if verdict.Able && verdict.Node != node {
-			return verdict.Node
+	return d.ranker.name(d.ranker.best(node))
+}
+
+// Standby is the best able node apart from holder. It leaves the spread group's load aside, or else every move in
+// the group would change every standby.
+func (d Decision) Standby(holder string) string {
+	unloaded := *d.ranker
+	unloaded.load = nil
+	return unloaded.name(unloaded.best(holder))
+}
+
+// PassedOverFor returns a node from the earliest entry of the priority that comes before the one of node, or "".
+func (d Decision) PassedOverFor(node string) string {
+	r := d.ranker
+	position := r.nodes.position(r.vip.Priority, r.nodes.byName[node])
+	for _, entry := range r.vip.Priority[:min(position, len(r.vip.Priority))] {
+		if selected := r.nodes.selectedBy(entry); len(selected) > 0 {
+			return r.nodes.name(selected[0])
 		}
 	}
 	return ""
-}
-
-func (d Decision) index(node string) int {
-	if i := slices.IndexFunc(d.Ranking, func(v Verdict) bool { return v.Node == node }); i >= 0 {
-		return i
-	}
-	return len(d.Ranking)
-}
-
-// Decide places a VIP that belongs to no spread group.
-func Decide(nodes *Nodes, vip VIP, options Options) Decision {
-	return DecideSpread(nodes, []VIP{vip}, options)[0]
-}
-
-// The keys of a ranking, most significant first. Lower is better.
-const (
-	keyUnable = iota
-	keyEvacuating
-	keyUnlisted
-	keyMarked
-	keyCordoned
-	keyPosition
-	keyLoad
-	keyHolder
-	keyHash
-	keyCount
-)
-
-var lostOn = [keyCount]Reason{
-	keyEvacuating: NodeEvacuating, keyUnlisted: NotListed, keyMarked: NoMarkedPod, keyCordoned: NodeCordoned,
-	keyPosition: LowerPriority, keyLoad: SpreadFuller, keyHolder: NotHolder, keyHash: TieBreak,
-}
-
-type candidate struct {
-	node   string
-	unable Reason
-	keys   [keyCount]uint32
-}
-
-func compareCandidates(a, b candidate) int {
-	return cmp.Or(slices.Compare(a.keys[:], b.keys[:]), strings.Compare(a.node, b.node))
-}
-
-// contest is one VIP's candidates, and the node that it stands on while a spread group settles.
-type contest struct {
-	candidates []candidate
-	// incumbent is the first holder that is able.
-	incumbent string
-	at        string
-	shared    bool
-}
-
-func newContest(nodes *Nodes, vip VIP, options Options) *contest {
-	c := &contest{shared: vip.Shared, candidates: make([]candidate, len(nodes.sorted))}
-	for i, position := range nodes.positions(vip.Priority) {
-		node := nodes.sorted[i]
-		unable := whyUnable(node, vip)
-		c.candidates[i] = candidate{node: node.Name, unable: unable, keys: [keyCount]uint32{
-			keyUnable:     rank(unable != ""),
-			keyEvacuating: rank(node.Evacuating),
-			keyUnlisted:   rank(position == unlisted),
-			keyMarked:     missingFrom(vip.Marked, node.Name),
-			keyCordoned:   rank(node.Cordoned && !options.IgnoreCordon),
-			keyPosition:   uint32(position),
-			keyHash:       uint32(xxhash.Sum64String(vip.Name + " " + node.Name)),
-		}}
-	}
-	for _, holder := range vip.Holders {
-		if i, found := nodes.byName[holder]; found && c.candidates[i].unable == "" {
-			c.incumbent, c.at = holder, holder
-			break
-		}
-	}
-	return c
-}
-
-func whyUnable(node Node, vip VIP) Reason {
-	switch {
-	case !node.Ready:
-		return NodeNotReady
-	case node.NetworkUnavailable:
-		return NetworkUnavailable
-	case node.KubeVipAbsent && !vip.KubeVipOn.Has(node.Name):
-		return KubeVipAbsent
-	case missingFrom(vip.Required, node.Name) > 0:
-		return NoReadyEndpoint
-	case node.Benched:
-		return NodeSilent
-	}
-	return vip.Benched[node.Name]
-}
-
-// weigh fills in the keys that depend on where this VIP and the others of its group stand.
-func (c *contest) weigh(load map[string]uint32) {
-	for i := range c.candidates {
-		candidate := &c.candidates[i]
-		here := candidate.node == c.at
-		candidate.keys[keyLoad] = load[candidate.node] - rank(here)
-		// Staying beats returning to the incumbent, which beats any other node.
-		candidate.keys[keyHolder] = rank(!here) + rank(!here && candidate.node != c.incumbent)
-	}
-}
-
-func (c *contest) target() string {
-	if c.shared && c.incumbent != "" {
-		return c.incumbent
-	}
-	if len(c.candidates) == 0 {
-		return ""
-	}
-	if best := slices.MinFunc(c.candidates, compareCandidates); best.unable == "" {
-		return best.node
-	}
-	return ""
-}
-
-func (c *contest) decision() Decision {
-	slices.SortFunc(c.candidates, compareCandidates)
-	decision := Decision{Target: c.at, Ranking: make([]Verdict, len(c.candidates))}
-	for i, candidate := range c.candidates {
-		verdict := Verdict{Node: candidate.node, Able: candidate.unable == "", Listed: candidate.keys[keyUnlisted] == 0, Position: uint16(candidate.keys[keyPosition])}
-		switch {
-		case !verdict.Able:
-			verdict.Reason = candidate.unable
-		case i == 0:
-			verdict.Reason, decision.Preferred = Chosen, candidate.node
-		default:
-			verdict.Reason = firstLoss(candidate, c.candidates[0])
-			for _, key := range []int{keyEvacuating, keyMarked, keyCordoned} {
-				verdict.Unwanted = verdict.Unwanted || candidate.keys[key] > c.candidates[0].keys[key]
-			}
-		}
-		decision.Ranking[i] = verdict
-	}
-	return decision
-}
-
-func firstLoss(loser, winner candidate) Reason {
-	for key := range keyCount {
-		if loser.keys[key] != winner.keys[key] {
-			return lostOn[key]
-		}
-	}
-	return TieBreak
-}
-
-func missingFrom(nodeSets []sets.Set[string], node string) uint32 {
-	var missing uint32
-	for _, nodes := range nodeSets {
-		missing += rank(!nodes.Has(node))
-	}
-	return missing
-}
-
-func rank(worse bool) uint32 {
-	if worse {
-		return 1
-	}
-	return 0
 }

@@ -35,10 +35,10 @@ func TestRanking(t *testing.T) {
 		"by position": {func(_, _, _ *Node, _ *VIP, _ *Options) {}, "a", [3]Reason{Chosen, LowerPriority, LowerPriority}},
 		"not ready or without network": {func(a, b, _ *Node, _ *VIP, _ *Options) { a.Ready, b.NetworkUnavailable = false, true },
 			"c", [3]Reason{NodeNotReady, NetworkUnavailable, Chosen}},
-		"silent or without kube-vip": {func(a, b, _ *Node, _ *VIP, _ *Options) { a.Benched, b.KubeVipAbsent = true, true },
+		"silent or without kube-vip": {func(a, b, _ *Node, _ *VIP, _ *Options) { a.Silent, b.KubeVipAbsent = true, true },
 			"c", [3]Reason{NodeSilent, KubeVipAbsent, Chosen}},
 		"no able node": {func(_, _, _ *Node, v *VIP, _ *Options) {
-			v.Required, v.Benched = on("b"), map[string]Reason{"b": FailedPickup}
+			v.Required, v.BackedOff = on("b"), map[string]Reason{"b": FailedPickup}
 		}, "", [3]Reason{NoReadyEndpoint, FailedPickup, NoReadyEndpoint}},
 		"an unlisted node beats an evacuating one": {func(a, _, c *Node, v *VIP, _ *Options) {
 			a.Evacuating, c.Ready, v.Priority = true, false, mustParse("a")

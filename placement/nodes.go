@@ -5,6 +5,9 @@ import (
 	"iter"
 	"slices"
 	"strings"
+
+	"github.com/cespare/xxhash/v2"
+	"k8s.io/utils/lru"
 )
 
 // Node is what placement needs to know about a node.
@@ -17,8 +20,8 @@ type Node struct {
 	Evacuating         bool
 	// EvacuatedBy says who asked for the evacuation.
 	EvacuatedBy string
-	// Benched is set while the node has fallen silent, though it may still read Ready.
-	Benched bool
+	// Silent is set while the node gives no sign of life, though it may still read Ready.
+	Silent bool
 	// KubeVipAbsent is set only on positive knowledge; "unknown" is false.
 	KubeVipAbsent bool
 }
@@ -28,17 +31,32 @@ type Nodes struct {
 	sorted  []Node
 	byName  map[string]int
 	byShort map[string][]string
+	// byEntry has the nodes that each label, and the wildcard, stand for.
+	byEntry map[Entry][]int
+	hashes  []uint64
+	// nearest remembers the search for a misspelt name, which reads every node.
+	nearest *lru.Cache
 }
 
 // NewNodes indexes nodes. Their order does not matter.
 func NewNodes(nodes []Node) *Nodes {
+	const misspellings = 1024
+	byName := func(a, b Node) int { return strings.Compare(a.Name, b.Name) }
 	n := &Nodes{
-		sorted:  slices.SortedFunc(slices.Values(nodes), func(a, b Node) int { return strings.Compare(a.Name, b.Name) }),
+		sorted:  slices.SortedFunc(slices.Values(nodes), byName),
+		byEntry: map[Entry][]int{},
+		nearest: lru.New(misspellings),
 		byName:  make(map[string]int, len(nodes)),
 		byShort: map[string][]string{},
 	}
 	for i, node := range n.sorted {
 		n.byName[node.Name] = i
+		n.hashes = append(n.hashes, xxhash.Sum64String(node.Name))
+		n.byEntry[Entry{}] = append(n.byEntry[Entry{}], i)
+		for label, value := range node.Labels {
+			entry := Entry{Label: label, Value: value}
+			n.byEntry[entry] = append(n.byEntry[entry], i)
+		}
 		for end, r := range node.Name {
 			if r == '.' {
 				n.byShort[node.Name[:end]] = append(n.byShort[node.Name[:end]], node.Name)
@@ -88,12 +106,9 @@ func (n *Nodes) Unmatched(priority Priority) []string {
 
 func (n *Nodes) whyUnmatched(entry Entry) string {
 	switch {
-	case entry.IsWildcard() || n.Resolve(entry.Node) != "":
+	case entry.IsWildcard() || len(n.selectedBy(entry)) > 0:
 		return ""
 	case entry.Label != "":
-		if slices.ContainsFunc(n.sorted, entry.selects) {
-			return ""
-		}
 		return fmt.Sprintf("no node has the label %q", entry)
 	case len(n.byShort[entry.Node]) > 1:
 		matches := n.byShort[entry.Node]
@@ -101,38 +116,43 @@ func (n *Nodes) whyUnmatched(entry Entry) string {
 	case len(n.sorted) == 0:
 		return fmt.Sprintf("there is no node %q", entry)
 	}
-	var names []string
-	for _, node := range n.sorted {
-		names = append(names, node.Name)
-		if short, _, isLong := strings.Cut(node.Name, "."); isLong && n.Resolve(short) == node.Name {
-			names = append(names, short)
+	near, known := n.nearest.Get(entry.Node)
+	if !known {
+		var names []string
+		for _, node := range n.sorted {
+			names = append(names, node.Name)
+			if short, _, isLong := strings.Cut(node.Name, "."); isLong && n.Resolve(short) == node.Name {
+				names = append(names, short)
+			}
 		}
+		near = nearest(entry.Node, names)
+		n.nearest.Add(entry.Node, near)
 	}
-	return fmt.Sprintf("there is no node %q: did you mean %q?", entry, nearest(entry.Node, names))
+	return fmt.Sprintf("there is no node %q: did you mean %q?", entry, near)
 }
 
-func (e Entry) selects(node Node) bool {
-	value, labelled := node.Labels[e.Label]
-	return labelled && value == e.Value
+func (n *Nodes) name(i int) string {
+	if i == noNode {
+		return ""
+	}
+	return n.sorted[i].Name
+}
+
+func (n *Nodes) selectedBy(entry Entry) []int {
+	if i, found := n.byName[n.Resolve(entry.Node)]; found {
+		return []int{i}
+	}
+	return n.byEntry[entry]
 }
 
 const unlisted = MaxPriorityEntries
 
-// positions gives each node, in the order of n.sorted, the first entry that stands for it.
-func (n *Nodes) positions(priority Priority) []int {
-	positions := slices.Repeat([]int{unlisted}, len(n.sorted))
+// position returns the index of the first entry that stands for a node.
+func (n *Nodes) position(priority Priority, i int) int {
 	for position, entry := range priority {
-		if entry.Node != "" {
-			if i, found := n.byName[n.Resolve(entry.Node)]; found {
-				positions[i] = min(positions[i], position)
-			}
-			continue
-		}
-		for i, node := range n.sorted {
-			if entry.IsWildcard() || entry.selects(node) {
-				positions[i] = min(positions[i], position)
-			}
+		if _, selected := slices.BinarySearch(n.selectedBy(entry), i); selected {
+			return position
 		}
 	}
-	return positions
+	return unlisted
 }

@@ -32,7 +32,7 @@ func drawNodes(t *rapid.T) []Node {
 		nodes = append(nodes, Node{
 			Name: name, Labels: map[string]string{"zone": rapid.SampledFrom([]string{"x", "y"}).Draw(t, "zone")},
 			Ready: !rarely.Draw(t, "down"), NetworkUnavailable: rarely.Draw(t, "network"), Cordoned: rarely.Draw(t, "cordoned"),
-			Evacuating: rarely.Draw(t, "evacuating"), Benched: rarely.Draw(t, "benched"), KubeVipAbsent: rarely.Draw(t, "absent"),
+			Evacuating: rarely.Draw(t, "evacuating"), Silent: rarely.Draw(t, "silent"), KubeVipAbsent: rarely.Draw(t, "absent"),
 		})
 	}
 	return nodes
@@ -47,7 +47,7 @@ func drawVIPs(t *rapid.T) []VIP {
 		vips[i] = VIP{
 			Name: fmt.Sprint("vip-", i), Priority: mustParse(priority.Draw(t, "priority")), Holders: rapid.SliceOfN(name, 0, 2).Draw(t, "holders"),
 			Required: nodeSets.Draw(t, "required"), Marked: nodeSets.Draw(t, "marked"), Shared: rapid.IntRange(0, 5).Draw(t, "shared") == 5,
-			Benched: rapid.MapOfN(name, rapid.Just(FailedPickup), 0, 1).Draw(t, "bench"),
+			BackedOff: rapid.MapOfN(name, rapid.Just(FailedPickup), 0, 1).Draw(t, "backed off"),
 		}
 	}
 	return vips
@@ -65,7 +65,7 @@ func TestInputOrderDoesNotMatter(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		nodes, vips := drawNodes(t), drawVIPs(t)
 		shuffled := decideByName(rapid.Permutation(nodes).Draw(t, "node order"), rapid.Permutation(vips).Draw(t, "vip order"))
-		if diff := cmp.Diff(decideByName(nodes, vips), shuffled); diff != "" {
+		if diff := cmp.Diff(decideByName(nodes, vips), shuffled, cmp.Transformer("ranking", Decision.Ranking)); diff != "" {
 			t.Fatal(diff)
 		}
 	})
@@ -79,7 +79,7 @@ func TestTheChoiceIsAlwaysAble(t *testing.T) {
 			able := sets.New[string]()
 			for _, n := range nodes {
 				lacksEndpoint := slices.ContainsFunc(vip.Required, func(ready sets.Set[string]) bool { return !ready.Has(n.Name) })
-				if n.Ready && !n.NetworkUnavailable && !n.Benched && !n.KubeVipAbsent && !lacksEndpoint && vip.Benched[n.Name] == "" {
+				if n.Ready && !n.NetworkUnavailable && !n.Silent && !n.KubeVipAbsent && !lacksEndpoint && vip.BackedOff[n.Name] == "" {
 					able.Insert(n.Name)
 				}
 			}
@@ -92,9 +92,34 @@ func TestTheChoiceIsAlwaysAble(t *testing.T) {
 			if !vip.Shared && decision.Target != decision.Preferred {
 				t.Fatalf("%s went to %q although %q is preferred", vip.Name, decision.Target, decision.Preferred)
 			}
-			for _, verdict := range decision.Ranking {
+			for _, verdict := range decision.Ranking() {
 				if verdict.Able != able.Has(verdict.Node) || verdict.Reason == "" || (verdict.Reason == Chosen) != (verdict.Node == decision.Preferred) {
 					t.Fatalf("%s: wrong verdict %+v", vip.Name, verdict)
+				}
+			}
+		}
+	})
+}
+
+// The search for the best nodes skips most of them. Ranking scores them all.
+func TestTheSearchAgreesWithTheWholeRanking(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		nodes, vips := drawNodes(t), drawVIPs(t)
+		decisions := decideByName(nodes, vips)
+		decisions["alone"] = Decide(NewNodes(nodes), vips[0], Options{})
+		for name, decision := range decisions {
+			var able []string
+			for _, verdict := range decision.Ranking() {
+				if verdict.Able {
+					able = append(able, verdict.Node)
+				}
+			}
+			if best := decision.Best(len(names)); !slices.Equal(best, able) {
+				t.Fatalf("%s: found %v, and the ranking is %v", name, best, able)
+			}
+			for i := 1; i < len(able); i++ {
+				if !decision.Outranks(able[i-1], able[i]) || decision.Outranks(able[i], able[i-1]) {
+					t.Fatalf("%s: Outranks disagrees with the ranking %v", name, able)
 				}
 			}
 		}

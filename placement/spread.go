@@ -12,46 +12,34 @@ import (
 // turn takes its best node given where the others will be, until none moves. That ends: a move either
 // improves the VIP's own rank or lowers the sum of the squared loads.
 func DecideSpread(nodes *Nodes, vips []VIP, options Options) []Decision {
-	contests := make([]*contest, len(vips))
-	load := map[string]uint32{}
-	turns := make([]int, len(vips))
+	load := make([]uint32, len(nodes.sorted))
+	rankers, order, mayStay := make([]*ranker, len(vips)), make([]int, len(vips)), make([]uint32, len(vips))
 	for i, vip := range vips {
-		contests[i], turns[i] = newContest(nodes, vip, options), i
-		load[contests[i].at]++
+		rankers[i], order[i] = newRanker(nodes, vip, options, load), i
+		mayStay[i] = oneIf(rankers[i].mayStay())
 	}
 	// VIPs that must move go first, so that they fill the gaps and the others can stay.
-	mustMove := make([]bool, len(vips))
-	for i, c := range contests {
-		mustMove[i] = c.outranked()
-	}
-	slices.SortFunc(turns, func(a, b int) int {
-		return cmp.Or(cmp.Compare(rank(mustMove[b]), rank(mustMove[a])), strings.Compare(vips[a].Name, vips[b].Name))
+	slices.SortFunc(order, func(a, b int) int {
+		return cmp.Or(cmp.Compare(mayStay[a], mayStay[b]), strings.Compare(vips[a].Name, vips[b].Name))
 	})
-
 	for moved := true; moved; {
 		moved = false
-		for _, turn := range turns {
-			c := contests[turn]
-			c.weigh(load)
-			if target := c.target(); target != c.at {
-				load[c.at]--
-				load[target]++
-				c.at, moved = target, true
+		for _, i := range order {
+			if r, target := rankers[i], rankers[i].target(); target != r.at {
+				r.moveTo(target)
+				moved = true
 			}
 		}
 	}
-
 	decisions := make([]Decision, len(vips))
-	for i, c := range contests {
-		decisions[i] = c.decision()
+	for i, r := range rankers {
+		decisions[i] = r.decision()
 	}
 	return decisions
 }
 
-// outranked reports whether the VIP has no able holder, or one that loses whatever the loads are.
-func (c *contest) outranked() bool {
-	i := slices.IndexFunc(c.candidates, func(candidate candidate) bool { return candidate.node == c.incumbent })
-	return i < 0 || slices.ContainsFunc(c.candidates, func(other candidate) bool {
-		return slices.Compare(other.keys[:keyLoad], c.candidates[i].keys[:keyLoad]) < 0
-	})
+// mayStay reports whether the VIP has an able holder that only the load could displace.
+func (r ranker) mayStay() bool {
+	r.load = nil
+	return r.incumbent != noNode && r.best().node() == r.incumbent
 }

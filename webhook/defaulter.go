@@ -22,7 +22,7 @@ var vipHostPath = "/metadata/annotations/" + strings.ReplaceAll(kubevip.VIPHostK
 
 type defaulter struct {
 	decoder admission.Decoder
-	cluster *snapshot.Cluster
+	cluster *snapshot.Snapshot
 	synced  func() bool
 }
 
@@ -37,13 +37,14 @@ func (d *defaulter) judge(ctx context.Context, request admission.Request) (admis
 	case service.Annotations[kubevip.VIPHostKey] != "":
 		return admission.Allowed(""), alreadySet
 	case !d.synced():
-		return admission.Allowed(""), inDoubt
-	case d.cluster.Topology().State.Settings.DryRun:
+		return admission.Allowed(""), undecided
+	case d.cluster.PublishedState().Settings.DryRun:
 		return admission.Allowed(""), dryRun
 	}
 	node := d.cluster.Preview(&service)
 	if node == "" {
 		return admission.Allowed(""), noChoice
 	}
-	return admission.Patched("", jsonpatch.NewOperation("add", vipHostPath, d.cluster.Identity(service.Namespace, node, "").Name)), defaulted
+	identity := d.cluster.Identity(service.Namespace, node)
+	return admission.Patched("", jsonpatch.NewOperation("add", vipHostPath, identity.Name)), defaulted
 }

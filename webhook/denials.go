@@ -11,24 +11,28 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
-// leaseVersion stands for one vacancy of a Lease. It leaves out the resourceVersion, so that a change to the
-// metadata alone cannot restart the gate's time limit.
-type leaseVersion struct {
-	lease   snapshot.Key
+// vacancy is one time that a Lease is free. It leaves out the resourceVersion, so that a change to the metadata
+// alone cannot restart the gate's time limit.
+type vacancy struct {
 	service types.UID
 	holder  string
 	renewed int64
 }
 
-func versionOf(view snapshot.View, lease *snapshot.Lease) leaseVersion {
-	version := leaseVersion{lease: view.Key, service: view.Services[0].Object.UID, holder: lease.Holder()}
+func vacancyOf(view snapshot.View, lease *snapshot.Lease) vacancy {
+	v := vacancy{service: view.Services[0].UID, holder: lease.Holder()}
 	if renewed := lease.Object.Spec.RenewTime; renewed != nil {
-		version.renewed = renewed.UnixMicro()
+		v.renewed = renewed.UnixMicro()
 	}
-	return version
+	return v
 }
 
-// denials remembers when each vacancy first saw a claim denied.
+type denial struct {
+	vacancy
+	at time.Time
+}
+
+// denials remembers, for each Lease, when its latest vacancy first saw a claim denied.
 type denials struct {
 	clock clock.PassiveClock
 	mu    sync.Mutex
@@ -36,21 +40,30 @@ type denials struct {
 }
 
 func newDenials(clock clock.PassiveClock) *denials {
-	const vacancies = 1 << 16
-	return &denials{clock: clock, first: cache.NewLRUExpireCacheWithClock(vacancies, clock)}
+	const leases = 1 << 16
+	return &denials{clock: clock, first: cache.NewLRUExpireCacheWithClock(leases, clock)}
 }
 
-// age returns the time since the first denial, which is now if there has been none.
-func (d *denials) age(version leaseVersion, dryRun bool) time.Duration {
+// outlasted reports whether a window has passed since the first denial, which is now if there has been none.
+func (d *denials) outlasted(lease snapshot.Key, v vacancy, window time.Duration, dryRun bool) bool {
+	// A claimant tries again within a window. After this many without a holder it has left, and the next starts anew.
+	const remembered = 12
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if first, found := d.first.Get(version); found {
-		return d.clock.Since(first.(time.Time))
+	if first, found := d.first.Get(lease); found && first.(denial).vacancy == v {
+		return d.clock.Since(first.(denial).at) >= window
 	}
 	if !dryRun {
-		d.first.Add(version, d.clock.Now(), time.Hour)
+		d.first.Add(lease, denial{v, d.clock.Now()}, remembered*window)
 	}
-	return 0
+	return false
 }
 
-func (d *denials) forget(version leaseVersion) { d.first.Remove(version) }
+// forgetCreation drops a denial to create a Lease, which says nothing about the next Lease of that name.
+func (d *denials) forgetCreation(lease snapshot.Key) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if first, found := d.first.Get(lease); found && first.(denial).renewed == 0 && first.(denial).holder == "" {
+		d.first.Remove(lease)
+	}
+}

@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -34,14 +33,20 @@ const catchUpPoll, catchUpTime = 10 * time.Millisecond, 250 * time.Millisecond
 // It only ever denies: a claimant believes whatever it sent, so rewriting the holder would put the VIP on two nodes.
 type Gate struct {
 	clock   clock.PassiveClock
-	cluster *snapshot.Cluster
+	cluster *snapshot.Snapshot
 	synced  func() bool
 	denials *denials
 }
 
 // NewGate returns a Gate that admits everything until synced reports true.
-func NewGate(clock clock.PassiveClock, cluster *snapshot.Cluster, synced func() bool) *Gate {
-	return &Gate{clock: clock, cluster: cluster, synced: synced, denials: newDenials(clock)}
+func NewGate(clock clock.PassiveClock, cluster *snapshot.Snapshot, synced func() bool) *Gate {
+	g := &Gate{clock: clock, cluster: cluster, synced: synced, denials: newDenials(clock)}
+	cluster.Listen(snapshot.Listener{Lease: func(key snapshot.Key) {
+		if lease := cluster.Lease(key); lease != nil && lease.Phase == snapshot.Held {
+			g.denials.forgetCreation(key)
+		}
+	}})
+	return g
 }
 
 // Claim is a write to a Lease.
@@ -67,7 +72,7 @@ func (g *Gate) Judge(claim Claim) (reservedFor string, reason Reason) {
 	case old.Open():
 		return "", opened
 	case !g.synced():
-		return "", inDoubt
+		return "", undecided
 	}
 
 	view := g.cluster.View(client.ObjectKeyFromObject(claim.New))
@@ -83,23 +88,17 @@ func (g *Gate) Judge(claim Claim) (reservedFor string, reason Reason) {
 	if target, isPlaceholder := record.PlaceholderTarget(old.Holder()); isPlaceholder {
 		choice = target
 	}
-	version := versionOf(view, old)
-	switch {
-	case claimant == "" || !view.Group.Decision.Of(choice).Able:
-		return "", inDoubt
+	switch decision := view.Group.Decision; {
+	case claimant == "" || !decision.Of(choice).Able:
+		return "", undecided
 	case claimant == choice:
-		reason = chosen
-	case claim.Old != nil && old.Phase == snapshot.Released && heldLast(view, claimant) && view.Group.Decision.Of(claimant).Able:
-		reason = lastHolder
-	case g.denials.age(version, claim.DryRun) >= pickupWindow(view, choice, claimed):
+		return "", chosen
+	case claim.Old != nil && old.Phase == snapshot.Released && heldLast(view, claimant) && decision.Of(claimant).Able:
+		return "", lastHolder
+	case g.denials.outlasted(view.Key, vacancyOf(view, old), pickupWindow(view, choice, claimed), claim.DryRun):
 		return "", windowPassed
-	default:
-		return choice, reserved
 	}
-	if !claim.DryRun {
-		g.denials.forget(version)
-	}
-	return "", reason
+	return choice, reserved
 }
 
 func heldLast(view snapshot.View, node string) bool {
@@ -132,13 +131,14 @@ func (g *Gate) judgeWith(decoder admission.Decoder) judge {
 		}
 		var node string
 		var reason Reason
-		// A new Lease that we see no cause for means that kube-vip's watches are ahead of ours, usually by milliseconds.
+		// A new Lease that we see no cause for means that kube-vip's watches are milliseconds ahead of ours.
 		_ = wait.PollUntilContextTimeout(ctx, catchUpPoll, catchUpTime, true, func(context.Context) (bool, error) {
 			node, reason = g.Judge(claim)
 			return reason != unexpected || claim.Old != nil, nil
 		})
 		if node != "" {
-			return admission.Denied(fmt.Sprintf("this Lease is kept for node %s; it opens to all if that node does not claim it within seconds", node)), reason
+			return admission.Denied("this Lease is kept for node " + node +
+				"; it opens to all if that node does not claim it within seconds"), reason
 		}
 		return admission.Allowed(""), reason
 	}

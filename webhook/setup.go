@@ -15,7 +15,7 @@ import (
 )
 
 // Setup registers the three webhooks. They answer from cluster once synced reports true, and admit until then.
-func Setup(mgr manager.Manager, cluster *snapshot.Cluster, synced func() bool) error {
+func Setup(mgr manager.Manager, cluster *snapshot.Snapshot, synced func() bool) error {
 	verdicts := prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "kube_vip_balancer_admission_verdicts_total",
 		Help: "Admission requests, by webhook, verdict and reason.",
@@ -38,8 +38,8 @@ type Reason string
 
 // Reasons that more than one webhook gives.
 const (
-	inDoubt Reason = "InDoubt"
-	dryRun  Reason = "DryRun"
+	undecided Reason = "InDoubt"
+	dryRun    Reason = "DryRun"
 )
 
 type judge func(context.Context, admission.Request) (admission.Response, Reason)

@@ -26,7 +26,7 @@ const (
 
 type validator struct {
 	decoder admission.Decoder
-	cluster *snapshot.Cluster
+	cluster *snapshot.Snapshot
 	synced  func() bool
 }
 
@@ -52,7 +52,8 @@ func (v *validator) judge(_ context.Context, request admission.Request) (admissi
 			warnings = append(warnings, fault.String())
 			continue
 		}
-		brought = append(brought, field.Invalid(field.NewPath("metadata", "annotations").Key(fault.Key), field.OmitValueType{}, fault.Message))
+		path := field.NewPath("metadata", "annotations").Key(fault.Key)
+		brought = append(brought, field.Invalid(path, field.OmitValueType{}, fault.Message))
 	}
 	if len(brought) > 0 {
 		status := apierrors.NewInvalid(schema.GroupKind{Kind: "Service"}, service.Name, brought).Status()
@@ -61,7 +62,8 @@ func (v *validator) judge(_ context.Context, request admission.Request) (admissi
 		return response, invalid
 	}
 
-	warnings = append(warnings, placement.Advice(service.Annotations, service.Spec.Type == corev1.ServiceTypeLoadBalancer)...)
+	isLoadBalancer := service.Spec.Type == corev1.ServiceTypeLoadBalancer
+	warnings = append(warnings, placement.Advice(service.Annotations, isLoadBalancer)...)
 	if v.synced() && len(policy.Priority) > 0 {
 		warnings = append(warnings, v.clusterAdvice(&service, policy.Priority)...)
 	}
@@ -78,8 +80,8 @@ func (v *validator) clusterAdvice(service *corev1.Service, priority placement.Pr
 	}
 	for _, other := range v.cluster.Sharers(service) {
 		if len(other.Policy.Priority) > 0 && !slices.Equal(other.Policy.Priority, priority) {
-			return append(advice, fmt.Sprintf("%s: Service %s shares this VIP and has a different priority; the older Service's applies to both",
-				placement.PriorityKey, other.Key.Name))
+			return append(advice, fmt.Sprintf("%s: Service %s shares this VIP and has a different priority; "+
+				"the older Service's applies to both", placement.PriorityKey, other.Name))
 		}
 	}
 	return advice

@@ -1,6 +1,9 @@
 package v1alpha1
 
 import (
+	"net/netip"
+	"strings"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -109,4 +112,9 @@ type VIPAssignmentList struct {
 	metav1.ListMeta `json:"metadata,omitempty"`
 
 	Items []VIPAssignment `json:"items"`
+}
+
+// AssignmentName returns the name of the VIPAssignment whose first address this is.
+func AssignmentName(address netip.Addr) string {
+	return strings.ReplaceAll(address.StringExpanded(), ":", "-")
 }

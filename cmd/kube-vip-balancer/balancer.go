@@ -18,10 +18,11 @@ func newBalancerCommand() *cobra.Command {
 		options balancer.Options
 	)
 	command := &cobra.Command{
-		Use:     "balancer",
-		Short:   "Fail VIPs over and back",
-		Example: "  # See from your own machine what would move, in the Services' Events\n  kube-vip-balancer balancer --dry-run --leader-elect=false --metrics-bind-address=0 --health-probe-bind-address=0",
-		Args:    cobra.NoArgs,
+		Use:   "balancer",
+		Short: "Fail VIPs over and back",
+		Example: `  # See from your own machine what would move, in the Services' Events
+  kube-vip-balancer balancer --dry-run --leader-elect=false --metrics-bind-address=0 --health-probe-bind-address=0`,
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if options.RenewDeadline.Duration < 0 || options.RetryPeriod.Duration < 0 {
 				return errors.New("--kube-vip-renew-deadline and --kube-vip-retry-period cannot be negative")
@@ -29,23 +30,30 @@ func newBalancerCommand() *cobra.Command {
 			var b *balancer.Balancer
 			cache := snapshot.CacheOptions()
 			cache.DefaultWatchErrorHandler = func(ctx context.Context, reflector *toolscache.Reflector, err error) {
-				b.Doubt()
+				b.Liveness.NoteAPITrouble()
 				toolscache.DefaultWatchErrorHandler(ctx, reflector, err)
 			}
-			return common.run(command, manager.Options{Cache: cache}, func(s *server) (err error) {
-				b, err = balancer.Setup(s, s.cluster, s.synced, options)
+			common.failFast, options.Namespace = true, common.namespace
+			setUp := func(mgr manager.Manager, watches *snapshot.Watches) (err error) {
+				b, err = balancer.Setup(command.Context(), mgr, watches, options)
 				return err
-			})
+			}
+			return common.run(command, manager.Options{Cache: cache}, setUp)
 		},
 	}
 	common.bind(command, ":8444", ":8082")
 	flags := command.Flags()
 	flags.BoolVar(&options.LeaderElect, "leader-elect", true, "act only while elected among the replicas")
-	flags.BoolVar(&options.DryRun, "dry-run", false, "report moves as Events instead of making them, and keep the gate open")
-	flags.BoolVar(&options.EarlyFailover, "early-failover", true, "probe the kubelet port of a holder that misses a renewal, and fail over if it is off the network")
+	flags.BoolVar(&options.DryRun, "dry-run", false,
+		"report moves as Events instead of making them, and keep the gate open")
+	flags.BoolVar(&options.EarlyFailover, "early-failover", true,
+		"probe kubelet ports, to fail over at once from a node that is off the network, and never to one")
 	flags.BoolVar(&options.IgnoreCordon, "ignore-cordon", false, "rank a cordoned node like any other")
-	flags.StringSliceVar(&options.LeaseNamespaces, "lease-namespaces", nil, "namespaces whose Leases a Service of another namespace may name in kube-vip.io/leaseName")
-	flags.DurationVar(&options.RenewDeadline.Duration, "kube-vip-renew-deadline", 0, "kube-vip's vip_renewdeadline (default: read from its pods)")
-	flags.DurationVar(&options.RetryPeriod.Duration, "kube-vip-retry-period", 0, "kube-vip's vip_retryperiod (default: read from its pods or its renewals)")
+	flags.StringSliceVar(&options.LeaseNamespaces, "lease-namespaces", nil,
+		"namespaces whose Leases a Service of another namespace may name in kube-vip.io/leaseName")
+	flags.DurationVar(&options.RenewDeadline.Duration, "kube-vip-renew-deadline", 0,
+		"kube-vip's vip_renewdeadline (default: read from its pods)")
+	flags.DurationVar(&options.RetryPeriod.Duration, "kube-vip-retry-period", 0,
+		"kube-vip's vip_retryperiod (default: read from its pods or its renewals)")
 	return command
 }

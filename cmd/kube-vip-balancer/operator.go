@@ -8,7 +8,6 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -47,7 +46,8 @@ func (f *operatorFlags) bindAllNamespaces(command *cobra.Command) {
 func bindOutput(command *cobra.Command) func() *report.Printer {
 	format := report.FormatTable
 	command.Flags().VarP(&format, "output", "o", "table, json or yaml")
-	completeFlag(command, "output", cobra.FixedCompletions([]string{"table", "json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
+	formats := []string{"table", "json", "yaml"}
+	completeFlag(command, "output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
 	return func() *report.Printer { return report.NewPrinter(command.OutOrStdout(), format) }
 }
 
@@ -63,7 +63,6 @@ func (f *operatorFlags) config() (*rest.Config, error) {
 		return nil, fmt.Errorf("finding the cluster: %w", err)
 	}
 	config.UserAgent = "kube-vip-balancer/" + version
-	config.ContentType = runtime.ContentTypeProtobuf
 	config.QPS, config.Burst = 100, 300
 	return config, nil
 }
@@ -78,8 +77,9 @@ func (f *operatorFlags) namespace() (string, error) {
 }
 
 // withCluster makes a command's RunE that first reads the cluster.
-func (f *operatorFlags) withCluster(command *cobra.Command, run func(ctx context.Context, live *inspect.Live, args []string) error) {
-	command.Flags().StringVar(&f.balancerNamespace, "balancer-namespace", "", "namespace of the balancer (default: the one that its webhook configuration names)")
+func (f *operatorFlags) withCluster(command *cobra.Command, run func(context.Context, *inspect.Live, []string) error) {
+	command.Flags().StringVar(&f.balancerNamespace, "balancer-namespace", "",
+		"namespace of the balancer (default: the one that its webhook configuration names)")
 	completeFlag(command, "balancer-namespace", f.completeNamespaces)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		config, err := f.config()

@@ -4,23 +4,21 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"os"
 	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/balancer"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
@@ -34,39 +32,35 @@ type serverFlags struct {
 	logLevel       slog.Level
 	// apiServer overrides the kubeconfig's. Only the healer's config file sets it.
 	apiServer string
-}
-
-// server is a manager that feeds a model of the cluster.
-type server struct {
-	manager.Manager
-	cluster *snapshot.Cluster
-	synced  func() bool
+	failFast  bool
 }
 
 func (f *serverFlags) bind(command *cobra.Command, metricsAddress, probeAddress string) {
 	command.GroupID = serverGroup
 	flags := command.Flags()
-	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "",
+		"kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
 	flags.StringVar(&f.namespace, "namespace", "kube-vip-balancer", "namespace of the balancer's own Leases")
 	flags.StringVar(&f.metricsAddress, "metrics-bind-address", metricsAddress, `address for /metrics, or "0" for none`)
-	flags.BoolVar(&f.metricsSecure, "metrics-secure", true, "serve metrics over HTTPS, to callers whom Kubernetes authorises")
-	flags.StringVar(&f.probeAddress, "health-probe-bind-address", probeAddress, `address for /healthz and /readyz, or "0" for none`)
+	flags.BoolVar(&f.metricsSecure, "metrics-secure", true,
+		"serve metrics over HTTPS, to callers whom Kubernetes authorises")
+	flags.StringVar(&f.probeAddress, "health-probe-bind-address", probeAddress,
+		`address for /healthz and /readyz, or "0" for none`)
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info or error")
 }
 
-// run serves with a model of the cluster, which setUp puts to use.
-func (f *serverFlags) run(command *cobra.Command, options manager.Options, setUp func(*server) error) error {
+// run serves with the caches of a snapshot, which setUp puts to use.
+func (f *serverFlags) run(command *cobra.Command, options manager.Options,
+	setUp func(manager.Manager, *snapshot.Watches) error,
+) error {
 	// Nearly all of the heap is caches. Go's default would let garbage double it.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}
 	options.MapperProvider = snapshot.Mapper
-	return f.serve(command, options, func(mgr manager.Manager) (err error) {
-		s := &server{Manager: mgr, cluster: snapshot.New(clock.RealClock{}, f.namespace)}
-		if s.synced, err = s.cluster.Watch(command.Context(), s.GetCache()); err != nil {
-			return err
-		}
-		return errors.Join(s.AddReadyzCheck("caches", s.checkSynced), setUp(s))
+	return f.serve(command, options, func(mgr manager.Manager) error {
+		watches := &snapshot.Watches{Informers: mgr.GetCache()}
+		return errors.Join(mgr.AddReadyzCheck("caches", watches.Check), setUp(mgr, watches))
 	})
 }
 
@@ -100,8 +94,10 @@ func (f *serverFlags) newManager(options manager.Options) (manager.Manager, erro
 		return nil, fmt.Errorf("finding the cluster: %w", err)
 	}
 	config.UserAgent = "kube-vip-balancer/" + version
-	config.ContentType = runtime.ContentTypeProtobuf
 	config.QPS, config.Burst = 25, 50
+	if f.failFast {
+		balancer.FailFast(config)
+	}
 
 	options.HealthProbeBindAddress = f.probeAddress
 	options.Metrics = metricsserver.Options{BindAddress: f.metricsAddress, SecureServing: f.metricsSecure}
@@ -113,11 +109,4 @@ func (f *serverFlags) newManager(options manager.Options) (manager.Manager, erro
 		return nil, fmt.Errorf("setting up: %w", err)
 	}
 	return mgr, mgr.AddHealthzCheck("ping", healthz.Ping)
-}
-
-func (s *server) checkSynced(*http.Request) error {
-	if !s.synced() {
-		return errors.New("the caches have not synced")
-	}
-	return nil
 }

@@ -39,17 +39,21 @@ func newWebhookCommand() *cobra.Command {
 			var serving *certs.Serving
 			useServing := func(config *tls.Config) { serving.Configure(config) }
 			options := manager.Options{
-				Cache:         snapshot.CacheOptions(),
-				WebhookServer: webhook.NewServer(ctrlwebhook.Options{Host: host, Port: int(port), TLSOpts: []func(*tls.Config){useServing}}),
+				Cache: snapshot.CacheOptions(),
+				WebhookServer: webhook.NewServer(ctrlwebhook.Options{
+					Host: host, Port: int(port), TLSOpts: []func(*tls.Config){useServing},
+				}),
 			}
-			return common.run(command, options, func(s *server) (err error) {
+			return common.run(command, options, func(mgr manager.Manager, watches *snapshot.Watches) (err error) {
 				if serving, err = certs.Load(clock.RealClock{}, certDir); err != nil {
 					return err
 				}
+				cluster := snapshot.New(clock.RealClock{}, common.namespace, nil)
 				return errors.Join(
-					addCertificate(s, serving, client.ObjectKey{Namespace: common.namespace, Name: certificate}),
-					webhook.Setup(s, s.cluster, s.synced),
-					s.AddReadyzCheck("webhook", s.GetWebhookServer().StartedChecker()),
+					cluster.Watch(command.Context(), watches, snapshot.Kinds()...),
+					addCertificate(mgr, serving, client.ObjectKey{Namespace: common.namespace, Name: certificate}),
+					webhook.Setup(mgr, cluster, watches.Synced),
+					mgr.AddReadyzCheck("webhook", mgr.GetWebhookServer().StartedChecker()),
 				)
 			})
 		},
@@ -58,18 +62,19 @@ func newWebhookCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&address, "webhook-bind-address", ":9443", "address for admission requests")
 	flags.StringVar(&certDir, "cert-dir", "/etc/kube-vip-balancer/tls", "folder that holds tls.crt and tls.key")
-	flags.StringVar(&certificate, "certificate", "kube-vip-balancer-webhook", "cert-manager Certificate whose status is logged when a renewal is overdue")
+	flags.StringVar(&certificate, "certificate", "kube-vip-balancer-webhook",
+		"cert-manager Certificate whose status is logged when a renewal is overdue")
 	return command
 }
 
-func addCertificate(s *server, serving *certs.Serving, certificate client.ObjectKey) error {
+func addCertificate(mgr manager.Manager, serving *certs.Serving, certificate client.ObjectKey) error {
 	return errors.Join(
-		s.Add(serving),
-		s.AddReadyzCheck("certificate", serving.Check),
+		mgr.Add(serving),
+		mgr.AddReadyzCheck("certificate", serving.Check),
 		metrics.Registry.Register(serving),
-		s.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 			serving.ReportOverdue(ctx, func(ctx context.Context) (certs.Status, error) {
-				return certs.ReadStatus(ctx, s.GetConfig(), certificate)
+				return certs.ReadStatus(ctx, mgr.GetConfig(), certificate)
 			})
 			return nil
 		})),

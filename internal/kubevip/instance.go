@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 )
 
 // No one label finds kube-vip's pods, but every way of installing it names the container alike.
@@ -21,9 +22,6 @@ const containerName = "kube-vip"
 type Instance struct {
 	Pod  types.NamespacedName
 	Node string
-	// Account is the user name of its ServiceAccount, or empty in kube-system. Any tenant can name a container,
-	// so a pod with an Account counts only if that may write the status of every Service.
-	Account string
 	// Incarnation changes whenever kube-vip restarts.
 	Incarnation string
 	Running     bool
@@ -42,14 +40,24 @@ type Instance struct {
 	// Opaque is set if some settings come from a file, a ConfigMap or a Secret.
 	Opaque           bool
 	Class            string
+	Interface        string
 	ControlPlaneVIP  string
 	ServicesLease    string
 	ControlPlaneLock string
 }
 
-// IsPod reports whether a pod looks like kube-vip. A tenant's may: see Instance.Account.
+// IsPod reports whether a pod looks like kube-vip. A tenant's may: see AccountOf.
 func IsPod(pod *corev1.Pod) bool {
 	return (pod.Spec.HostNetwork || pod.Namespace == metav1.NamespaceSystem) && container(pod) != nil
+}
+
+// AccountOf returns the user name of a pod's ServiceAccount, or "" in kube-system. Any tenant can name a container,
+// so a pod elsewhere counts as kube-vip only if its account may write the status of every Service.
+func AccountOf(pod *corev1.Pod) string {
+	if pod.Namespace == metav1.NamespaceSystem {
+		return ""
+	}
+	return serviceaccount.MakeUsername(pod.Namespace, cmp.Or(pod.Spec.ServiceAccountName, "default"))
 }
 
 func container(pod *corev1.Pod) *corev1.Container {
@@ -79,17 +87,16 @@ func InstanceOf(pod *corev1.Pod) Instance {
 		},
 		Opaque:           s.opaque,
 		Class:            s.get("lb_class_name", "lbClassName"),
+		Interface:        cmp.Or(s.get("vip_servicesinterface", "serviceInterface"), s.get("vip_interface", "interface")),
 		ServicesLease:    s.get("svc_leasename", "servicesLeaseName"),
 		ControlPlaneLock: s.get("vip_leasename", "leaseName"),
 	}
-	if vips := canonical([]string{cmp.Or(s.get("address", "address"), s.get("vip_address", "vip"))}); controlPlane && len(vips) > 0 {
+	vips := canonical([]string{cmp.Or(s.get("address", "address"), s.get("vip_address", "vip"))})
+	if controlPlane && len(vips) > 0 {
 		instance.ControlPlaneVIP = vips[0]
 	}
 	if milliseconds, err := strconv.ParseUint(s.env["vip_arpRate"], 10, 32); err == nil {
 		instance.arpRate = time.Duration(milliseconds) * time.Millisecond
-	}
-	if pod.Namespace != metav1.NamespaceSystem {
-		instance.Account = "system:serviceaccount:" + pod.Namespace + ":" + cmp.Or(pod.Spec.ServiceAccountName, "default")
 	}
 	instance.Running, instance.Incarnation = runState(pod)
 	return instance

@@ -17,6 +17,7 @@ const (
 	IgnoreKey        = AnnotationPrefix + "ignore"
 	EgressKey        = AnnotationPrefix + "egress"
 	LeaseNameKey     = AnnotationPrefix + "leaseName"
+	InterfaceKey     = AnnotationPrefix + "serviceInterface"
 	AddressesKey     = AnnotationPrefix + "loadbalancerIPs"
 )
 
@@ -60,6 +61,18 @@ func Addresses(service *corev1.Service) []string {
 		stated = append(stated, ingress.IP)
 	}
 	return canonical(stated)
+}
+
+// ServedAddresses returns the IP addresses that a Service's status tells kube-proxy to serve.
+func ServedAddresses(service *corev1.Service) []netip.Addr {
+	var addresses []netip.Addr
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		proxied := ingress.IPMode != nil && *ingress.IPMode == corev1.LoadBalancerIPModeProxy
+		if ip, err := netip.ParseAddr(ingress.IP); err == nil && !ip.IsUnspecified() && !proxied {
+			addresses = append(addresses, ip.Unmap())
+		}
+	}
+	return addresses
 }
 
 func canonical(texts []string) []string {

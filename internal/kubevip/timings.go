@@ -17,9 +17,12 @@ const MaxDuration = 10 * time.Minute
 
 // kube-vip's defaults: from v1.1.0, and before.
 var (
-	currentDefaults = Timings{Duration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second}
-	earlierDefaults = Timings{Duration: 5 * time.Second, RenewDeadline: 3 * time.Second, RetryPeriod: time.Second}
+	currentDefaults = Timings{15 * time.Second, 10 * time.Second, 2 * time.Second}
+	earlierDefaults = Timings{5 * time.Second, 3 * time.Second, time.Second}
 )
+
+// RenewalSlack is how late a renewal may be before it counts as missed.
+const RenewalSlack = 300 * time.Millisecond
 
 // InferTimings combines the operator's override, a kube-vip pod (or the zero Instance), and what a Lease has shown.
 func InferTimings(override Timings, pod Instance, seen Timings) Timings {
@@ -61,5 +64,8 @@ func (t Timings) PickupWindow() time.Duration {
 	return t.RetryPeriod*22/10 + slack
 }
 
-// Linger is how long after its last renewal a displaced holder keeps the address.
-func (t Timings) Linger() time.Duration { return t.RetryPeriod + t.RenewDeadline }
+// ReleaseDelay is how long after its last renewal a displaced holder keeps the address.
+func (t Timings) ReleaseDelay() time.Duration { return t.RetryPeriod + t.RenewDeadline }
+
+// RenewalWindow is the longest that a live holder goes without renewing.
+func (t Timings) RenewalWindow() time.Duration { return t.RetryPeriod + RenewalSlack }

@@ -3,11 +3,14 @@ package record
 
 import (
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
@@ -27,16 +30,16 @@ const (
 
 // Record is the balancer's memory of one Lease.
 type Record struct {
-	Version int `json:"v"`
+	Version Version `json:"v"`
 	// DurationSeconds is kube-vip's own Lease duration, which a release or a placeholder overwrites.
-	DurationSeconds int32            `json:"durationSeconds,omitempty"`
-	Settled         Settled          `json:"settled,omitzero"`
-	Move            Move             `json:"move,omitzero"`
-	Bench           map[string]Bench `json:"bench,omitempty"`
-	Failback        Failback         `json:"failback,omitzero"`
+	DurationSeconds int32              `json:"durationSeconds,omitempty"`
+	Settled         Settled            `json:"settled,omitzero"`
+	Move            Move               `json:"move,omitzero"`
+	BackOffs        map[string]BackOff `json:"bench,omitempty"`
+	Failback        Failback           `json:"failback,omitzero"`
 }
 
-// Failback tells the operator's commands when the VIP is due to return to a node, if that stays healthy.
+// Failback says when the VIP is due to return to a node, if that stays healthy.
 type Failback struct {
 	Node string      `json:"node"`
 	At   metav1.Time `json:"at"`
@@ -80,8 +83,8 @@ type Move struct {
 	Careful bool `json:"careful,omitempty"`
 }
 
-// Bench keeps a node from one Lease. A restart of its kube-vip ends it.
-type Bench struct {
+// BackOff keeps a node from one Lease. A restart of its kube-vip ends it.
+type BackOff struct {
 	Reason placement.Reason `json:"reason"`
 	// Until is unset if only a restart helps.
 	Until       metav1.Time `json:"until,omitzero"`
@@ -89,14 +92,41 @@ type Bench struct {
 	Incarnation string      `json:"incarnation,omitempty"`
 }
 
-// BackOff is how long the bench lasts: 30 s, doubled for each earlier failure up to about half an hour.
-func (b Bench) BackOff() time.Duration {
+// Duration is 30 s, doubled for each earlier failure up to about half an hour.
+func (b BackOff) Duration() time.Duration {
 	const first, mostDoublings = 30 * time.Second, 6
 	return first << min(max(b.Failures-1, 0), mostDoublings)
 }
 
+// BackOffReasons are the reasons that a BackOff can have.
+var BackOffReasons = []placement.Reason{placement.FailedPickup, placement.LeaseExpired, placement.StoppedCompeting}
+
 // Read returns a Lease's record. A damaged one reads as none, and the next write replaces it.
-func Read(lease *coordinationv1.Lease) Record { return decode[Record](lease.Annotations[Key]) }
+func Read(lease *coordinationv1.Lease) Record {
+	if r := decode[Record](lease.Annotations[Key]); r.valid() {
+		return r
+	}
+	return Record{}
+}
+
+// valid refuses what no balancer writes. A tenant may be able to write the Lease.
+func (r Record) valid() bool {
+	for _, backOff := range r.BackOffs {
+		if !slices.Contains(BackOffReasons, backOff.Reason) {
+			return false
+		}
+	}
+	move, longest := r.Move, validation.DNS1123SubdomainMaxLength
+	known := slices.Contains([]Kind{Failover, EarlyFailover, Handover, HandBack, Release}, move.Kind)
+	return r.DurationSeconds >= 0 && (move == Move{} || known && move.Reason.Meaning() != "") &&
+		max(len(move.From), len(move.To), len(r.Settled.Node), len(r.Failback.Node)) <= longest
+}
+
+// Version is that of a stored format.
+type Version int
+
+// IsLater reports whether a later release wrote the format. It reads as empty, and must not be written.
+func (v Version) IsLater() bool { return v > formatVersion }
 
 // Encode returns the annotation's value.
 func (r Record) Encode() string {
@@ -119,6 +149,10 @@ func PlaceholderTarget(holder string) (target string, isPlaceholder bool) {
 
 func decode[T Record | State](text string) T {
 	var value, none T
+	var header struct{ V Version }
+	if json.Unmarshal([]byte(text), &header) == nil && header.V.IsLater() {
+		text = fmt.Sprintf(`{"v":%d}`, header.V)
+	}
 	if json.Unmarshal([]byte(text), &value) != nil {
 		return none
 	}
@@ -128,4 +162,9 @@ func decode[T Record | State](text string) T {
 func encode[T Record | State](value T) string {
 	text, _ := json.Marshal(value) // these types hold nothing that can fail to encode
 	return string(text)
+}
+
+// MicroTime rounds as the API server does, so that a stored time equals the one that was sent.
+func MicroTime(t time.Time) metav1.MicroTime {
+	return metav1.NewMicroTime(t.Truncate(time.Microsecond))
 }

@@ -19,7 +19,7 @@ const (
 // State is what the active balancer tells the gate, the standby and the operator's commands, so that they all
 // reach its decisions. It lives where no tenant can write. The zero State is what a missing Lease means.
 type State struct {
-	Version  int                `json:"v"`
+	Version  Version            `json:"v"`
 	Settings Settings           `json:"settings,omitzero"`
 	Silent   map[string]Silence `json:"silent,omitempty"`
 	// KubeVipAccounts are the accounts outside kube-system whose pods count as kube-vip, sorted.
@@ -38,11 +38,11 @@ type Settings struct {
 	RetryPeriod     metav1.Duration `json:"retryPeriod,omitzero"`
 }
 
-// Silence benches a node for all Leases until its next sign of life.
+// Silence keeps a node from all Leases until its next sign of life.
 type Silence struct {
 	// Unreachable is set if the node is also off the network, so that it cannot be serving.
 	Unreachable bool `json:"unreachable,omitempty"`
-	// Heartbeat is the node's last heartbeat when it was benched. Any other is a sign of life, whatever its clock says.
+	// Heartbeat is the node's last one before the silence. Any other is a sign of life, whatever its clock says.
 	Heartbeat metav1.MicroTime `json:"heartbeat,omitzero"`
 }
 

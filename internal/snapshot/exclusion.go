@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 )
 
 // Exclusion says why a Service that asks to be placed is left to kube-vip alone.
@@ -21,12 +22,13 @@ type ExclusionReason string
 
 // Why a Service is left alone.
 const (
-	NotLoadBalancer   ExclusionReason = "NotLoadBalancer"
-	IgnoredByKubeVip  ExclusionReason = "IgnoredByKubeVip"
-	OtherClass        ExclusionReason = "OtherLoadBalancerClass"
-	ControlPlaneVIP   ExclusionReason = "ControlPlaneVIP"
-	InvalidAnnotation ExclusionReason = "InvalidAnnotation"
-	ForeignLease      ExclusionReason = "ForeignLease"
+	NotLoadBalancer      ExclusionReason = "NotLoadBalancer"
+	IgnoredByKubeVip     ExclusionReason = "IgnoredByKubeVip"
+	OtherClass           ExclusionReason = "OtherLoadBalancerClass"
+	ControlPlaneVIP      ExclusionReason = "ControlPlaneVIP"
+	InvalidAnnotation    ExclusionReason = "InvalidAnnotation"
+	ForeignLease         ExclusionReason = "ForeignLease"
+	UnknownRecordVersion ExclusionReason = "UnknownRecordVersion"
 )
 
 func exclude(reason ExclusionReason, format string, args ...any) *Exclusion {
@@ -34,24 +36,24 @@ func exclude(reason ExclusionReason, format string, args ...any) *Exclusion {
 }
 
 // notKubeVips explains why kube-vip does not serve a Service, if it does not.
-func (c *Cluster) notKubeVips(service *Service) *Exclusion {
-	switch {
-	case !service.loadBalancer:
+func (t *Topology) notKubeVips(service *Service) *Exclusion {
+	switch class := service.Spec.LoadBalancerClass; {
+	case service.Spec.Type != corev1.ServiceTypeLoadBalancer:
 		return exclude(NotLoadBalancer, "the Service is not of type LoadBalancer, so it has no VIP")
-	case service.ignored:
+	case kubevip.Ignores(service.Service):
 		return exclude(IgnoredByKubeVip, "the Service has the annotation %s", kubevip.IgnoreKey)
-	case !c.currentTopology().Fleet.ServesClass(service.class):
-		return exclude(OtherClass, "loadBalancerClass %q is not kube-vip's", *service.class)
+	case !t.Fleet.ServesClass(class):
+		return exclude(OtherClass, "loadBalancerClass %q is not kube-vip's", *class)
 	}
 	return nil
 }
 
 // untouchable explains why Services that are placed as one must not be moved, if they must not.
-func (c *Cluster) untouchable(members []*Service) *Exclusion {
+func (s *Snapshot) untouchable(t *Topology, members []*Service) *Exclusion {
 	for _, member := range members {
-		if exclusion := c.untouchableService(member); exclusion != nil {
+		if exclusion := s.untouchableService(t, member); exclusion != nil {
 			if len(members) > 1 {
-				exclusion.Detail = fmt.Sprintf("Service %s shares this VIP, and %s", member.Key.Name, exclusion.Detail)
+				exclusion.Detail = fmt.Sprintf("Service %s shares this VIP, and %s", member.Name, exclusion.Detail)
 			}
 			return exclusion
 		}
@@ -59,32 +61,37 @@ func (c *Cluster) untouchable(members []*Service) *Exclusion {
 	return nil
 }
 
-func (c *Cluster) untouchableService(service *Service) *Exclusion {
-	topology, lease := c.currentTopology(), service.Lease
-	switch {
+func (s *Snapshot) untouchableService(t *Topology, service *Service) *Exclusion {
+	key, apiServer := service.Lease, Key{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}
+	foreign := func(format string, args ...any) *Exclusion {
+		return exclude(ForeignLease, kubevip.LeaseNameKey+" names "+format, args...)
+	}
+	switch lease := s.Lease(key); {
 	case len(service.Faults) > 0:
 		return exclude(InvalidAnnotation, "an annotation does not parse: %s", service.Faults[0])
-	case service.Key == Key{Namespace: metav1.NamespaceDefault, Name: "kubernetes"} || topology.Fleet.HasControlPlaneVIP(service.Addresses):
+	case service.Key == apiServer || t.Fleet.HasControlPlaneVIP(service.Addresses):
 		return exclude(ControlPlaneVIP, "the address is the API server's own")
-	case topology.Fleet.IsGlobalLease(lease.Name):
-		return exclude(ForeignLease, "%s names kube-vip's global Lease %q", kubevip.LeaseNameKey, lease.Name)
-	case lease.Namespace == corev1.NamespaceNodeLease || lease == c.stateKey:
-		return exclude(ForeignLease, "%s names %q, which is no Service's Lease", kubevip.LeaseNameKey, lease)
-	case lease.Namespace == service.Key.Namespace:
-		return nil
-	case !slices.Contains(topology.State.Settings.LeaseNamespaces, lease.Namespace):
-		return exclude(ForeignLease, "%s names %q in another namespace, which the balancer's --lease-namespaces does not allow", kubevip.LeaseNameKey, lease)
-	case c.leaseOwner(lease) != service.Key.Namespace:
-		return exclude(ForeignLease, "%s names %q, which a Service of another namespace uses", kubevip.LeaseNameKey, lease)
+	case t.Fleet.IsGlobalLease(key.Name):
+		return foreign("kube-vip's global Lease %q", key.Name)
+	case key.Namespace == corev1.NamespaceNodeLease || key == s.StateKey():
+		return foreign("%q, which is no Service's Lease", key)
+	case key.Namespace != service.Namespace && !slices.Contains(t.State.Settings.LeaseNamespaces, key.Namespace):
+		return foreign("%q in another namespace, which the balancer's --lease-namespaces does not allow", key)
+	case key.Namespace != service.Namespace && s.leaseOwner(key) != service.Namespace:
+		return foreign("%q, which a Service of another namespace uses", key)
+	case lease != nil && lease.Record.Version.IsLater():
+		return exclude(UnknownRecordVersion, "a later release wrote Lease %s: upgrade, or remove its annotation %s",
+			key, record.Key)
 	}
 	return nil
 }
 
 // leaseOwner returns the one namespace whose Services may steer a Lease: its own, else the first to name it.
-func (c *Cluster) leaseOwner(lease Key) string {
-	users := c.sorted(c.byLease[lease])
-	if len(users) == 0 || slices.ContainsFunc(users, func(user *Service) bool { return user.Key.Namespace == lease.Namespace }) {
+func (s *Snapshot) leaseOwner(lease Key) string {
+	users := s.servicesBy(byLease, lease.String())
+	isHome := func(user *Service) bool { return user.Namespace == lease.Namespace }
+	if len(users) == 0 || slices.ContainsFunc(users, isHome) {
 		return lease.Namespace
 	}
-	return users[0].Key.Namespace
+	return users[0].Namespace
 }

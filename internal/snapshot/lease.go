@@ -2,7 +2,6 @@ package snapshot
 
 import (
 	"cmp"
-	"maps"
 	"strings"
 	"time"
 
@@ -35,22 +34,24 @@ type Lease struct {
 	Phase  Phase
 	// Since is when the holder or the renewal time last changed, or else when the Lease was first listed.
 	Since time.Time
-	// Witnessed is set if Since is the time of a change.
-	Witnessed bool
+	// SawChange is set if Since is the time of a change.
+	SawChange bool
 	// HeldSince is when the present holder took over, or was first seen.
 	HeldSince time.Time
-	// Succeeded is set if it was seen to take over.
-	Succeeded bool
+	// SawTakeover is set if it was seen to take over.
+	SawTakeover bool
 	// LastHolder is the identity that last held the Lease by its own write.
 	LastHolder string
+	// DisplacedAt is when the holder before the present one was last seen to renew, or zero.
+	DisplacedAt time.Time
 	// ExpiredUnder is the identity that the present holder took the Lease from when it had run out.
 	ExpiredUnder string
 	// Seen has the duration and the retry period that kube-vip's own writes have shown.
 	Seen kubevip.Timings
 
 	lastInterval time.Duration
-	// benchEnds is when each bench of the record ends on our clock, which may not be the one that wrote it.
-	benchEnds map[string]time.Time
+	// backOffEnds is when each back-off of the record ends on our clock, which may not be the one that wrote it.
+	backOffEnds map[string]time.Time
 }
 
 // ReadLease reads a Lease whose past is unknown.
@@ -80,12 +81,24 @@ func (l *Lease) Node(topology *Topology) string {
 			return node
 		}
 		// The Node has been deleted.
-		if node := l.Record.Settled.Node; strings.EqualFold(l.Holder(), node) || strings.EqualFold(l.Holder(), shortName(node)) {
+		node := l.Record.Settled.Node
+		if strings.EqualFold(l.Holder(), node) || strings.EqualFold(l.Holder(), shortName(node)) {
 			return node
 		}
 	case Released:
 	}
 	return ""
+}
+
+// InMove reports whether the balancer has written a holder that has yet to take over.
+func (l *Lease) InMove() bool { return l.Phase == Placeholder || l.Phase == Assigned }
+
+// countsTowards returns the node that the Lease adds to the load of: its holder, or the one that released it.
+func (l *Lease) countsTowards(topology *Topology) string {
+	if l.Phase == Released {
+		return topology.NodeOf(l.LastHolder)
+	}
+	return l.Node(topology)
 }
 
 func (l *Lease) next(object *coordinationv1.Lease, now time.Time) *Lease {
@@ -98,12 +111,15 @@ func (l *Lease) next(object *coordinationv1.Lease, now time.Time) *Lease {
 	next.Object = object
 	if l == nil || l.Object.Annotations[record.Key] != object.Annotations[record.Key] {
 		next.Record = record.Read(object)
-		next.benchEnds = benchEnds(l, next.Record, now)
+		next.backOffEnds = backOffEnds(l, next.Record, now)
 	}
 	next.Phase = next.readPhase()
 	changed := l != nil && (l.Holder() != next.Holder() || !l.Object.Spec.RenewTime.Equal(object.Spec.RenewTime))
 	if changed {
-		next.Since, next.Witnessed = now, true
+		next.Since, next.SawChange = now, true
+	}
+	if changed && l.Phase == Held && l.Holder() != next.Holder() {
+		next.DisplacedAt = l.Since
 	}
 	if next.Phase != Held {
 		next.Seen.Duration = cmp.Or(next.Seen.Duration, time.Duration(next.Record.DurationSeconds)*time.Second)
@@ -114,8 +130,9 @@ func (l *Lease) next(object *coordinationv1.Lease, now time.Time) *Lease {
 	next.Seen.Duration = time.Duration(ptr.Deref(object.Spec.LeaseDurationSeconds, 0)) * time.Second
 	switch {
 	case l == nil || l.Phase != Held || l.Holder() != next.Holder():
-		next.HeldSince, next.Succeeded, next.ExpiredUnder, next.lastInterval = now, l != nil, "", 0
-		if l != nil && l.Phase == Held && max(now.Sub(l.Since), renewalInterval(l, next)) >= l.Seen.Duration-time.Second {
+		next.HeldSince, next.SawTakeover, next.ExpiredUnder, next.lastInterval = now, l != nil, "", 0
+		if l != nil && l.Phase == Held &&
+			max(now.Sub(l.Since), renewalInterval(l, next)) >= l.Seen.Duration-time.Second {
 			next.ExpiredUnder = l.Holder()
 		}
 	case changed:
@@ -128,17 +145,17 @@ func (l *Lease) next(object *coordinationv1.Lease, now time.Time) *Lease {
 	return next
 }
 
-func benchEnds(before *Lease, current record.Record, now time.Time) map[string]time.Time {
-	if len(current.Bench) == 0 {
+func backOffEnds(before *Lease, current record.Record, now time.Time) map[string]time.Time {
+	if len(current.BackOffs) == 0 {
 		return nil
 	}
 	ends := map[string]time.Time{}
-	for node, bench := range current.Bench {
+	for node, backOff := range current.BackOffs {
 		switch {
-		case before != nil && before.Record.Bench[node] == bench:
-			ends[node] = before.benchEnds[node]
-		case !bench.Until.IsZero():
-			ends[node] = earlier(bench.Until.Time, now.Add(bench.BackOff()))
+		case before != nil && before.Record.BackOffs[node] == backOff:
+			ends[node] = before.backOffEnds[node]
+		case !backOff.Until.IsZero():
+			ends[node] = earlier(backOff.Until.Time, now.Add(backOff.Duration()))
 		}
 	}
 	return ends
@@ -163,79 +180,10 @@ func renewalInterval(before, after *Lease) time.Duration {
 	return after.Object.Spec.RenewTime.Sub(before.Object.Spec.RenewTime.Time)
 }
 
-// Lease returns the latest reading of a Lease, or nil.
-func (c *Cluster) Lease(key Key) *Lease {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.leases[key]
-}
-
-// AwaitRenewal has the next change after seen announced, even if that is a plain renewal.
-func (c *Cluster) AwaitRenewal(key Key, seen *Lease) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.leases[key] != seen {
-		c.changed(key)
-		return
+// earlier takes the zero time to mean "never".
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
 	}
-	c.awaitedRenewal.Insert(key)
-}
-
-func (c *Cluster) updateLease(key Key, object *coordinationv1.Lease, exists bool) {
-	known := c.leases[key]
-	var current *Lease
-	if delete(c.leases, key); exists {
-		current = known.next(object, c.clock.Now())
-		c.leases[key] = current
-	}
-	if key == c.stateKey {
-		c.readState()
-		c.changed(key)
-		return
-	}
-	if known != nil && current != nil {
-		if current.Phase == Held && current.Witnessed && !known.Object.Spec.RenewTime.Equal(object.Spec.RenewTime) {
-			c.noteLife(key, current)
-		}
-		if isPlainRenewal(known, current) && !c.awaitedRenewal.Has(key) {
-			return
-		}
-	}
-	c.awaitedRenewal.Delete(key)
-	for service := range c.byLease[key] {
-		if plan := c.planOfService[service]; plan != nil && !c.survives(plan, key, known, current) {
-			c.discard(plan)
-		}
-	}
-	if len(c.byLease[key]) > 0 || known != nil && known.Adopted() || current != nil && current.Adopted() {
-		c.changed(key)
-	}
-}
-
-func isPlainRenewal(known, current *Lease) bool {
-	return known.Object.UID == current.Object.UID && known.Phase == Held && current.Phase == Held &&
-		known.Holder() == current.Holder() && known.Seen == current.Seen &&
-		maps.Equal(known.Object.Annotations, current.Object.Annotations) && maps.Equal(known.Object.Labels, current.Object.Labels)
-}
-
-// survives reports whether a change to a Lease leaves a plan as good as it was. Keeping a plan while it is
-// carried out is what keeps the moves of one spread group consistent with each other.
-func (c *Cluster) survives(p *plan, key Key, known, current *Lease) bool {
-	group := p.groups[key]
-	if group == nil {
-		return true
-	}
-	if current == nil || known == nil && len(current.Record.Bench) > 0 || known != nil && !maps.Equal(known.Record.Bench, current.Record.Bench) {
-		return false
-	}
-	at := c.standsOn(current)
-	return at == group.Decision.Target || known != nil && at == c.standsOn(known)
-}
-
-// standsOn returns the node that a Lease counts towards: its holder, or the one that released it.
-func (c *Cluster) standsOn(lease *Lease) string {
-	if lease.Phase == Released {
-		return c.currentTopology().NodeOf(lease.LastHolder)
-	}
-	return lease.Node(c.currentTopology())
+	return a
 }

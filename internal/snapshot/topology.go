@@ -2,9 +2,7 @@ package snapshot
 
 import (
 	"cmp"
-	"maps"
 	"net"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,35 +15,44 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
-type node struct {
-	placement.Node
-	hostname string
-	kubelet  string
-}
-
 // Topology is the immutable part of a View that all Services share.
 type Topology struct {
 	Nodes *placement.Nodes
 	Fleet *kubevip.Fleet
-	State record.State
+	State *record.State
 
-	kubelets   map[string]string
+	hosts      map[string]host
 	byIdentity map[string]string
+	addresses  sets.Set[string]
+	hadPod     sets.Set[string]
+
+	nodeChanges, rankChanges int64
 }
 
+type node struct {
+	placement.Node
+	host
+	addresses []string
+}
+
+type host struct{ name, kubelet string }
+
 // Kubelet returns the host and port of a node's kubelet, or "" if the node has no address.
-func (t *Topology) Kubelet(node string) string { return t.kubelets[node] }
+func (t *Topology) Kubelet(node string) string { return t.hosts[node].kubelet }
+
+// HadPod reports whether a kube-vip pod has ever been seen on a node.
+func (t *Topology) HadPod(node string) bool { return t.hadPod.Has(node) }
 
 // NodeOf returns the node that a Lease holder's identity stands for, or "".
 func (t *Topology) NodeOf(identity string) string {
 	identity = strings.ToLower(identity)
-	if _, exact := t.Nodes.Get(identity); exact {
+	if _, exact := t.hosts[identity]; exact {
 		return identity
 	}
 	if node := cmp.Or(t.byIdentity[identity], t.Nodes.Resolve(identity)); node != "" {
 		return node
 	}
-	if _, found := t.Nodes.Get(shortName(identity)); found {
+	if _, found := t.hosts[shortName(identity)]; found {
 		return shortName(identity)
 	}
 	return ""
@@ -53,8 +60,8 @@ func (t *Topology) NodeOf(identity string) string {
 
 // Timings returns the timings of a node's kube-vip, given what a Lease has shown.
 func (t *Topology) Timings(node string, seen kubevip.Timings) kubevip.Timings {
-	settings := t.State.Settings
-	override := kubevip.Timings{RenewDeadline: settings.RenewDeadline.Duration, RetryPeriod: settings.RetryPeriod.Duration}
+	flags := t.State.Settings
+	override := kubevip.Timings{RenewDeadline: flags.RenewDeadline.Duration, RetryPeriod: flags.RetryPeriod.Duration}
 	return kubevip.InferTimings(override, t.Fleet.On(node), seen)
 }
 
@@ -63,33 +70,55 @@ func shortName(name string) string {
 	return short
 }
 
-// Topology returns the nodes, kube-vip's pods and the balancer's State.
-func (c *Cluster) Topology() *Topology {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.currentTopology()
+func (s *Snapshot) state() *record.State {
+	if s.ownState != nil {
+		return cmp.Or(s.ownState(), s.published.Load())
+	}
+	return s.published.Load()
 }
 
-func (c *Cluster) currentTopology() *Topology {
-	if c.topology != nil {
-		return c.topology
+// Topology returns the nodes, kube-vip's pods and the balancer's State.
+func (s *Snapshot) Topology() *Topology {
+	s.topologyMu.Lock()
+	defer s.topologyMu.Unlock()
+	if t := s.topology; t == nil || t.nodeChanges != s.nodeChanges.Load() || t.State != s.state() {
+		s.topology = s.readTopology(cmp.Or(t, &Topology{}))
 	}
+	return s.topology
+}
+
+func (s *Snapshot) readTopology(before *Topology) *Topology {
 	t := &Topology{
-		Fleet:      kubevip.NewFleet(slices.DeleteFunc(slices.Collect(maps.Values(c.instances)), c.isImpostor)),
-		State:      c.state,
-		kubelets:   make(map[string]string, len(c.nodes)),
-		byIdentity: map[string]string{},
+		State: s.state(), nodeChanges: s.nodeChanges.Load(), rankChanges: s.rankChanges.Load(),
+		hosts: map[string]host{}, byIdentity: map[string]string{},
+		addresses: sets.New[string](), hadPod: sets.New[string](),
 	}
-	nodes := make([]placement.Node, 0, len(c.nodes))
-	for name, node := range c.nodes {
-		node.KubeVipAbsent = t.Fleet.AbsentFrom(name)
-		_, node.Benched = c.state.Silent[name]
-		nodes = append(nodes, node.Node)
-		t.kubelets[name] = node.kubelet
-		t.addIdentity(strings.ToLower(cmp.Or(t.Fleet.On(name).Identity, node.hostname)), name)
+	var instances []kubevip.Instance
+	for _, account := range append([]string{""}, t.State.KubeVipAccounts...) {
+		for _, pod := range lookUp[corev1.Pod](s.pods, byAccount, account) {
+			instances = append(instances, kubevip.InstanceOf(pod))
+		}
+	}
+	t.Fleet = kubevip.NewFleet(instances)
+	var nodes []placement.Node
+	for _, object := range s.nodes.List() {
+		n := readNode(object.(*corev1.Node))
+		n.KubeVipAbsent = t.Fleet.AbsentFrom(n.Name)
+		_, n.Silent = t.State.Silent[n.Name]
+		call(s.suppose, &n.Node)
+		nodes, t.hosts[n.Name] = append(nodes, n.Node), n.host
+		t.addresses.Insert(n.addresses...)
+		pod := t.Fleet.On(n.Name)
+		t.addIdentity(strings.ToLower(cmp.Or(pod.Identity, n.name)), n.Name)
+		if pod.ServesServices || before.HadPod(n.Name) {
+			t.hadPod.Insert(n.Name)
+		}
+		// From now on it is the pod that says whether kube-vip runs there.
+		if pod.ServesServices && !before.HadPod(n.Name) && s.suppose == nil {
+			s.leases.forgetNode(n.Name)
+		}
 	}
 	t.Nodes = placement.NewNodes(nodes)
-	c.topology = t
 	return t
 }
 
@@ -98,29 +127,6 @@ func (t *Topology) addIdentity(identity, node string) {
 		node = ""
 	}
 	t.byIdentity[identity] = node
-}
-
-func (c *Cluster) outdateTopology() {
-	c.topology = nil
-	// A Service without a plan has been announced already and not looked at since.
-	for _, plan := range c.planOfService {
-		c.discard(plan)
-	}
-}
-
-func (c *Cluster) updateNode(object *corev1.Node, exists bool) {
-	known, was := c.nodes[object.Name]
-	current := readNode(object)
-	switch {
-	case !exists:
-		delete(c.nodes, object.Name)
-		delete(c.lives, object.Name)
-	case was && reflect.DeepEqual(known, current):
-		return
-	default:
-		c.nodes[object.Name] = current
-	}
-	c.outdateTopology()
 }
 
 func readNode(object *corev1.Node) node {
@@ -141,62 +147,14 @@ func readNode(object *corev1.Node) node {
 	const defaultKubeletPort = 10250
 	port := strconv.Itoa(int(cmp.Or(object.Status.DaemonEndpoints.KubeletEndpoint.Port, defaultKubeletPort)))
 	for _, address := range slices.Backward(object.Status.Addresses) {
+		n.addresses = append(n.addresses, address.Address)
 		switch address.Type {
 		case corev1.NodeInternalIP:
 			n.kubelet = net.JoinHostPort(address.Address, port)
 		case corev1.NodeHostName:
-			n.hostname = address.Address
+			n.name = address.Address
 		default:
 		}
 	}
 	return n
-}
-
-func (c *Cluster) updateInstance(key Key, pod *corev1.Pod, exists bool) {
-	known, was := c.instances[key]
-	if !exists || pod.Spec.NodeName == "" || !kubevip.IsPod(pod) {
-		if was {
-			delete(c.instances, key)
-			c.outdateTopology()
-		}
-		return
-	}
-	instance := kubevip.InstanceOf(pod)
-	if instance == known {
-		return
-	}
-	c.instances[key] = instance
-	if instance.Account != "" {
-		c.changed(c.stateKey)
-	}
-	if instance.ServesServices && !c.isImpostor(instance) {
-		life := c.lives[instance.Node]
-		life.HadPod = true
-		c.lives[instance.Node] = life
-	}
-	c.outdateTopology()
-}
-
-func (c *Cluster) isImpostor(instance kubevip.Instance) bool {
-	return instance.Account != "" && !slices.Contains(c.state.KubeVipAccounts, instance.Account)
-}
-
-// Accounts returns the accounts of the pods outside kube-system that look like kube-vip, sorted.
-func (c *Cluster) Accounts() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	accounts := sets.New[string]()
-	for _, instance := range c.instances {
-		accounts.Insert(instance.Account)
-	}
-	return sets.List(accounts.Delete(""))
-}
-
-// SetKubeVipAccounts says which of the Accounts are kube-vip's.
-func (c *Cluster) SetKubeVipAccounts(accounts []string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	state := c.state
-	state.KubeVipAccounts = accounts
-	c.setState(state)
 }

@@ -8,23 +8,26 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
-// trim drops what a Cluster does not read. A trimmed object may be patched, but never updated.
-func trim(object any) any {
+// Trim drops what a Snapshot does not read. A trimmed object may be patched, but never updated.
+func Trim(object any) any {
 	switch object := object.(type) {
 	case *corev1.Node:
 		return trimNode(object)
 	case *corev1.Pod:
 		return trimPod(object)
 	case *corev1.Service:
-		return trimService(object)
+		return readService(trimService(object))
 	case *discoveryv1.EndpointSlice:
 		return trimSlice(object)
 	case *coordinationv1.Lease:
+		object.ManagedFields = nil
+	case *v1alpha1.VIPAssignment:
 		object.ManagedFields = nil
 	}
 	return object
@@ -61,20 +64,21 @@ func trimNode(node *corev1.Node) *corev1.Node {
 	trimmed.Labels = node.Labels
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady || condition.Type == corev1.NodeNetworkUnavailable {
-			trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.NodeCondition{Type: condition.Type, Status: condition.Status})
+			kept := corev1.NodeCondition{Type: condition.Type, Status: condition.Status}
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, kept)
 		}
 	}
 	return trimmed
 }
 
-// otherPod is what is kept of a pod that is not kube-vip's. An empty Pod is four times the size, and most of a cluster is pods.
+// otherPod is what is kept of a pod that is not kube-vip's. An empty Pod is four times the size.
 type otherPod struct{ metav1.PartialObjectMetadata }
 
 func shrinkPod(object any) (any, error) {
 	if pod, isPod := object.(*corev1.Pod); isPod && !kubevip.IsPod(pod) {
 		return &otherPod{metav1.PartialObjectMetadata{ObjectMeta: trimPod(pod).ObjectMeta}}, nil
 	}
-	return trim(object), nil
+	return Trim(object), nil
 }
 
 func trimPod(pod *corev1.Pod) *corev1.Pod {
@@ -98,7 +102,8 @@ func trimService(service *corev1.Service) *corev1.Service {
 		},
 		Status: corev1.ServiceStatus{LoadBalancer: service.Status.LoadBalancer},
 	}
-	trimmed.UID, trimmed.CreationTimestamp, trimmed.DeletionTimestamp = service.UID, service.CreationTimestamp, service.DeletionTimestamp
+	trimmed.UID, trimmed.CreationTimestamp = service.UID, service.CreationTimestamp
+	trimmed.DeletionTimestamp = service.DeletionTimestamp
 	return trimmed
 }
 

@@ -1,12 +1,11 @@
 package snapshot
 
 import (
-	"fmt"
-	"hash/crc64"
+	"net/netip"
 	"slices"
-	"time"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
@@ -26,6 +25,12 @@ type View struct {
 	LeftAlone []LeftAlone
 	// Unmanaged are kube-vip's other Services that name this Lease.
 	Unmanaged []*Service
+	// Addresses are the group's own, IPv4 first. They are set only for the Lease of its lead, which speaks for it.
+	Addresses []netip.Addr
+	// Assignment is the one that is stored for those, or nil.
+	Assignment *v1alpha1.VIPAssignment
+
+	identities map[string]string
 }
 
 // LeftAlone is a Service with its Exclusion.
@@ -34,97 +39,107 @@ type LeftAlone struct {
 	Exclusion
 }
 
-// View returns what is known and decided about a Lease. It runs placement only if an input has changed.
-func (c *Cluster) View(lease Key) View {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.view(lease)
-}
-
-// Views returns the View of every Lease that a Service names, in no order.
-func (c *Cluster) Views() []View {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.views()
-}
-
-// ViewsIf returns what Views would if the nodes were as suppose leaves them.
-func (c *Cluster) ViewsIf(suppose func(*placement.Node)) []View {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	nodes, changed := c.nodes, c.changed
-	c.nodes, c.changed = make(map[string]node, len(nodes)), func(Key) {}
-	for name, node := range nodes {
-		suppose(&node.Node)
-		c.nodes[name] = node
+// All returns every Service of the View, placed or not.
+func (v View) All() []*Service {
+	services := slices.Concat(v.Services, v.Unmanaged)
+	for _, left := range v.LeftAlone {
+		services = append(services, left.Service)
 	}
-	c.outdateTopology()
-	views := c.views()
-	c.nodes, c.changed = nodes, changed
-	c.outdateTopology()
-	return views
+	return services
 }
 
-func (c *Cluster) views() []View {
-	views := make([]View, 0, len(c.byLease))
-	for lease := range c.byLease {
-		views = append(views, c.view(lease))
+// Timings returns those of a node's kube-vip. The Lease must exist.
+func (v View) Timings(node string) kubevip.Timings { return v.Topology.Timings(node, v.Lease.Seen) }
+
+// AssignmentName returns the name of the VIPAssignment that the View calls for, or "".
+func (v View) AssignmentName() string {
+	if len(v.Addresses) == 0 {
+		return ""
 	}
-	return views
+	return v1alpha1.AssignmentName(v.Addresses[0])
 }
 
-func (c *Cluster) view(lease Key) View {
-	view := View{Key: lease, Topology: c.currentTopology(), Lease: c.leases[lease], Named: len(c.byLease[lease]) > 0}
-	for _, service := range c.sorted(c.byLease[lease]) {
-		switch p := c.planFor(service); {
-		case p.groups[lease] != nil:
-			view.Group = p.groups[lease]
-			view.Services = append(view.Services, service)
-		case p.exclusion != nil && service.OptedIn():
-			view.LeftAlone = append(view.LeftAlone, LeftAlone{Service: service, Exclusion: *p.exclusion})
-		case c.notKubeVips(service) == nil:
-			view.Unmanaged = append(view.Unmanaged, service)
-		}
-	}
+// View returns what is known and decided about a Lease.
+func (s *Snapshot) View(lease Key) View {
+	view, _ := s.view(lease, true)
 	return view
 }
 
-// Server returns the node that has the VIP by all appearances, or "".
-func (v View) Server(now time.Time) string {
-	if v.Lease == nil {
-		return ""
+// TryView is View, but fails where that would wait for another caller to plan the Lease's spread group.
+func (s *Snapshot) TryView(lease Key) (view View, ok bool) { return s.view(lease, false) }
+
+// Views returns the View of every Lease that a Service names, in no order.
+func (s *Snapshot) Views() (views []View) {
+	for _, key := range s.LeaseKeys() {
+		views = append(views, s.View(key))
 	}
-	node := v.Lease.Node(v.Topology)
-	timings, silence := v.Topology.Timings(node, v.Lease.Seen), now.Sub(v.Lease.Since)
-	switch {
-	case v.Lease.Phase == Held && silence < timings.PickupWindow():
-		return node
-	case v.Lease.Phase == Placeholder && silence < timings.Linger():
-		return v.Lease.Record.Move.From
-	}
-	return ""
+	return views
 }
 
-// SettledOn returns the record of a managed VIP that is rightly on node.
-func (v View) SettledOn(node string) record.Settled {
-	policy := v.Group.Lead.Policy
-	digest := crc64.Checksum([]byte(policy.Priority.String()+";"+policy.Spread), crc64.MakeTable(crc64.ISO))
-	return record.Settled{Node: node, Policy: fmt.Sprintf("%016x", digest)}
-}
+// Suppose returns the cluster as it would be if change were made to its nodes. It does not follow later changes.
+func (s *Snapshot) Suppose(change func(*placement.Node)) *Snapshot { return s.snapshot(change) }
 
-// IsFailback tells the return to a node that recovered from a move that someone asked for, or one that corrects
-// the chance result of an election.
-func (v View) IsFailback(holder string) bool {
-	settled, decision := v.Lease.Record.Settled, v.Group.Decision
-	if decision.Of(holder).Unwanted || settled.Policy != v.SettledOn(holder).Policy {
-		return false
+func (s *Snapshot) view(key Key, wait bool) (view View, ok bool) {
+	users := s.Users(key)
+	view = View{Key: key, Lease: s.Lease(key), Topology: s.Topology(), Named: len(users) > 0}
+	view.identities, _ = s.leases.evidence(key.Namespace)
+	for _, service := range users {
+		switch group := s.groupOf(view.Topology, service); {
+		case group.Lead != nil:
+			view.Group, view.Services = group, append(view.Services, service)
+		case group.exclusion != nil && service.OptedIn():
+			view.LeftAlone = append(view.LeftAlone, LeftAlone{Service: service, Exclusion: *group.exclusion})
+		case view.Topology.notKubeVips(service) == nil:
+			view.Unmanaged = append(view.Unmanaged, service)
+		}
 	}
-	return settled.Node == holder || settled.Node == decision.Target
+	if view.Group != nil && view.Group.Lead.Policy.Spread != "" {
+		if view.Group = s.spreadGroup(view.Topology, view.Group, wait); view.Group == nil {
+			return View{}, false
+		}
+	}
+	if view.Group != nil && view.Group.Lead.Lease == key {
+		view.Addresses = s.ownAddresses(view.Topology, view.Group)
+		view.Assignment = s.Assignment(view.AssignmentName())
+	}
+	return view, true
 }
 
-// WouldLeaveNoStandby reports whether a handover would use up the last kube-vip that could take over from target.
-func (v View) WouldLeaveNoStandby(holder, target string) bool {
-	return v.Topology.Fleet.On(holder).NeverCompetesAgain() && !slices.ContainsFunc(v.Group.Decision.Ranking, func(other placement.Verdict) bool {
-		return other.Able && other.Node != holder && other.Node != target
+// ownAddresses leaves out a node's address, the API server's, and one that an older Service of another namespace has.
+func (s *Snapshot) ownAddresses(t *Topology, group *Group) (addresses []netip.Addr) {
+	for _, member := range group.Members {
+		addresses = append(addresses, member.Served...)
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return slices.DeleteFunc(slices.Compact(addresses), func(address netip.Addr) bool {
+		owner := s.owner(t, v1alpha1.AssignmentName(address))
+		return owner == nil || owner.Namespace != group.Lead.Namespace ||
+			t.addresses.Has(address.String()) || t.Fleet.HasControlPlaneVIP([]string{address.String()})
 	})
+}
+
+// owner returns the oldest Service of kube-vip's that has the address of this name, or nil.
+func (s *Snapshot) owner(t *Topology, name string) *Service {
+	for _, service := range s.servicesBy(byAssignment, name) {
+		if t.notKubeVips(service) == nil {
+			return service
+		}
+	}
+	return nil
+}
+
+// Assignment returns a stored VIPAssignment, or nil.
+func (s *Snapshot) Assignment(name string) *v1alpha1.VIPAssignment {
+	return as[v1alpha1.VIPAssignment](get(s.assignments, name))
+}
+
+// ViewOfAssignment returns the View that calls for a VIPAssignment of this name, if there is one.
+func (s *Snapshot) ViewOfAssignment(name string) (view View, found bool) {
+	t := s.Topology()
+	if owner := s.owner(t, name); owner != nil {
+		if lead := s.groupOf(t, owner).Lead; lead != nil {
+			view = s.View(lead.Lease)
+		}
+	}
+	return view, view.AssignmentName() == name
 }

@@ -66,12 +66,6 @@ rules:
     verbs:
     - get
   - apiGroups:
-    - coordination.k8s.io
-    resources:
-    - leases
-    verbs:
-    - list
-  - apiGroups:
     - kube-vip-balancer.io
     resources:
     - vipassignments

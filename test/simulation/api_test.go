@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,7 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	informers "github.com/kube-vip-balancer/kube-vip-balancer/test/feed"
 )
 
 // link is what becomes of a request.
@@ -83,12 +86,30 @@ func (a *api) writeLease(lease *coordinationv1.Lease) error {
 	return nil
 }
 
+// writeAssignment creates or replaces one. No Service of a schedule goes, so none may be deleted.
+func (a *api) writeAssignment(before, after *v1alpha1.VIPAssignment) error {
+	if after == nil {
+		a.violate("lost assignment", "%s was deleted", before.Name)
+		return nil
+	}
+	if stored := a.assignment(after.Name); stored.ResourceVersion != after.ResourceVersion {
+		return apierrors.NewConflict(v1alpha1.GroupVersion.WithResource("vipassignments").GroupResource(), after.Name, nil)
+	}
+	a.put(after)
+	return nil
+}
+
+func (a *api) assignment(name string) *v1alpha1.VIPAssignment {
+	stored, _ := a.objects["*v1alpha1.VIPAssignment/"+name].(*v1alpha1.VIPAssignment)
+	return cmp.Or(stored, &v1alpha1.VIPAssignment{})
+}
+
 // feed is one process's watches. Each kind arrives in order, but kinds overtake each other.
 type feed struct {
 	*replica
-	cluster *snapshot.Cluster
-	closed  bool
-	backlog map[string][]delivery
+	informers informers.Feed
+	closed    bool
+	backlog   map[string][]delivery
 }
 
 type delivery struct {
@@ -96,10 +117,10 @@ type delivery struct {
 	object        client.Object
 }
 
-func (r *replica) openFeed() *feed {
-	f := &feed{replica: r, cluster: snapshot.New(r.node.clock, productNamespace), backlog: map[string][]delivery{}}
+func (r *replica) openFeed(cluster *snapshot.Snapshot) *feed {
+	f := &feed{replica: r, informers: informers.New(cluster), backlog: map[string][]delivery{}}
 	for _, key := range slices.Sorted(maps.Keys(r.api.objects)) {
-		f.cluster.Apply(r.api.objects[key])
+		f.informers.Apply(r.api.objects[key])
 	}
 	r.api.feeds = append(r.api.feeds, f)
 	return f
@@ -129,6 +150,6 @@ func (f *feed) deliver(kind string) {
 			return
 		}
 		f.backlog[kind] = f.backlog[kind][1:]
-		f.cluster.Apply(next.object)
+		f.informers.Apply(next.object)
 	}
 }

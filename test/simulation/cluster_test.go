@@ -159,6 +159,8 @@ func (w *world) addVIP(headStart time.Duration) {
 	v.publishEndpoints()
 }
 
+func (v *vip) address() string { return fmt.Sprint("198.51.100.", slices.Index(v.vips, v)+1) }
+
 func (v *vip) publishService() {
 	service := &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{
@@ -169,6 +171,7 @@ func (v *vip) publishService() {
 		},
 		Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, ExternalTrafficPolicy: v.policy},
 	}
+	service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: v.address()}}
 	if v.spread {
 		service.Annotations["kubeVipBalancePriority"], service.Annotations["kubeVipBalanceSpread"] = "*", "all"
 	}

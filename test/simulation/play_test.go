@@ -7,6 +7,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -140,6 +141,10 @@ func (w *world) misplaced() string {
 	for _, v := range w.vips {
 		if len(v.holders) != 1 || !w.spread && v.holders[0] != v.priority[0] {
 			return fmt.Sprintf("%s is on %v, with the priority %v", v.name, v.holders, v.priority)
+		}
+		a := w.api.assignment(v.address())
+		if a.Spec.Holder != v.holders[0] || !meta.IsStatusConditionTrue(a.Status.Conditions, "Ready") {
+			return fmt.Sprintf("%s is on %v, and its assignment says %+v %+v", v.name, v.holders, a.Spec, a.Status)
 		}
 		load[w.nodeNamed(v.holders[0]).index]++
 	}

@@ -16,15 +16,13 @@ import (
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/webhook"
 )
 
-const (
-	gateTimeout  = time.Second
-	probeTimeout = 500 * time.Millisecond
-)
+const gateTimeout = time.Second
 
 // replica is one of the product's two pods.
 type replica struct {
@@ -42,8 +40,9 @@ type replica struct {
 // follow starts and ends the pod's two processes as the faults on it say.
 func (r *replica) follow() {
 	if wanted := r.node.dead+r.webhookDown == 0; wanted && r.gate == nil {
-		r.gateFeed = r.openFeed()
-		r.gate = webhook.NewGate(r.node.clock, r.gateFeed.cluster, func() bool { return true })
+		cluster := snapshot.New(r.node.clock, productNamespace, nil)
+		r.gateFeed = r.openFeed(cluster)
+		r.gate = webhook.NewGate(r.node.clock, cluster, func() bool { return true })
 	} else if !wanted && r.gate != nil {
 		r.gateFeed.close()
 		r.gate = nil
@@ -86,20 +85,25 @@ type process struct {
 }
 
 func (r *replica) startBalancer() {
-	p := &process{feed: r.openFeed()}
+	p := &process{feed: &feed{replica: r}}
 	r.process = p
-	leases := p.newWorker(func(ctx context.Context, key string) (time.Duration, error) {
+	leases := p.newWorker(func(ctx context.Context, key string) (time.Time, error) {
 		name, _ := cache.ParseObjectName(key)
 		return p.balancer.ReconcileLease(ctx, name.AsNamespacedName())
 	})
-	nodes := p.newWorker(func(ctx context.Context, node string) (time.Duration, error) {
+	nodes := p.newWorker(func(ctx context.Context, node string) (time.Time, error) {
 		return p.balancer.ReconcileNode(ctx, node)
 	})
-	wakeLease := func(key snapshot.Key) { leases.add(key.String()) }
+	assignments := p.newWorker(func(ctx context.Context, name string) (time.Time, error) {
+		return p.balancer.ReconcileAssignment(ctx, name)
+	})
 	p.balancer = balancer.New(balancer.Dependencies{
-		Clock: r.node.clock, Cluster: p.cluster, API: p, Prober: p, Events: &events.FakeRecorder{}, WakeLease: wakeLease, WakeNode: nodes.add,
-	}, balancer.Options{EarlyFailover: r.earlyFailover, LeaderElect: true})
-	p.cluster.OnChange(wakeLease)
+		Clock: r.node.clock, API: p, Prober: p.probe, Events: &events.FakeRecorder{},
+		WakeLease: func(key snapshot.Key) { leases.add(key.String()) },
+		WakeNode:  nodes.add, WakeAssignment: assignments.add,
+	}, balancer.Options{Namespace: productNamespace, EarlyFailover: r.earlyFailover, LeaderElect: true})
+	p.feed = r.openFeed(p.balancer.Snapshot)
+	p.balancer.Start()
 	p.elect(r.now)
 }
 
@@ -111,7 +115,7 @@ func (p *process) elect(lastContact time.Duration) {
 	}
 	link := p.api.linkFrom(p.node)
 	if link == refused || link == hangs && p.now-lastContact > retry+time.Second {
-		p.balancer.Doubt()
+		p.balancer.Liveness.NoteAPITrouble()
 	}
 	leads := p.leading && p.now-lastContact < deadline
 	if link == up {
@@ -140,7 +144,7 @@ type worker struct {
 	resume  func() (time.Duration, bool)
 }
 
-func (p *process) newWorker(reconcile func(context.Context, string) (time.Duration, error)) *worker {
+func (p *process) newWorker(reconcile func(context.Context, string) (time.Time, error)) *worker {
 	w := &worker{process: p, pending: map[string]bool{}, due: map[string]time.Duration{}}
 	ctx := log.IntoContext(context.Background(), logr.Discard())
 	resume, stop := iter.Pull(func(yield func(time.Duration) bool) {
@@ -159,11 +163,12 @@ func (p *process) newWorker(reconcile func(context.Context, string) (time.Durati
 			key := slices.Min(slices.Collect(maps.Keys(w.pending)))
 			delete(w.pending, key)
 			p.pause = pause
-			wait, err := reconcile(ctx, key)
-			if err != nil {
-				wait = between(p.rand, 50*time.Millisecond, 2*time.Second)
+			switch at, err := reconcile(ctx, key); {
+			case err != nil:
+				w.addAfter(key, between(p.rand, 50*time.Millisecond, 2*time.Second))
+			case !at.IsZero():
+				w.addAfter(key, max(at.Sub(p.node.clock.Now()), time.Millisecond))
 			}
-			w.addAfter(key, wait)
 		}
 	})
 	w.resume, p.api.coroutines = resume, append(p.api.coroutines, stop)
@@ -179,7 +184,7 @@ func (w *worker) add(key string) {
 
 func (w *worker) addAfter(key string, wait time.Duration) {
 	at := w.now + wait
-	if due, waiting := w.due[key]; wait == 0 || waiting && due <= at {
+	if due, waiting := w.due[key]; waiting && due <= at {
 		return
 	}
 	w.due[key] = at
@@ -246,15 +251,22 @@ func (p *process) AnnotateService(context.Context, *corev1.Service, string, stri
 	return p.reach(5 * time.Second)
 }
 
-func (p *process) Answer(_ context.Context, addresses ...string) []bool {
+func (p *process) probe(_ context.Context, timeout time.Duration, addresses ...string) []bool {
 	answers := make([]bool, len(addresses))
 	for i, address := range addresses {
 		answers[i] = p.nodeAt(address).dead == 0
 	}
 	if slices.Contains(answers, false) {
-		p.pause(probeTimeout)
+		p.pause(timeout)
 	}
 	return answers
 }
 
 func (p *process) MayServeServices(context.Context, string) (bool, error) { return false, nil }
+
+func (p *process) WriteAssignment(_ context.Context, before, after *v1alpha1.VIPAssignment) error {
+	if err := p.reach(5 * time.Second); err != nil {
+		return err
+	}
+	return p.api.writeAssignment(before, after)
+}

@@ -26,7 +26,7 @@ func (v *vip) checkTarget(written record.Record) {
 	}
 	for _, e := range v.electors {
 		n := e.node
-		_, backingOff := written.Bench[n.name]
+		_, backingOff := written.BackOffs[n.name]
 		// A node that has had a fault may rightly still be passed over.
 		if n.everFaulty || backingOff || !e.running || n.name == move.From {
 			continue

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
@@ -31,7 +31,7 @@ type Settings struct {
 func (e *examination) describeKubeVip() []KubeVip {
 	seen := map[string]kubevip.Timings{}
 	for _, view := range e.views {
-		if holder := inspect.Holder(view, time.Now()); holder != "" && view.Lease != nil {
+		if holder := inspect.Locate(view).Holder; holder != "" && view.Lease != nil {
 			seen[holder] = view.Lease.Seen
 		}
 	}
@@ -60,7 +60,7 @@ func (e *examination) describeKubeVip() []KubeVip {
 
 func (e *examination) checkKubeVip() {
 	pods := e.topology.Fleet.All()
-	if len(pods) == 0 && !slices.ContainsFunc(e.views, func(view snapshot.View) bool { return inspect.Holder(view, time.Now()) != "" }) {
+	if len(pods) == 0 && !slices.ContainsFunc(e.views, func(view snapshot.View) bool { return inspect.Locate(view).Holder != "" }) {
 		e.fault("KubeVipNotFound", "the cluster", "no pod runs a container named kube-vip that serves Services, and no Service's Lease is being renewed",
 			"install kube-vip with svc_enable=true and svc_election=true")
 	}
@@ -70,7 +70,7 @@ func (e *examination) checkKubeVip() {
 			e.warn("KubeVipNotRunning", name, "kube-vip is not running, so its node can hold no VIP", "look at the pod's Events and log")
 		}
 		if pod.ElectionOff {
-			e.fault("ElectionOff", name, "kube-vip runs without per-Service election, so one node holds every VIP and none can be placed", inspect.ElectionCure)
+			e.fault("ElectionOff", name, "kube-vip runs without per-Service election, so one node holds every VIP and none can be placed", move.ElectionCure)
 		}
 		if fault := pod.KnownFault(); fault != "" {
 			e.warn("KubeVipFault", name, fmt.Sprintf("kube-vip %s %s", pod.Version, fault), "upgrade kube-vip to v1.2.2 or later")

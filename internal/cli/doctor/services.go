@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/drain"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
@@ -23,7 +24,7 @@ func (e *examination) checkServices() {
 		}
 	}
 	for _, vip := range e.Status(inspect.Scope{}).Services {
-		if vip.State == inspect.Unheld || vip.State == inspect.NoLease {
+		if vip.State == move.Unheld || vip.State == move.NoLease {
 			e.fault(string(vip.State), fmt.Sprintf("Service %s/%s", vip.Namespace, vip.Service), vip.Notes[len(vip.Notes)-1],
 				"run the command explain on the Service to see what each node lacks")
 		}

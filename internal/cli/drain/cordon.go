@@ -29,7 +29,7 @@ var (
 		node.Spec.Unschedulable = false
 		delete(node.Annotations, placement.EvacuateKey)
 	}}
-	evacuate = nodeChange{"cordoned and marked for evacuation", func(node *corev1.Node) {
+	markForEvacuation = nodeChange{"cordoned and marked for evacuation", func(node *corev1.Node) {
 		node.Spec.Unschedulable = true
 		// Over any other mark, since this is how the healer learns to leave the node and its cordon alone.
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, placement.EvacuateKey, Mark)

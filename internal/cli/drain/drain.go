@@ -113,7 +113,7 @@ func (r *Run) drain(ctx context.Context) error {
 		return &report.Refusal{Reasons: append(plan.obstacles, "Nothing was changed.")}
 	}
 	r.say("")
-	if err := r.patchNodes(ctx, evacuate); err != nil {
+	if err := r.patchNodes(ctx, markForEvacuation); err != nil {
 		return err
 	}
 	if r.DryRun != DryRunNone {

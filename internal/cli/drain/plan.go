@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
@@ -43,19 +43,19 @@ func (r *Run) plan(ctx context.Context) (*plan, error) {
 
 func (r *Run) planVIPs(p *plan) {
 	var moving, stranded []string
-	for _, view := range r.live.ViewsIf(func(node *placement.Node) {
+	for _, view := range r.live.Suppose(func(node *placement.Node) {
 		if r.drains(node.Name) {
 			node.Cordoned, node.Evacuating = true, true
 		}
-	}) {
-		holder := inspect.Holder(view, time.Now())
+	}).Views() {
+		holder := inspect.Locate(view).Holder
 		if !r.drains(holder) {
 			continue
 		}
 		var step string
 		switch why := whyItStays(view, holder); {
 		case view.Group != nil && view.Topology.Fleet.ElectionOff():
-			step, stranded = "cannot be moved without per-Service election: "+inspect.ElectionCure, append(stranded, nameOf(view))
+			step, stranded = "cannot be moved without per-Service election: "+move.ElectionCure, append(stranded, nameOf(view))
 		case isStranded(view):
 			step, stranded = "has nowhere to go: "+r.whyStranded(view), append(stranded, nameOf(view))
 		case why != "":
@@ -102,7 +102,7 @@ func isStranded(view snapshot.View) bool {
 
 func (r *Run) whyStranded(view snapshot.View) string {
 	var others []string
-	for _, verdict := range view.Group.Decision.Ranking {
+	for _, verdict := range view.Group.Decision.Ranking() {
 		if verdict.Able {
 			verdict.Reason = placement.NodeEvacuating
 		}
@@ -120,7 +120,7 @@ func (r *Run) whyStranded(view snapshot.View) string {
 func whyItStays(view snapshot.View, holder string) string {
 	switch {
 	case view.Group != nil:
-		return inspect.WhyNoHandover(view, holder)
+		return move.WhyNoHandover(view, holder)
 	case len(view.LeftAlone) > 0:
 		return view.LeftAlone[0].Detail
 	}
@@ -129,7 +129,7 @@ func whyItStays(view snapshot.View, holder string) string {
 
 func nameOf(view snapshot.View) string {
 	var names []string
-	for _, service := range inspect.ServicesOf(view) {
+	for _, service := range view.All() {
 		names = append(names, service.Key.String())
 	}
 	if len(names) == 0 {

@@ -3,7 +3,6 @@ package inspect
 import (
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
@@ -28,12 +27,12 @@ type NodeLoad struct {
 
 // Balance reports how the VIPs in scope are spread over the nodes.
 func (l *Live) Balance(scope Scope) Balance {
-	held, preferred, now := map[string]int{}, map[string]int{}, time.Now()
+	held, preferred := map[string]int{}, map[string]int{}
 	for _, view := range l.Views() {
 		if !scope.Covers(view) {
 			continue
 		}
-		held[Holder(view, now)]++
+		held[Locate(view).Holder]++
 		if view.Group != nil {
 			preferred[view.Group.Decision.Preferred]++
 		}
@@ -41,7 +40,8 @@ func (l *Live) Balance(scope Scope) Balance {
 	balance := Balance{Nodes: []NodeLoad{}, Notes: clusterNotes(l.BalancerProblem())}
 	for node := range l.Topology().Nodes.All() {
 		balance.Nodes = append(balance.Nodes, NodeLoad{
-			Node: node.Name, VIPs: held[node.Name], Preferred: preferred[node.Name], Reasons: reasonsAgainst(node), EvacuatedBy: node.EvacuatedBy,
+			Node: node.Name, VIPs: held[node.Name], Preferred: preferred[node.Name],
+			Reasons: reasonsAgainst(node), EvacuatedBy: node.EvacuatedBy,
 		})
 	}
 	return balance
@@ -57,7 +57,7 @@ func reasonsAgainst(node placement.Node) []placement.Reason {
 	addIf(!node.Ready, placement.NodeNotReady)
 	addIf(node.NetworkUnavailable, placement.NetworkUnavailable)
 	addIf(node.KubeVipAbsent, placement.KubeVipAbsent)
-	addIf(node.Benched, placement.NodeSilent)
+	addIf(node.Silent, placement.NodeSilent)
 	addIf(node.Evacuating, placement.NodeEvacuating)
 	addIf(node.Cordoned, placement.NodeCordoned)
 	return reasons
@@ -78,7 +78,9 @@ func (b Balance) Table() report.Table {
 		if len(words) == 0 {
 			words = []string{"Ready"}
 		}
-		table.Rows = append(table.Rows, []string{node.Node, strconv.Itoa(node.VIPs), strconv.Itoa(node.Preferred), strings.Join(words, ", ")})
+		table.Rows = append(table.Rows, []string{
+			node.Node, strconv.Itoa(node.VIPs), strconv.Itoa(node.Preferred), strings.Join(words, ", "),
+		})
 	}
 	return table
 }

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
@@ -45,23 +45,24 @@ func (l *Live) Explain(ctx context.Context, key snapshot.Key, without []string) 
 	}
 	if len(failed) > 0 {
 		var found bool
-		view, service, found = viewOf(l.ViewsIf(func(node *placement.Node) { node.Ready = node.Ready && !slices.Contains(failed, node.Name) }), key)
-		if !found {
+		fail := func(node *placement.Node) { node.Ready = node.Ready && !slices.Contains(failed, node.Name) }
+		if view, service, found = viewOf(l.Suppose(fail), key); !found {
 			return Explanation{}, fmt.Errorf("the Service %s has just been deleted", key)
 		}
 	}
-	now := time.Now()
-	outlook := outlookOf(view, service, l.BalancerProblem(), now)
-	explanation := Explanation{VIP: describe(view, service, outlook, now), WithoutNodes: failed, Ranking: []Rank{}, Next: outlook.next}
+	step := next(view, service, l.BalancerProblem())
+	explanation := Explanation{
+		VIP: describe(view, service, step.State), WithoutNodes: failed, Ranking: []Rank{}, Next: step.Reason,
+	}
 	if !slices.Contains(view.Services, service) {
 		return explanation, nil
 	}
 	explanation.Priority = view.Group.Lead.Policy.Priority.String()
-	if lead := view.Group.Lead; lead != service {
-		explanation.Notes = append(explanation.Notes, fmt.Sprintf("it shares its VIP with Service %s, whose priority applies", lead.Key.Name))
+	if lead := view.Group.Lead; lead.Key != key {
+		explanation.Notes = append(explanation.Notes, "it shares its VIP with Service "+lead.Name+", whose priority applies")
 	}
-	for _, verdict := range view.Group.Decision.Ranking {
-		rank := Rank{Node: verdict.Node, Able: verdict.Able, Reason: verdict.Reason, Detail: meaning(view.Topology, verdict)}
+	for _, verdict := range view.Group.Decision.Ranking() {
+		rank := Rank{verdict.Node, verdict.Able, verdict.Reason, move.Meaning(view.Topology, verdict)}
 		if slices.Contains(failed, verdict.Node) {
 			rank.Detail = "supposed to have failed"
 		}
@@ -76,7 +77,7 @@ func (l *Live) ResolveNodes(names []string) ([]string, error) {
 	var resolved []string
 	for _, typed := range names {
 		name := strings.ToLower(strings.TrimSpace(typed))
-		if kind, rest, qualified := strings.Cut(name, "/"); qualified && slices.Contains([]string{"no", "node", "nodes"}, kind) {
+		if kind, rest, cut := strings.Cut(name, "/"); cut && slices.Contains([]string{"no", "node", "nodes"}, kind) {
 			name = rest
 		}
 		if name == "" {

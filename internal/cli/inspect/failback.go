@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
@@ -18,36 +20,35 @@ import (
 
 // Failback has the balancer make a return that it is holding back, and waits until the VIP is on its preferred node.
 func (l *Live) Failback(ctx context.Context, key snapshot.Key, timeout time.Duration, out io.Writer) error {
-	view, _, err := l.find(ctx, key)
-	if err != nil {
+	if _, _, err := l.find(ctx, key); err != nil {
 		return err
 	}
 	waiting, cancel := WithTimeout(ctx, timeout)
 	defer cancel()
-	var current outlook
+	var current move.Step
 	leaving := "" // the holder, once the return has been asked for
-	err = Poll(waiting, func() (bool, error) {
-		view, service, found := viewOf([]snapshot.View{l.View(view.Key)}, key)
+	err := Poll(waiting, func() (bool, error) {
+		view, service, found := viewOf(l.Snapshot, key)
 		if !found {
-			return false, fmt.Errorf("the Service %s has been deleted, or has changed its Lease", key)
+			return false, fmt.Errorf("the Service %s has been deleted", key)
 		}
-		now := time.Now()
-		current = outlookOf(view, service, l.BalancerProblem(), now)
-		switch state := current.state; {
-		case (state == Placed || state == Fallback) && Holder(view, now) != leaving:
-			report.Line(out, "The VIP of %s %s.", key, current.next)
+		current = next(view, service, l.BalancerProblem())
+		state, holder := current.State, Locate(view).Holder
+		switch held := state == move.FailbackHeld || state == move.Returning; {
+		case (state == move.Placed || state == move.Fallback) && holder != leaving:
+			report.Line(out, "The VIP of %s %s.", key, current.Reason)
 			return true, nil
-		case (state == FailbackHeld || state == Returning) && leaving == "":
-			leaving = Holder(view, now)
+		case held && leaving == "":
+			leaving = holder
 			report.Line(out, "Returning the VIP of %s from %s to %s.", key, leaving, view.Group.Decision.Preferred)
 			return false, l.unsettle(waiting, view.Key)
-		case state == Moving || state == FailbackHeld || state == Returning || state == Unheld && leaving != "":
+		case held || state == move.Moving || state == move.Unheld && leaving != "":
 			return false, nil
 		}
-		return false, report.Refuse("the VIP of %s %s", key, current.next)
+		return false, report.Refuse("the VIP of %s %s", key, current.Reason)
 	})
 	if err != nil && waiting.Err() != nil {
-		return report.Refuse("stopped waiting: the VIP of %s %s", key, current.next)
+		return report.Refuse("stopped waiting: the VIP of %s %s", key, current.Reason)
 	}
 	return err
 }
@@ -62,7 +63,9 @@ func (l *Live) unsettle(ctx context.Context, key snapshot.Key) error {
 			return err
 		}
 		after, next := before.DeepCopy(), record.Read(before)
-		next.Settled = record.Settled{}
+		if next.Settled = (record.Settled{}); next.Version.IsLater() {
+			return errors.New("a later release has written it")
+		}
 		metav1.SetMetaDataAnnotation(&after.ObjectMeta, record.Key, next.Encode())
 		patch, err := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}).Data(after)
 		if err != nil {

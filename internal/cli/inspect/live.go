@@ -17,7 +17,9 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
@@ -31,7 +33,7 @@ const (
 
 // Live is a model of a cluster that keeps up with it.
 type Live struct {
-	*snapshot.Cluster
+	*snapshot.Snapshot
 	Config *rest.Config
 	Client kubernetes.Interface
 }
@@ -39,43 +41,49 @@ type Live struct {
 // Follow returns once it has read the cluster, and keeps up until ctx ends. With no balancerNamespace it takes the
 // one that the webhook configuration names.
 func Follow(ctx context.Context, config *rest.Config, balancerNamespace string) (*Live, error) {
-	client, err := kubernetes.NewForConfig(config)
+	clientset, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("creating a client: %w", err)
 	}
-	installed, err := findInstall(ctx, client)
+	mapper, _ := snapshot.Mapper(nil, nil) // it cannot fail
+	reader, err := client.New(config, client.Options{Mapper: mapper})
 	if err != nil {
+		return nil, fmt.Errorf("creating a client: %w", err)
+	}
+	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	installed, err := findInstall(connecting, clientset)
+	kinds, kindsErr := assignment.Kinds(connecting, reader)
+	if err := cmp.Or(err, kindsErr); err != nil {
 		return nil, fmt.Errorf("reaching the cluster: %w", err)
 	}
-	live := &Live{Cluster: snapshot.New(clock.RealClock{}, cmp.Or(balancerNamespace, installed)), Config: rest.CopyConfig(config), Client: client}
+	live := &Live{Config: rest.CopyConfig(config), Client: clientset}
+	live.Snapshot = snapshot.New(clock.RealClock{}, cmp.Or(balancerNamespace, installed), nil)
 
 	// An informer retries for ever, so the first error has to end the wait. Later ones it may retry.
 	reading, failed := context.WithCancelCause(ctx)
 	defer failed(nil)
 	options := snapshot.CacheOptions()
 	options.DefaultWatchErrorHandler = func(_ context.Context, _ *toolscache.Reflector, err error) { failed(err) }
-	if options.Mapper, err = snapshot.Mapper(nil, nil); err != nil {
-		return nil, err
-	}
+	options.Mapper = mapper
 	informers, err := cache.New(config, options)
 	if err != nil {
 		return nil, fmt.Errorf("creating a cache: %w", err)
 	}
-	synced, err := live.Watch(ctx, informers)
-	if err != nil {
+	watches := &snapshot.Watches{Informers: informers}
+	if err := live.Watch(ctx, watches, append(kinds, snapshot.Kinds()...)...); err != nil {
 		return nil, err
 	}
 	go func() { failed(informers.Start(ctx)) }()
-	if !toolscache.WaitForCacheSync(reading.Done(), synced) {
+	if !toolscache.WaitForCacheSync(reading.Done(), watches.Synced) {
 		return nil, fmt.Errorf("reading the cluster: %w", context.Cause(reading))
 	}
 	return live, nil
 }
 
 func findInstall(ctx context.Context, client kubernetes.Interface) (namespace string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	configuration, err := client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(ctx, InstallName, metav1.GetOptions{})
+	configurations := client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	configuration, err := configurations.Get(ctx, InstallName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return InstallName, nil
 	}
@@ -90,9 +98,9 @@ func findInstall(ctx context.Context, client kubernetes.Interface) (namespace st
 	return InstallName, nil
 }
 
-// Poll calls done ten times a second, until it is or fails. Renewals and the passing of time raise no event to wait on.
+// Poll calls done ten times a second, until it is or fails. The passing of time raises no event to wait on.
 func Poll(ctx context.Context, done func() (bool, error)) error {
-	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(context.Context) (bool, error) { return done() })
+	return wait.PollUntilContextCancel(ctx, pollInterval, true, wait.ConditionFunc(done).WithContext())
 }
 
 // Repeat calls show four times a second until ctx ends. It fails once the API server stops answering, since every
@@ -105,7 +113,8 @@ func (l *Live) Repeat(ctx context.Context, show func() error) error {
 			return false, show()
 		}
 		answered = time.Now()
-		if err := l.Client.Discovery().RESTClient().Get().AbsPath("/version").Timeout(pingTimeout).Do(ctx).Error(); err != nil {
+		ping := l.Client.Discovery().RESTClient().Get().AbsPath("/version").Timeout(pingTimeout)
+		if err := ping.Do(ctx).Error(); err != nil {
 			return false, fmt.Errorf("lost the cluster: %w", err)
 		}
 		return false, nil
@@ -120,17 +129,18 @@ func (l *Live) Repeat(ctx context.Context, show func() error) error {
 // That takes time only for one whose last renewal looks old, which a node's wrong clock can also cause.
 func (l *Live) Settle(ctx context.Context, keep func(snapshot.View) bool) error {
 	return Poll(ctx, func() (bool, error) {
-		now := time.Now()
-		return pulseOf(l.LeaderLease(), leaderSilence, now) != unsure && !slices.ContainsFunc(l.Views(), func(view snapshot.View) bool {
-			return keep(view) && pulseOfVIP(view, now) == unsure
+		_, sure := l.leaderState()
+		return sure && !slices.ContainsFunc(l.Views(), func(view snapshot.View) bool {
+			return keep(view) && Locate(view).Unsure
 		}), nil
 	})
 }
 
 // viewOf returns the View that a Service appears in.
-func viewOf(views []snapshot.View, key snapshot.Key) (snapshot.View, *snapshot.Service, bool) {
-	for _, view := range views {
-		for _, service := range ServicesOf(view) {
+func viewOf(cluster *snapshot.Snapshot, key snapshot.Key) (snapshot.View, *snapshot.Service, bool) {
+	if known := cluster.Service(key); known != nil {
+		view := cluster.View(known.Lease)
+		for _, service := range view.All() {
 			if service.Key == key {
 				return view, service, true
 			}
@@ -141,29 +151,17 @@ func viewOf(views []snapshot.View, key snapshot.Key) (snapshot.View, *snapshot.S
 
 // find returns the settled View of a Service, or says why there is none.
 func (l *Live) find(ctx context.Context, key snapshot.Key) (snapshot.View, *snapshot.Service, error) {
-	if view, _, found := viewOf(l.Views(), key); found {
+	if view, _, found := viewOf(l.Snapshot, key); found {
 		if err := l.Settle(ctx, func(other snapshot.View) bool { return other.Key == view.Key }); err != nil {
 			return snapshot.View{}, nil, err
 		}
 	}
-	if view, service, found := viewOf(l.Views(), key); found {
+	if view, service, found := viewOf(l.Snapshot, key); found {
 		return view, service, nil
 	}
-	_, err := l.Client.CoreV1().Services(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err):
-		err = fmt.Errorf("namespace %q has no Service %q", key.Namespace, key.Name)
-	case err == nil:
-		err = errors.New("kube-vip gives Service " + key.String() + " no VIP: it is not of type LoadBalancer, or is left to another load balancer")
+	if l.Service(key) == nil {
+		return snapshot.View{}, nil, fmt.Errorf("namespace %q has no Service %q", key.Namespace, key.Name)
 	}
-	return snapshot.View{}, nil, err
-}
-
-// ServicesOf returns every Service of a View, placed or not.
-func ServicesOf(view snapshot.View) []*snapshot.Service {
-	services := slices.Concat(view.Services, view.Unmanaged)
-	for _, left := range view.LeftAlone {
-		services = append(services, left.Service)
-	}
-	return services
+	return snapshot.View{}, nil, fmt.Errorf(
+		"kube-vip gives Service %s no VIP: it is not of type LoadBalancer, or is left to another load balancer", key)
 }

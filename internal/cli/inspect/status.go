@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
@@ -24,7 +25,7 @@ type Scope struct {
 }
 
 // Covers reports whether a View has a Service in scope.
-func (s Scope) Covers(view snapshot.View) bool { return slices.ContainsFunc(ServicesOf(view), s.has) }
+func (s Scope) Covers(view snapshot.View) bool { return slices.ContainsFunc(view.All(), s.has) }
 
 func (s Scope) has(service *snapshot.Service) bool {
 	return s.Namespace == "" || service.Key.Namespace == s.Namespace
@@ -41,14 +42,14 @@ type Status struct {
 
 // VIP is where a Service's VIP stands.
 type VIP struct {
-	Namespace string   `json:"namespace"`
-	Service   string   `json:"service"`
-	Addresses []string `json:"addresses"`
-	Holder    string   `json:"holder"`
-	Preferred string   `json:"preferred"`
-	State     State    `json:"state"`
-	LastMove  *Move    `json:"lastMove,omitempty"`
-	Notes     []string `json:"notes"`
+	Namespace string     `json:"namespace"`
+	Service   string     `json:"service"`
+	Addresses []string   `json:"addresses"`
+	Holder    string     `json:"holder"`
+	Preferred string     `json:"preferred"`
+	State     move.State `json:"state"`
+	LastMove  *Move      `json:"lastMove,omitempty"`
+	Notes     []string   `json:"notes"`
 }
 
 // Move is the balancer's latest move of a VIP.
@@ -62,17 +63,17 @@ type Move struct {
 
 // Status reports on the Services in scope as they stand now.
 func (l *Live) Status(scope Scope) Status {
-	problem, now := l.BalancerProblem(), time.Now()
+	problem := l.BalancerProblem()
 	status := Status{Services: []VIP{}, Notes: clusterNotes(problem), scope: scope}
 	for _, view := range l.Views() {
-		for _, service := range ServicesOf(view) {
+		for _, service := range view.All() {
 			if !scope.has(service) {
 				continue
 			}
-			outlook := outlookOf(view, service, problem, now)
-			vip := describe(view, service, outlook, now)
-			if !slices.Contains([]State{Placed, Moving, Returning, Unmanaged}, vip.State) {
-				vip.Notes = append(vip.Notes, "the VIP "+outlook.next)
+			step := next(view, service, problem)
+			vip := describe(view, service, step.State)
+			if !slices.Contains([]move.State{move.Placed, move.Moving, move.Returning, move.Unmanaged}, vip.State) {
+				vip.Notes = append(vip.Notes, "the VIP "+step.Reason)
 			}
 			status.Services = append(status.Services, vip)
 		}
@@ -90,10 +91,10 @@ func clusterNotes(balancerProblem string) []string {
 	return []string{"No VIP will be moved: " + balancerProblem + "."}
 }
 
-func describe(view snapshot.View, service *snapshot.Service, outlook outlook, now time.Time) VIP {
+func describe(view snapshot.View, service *snapshot.Service, state move.State) VIP {
 	vip := VIP{
-		Namespace: service.Key.Namespace, Service: service.Key.Name, Addresses: append([]string{}, service.Addresses...),
-		Holder: Holder(view, now), State: outlook.state, Notes: []string{},
+		Namespace: service.Namespace, Service: service.Name, Addresses: append([]string{}, service.Addresses...),
+		Holder: Locate(view).Holder, State: state, Notes: []string{},
 	}
 	if !slices.Contains(view.Services, service) {
 		return vip
@@ -103,19 +104,22 @@ func describe(view snapshot.View, service *snapshot.Service, outlook outlook, no
 		vip.Notes = append(vip.Notes, placement.PriorityKey+": "+note)
 	}
 	if view.Lease != nil && view.Lease.Record.Move.Kind != "" {
-		move := view.Lease.Record.Move
-		vip.LastMove = &Move{Kind: move.Kind, Reason: move.Reason, From: move.From, To: move.To, At: move.Started.UTC().Truncate(time.Second)}
+		last := view.Lease.Record.Move
+		vip.LastMove = &Move{last.Kind, last.Reason, last.From, last.To, last.Started.UTC().Truncate(time.Second)}
 	}
 	return vip
 }
 
 // Table implements report.Report.
 func (s Status) Table() report.Table {
-	table := report.Table{Header: []string{"NAMESPACE", "SERVICE", "VIP", "HOLDER", "PREFERRED", "STATE", "LAST MOVE"}, KeyColumns: 2}
+	table := report.Table{
+		Header: []string{"NAMESPACE", "SERVICE", "VIP", "HOLDER", "PREFERRED", "STATE", "LAST MOVE"}, KeyColumns: 2,
+	}
 	notes := report.Notes{}
 	for _, vip := range s.Services {
 		table.Rows = append(table.Rows, []string{
-			vip.Namespace, vip.Service, strings.Join(vip.Addresses, ","), vip.Holder, vip.Preferred, string(vip.State), vip.LastMove.text(s.scope.Watch),
+			vip.Namespace, vip.Service, strings.Join(vip.Addresses, ","), vip.Holder, vip.Preferred,
+			string(vip.State), vip.LastMove.text(s.scope.Watch),
 		})
 		for _, note := range vip.Notes {
 			notes[note] = append(notes[note], vip.Namespace+"/"+vip.Service)
@@ -127,7 +131,7 @@ func (s Status) Table() report.Table {
 	case s.scope.Namespace == "":
 		table.Above = []string{"No Service has a VIP from kube-vip."}
 	default:
-		table.Above = []string{fmt.Sprintf("No Service in namespace %s has a VIP from kube-vip. Try -A.", s.scope.Namespace)}
+		table.Above = []string{"No Service in namespace " + s.scope.Namespace + " has a VIP from kube-vip. Try -A."}
 	}
 	return table
 }

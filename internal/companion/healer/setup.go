@@ -19,7 +19,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	runtimemetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
@@ -45,7 +44,7 @@ type healer struct {
 	checker *check.Checker
 	// provider is nil for "none".
 	provider provider.Provider
-	cache    client.Reader
+	cache    cache.Cache
 	api      kubernetes.Interface
 	// newAPI returns a client with a rate limit of its own.
 	newAPI  func() kubernetes.Interface

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/observe"
 )
 
@@ -38,10 +39,10 @@ func TestFormatVersion1(t *testing.T) {
 		`"controller":{"apiVersion":"apps/v1","kind":"Deployment","name":"web","uid":"u2"}}`
 
 	service := &corev1.Service{ObjectMeta: web}
-	holding := observe.Holding{
-		Addresses: []string{"192.0.2.80"}, Holder: "n2", From: "n1", Move: "Failover", Reason: "NodeNotReady",
+	holding := observe.Holding{Addresses: []string{"192.0.2.80"}, Location: assignment.Location{
+		Holder: "n2", From: "n1", Kind: "Failover", Reason: "NodeNotReady",
 		Since: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC),
-	}
+	}}
 	const vipValue = `{"version":1,"status":"held","producer":"k8s-sync","namespace":"shop","name":"web","uid":"u1",` +
 		`"sequence":1,` +
 		`"addresses":["192.0.2.80"],"holder":"n2","since":"2026-01-02T03:04:05Z",` +

@@ -40,7 +40,7 @@ func vipChanges(last *vipRecord, service *corev1.Service, now observe.Holding) [
 	}
 
 	next := vipRecord{Addresses: now.Addresses, Holder: now.Holder, Since: now.Since.UTC(),
-		Move: string(now.Move), Reason: string(now.Reason)}
+		Move: string(now.Kind), Reason: string(now.Reason)}
 	status := Held
 	if now.Holder == "" {
 		status = Unheld

@@ -3,11 +3,9 @@
 package observe
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,13 +31,14 @@ func CacheOptions(restore func(trimmed, whole any)) cache.Options {
 			delete(options.ByObject, kind)
 		}
 	}
-	trim := options.DefaultTransform
 	options.DefaultTransform = func(whole any) (any, error) {
-		trimmed, err := trim(whole)
-		if pod, isPod := whole.(*corev1.Pod); err == nil && (!isPod || !kubevip.IsPod(pod)) {
+		trimmed := snapshot.Trim(whole)
+		if service, isService := trimmed.(*snapshot.Service); isService {
+			restore(service.Service, whole)
+		} else if pod, isPod := whole.(*corev1.Pod); !isPod || !kubevip.IsPod(pod) {
 			restore(trimmed, whole)
 		}
-		return trimmed, err
+		return trimmed, nil
 	}
 	return options
 }
@@ -50,8 +49,8 @@ type Observer struct {
 	ClusterID string
 	VIPs      *VIPs
 
-	manager       manager.Manager
-	registrations []toolscache.ResourceEventHandlerRegistration
+	manager manager.Manager
+	watches snapshot.Watches
 }
 
 // New sets an Observer up on a manager that has CacheOptions. The balancer's state is read from namespace, and
@@ -61,37 +60,24 @@ func New(ctx context.Context, mgr manager.Manager, namespace string, serviceChan
 	if err := mgr.GetAPIReader().Get(ctx, Key{Name: metav1.NamespaceSystem}, system); err != nil {
 		return nil, fmt.Errorf("identifying the cluster: %w", err)
 	}
-	o := &Observer{ClusterID: string(system.UID), manager: mgr}
+	o := &Observer{ClusterID: string(system.UID), manager: mgr, watches: snapshot.Watches{Informers: mgr.GetCache()}}
 	var err error
 	if o.VIPs, err = watchVIPs(ctx, o, namespace, serviceChanged); err != nil {
 		return nil, err
 	}
-	return o, mgr.AddReadyzCheck("caches", func(*http.Request) error {
-		if !o.synced() {
-			return errors.New("the caches have not synced")
-		}
-		return nil
-	})
+	return o, mgr.AddReadyzCheck("caches", o.watches.Check)
 }
 
 // Watch has handle called for each object of a kind that appears, changes or goes. It also runs on a standby.
-func (o *Observer) Watch(ctx context.Context, kind client.Object, handle func(object client.Object, exists bool)) error {
-	registration, err := snapshot.Subscribe(ctx, o.manager.GetCache(), kind, handle)
-	if err == nil {
-		o.registrations = append(o.registrations, registration)
-	}
-	return err
-}
-
-func (o *Observer) synced() bool {
-	return !slices.ContainsFunc(o.registrations, func(r toolscache.ResourceEventHandlerRegistration) bool { return !r.HasSynced() })
+func (o *Observer) Watch(ctx context.Context, kind client.Object, handle func(_ client.Object, exists bool)) error {
+	return o.watches.Add(ctx, kind, func(before, after client.Object) { handle(cmp.Or(after, before), after != nil) })
 }
 
 // whenLeading runs a job on the elected replica, and not before it knows the whole cluster: until then, whatever
 // it has yet to hear of would look deleted.
 func (o *Observer) whenLeading(job func(context.Context)) error {
 	return o.manager.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		if toolscache.WaitForCacheSync(ctx.Done(), o.synced) {
+		if toolscache.WaitForCacheSync(ctx.Done(), o.watches.Synced) {
 			job(ctx)
 		}
 		return nil

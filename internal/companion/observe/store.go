@@ -29,12 +29,7 @@ func NewStore[T client.Object](ctx context.Context, o *Observer, kind T, index f
 			return Store[T]{}, fmt.Errorf("indexing %T: %w", kind, err)
 		}
 	}
-	registration, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(after any) { changed(as[T](nil), as[T](after)) },
-		UpdateFunc: func(before, after any) { changed(as[T](before), as[T](after)) },
-		DeleteFunc: func(before any) { changed(as[T](before), as[T](nil)) },
-	})
-	o.registrations = append(o.registrations, registration)
+	err = o.watches.Add(ctx, kind, func(before, after client.Object) { changed(as[T](before), as[T](after)) })
 	return Store[T]{informer.GetIndexer()}, err
 }
 
@@ -62,9 +57,6 @@ func (s Store[T]) Keys() (keys []Key) {
 }
 
 func as[T client.Object](item any) T {
-	if tombstone, missed := item.(toolscache.DeletedFinalStateUnknown); missed {
-		item = tombstone.Obj
-	}
 	object, _ := item.(T)
 	return object
 }

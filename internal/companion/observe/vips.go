@@ -4,174 +4,119 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
-const (
-	confirmTimeout = 5 * time.Second
-	confirmRetry   = 2 * time.Second
-)
+const confirmTimeout, confirmRetry = 5 * time.Second, 2 * time.Second
 
 // VIPs follows the Services and the holders of their VIPs.
 type VIPs struct {
-	// cluster is given no endpoints: they bear on where a VIP should be, and not on where it is.
-	cluster *snapshot.Cluster
-	live    coordinationclient.LeasesGetter
-	changed func(service Key)
-	// Both queues hold Leases. They are apart so that a slow request cannot hold up news of a move.
-	changes   workqueue.TypedInterface[Key]
+	snapshot *snapshot.Snapshot
+	live     coordinationclient.LeasesGetter
+	changed  func(service Key)
+	// deadlines holds Leases, each until it would run out.
 	deadlines workqueue.TypedDelayingInterface[Key]
-
-	mu       sync.Mutex
-	services map[Key]*corev1.Service
-	byLease  map[Key]sets.Set[Key]
-	// expired has the Since of each Lease's reading that is known to have run out.
-	expired map[Key]time.Time
+	// expired has the reading of each Lease that the API server has confirmed to have run out.
+	expired sync.Map
 }
 
 func watchVIPs(ctx context.Context, o *Observer, namespace string, changed func(Key)) (*VIPs, error) {
 	// One worker makes one request at a time, which is limit enough.
 	config := rest.CopyConfig(o.manager.GetConfig())
 	config.QPS = -1
-	live, err := coordinationclient.NewForConfigAndClient(config, o.manager.GetHTTPClient())
-	if err != nil {
-		return nil, fmt.Errorf("creating a client: %w", err)
+	live, clientErr := coordinationclient.NewForConfigAndClient(config, o.manager.GetHTTPClient())
+	kinds, kindsErr := assignment.Kinds(ctx, o.manager.GetAPIReader())
+	if err := errors.Join(clientErr, kindsErr); err != nil {
+		return nil, fmt.Errorf("following the VIPs: %w", err)
 	}
 	v := &VIPs{
-		cluster: snapshot.New(clock.RealClock{}, namespace), live: live, changed: changed,
-		changes: workqueue.NewTyped[Key](), deadlines: workqueue.NewTypedDelayingQueue[Key](),
-		services: map[Key]*corev1.Service{}, byLease: map[Key]sets.Set[Key]{}, expired: map[Key]time.Time{},
+		snapshot: snapshot.New(clock.RealClock{}, namespace, nil), live: live, changed: changed,
+		deadlines: workqueue.NewTypedDelayingQueue[Key](),
 	}
+	// Endpoints bear on where a VIP should be, and not on where it is.
+	kinds = append(kinds, &corev1.Node{}, &corev1.Pod{}, &corev1.Service{}, &coordinationv1.Lease{})
 	return v, errors.Join(
-		o.Watch(ctx, &corev1.Node{}, v.cluster.Update),
-		o.Watch(ctx, &corev1.Pod{}, v.cluster.Update),
-		o.Watch(ctx, &coordinationv1.Lease{}, v.cluster.Update),
-		o.Watch(ctx, &corev1.Service{}, v.feedService),
-		o.whenLeading(func(ctx context.Context) {
-			v.cluster.OnChange(v.changes.Add)
-			work(ctx, v.changes, v.announce)
+		v.snapshot.Watch(ctx, &o.watches, kinds...),
+		o.Watch(ctx, &corev1.Service{}, func(service client.Object, _ bool) {
+			changed(client.ObjectKeyFromObject(service))
 		}),
-		o.whenLeading(func(ctx context.Context) {
-			work(ctx, v.deadlines, func(lease Key) { v.checkDeadline(ctx, lease) })
-		}),
+		o.whenLeading(v.run),
 	)
 }
 
 // Services returns the keys of all Services.
-func (v *VIPs) Services() []Key {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return slices.Collect(maps.Keys(v.services))
-}
+func (v *VIPs) Services() []Key { return v.snapshot.ServiceKeys() }
 
 // Service returns a Service of any type and who holds its VIP, or nil if it is gone or going.
 func (v *VIPs) Service(key Key) (*corev1.Service, Holding) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	service := v.services[key]
-	if service == nil {
+	service := v.snapshot.Service(key)
+	if service == nil || service.DeletionTimestamp != nil {
 		return nil, Holding{}
 	}
-	view := v.cluster.View(kubevip.LeaseOf(service))
-	return service, readHolding(service, view, v.hasExpired(view))
-}
-
-func (v *VIPs) hasExpired(view snapshot.View) bool {
-	return view.Lease != nil && v.expired[view.Key].Equal(view.Lease.Since)
-}
-
-func (v *VIPs) feedService(object client.Object, exists bool) {
-	key, service := client.ObjectKeyFromObject(object), object.(*corev1.Service)
-	defer v.changed(key)
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.cluster.Update(service, exists)
-	if known := v.services[key]; known != nil {
-		delete(v.services, key)
-		if lease := kubevip.LeaseOf(known); v.byLease[lease].Delete(key).Len() == 0 {
-			delete(v.byLease, lease)
-		}
+	view := v.snapshot.View(service.Lease)
+	// It may be this process that is cut off, and then every Lease looks stale. So until that is ruled out, the
+	// Lease's silence has not begun.
+	now := time.Now()
+	listeningSince := now
+	if confirmed, _ := v.expired.Load(view.Key); confirmed == view.Lease {
+		listeningSince = time.Time{}
 	}
-	if !exists || service.DeletionTimestamp != nil {
-		return
-	}
-	v.services[key] = service
-	if lease := kubevip.LeaseOf(service); service.Spec.Type == corev1.ServiceTypeLoadBalancer {
-		if v.byLease[lease] == nil {
-			v.byLease[lease] = sets.New[Key]()
-		}
-		v.byLease[lease].Insert(key)
-	}
+	return service.Service, readHolding(service, view, assignment.Locate(view, now, listeningSince))
 }
 
 func (v *VIPs) announce(lease Key) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	view := v.cluster.View(lease)
-	if !view.Named || !v.hasExpired(view) {
-		delete(v.expired, lease)
-	}
-	// A plain renewal is news only of a Lease that was taken for dead, or might have been.
-	if view.Named && view.Lease != nil && (v.hasExpired(view) || looksStale(view)) {
-		v.cluster.AwaitRenewal(lease, view.Lease)
-	}
-	for service := range v.byLease[lease] {
-		v.changed(service)
+	for _, service := range v.snapshot.Users(lease) {
+		v.changed(service.Key)
 	}
 	v.deadlines.Add(lease)
 }
 
-// checkDeadline looks at a Lease once in each of its durations, however often it is renewed.
-func (v *VIPs) checkDeadline(ctx context.Context, lease Key) {
-	v.mu.Lock()
-	view := v.cluster.View(lease)
-	settled := !view.Named || view.Lease == nil || view.Lease.Phase == snapshot.Released || v.hasExpired(view)
-	v.mu.Unlock()
-	if settled {
-		return
+func (v *VIPs) run(ctx context.Context) {
+	context.AfterFunc(ctx, v.deadlines.ShutDown)
+	v.snapshot.Listen(snapshot.Listener{Lease: v.announce})
+	for lease, stopped := v.deadlines.Get(); !stopped; lease, stopped = v.deadlines.Get() {
+		if err := v.checkDeadline(ctx, lease); err != nil && ctx.Err() == nil {
+			log.FromContext(ctx).Error(err, "Cannot tell whether a Lease has run out", "lease", lease.String())
+		}
+		v.deadlines.Done(lease)
 	}
-	if left := duration(view) - time.Since(view.Lease.Since); left > 0 {
-		v.deadlines.AddAfter(lease, left)
-		return
-	}
-	// It may be this process that is cut off, and then every Lease looks stale.
-	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
-	defer cancel()
-	live, err := v.live.Leases(lease.Namespace).Get(ctx, lease.Name, metav1.GetOptions{})
-	if err != nil || live.ResourceVersion != view.Lease.Object.ResourceVersion {
-		v.deadlines.AddAfter(lease, confirmRetry)
-		return
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.expired[lease] = view.Lease.Since
-	v.changes.Add(lease)
 }
 
-func work(ctx context.Context, queue workqueue.TypedInterface[Key], step func(Key)) {
-	context.AfterFunc(ctx, queue.ShutDown)
-	for {
-		key, stopped := queue.Get()
-		if stopped {
-			return
-		}
-		step(key)
-		queue.Done(key)
+// checkDeadline looks at a Lease once in each of its durations, however often it is renewed.
+func (v *VIPs) checkDeadline(ctx context.Context, key Key) error {
+	view := v.snapshot.View(key)
+	if confirmed, _ := v.expired.Load(key); confirmed == view.Lease && view.Named {
+		return nil
 	}
+	location := assignment.Locate(view, time.Now(), time.Time{})
+	if !view.Named || !location.Expired {
+		if v.expired.Delete(key); view.Named && !location.ExpiresAt.IsZero() {
+			v.deadlines.AddAfter(key, time.Until(location.ExpiresAt))
+		}
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
+	defer cancel()
+	live, err := v.live.Leases(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+	if err != nil || live.ResourceVersion != view.Lease.Object.ResourceVersion {
+		v.deadlines.AddAfter(key, confirmRetry)
+		return client.IgnoreNotFound(err)
+	}
+	v.expired.Store(key, view.Lease)
+	v.announce(key)
+	return nil
 }

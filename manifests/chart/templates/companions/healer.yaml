@@ -25,7 +25,6 @@ stringData:
   (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "get" "list"))
   (dict "apiGroups" (list "") "resources" (list "pods/eviction") "verbs" (list "create"))
   (dict "apiGroups" (list "apps") "resources" (list "daemonsets") "verbs" (list "get"))
-  (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "list"))
   (dict "apiGroups" (list "kube-vip-balancer.io") "resources" (list "vipassignments") "verbs" (list "list" "watch"))
 }}
 {{ include "companion" (dict

@@ -11,7 +11,7 @@ import (
 // admitDespite lets a request through that could not be judged. An error is a denial even under failurePolicy Ignore.
 func admitDespite(ctx context.Context, err error) (admission.Response, Reason) {
 	log.FromContext(ctx).Error(err, "Admitting a request that could not be judged")
-	return admission.Allowed(""), inDoubt
+	return admission.Allowed(""), undecided
 }
 
 func admitOnPanic(judge judge) judge {

@@ -1,0 +1,52 @@
+package balancer
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
+)
+
+// ReconcileAssignment brings the VIPAssignment of this name up to date, and returns when to call it again, or zero.
+// It is apart from ReconcileLease, so that no failover waits for it.
+func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAgain time.Time, err error) {
+	now := b.Clock.Now()
+	switch {
+	case !b.leading():
+		return time.Time{}, nil
+	case !b.speaksForCluster():
+		return now.Add(republishPause), nil
+	}
+	stored, wanted := b.Snapshot.Assignment(name), (*v1alpha1.VIPAssignment)(nil)
+	if view, found := b.Snapshot.ViewOfAssignment(name); found {
+		location, facts := b.locate(view), b.facts(view)
+		if location.Unsure {
+			return now.Add(time.Second), nil
+		}
+		if b.options.DryRun {
+			facts.Inactive = move.DryRun
+		}
+		stored, wanted = view.Assignment, assignment.Build(view, location, "The VIP "+move.Next(facts).Reason+".", now)
+		switch {
+		case location.ReadyAt.After(now):
+			lookAgain = location.ReadyAt
+		case location.MovingTo != "":
+			lookAgain = location.ExpiresAt
+		}
+	}
+	if equality.Semantic.DeepEqual(stored, wanted) {
+		return lookAgain, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	// The write that came first is announced in its turn.
+	if err := b.API.WriteAssignment(ctx, stored, wanted); err != nil && !isOvertaken(err) {
+		return time.Time{}, fmt.Errorf("writing VIPAssignment %s: %w", name, err)
+	}
+	return lookAgain, nil
+}

@@ -1,0 +1,98 @@
+package move
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+// How late our own write may be in a careful handover.
+const writeSlack = 200 * time.Millisecond
+
+func handingOver(from, to string, reason placement.Reason) Step {
+	return wait(Moving, "is handed over from %s to %s (%s)", from, to, reason)
+}
+
+func moving(move record.Move) Step {
+	return wait(Moving, "is moving from %s to %s (%s)", move.From, move.To, move.Reason)
+}
+
+// startHandover begins to move a VIP off a working holder.
+//
+// A displaced kube-vip keeps the address until its renew deadline runs out. A placeholder starts that deadline, and
+// the target is written just before it ends, so that the VIP is hardly ever on two nodes. That leaves no time to
+// recover if the target does not pick up. So a target that cannot be relied on is written early enough to hand
+// back while the old holder still has the address: an overlap in exchange for the risk of a gap.
+func (f Facts) startHandover(holder, target string) Step {
+	old, renewed, reason := f.Timings(holder), f.Lease.Since, f.Group.Decision.Of(holder).Reason
+	step, check := handingOver(holder, target, reason), Check{Kind: record.Handover, From: holder, To: target}
+	reliable, checked := f.Checks[check]
+	switch {
+	case !f.Lease.SawChange || f.Now.After(renewed.Add(old.RenewalWindow())):
+		return step.orRenewal() // the timing counts from the holder's last renewal
+	case renewed.Equal(f.Lease.HeldSince):
+		return step.orRenewal() // a new holder renews at once, and its deadline would start with that
+	case !checked && f.looksReliable(target, holder):
+		step.Action, step.Check = CheckTarget, check
+		return step
+	}
+	letsGo := renewed.Add(old.ReleaseDelay())
+	switchAt := letsGo.Add(-old.RetryPeriod / 2)
+	if !reliable {
+		lastLook := letsGo.Add(-old.RetryPeriod)
+		switchAt = lastLook.Add(-f.Timings(target).PickupWindow() - writeSlack)
+		if f.Now.After(later(switchAt, renewed).Add(writeSlack)) {
+			return step.orRenewal()
+		}
+	}
+	next := f.newMove(record.Handover, reason, holder, target)
+	next.Move.SwitchAt, next.Move.Careful = record.MicroTime(switchAt), !reliable
+	if next.Settled.Policy != f.policyDigest() {
+		next.Settled.Policy = "" // editing the priority back must not pass for a failback
+	}
+	if !switchAt.After(f.Now.Add(writeSlack)) {
+		return f.assign(step, f.settle(next))
+	}
+	// Long enough that the old holder's last look finds it unexpired, and no longer: if we die, kube-vip elects.
+	duration := math.Floor((old.RenewDeadline - old.RetryPeriod).Seconds()) + 1
+	return step.write(next, record.Placeholder(target), int32(duration))
+}
+
+// looksReliable reports whether all that we know says that target's kube-vip will pick this Lease up, if it lives.
+func (f Facts) looksReliable(target, holder string) bool {
+	pod, identity := f.Topology.Fleet.On(target), f.Identity(target)
+	_, failedBefore := f.nextRecord().BackOffs[target]
+	alike := pod.Running && !pod.ElectionOff && pod.Class == f.Topology.Fleet.On(holder).Class
+	return !failedBefore && !pod.NeverCompetesAgain() && !identity.Guessed && (alike || identity.Seen)
+}
+
+// placeholder finishes a handover when its time has come, or calls it off.
+func (f Facts) placeholder() Step {
+	move, decision := f.Lease.Record.Move, f.Group.Decision
+	if move.To != f.Lease.Node(f.Topology) || move.Kind != record.Handover {
+		return wait(Moving, "is left to kube-vip's own election, since the record of its handover is damaged")
+	}
+	from, to := decision.Of(move.From), decision.Of(move.To)
+	switch {
+	case decision.Outranks(move.From, move.To), !to.Able && decision.Target == "":
+		return f.handBack(to.Reason)
+	case !to.Able:
+		return f.failOver(record.Failover, to.Reason, move.To)
+	}
+	// SwitchAt may come from another replica's clock, so our own sets the limit.
+	step := moving(move).until(move.SwitchAt.Time).until(f.Lease.Since.Add(f.Timings(move.From).ReleaseDelay()))
+	if from.Able && f.Now.Before(step.LookAgain) {
+		return step
+	}
+	return f.assign(moving(move), f.settle(f.nextRecord()))
+}
+
+// handBack returns the Lease to the holder that a handover has displaced.
+func (f Facts) handBack(reason placement.Reason) Step {
+	move := f.Lease.Record.Move
+	next := f.settle(f.newMove(record.HandBack, reason, move.To, move.From))
+	return moving(next.Move).write(next, cmp.Or(move.FromIdentity, f.Identity(move.From).Name), next.DurationSeconds)
+}

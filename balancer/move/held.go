@@ -1,0 +1,153 @@
+package move
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+// held is the step for a Lease that its holder renews, or did.
+func (f Facts) held() Step {
+	holder := f.Lease.Node(f.Topology)
+	if holder == "" {
+		return wait(LeftAlone, "is left alone: Lease %s is held by %q, which is not a node", f.Key, f.Lease.Holder()).
+			warn(reasonForeignHolder, "", "Lease %s is held by %q, which is not a node, so it is left alone. "+
+				"If that is kube-vip, set its vip_nodename from spec.nodeName.", f.Key, f.Lease.Holder())
+	}
+	verdict := f.Group.Decision.Of(holder)
+	kind, reason, failsAt := f.failure(verdict)
+	switch {
+	case !f.Now.Before(failsAt):
+		return f.failOver(kind, reason, holder)
+	case !verdict.Able && !isBackOff(verdict.Reason):
+		// The holder's silence, or its next renewal, will settle the matter.
+		return f.failingOver(holder, f.Group.Decision.Target, verdict.Reason).until(failsAt).orRenewal()
+	}
+	step, target := f.stayOrLeave(verdict)
+	if kept := f.recordWhileHeld(holder, step.Failback); !f.ReadOnly && f.worthRecording(holder, kept) {
+		return step.orChore(Step{Action: WriteRecord, Record: kept})
+	}
+	if target != "" {
+		return f.startHandover(holder, target)
+	}
+	return step
+}
+
+// isBackOff reports whether a reason comes from the Lease's own record, where a live holder disproves it.
+func isBackOff(reason placement.Reason) bool { return slices.Contains(record.BackOffReasons, reason) }
+
+// stayOrLeave returns the node to hand a working holder's VIP to now, or else why there is none.
+func (f Facts) stayOrLeave(verdict placement.Verdict) (step Step, target string) {
+	holder, decision := verdict.Node, f.Group.Decision
+	stuck := func() Step {
+		return wait(Stuck, "stays on %s although %s is preferred: %s",
+			holder, decision.Preferred, WhyNoHandover(f.View, holder))
+	}
+	switch {
+	case verdict.Able && f.Group.Shared() && decision.Target != holder:
+		return stuck().warn(reasonSharedAddress, decision.Target,
+			"The address is on both %s and %s, because the Services that share it have a Lease each. "+
+				"Give them one kube-vip.io/leaseName, or restart kube-vip on %s.", holder, decision.Target, holder), ""
+	case !verdict.Able || len(f.Memory.better) == 0:
+		return f.settled(holder), ""
+	case f.Group.Shared():
+		return stuck().warn(reasonSharedAddress, decision.Preferred,
+			"The VIP stays on %s (%s) although %s is preferred: %s. It still fails over.",
+			holder, verdict.Reason, decision.Preferred, WhyNoHandover(f.View, holder)), ""
+	}
+	step, target = handingOver(holder, decision.Target, verdict.Reason), decision.Target
+	if f.isFailback(verdict) {
+		step, target = f.failback(verdict)
+	}
+	switch pod := f.Topology.Fleet.On(holder); {
+	case !leavesNoStandby(f.View, holder):
+		return step, target
+	case target != "":
+		return stuck().warn(reasonKubeVipFault, target,
+			"The VIP stays on %s although %s is preferred: kube-vip %s never competes again for a Lease that it "+
+				"lost, so no node would be left to fail over to. Upgrade kube-vip, or restart pod %s to move the VIP.",
+			holder, target, pod.Version, pod.Pod), ""
+	}
+	step.State, step.Reason = Stuck, stuck().Reason
+	return step, ""
+}
+
+func (f Facts) settled(holder string) Step {
+	decision := f.Group.Decision
+	if earlier := decision.PassedOverFor(holder); earlier != "" {
+		return wait(Fallback, "stays on %s while %s is passed over: %s",
+			holder, earlier, Meaning(f.Topology, decision.Of(earlier)))
+	}
+	return wait(Placed, "stays on %s", holder)
+}
+
+// WhyNoHandover says why a managed VIP stays on a working holder whatever the ranking, or returns "".
+func WhyNoHandover(view snapshot.View, holder string) string {
+	switch pod := view.Topology.Fleet.On(holder); {
+	case view.Group.Shared():
+		return "it is shared with another Service, and kube-vip would leave the address behind"
+	case leavesNoStandby(view, holder):
+		return fmt.Sprintf("kube-vip %s never competes again for a Lease that it lost, so no standby would be left; "+
+			"restart pod %s to move it", pod.Version, pod.Pod)
+	}
+	return ""
+}
+
+// leavesNoStandby reports whether a handover would use up the last kube-vip that could take over from its target.
+func leavesNoStandby(view snapshot.View, holder string) bool {
+	return view.Topology.Fleet.On(holder).NeverCompetesAgain() && len(view.Group.Decision.Best(2, holder)) < 2
+}
+
+// isFailback tells the return to a node that recovered from a move that someone asked for, or one that corrects
+// the chance result of an election.
+func (f Facts) isFailback(holder placement.Verdict) bool {
+	settled := f.Lease.Record.Settled
+	return !holder.Unwanted && settled.Policy == f.policyDigest() &&
+		(settled.Node == holder.Node || settled.Node == f.Group.Decision.Target)
+}
+
+func (f Facts) failback(holder placement.Verdict) (step Step, target string) {
+	policy, best := f.Group.Lead.Policy, f.Memory.better[0]
+	if policy.Failback.Manual {
+		why := fmt.Sprintf("stays on %s although %s is preferred, because %s is manual",
+			holder.Node, best.name, placement.FailbackKey)
+		step = wait(FailbackHeld, "%s: run the command failback", why)
+		step.Notices = []notice.Notice{{Reason: reasonFailbackHeld, Node: best.name, Note: "The VIP " + why + "."}}
+		return step, ""
+	}
+	step = wait(Returning, "returns to %s", best.name)
+	step.Failback = record.Failback{Node: best.name, At: metav1.NewTime(best.since.Add(policy.Failback.Delay))}
+	for i, node := range f.Memory.better {
+		due := node.since.Add(policy.Failback.Delay)
+		if i > 0 {
+			// A best node that keeps flapping must not keep the VIP from a steady second best. The doubled delay
+			// lets the best win when both recover at about the same time.
+			due = due.Add(policy.Failback.Delay)
+		}
+		if !f.Now.Before(due) {
+			return handingOver(holder.Node, node.name, holder.Reason), node.name
+		}
+		if step = step.until(due); policy.Spread != "" {
+			break
+		}
+	}
+	return step, ""
+}
+
+// failbackToRecord returns the awaited return if that is news, and far enough off to be worth a write.
+func (f Facts) failbackToRecord(awaited record.Failback) record.Failback {
+	const worthWriting = 2 * time.Second
+	stored := f.Lease.Record.Failback
+	if awaited.At.Sub(f.Now) < worthWriting ||
+		awaited.Node == stored.Node && awaited.At.Sub(stored.At.Time).Abs() < worthWriting {
+		return stored
+	}
+	return awaited
+}

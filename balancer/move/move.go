@@ -1,0 +1,160 @@
+// Package move decides the next step for one Lease. It is pure: no I/O and no clock.
+//
+// The balancer carries the step out. The operator's commands print its state and reason.
+package move
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+)
+
+// Facts are all that a step depends on.
+type Facts struct {
+	snapshot.View
+	Now time.Time
+	// Holder is the node that has the VIP, and ByLease is set if that is known from the Lease.
+	Holder  string
+	ByLease bool
+	// APITroubleAt is when the API server last failed us. Silence counts from then, since all Leases look stale.
+	APITroubleAt time.Time
+	Memory       Memory
+	// Checks has the result of each Check that an earlier step asked for.
+	Checks map[Check]bool
+	// ReadOnly leaves out the steps that only keep records, so that the step is the move that would be made.
+	ReadOnly bool
+	// Inactive says why no balancer will carry a step out, if none will.
+	Inactive string
+}
+
+// Action is the kind of a Step.
+type Action int
+
+// The actions.
+const (
+	Wait Action = iota
+	// CheckTarget needs the result of a Check, and then another call of Next.
+	CheckTarget
+	WriteHolder
+	WriteRecord
+	// Abandon takes our marks off the Lease, and writes Holder if DurationSeconds is set.
+	Abandon
+	AnnotateServices
+)
+
+// Check is a question about the target of a move that takes I/O to answer.
+type Check struct {
+	// Kind is that of the move. A failover's target must be on the network, and a handover's known to be alive.
+	Kind     record.Kind
+	From, To string
+}
+
+// Annotation is one to put on Services.
+type Annotation struct {
+	Services   []*snapshot.Service
+	Key, Value string
+	// AnyChange is set if somebody else's change to the Service does just as well.
+	AnyChange bool
+}
+
+// Step is the one thing to do next.
+type Step struct {
+	Action Action
+	State  State
+	// Reason says what happens and why, as a phrase whose subject is the VIP.
+	Reason string
+	// LookAgain is when to call Next if nothing changes, or zero. OnRenewal asks for a call at the next renewal too.
+	LookAgain time.Time
+	OnRenewal bool
+
+	Check           Check
+	Record          record.Record
+	Holder          string
+	DurationSeconds int32
+	Annotation      Annotation
+
+	// Failback is the return that is being waited for, if any.
+	Failback record.Failback
+	// Completed is the move that its target has just picked up, if any.
+	Completed record.Move
+	// Notices are the standing problems of the Lease's Services.
+	Notices []notice.Notice
+	// Memory is for the next call, unless the step is carried out: see Done.
+	Memory Memory
+}
+
+// Next returns the next step for a Lease.
+func Next(f Facts) Step {
+	if f.Group == nil {
+		return f.abandon()
+	}
+	completed := f.completed()
+	f.Memory = f.remember()
+	step := f.byPhase()
+	if step.Action == Wait && !f.ReadOnly && f.Lease != nil {
+		step = step.orChore(f.wakeKubeVip()).orChore(f.correctVIPHost())
+	}
+	step.Memory, step.Completed = f.Memory, completed
+	return f.explain(step).until(f.Group.Until)
+}
+
+func (f Facts) byPhase() Step {
+	if f.Lease == nil {
+		return f.missing()
+	}
+	switch f.Lease.Phase {
+	case snapshot.Released:
+		return f.released()
+	case snapshot.Placeholder:
+		return f.placeholder()
+	case snapshot.Assigned:
+		return f.assigned()
+	default:
+		return f.held()
+	}
+}
+
+func wait(state State, format string, args ...any) Step {
+	return Step{State: state, Reason: fmt.Sprintf(format, args...)}
+}
+
+// until returns the step with the earlier of its LookAgain and at.
+func (s Step) until(at time.Time) Step {
+	if s.LookAgain.IsZero() || !at.IsZero() && at.Before(s.LookAgain) {
+		s.LookAgain = at
+	}
+	return s
+}
+
+func (s Step) orRenewal() Step {
+	s.OnRenewal = true
+	return s
+}
+
+// orChore fills a wait with something else to do, now or later.
+func (s Step) orChore(chore Step) Step {
+	if s.Action == Wait {
+		s.Action, s.Annotation, s.Record = chore.Action, chore.Annotation, chore.Record
+	}
+	return s.until(chore.LookAgain)
+}
+
+func (s Step) warn(reason, node, format string, args ...any) Step {
+	s.Notices = append(s.Notices, notice.Notice{
+		Warning: true, Reason: reason, Node: node, Note: fmt.Sprintf(format, args...),
+	})
+	return s
+}
+
+// silentSince returns the time from which the Lease's silence counts.
+func (f Facts) silentSince() time.Time { return later(f.Lease.Since, f.APITroubleAt) }
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

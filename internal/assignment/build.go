@@ -1,0 +1,83 @@
+package assignment
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+)
+
+// Build returns the VIPAssignment that a View calls for. The message says what happens to the VIP next.
+func Build(view snapshot.View, l Location, message string, now time.Time) *v1alpha1.VIPAssignment {
+	a := cmp.Or(view.Assignment.DeepCopy(), &v1alpha1.VIPAssignment{})
+	group, lastHolder := view.Group, cmp.Or(a.Spec.Holder, a.Spec.FormerHolder)
+	if a.Name = view.AssignmentName(); a.Spec.Holder != l.Holder {
+		a.Spec.Epoch++
+	}
+	if lastHolder != "" && l.Holder != "" && l.Holder != lastHolder {
+		move := v1alpha1.Move{
+			Time: metav1.NewTime(now), From: lastHolder, To: l.Holder,
+			Kind: string(cmp.Or(l.Kind, Election)), Reason: string(l.Reason),
+		}
+		a.Status.Moves = slices.Insert(a.Status.Moves[:min(len(a.Status.Moves), v1alpha1.MaxMoves-1)], 0, move)
+	}
+	a.Spec = v1alpha1.VIPAssignmentSpec{
+		Interface: cmp.Or(group.Lead.Annotations[kubevip.InterfaceKey], view.Topology.Fleet.On(l.Holder).Interface),
+		Holder:    l.Holder, Standby: group.Decision.Standby(cmp.Or(l.Holder, l.MovingTo)), FormerHolder: l.Former,
+		Epoch: a.Spec.Epoch, AnnouncedBy: v1alpha1.KubeVip,
+	}
+	for _, address := range view.Addresses {
+		a.Spec.Addresses = append(a.Spec.Addresses, address.String())
+	}
+	var names []string
+	for _, member := range group.Members {
+		reference := v1alpha1.ServiceReference{Namespace: member.Namespace, Name: member.Name, UID: member.UID}
+		a.Spec.Services, names = append(a.Spec.Services, reference), append(names, member.Key.String())
+	}
+	a.Status = v1alpha1.VIPAssignmentStatus{
+		ServiceNames: notice.Few(names), PreferredNode: group.Decision.Preferred, MovingTo: l.MovingTo,
+		Conditions: a.Status.Conditions, Moves: a.Status.Moves,
+	}
+	if l.Holder != group.Decision.Preferred || l.Holder == "" {
+		a.Status.Message = notice.Text(message)
+	}
+	if l.Expired {
+		a.Status.ExpiredRenewTime = view.Lease.Object.Spec.RenewTime
+	}
+	meta.SetStatusCondition(&a.Status.Conditions, readyCondition(l, now))
+	return a
+}
+
+func readyCondition(l Location, now time.Time) metav1.Condition {
+	c := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse}
+	switch c.LastTransitionTime = metav1.NewTime(now); {
+	case l.Ready:
+		c.Status, c.Reason = metav1.ConditionTrue, "Announced"
+	case l.MovingTo != "":
+		c.Reason = "Moving"
+	case l.Holder == "":
+		c.Reason = "Unheld"
+	default:
+		c.Reason = "Announcing"
+	}
+	return c
+}
+
+// Kinds returns VIPAssignment if the cluster has it and the reader may list it. Locate can do without.
+func Kinds(ctx context.Context, reader client.Reader) ([]client.Object, error) {
+	err := reader.List(ctx, &v1alpha1.VIPAssignmentList{}, client.Limit(1))
+	if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	return []client.Object{&v1alpha1.VIPAssignment{}}, err
+}

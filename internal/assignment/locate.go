@@ -1,0 +1,172 @@
+// Package assignment says where a VIP is. Everything that needs to know calls Locate.
+package assignment
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+// Election is the kind of a move that kube-vip made by itself.
+const Election record.Kind = "Election"
+
+// Reasons for having no holder that are not the balancer's.
+const (
+	LeaseReleased placement.Reason = "LeaseReleased"
+	NoLease       placement.Reason = "NoLease"
+)
+
+// Location is where a VIP is.
+type Location struct {
+	// Holder is the node that has the VIP, or "". During a handover it is the node that is giving it up.
+	Holder string
+	// ByLease is set if a kube-vip has the VIP through the Service's Lease, even one whose name is no node's.
+	ByLease bool
+	// Unsure is set until a Lease that looked stale at first sight is renewed or has had the time to be.
+	// Its holder's clock may be wrong.
+	Unsure bool
+	// Expired is set if the Lease has run out.
+	Expired  bool
+	MovingTo string
+	// Former is the node that had the VIP before, if that is known.
+	Former string
+	// Ready is set once clients have had time to follow the VIP to its holder.
+	Ready bool
+	// Since is when the holder took the Lease, on the clock of whoever wrote that.
+	Since time.Time
+	// Kind and Reason say how the VIP came to the holder, or to have none. From is set if the balancer moved it.
+	Kind   record.Kind
+	Reason placement.Reason
+	From   string
+	// ReadyAt and ExpiresAt are when the answer changes if nothing else does. Either may be zero.
+	ReadyAt, ExpiresAt time.Time
+}
+
+// Locate reads a View's VIPAssignment, and brings it up to date with kube-vip's Lease. So the answer holds while no
+// balancer runs, and for a VIP that has no assignment. A View may also have nothing but its Assignment.
+// The Lease's silence counts from listeningSince at the earliest.
+func Locate(view snapshot.View, now, listeningSince time.Time) Location {
+	var stored Location
+	if a := view.Assignment; a != nil {
+		stored = Location{
+			Holder: a.Spec.Holder, Former: a.Spec.FormerHolder, MovingTo: a.Status.MovingTo,
+			Ready: meta.IsStatusConditionTrue(a.Status.Conditions, v1alpha1.ConditionReady),
+		}
+	}
+	if view.Topology == nil {
+		return stored
+	}
+	l := byLease(view, now, listeningSince)
+	if host := hostWithoutElection(view); !l.ByLease && host != "" {
+		l = Location{Holder: host, Kind: Election}
+	}
+	if l.Former = cmp.Or(l.From, stored.Former); stored.Holder != l.Holder {
+		l.Former = cmp.Or(stored.Holder, l.Former)
+	}
+	sawTakeover := view.Lease != nil && view.Lease.SawTakeover
+	if l.Holder == "" || l.MovingTo != "" || stored.Ready && stored.Holder == l.Holder && !sawTakeover {
+		l.ReadyAt = time.Time{}
+	}
+	l.Ready = l.Holder != "" && l.MovingTo == "" && !now.Before(l.ReadyAt)
+	return l
+}
+
+func byLease(view snapshot.View, now, listeningSince time.Time) Location {
+	lease := view.Lease
+	if lease == nil {
+		return Location{Reason: NoLease}
+	}
+	move, node := lease.Record.Move, lease.Node(view.Topology)
+	l, timings := Location{Kind: move.Kind, Reason: move.Reason, From: move.From}, view.Timings(node)
+	renewed, patience := lease.Object.Spec.RenewTime, timings.Duration
+	unsure := !lease.SawChange && (renewed == nil || lease.Since.Sub(renewed.Time).Abs() >= timings.Duration)
+	if unsure {
+		patience = timings.PickupWindow()
+	}
+	expiresAt := latest(lease.Since, listeningSince).Add(patience)
+	knownExpired := view.Assignment != nil && renewed != nil && renewed.Equal(view.Assignment.Status.ExpiredRenewTime)
+	switch {
+	case lease.Open():
+		return l
+	case lease.Phase == snapshot.Released:
+		return Location{Reason: LeaseReleased}
+	case knownExpired || !now.Before(expiresAt):
+		return Location{Expired: true, Reason: placement.LeaseExpired}
+	case lease.Phase == snapshot.Held:
+		l = held(view, node, l)
+	// Until the target picks the Lease up, the address stays with the kube-vip that was displaced, if that works.
+	case move.Kind == record.Handover:
+		l = Location{Holder: move.From, MovingTo: move.To}
+	case move.Kind == record.HandBack:
+		l = Location{Holder: move.To, MovingTo: move.To}
+	default:
+		l.MovingTo = move.To
+	}
+	l.ByLease, l.Unsure, l.ExpiresAt = lease.Phase == snapshot.Held || l.Holder != "", unsure, expiresAt
+	return l
+}
+
+func held(view snapshot.View, holder string, moved Location) Location {
+	lease, move := view.Lease, view.Lease.Record.Move
+	l := Location{Kind: Election}
+	if acquired := lease.Object.Spec.AcquireTime; acquired != nil {
+		l.Since = acquired.Time
+	}
+	switch {
+	// The record outlives its move, so it explains only a holder that took over when it was written.
+	case move.To == holder && l.Since.Sub(move.Stamp.Time).Abs() < view.Timings(holder).Duration:
+		l.Kind, l.Reason, l.From = moved.Kind, moved.Reason, moved.From
+	case lease.ExpiredUnder != "":
+		l.Reason = placement.LeaseExpired
+	}
+	l.Holder, l.ReadyAt = holder, announcedAt(view, holder, l.Kind)
+	return l
+}
+
+// announcedAt is one ARP tick after the holder has the address to itself. Until the old one lets go, its own
+// announcements can draw clients back.
+func announcedAt(view snapshot.View, holder string, kind record.Kind) time.Time {
+	lease, move := view.Lease, view.Lease.Record.Move
+	tick, releaseDelay := view.Topology.Fleet.On(holder).ARPTick(), view.Timings(move.From).ReleaseDelay()
+	switch {
+	// It took over before we looked, so all we have is the balancer's clock.
+	case !lease.SawTakeover && lease.HeldSince.Sub(move.Started.Time) > 2*(releaseDelay+tick):
+		return time.Time{}
+	case kind != record.Handover:
+		return lease.HeldSince.Add(tick)
+	}
+	displaced := lease.DisplacedAt
+	if displaced.IsZero() {
+		displaced = slices.MinFunc([]time.Time{move.Started.Time, lease.HeldSince}, time.Time.Compare)
+	}
+	return latest(lease.HeldSince, displaced.Add(releaseDelay)).Add(tick)
+}
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
+// hostWithoutElection returns kube-vip's own report of the holder, where it holds no election for each Service.
+func hostWithoutElection(view snapshot.View) string {
+	services := view.All()
+	if len(services) == 0 {
+		return ""
+	}
+	// Any tenant's Service can name this Lease.
+	home := slices.IndexFunc(services, func(s *snapshot.Service) bool { return s.Namespace == view.Key.Namespace })
+	service := services[max(home, 0)]
+	host := view.Topology.NodeOf(service.VIPHost())
+	pod := view.Topology.Fleet.On(host)
+	mayBeOff := view.Lease == nil && (!pod.ServesServices || pod.Opaque)
+	// Without a status the annotation is only the webhook's default.
+	if len(service.Status.LoadBalancer.Ingress) == 0 || view.Topology.Fleet.AbsentFrom(host) ||
+		!pod.ElectionOff && !mayBeOff {
+		return ""
+	}
+	return host
+}

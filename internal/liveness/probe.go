@@ -1,0 +1,170 @@
+package liveness
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/probe"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+)
+
+const (
+	// Taking a live holder for dead puts its VIPs on two nodes. Taking a live target for dead costs only a detour,
+	// and a failover is waiting.
+	holderTimeout, targetTimeout = 500 * time.Millisecond, 50 * time.Millisecond
+	// witnesses is how many other nodes are asked, to tell a node's silence from our own.
+	witnesses = 4
+	// cacheLife is how long one probe or heartbeat reading serves for all the Leases that ask about a node.
+	cacheLife = time.Second
+)
+
+// Prober reports, for each host and port, whether a machine answers there in time.
+type Prober func(ctx context.Context, timeout time.Duration, addresses ...string) []bool
+
+// ProbeTCP is the Prober that opens a connection. A refusal is an answer: the machine is there.
+func ProbeTCP(ctx context.Context, timeout time.Duration, addresses ...string) []bool {
+	answers := make([]bool, len(addresses))
+	var probes sync.WaitGroup
+	for i, text := range addresses {
+		if address, err := netip.ParseAddrPort(text); err == nil {
+			probes.Go(func() { answers[i] = answersTCP(ctx, address, timeout) })
+		}
+	}
+	probes.Wait()
+	return answers
+}
+
+func answersTCP(ctx context.Context, address netip.AddrPort, timeout time.Duration) bool {
+	// The kernel repeats a lost SYN only after a second, so fresh connections stand in for that.
+	const attempts = 3
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var answered atomic.Bool
+	for attempt := range time.Duration(attempts) {
+		defer time.AfterFunc(attempt*timeout/5, func() {
+			if err := probe.TCP(ctx, address, timeout); err == nil || errors.Is(err, syscall.ECONNREFUSED) {
+				answered.Store(true)
+				cancel()
+			}
+		}).Stop()
+	}
+	<-ctx.Done()
+	return answered.Load()
+}
+
+// cached is a result that one caller looks up while the others wait.
+type cached[T any] struct {
+	mu    sync.Mutex
+	at    time.Time
+	value T
+}
+
+func (c *cached[T]) get(t *Tracker, lookUp func() (T, error)) (value T, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.at.IsZero() || t.Clock.Since(c.at) >= cacheLife {
+		if value, err = lookUp(); err != nil {
+			return value, err
+		}
+		c.at, c.value = t.Clock.Now(), value
+	}
+	return c.value, nil
+}
+
+func (t *Tracker) probe(ctx context.Context, timeout time.Duration, nodes ...string) []bool {
+	topology, addresses := t.Snapshot.Topology(), make([]string, len(nodes))
+	for i, node := range nodes {
+		addresses[i] = topology.Kubelet(node)
+	}
+	return t.Prober(ctx, timeout, addresses...)
+}
+
+// pickWitnesses takes them from all over the list of nodes, since those next to each other tend to fail together.
+func pickWitnesses(topology *snapshot.Topology, without ...string) []string {
+	var withKubeVip, others, picked []string
+	for node := range topology.Nodes.All() {
+		switch {
+		case !node.Ready || node.Silent || slices.Contains(without, node.Name):
+		case node.KubeVipAbsent:
+			others = append(others, node.Name)
+		default:
+			withKubeVip = append(withKubeVip, node.Name)
+		}
+	}
+	for _, names := range [][]string{withKubeVip, others} {
+		for i, count := 0, min(witnesses-len(picked), len(names)); i < count; i++ {
+			picked = append(picked, names[i*len(names)/count])
+		}
+	}
+	return picked
+}
+
+// isUnreachable reports whether a holder has newly been found off the network, while we are on it.
+func (t *Tracker) isUnreachable(ctx context.Context, name string) bool {
+	topology := t.Snapshot.Topology()
+	if t.Prober == nil || topology.Kubelet(name) == "" || topology.State.Silent[name].Unreachable {
+		return false
+	}
+	answers := t.probe(ctx, holderTimeout, append([]string{name}, pickWitnesses(topology, name)...)...)
+	return !answers[0] && slices.Contains(answers[1:], true)
+}
+
+// reach says who answered when the target of a move was probed. The others are asked only if it does not.
+type reach struct{ target, holder, witness bool }
+
+func (t *Tracker) reachOf(ctx context.Context, target, holder string) reach {
+	found, _ := t.with(target, func(*node) {}).reach.get(t, func() (reach, error) {
+		topology := t.Snapshot.Topology()
+		if t.Prober == nil || topology.Kubelet(target) == "" {
+			return reach{}, nil
+		}
+		if t.probe(ctx, targetTimeout, target)[0] {
+			return reach{target: true}, nil
+		}
+		nodes := append([]string{target, holder}, pickWitnesses(topology, target, holder)...)
+		answers := t.probe(ctx, targetTimeout, nodes...)
+		if topology.State.Silent[holder].Unreachable && !slices.Contains(answers, true) {
+			answers = t.probe(ctx, holderTimeout, nodes...) // some node has just answered, so we are far from them
+		}
+		return reach{target: answers[0], holder: answers[1], witness: slices.Contains(answers[2:], true)}, nil
+	})
+	return found
+}
+
+// Answers reports whether the target of a failover is on the network. One that surely is not is marked silent.
+func (t *Tracker) Answers(ctx context.Context, target, holder string) (bool, error) {
+	lastRenewal := t.lastRenewal(target)
+	answered := t.reachOf(ctx, target, holder)
+	// A network policy may let us reach our own node and no other, so a live holder has to answer too.
+	node, _ := t.Snapshot.Topology().Nodes.Get(holder)
+	if !answered.target && answered.witness && (answered.holder || !node.Ready || node.Silent) {
+		return false, t.markSilent(ctx, target, lastRenewal, noAnswer)
+	}
+	return answered.target, nil
+}
+
+// Lives reports whether the kube-vip of a handover's target, which renews within window, has shown that it is alive.
+func (t *Tracker) Lives(ctx context.Context, target, holder string, window time.Duration) (bool, error) {
+	var hung, renews bool
+	n := t.with(target, func(n *node) {
+		hung = n.hung != nil && *n.hung == t.Snapshot.Topology().Fleet.On(target).Incarnation
+		renews = t.Clock.Since(n.lastRenewal) < window
+	})
+	if hung || renews {
+		return !hung, nil
+	}
+	heartbeat, err := n.heartbeat.get(t, func() (metav1.MicroTime, error) { return t.readHeartbeat(ctx, target) })
+	if err != nil || !t.isFresh(heartbeat) {
+		return false, err
+	}
+	answered := t.reachOf(ctx, target, holder)
+	return answered.target || !answered.holder, nil
+}

@@ -1,0 +1,187 @@
+// Package liveness finds out which nodes are alive, long before Kubernetes does, from kube-vip's renewals, the
+// kubelets' heartbeats and probes. It keeps its own clocks, and compares a node's with them only to add caution.
+package liveness
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+)
+
+// Dependencies connect a Tracker to the world.
+type Dependencies struct {
+	Clock    clock.PassiveClock
+	Snapshot *snapshot.Snapshot
+	// Prober is nil if nodes are not to be probed.
+	Prober Prober
+	// GetLease reads past the cache. A Lease that does not exist reads as an empty one.
+	GetLease func(context.Context, snapshot.Key) (*coordinationv1.Lease, error)
+	// SetSilence stores that a node is silent, or with nil that it is not.
+	SetSilence func(node string, silence *record.Silence)
+	// WakeNode schedules a call of Reconcile, and Expired is told of a Lease that has run out.
+	WakeNode func(string)
+	Expired  func(snapshot.Key)
+}
+
+// Tracker follows the nodes that hold managed Leases. It is safe for concurrent use.
+type Tracker struct {
+	Dependencies
+
+	mu      sync.Mutex
+	nodes   map[string]*node
+	holders map[snapshot.Key]term
+	// apiTroubleAt is when we last had cause to think that we, not the nodes, had lost touch with the API server.
+	apiTroubleAt time.Time
+}
+
+// term is one node's time as the holder of a Lease.
+type term struct {
+	node  string
+	since time.Time
+}
+
+// node is what is known about one node.
+type node struct {
+	reach     cached[reach]
+	heartbeat cached[metav1.MicroTime]
+
+	// Guarded by Tracker.mu.
+	leases      map[snapshot.Key]kubevip.Timings
+	lastRenewal time.Time
+	// lostLease is set when a Lease has expired under the node and gone to another.
+	lostLease bool
+	// hung is the incarnation of its kube-vip, if a Lease has expired under that although the heartbeats went on.
+	// A renewal clears it.
+	hung *string
+
+	// Only Reconcile touches these.
+	silentAt time.Time
+	// lagging is a reading of a Lease that the API server has been found to be ahead of.
+	lagging *snapshot.Lease
+	// checkedUntil is the time up to which expiries have been dealt with.
+	checkedUntil time.Time
+}
+
+// New returns a Tracker that knows nothing yet.
+func New(dependencies Dependencies) *Tracker {
+	return &Tracker{Dependencies: dependencies, nodes: map[string]*node{}, holders: map[snapshot.Key]term{}}
+}
+
+// with calls use under the lock. What it notes about a node that does not exist is dropped.
+func (t *Tracker) with(name string, use func(*node)) *node {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	n := t.nodes[name]
+	if n == nil {
+		n = &node{leases: map[snapshot.Key]kubevip.Timings{}}
+		if _, exists := t.Snapshot.Topology().Nodes.Get(name); exists {
+			t.nodes[name] = n
+		}
+	}
+	use(n)
+	return n
+}
+
+// Forget drops a Node that has been deleted.
+func (t *Tracker) Forget(name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.nodes, name)
+	t.SetSilence(name, nil)
+}
+
+// WakeAll schedules a look at every node that holds a Lease or is silent.
+func (t *Tracker) WakeAll() {
+	for name := range t.Snapshot.Topology().State.Silent {
+		t.WakeNode(name)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for name := range t.nodes {
+		t.WakeNode(name)
+	}
+}
+
+// NoteAPITrouble restarts every clock that measures silence. After an API outage all Leases look stale.
+func (t *Tracker) NoteAPITrouble() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.apiTroubleAt = t.Clock.Now()
+}
+
+// APITroubleAt returns the time of the last NoteAPITrouble.
+func (t *Tracker) APITroubleAt() time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.apiTroubleAt
+}
+
+// NoteRenewal takes in a sign of life from a node's kube-vip.
+func (t *Tracker) NoteRenewal(name string) {
+	t.with(name, func(n *node) {
+		n.lastRenewal, n.hung = t.Clock.Now(), nil
+		t.SetSilence(name, nil)
+	})
+}
+
+func (t *Tracker) lastRenewal(name string) (at time.Time) {
+	t.with(name, func(n *node) { at = n.lastRenewal })
+	return at
+}
+
+// Follow has the Tracker listen for the renewals of a Lease for as long as it is managed and held by a node.
+func (t *Tracker) Follow(view snapshot.View, leading bool) {
+	var now term
+	if view.Group != nil && view.Lease != nil && view.Lease.Phase == snapshot.Held {
+		now = term{node: view.Lease.Node(view.Topology), since: view.Lease.HeldSince}
+	}
+	t.mu.Lock()
+	before := t.holders[view.Key]
+	if t.holders[view.Key] = now; now.node == "" {
+		delete(t.holders, view.Key)
+	}
+	if n := t.nodes[before.node]; n != nil && before.node != now.node {
+		delete(n.leases, view.Key)
+	}
+	t.mu.Unlock()
+	if now.node == "" {
+		return
+	}
+	timings := view.Timings(now.node)
+	t.with(now.node, func(n *node) {
+		if n.leases[view.Key] = timings; len(n.leases) == 1 {
+			t.WakeNode(now.node)
+		}
+	})
+	if loser := view.Topology.NodeOf(view.Lease.ExpiredUnder); loser != "" && now != before {
+		// In an API outage Leases expire under healthy nodes too.
+		t.with(loser, func(n *node) { n.lostLease = leading && t.Clock.Since(t.apiTroubleAt) > timings.Duration })
+		t.WakeNode(loser)
+	}
+}
+
+// readHeartbeat returns the time of a node's last heartbeat by its own clock, or zero.
+func (t *Tracker) readHeartbeat(ctx context.Context, name string) (metav1.MicroTime, error) {
+	lease, err := t.GetLease(ctx, snapshot.Key{Namespace: corev1.NamespaceNodeLease, Name: name})
+	if err != nil {
+		return metav1.MicroTime{}, fmt.Errorf("reading the heartbeat of node %s: %w", name, err)
+	}
+	return ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}), nil
+}
+
+// isFresh is the one place that compares a node's clock with ours. A skewed one costs no more than a careful handover.
+func (t *Tracker) isFresh(heartbeat metav1.MicroTime) bool {
+	const fresh = 12 * time.Second // a kubelet sends one every 10 s
+	return t.Clock.Since(heartbeat.Time).Abs() < fresh
+}

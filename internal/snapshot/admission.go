@@ -1,0 +1,38 @@
+package snapshot
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+// Preview returns the node for a Service that is about to be created, or "" if there is none. It takes the other
+// VIPs of a spread group to stay where they are, so that admission waits for no plan.
+func (s *Snapshot) Preview(object *corev1.Service) string {
+	t, service := s.Topology(), readService(object)
+	service.inAdmission = true
+	group := s.readGroup(t, service)
+	if group.Lead == nil {
+		return ""
+	}
+	var others []string
+	counted := sets.New(service.Addresses...)
+	for _, name := range group.Lead.spreads() {
+		for _, other := range lookUp[Service](s.services, bySpread, name) {
+			if !counted.HasAny(other.Addresses...) {
+				counted.Insert(other.Addresses...)
+				others = append(others, nodeOf(t, other, s.Lease(other.Lease)))
+			}
+		}
+	}
+	return placement.Decide(t.Nodes, group.vip, t.State.Settings.Options, others...).Target
+}
+
+// Sharers returns the other Services that would be placed as one with a Service, oldest first.
+func (s *Snapshot) Sharers(object *corev1.Service) []*Service {
+	service := readService(object)
+	return slices.DeleteFunc(s.sharers(s.Topology(), service), func(member *Service) bool { return member == service })
+}

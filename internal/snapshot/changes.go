@@ -1,0 +1,208 @@
+package snapshot
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+// outdate drops what was derived from a Service's group, and announces its Leases.
+func (s *Snapshot) outdate(service *Service) {
+	if !service.relevant() {
+		return
+	}
+	s.groups.Store(&sync.Map{})
+	for _, member := range s.tiedTo(service, (*Service).relevant) {
+		if spread := s.spreadOf(member); spread != nil {
+			spread.changes.Add(1)
+		}
+		s.announce(member.Lease)
+	}
+}
+
+func (s *Snapshot) outdateRanks() {
+	s.rankChanges.Add(1)
+	s.nodeChanges.Add(1)
+	s.announceAll()
+}
+
+func (s *Snapshot) nodeChanged(before, after *corev1.Node) {
+	if after == nil {
+		s.leases.forgetNode(before.Name)
+		defer call(s.listener.Load().Node, before.Name)
+	}
+	if before == nil || after == nil || !reflect.DeepEqual(unlabelled(before), unlabelled(after)) {
+		s.outdateRanks()
+		return
+	}
+	if maps.Equal(before.Labels, after.Labels) {
+		return
+	}
+	s.nodeChanges.Add(1)
+	for node, other := range map[*corev1.Node]*corev1.Node{before: after, after: before} {
+		for label, value := range node.Labels {
+			if same, found := other.Labels[label]; !found || same != value {
+				entry := placement.Entry{Label: label, Value: value}
+				call(s.outdate, lookUp[Service](s.services, byLabel, entry.String())...)
+			}
+		}
+	}
+}
+
+func unlabelled(object *corev1.Node) node {
+	n := readNode(object)
+	n.Labels = nil
+	return n
+}
+
+func (s *Snapshot) podChanged(before, after client.Object) {
+	marked := func(pod client.Object) bool { return pod != nil && placement.PodAttractsVIP(pod.GetAnnotations()) }
+	if marked(before) != marked(after) {
+		key := client.ObjectKeyFromObject(cmp.Or(after, before))
+		for _, slice := range lookUp[discoveryv1.EndpointSlice](s.slices, byPod, key.String()) {
+			s.sliceChanged(nil, slice)
+		}
+	}
+	was, is := as[corev1.Pod](before), as[corev1.Pod](after)
+	accounts := append(accountOf(was), accountOf(is)...)
+	if len(accounts) == 0 || len(accounts) == 2 && kubevip.InstanceOf(was) == kubevip.InstanceOf(is) {
+		return
+	}
+	if accounts[0] == "" || slices.Contains(s.state().KubeVipAccounts, accounts[0]) {
+		s.outdateRanks()
+	}
+	if accounts[0] != "" {
+		call(s.listener.Load().Account, accounts[0])
+	}
+}
+
+func (s *Snapshot) serviceChanged(before, after *Service) {
+	if before.relevant() && after.relevant() && before.placesLike(after) {
+		s.groups.Store(&sync.Map{})
+		s.announce(after.Lease)
+		return
+	}
+	for _, service := range []*Service{before, after} {
+		if !service.relevant() {
+			continue
+		}
+		s.outdate(service)
+		// It may have left its spread group, or an address to a Service of another namespace.
+		s.memberChanged(service)
+		for _, name := range service.assignmentNames() {
+			for _, other := range lookUp[Service](s.services, byAssignment, name) {
+				s.announce(other.Lease)
+			}
+		}
+	}
+}
+
+func (s *Snapshot) sliceChanged(before, after *discoveryv1.EndpointSlice) {
+	if before != nil && after != nil && serviceOf(before) == serviceOf(after) &&
+		reflect.DeepEqual(before.Endpoints, after.Endpoints) {
+		return
+	}
+	for _, slice := range []*discoveryv1.EndpointSlice{before, after} {
+		if slice != nil {
+			s.outdate(as[Service](get(s.services, serviceOf(slice))))
+		}
+	}
+}
+
+func (s *Snapshot) assignmentChanged(before, after *v1alpha1.VIPAssignment) {
+	call(s.listener.Load().Assignment, cmp.Or(after, before).Name)
+}
+
+func (s *Snapshot) leaseChanged(before, after *coordinationv1.Lease) {
+	key := client.ObjectKeyFromObject(cmp.Or(after, before))
+	was, is := s.leases.update(key, after, s.clock.Now())
+	if key == s.StateKey() {
+		s.stateChanged(after)
+		return
+	}
+	users := s.Users(key)
+	// Other programs elect by host name too, so only the Leases of Services count.
+	if len(users) > 0 && was != nil && is != nil && is.Phase == Held && is.SawChange &&
+		!was.Object.Spec.RenewTime.Equal(after.Spec.RenewTime) {
+		s.renewed(key, is)
+	}
+	switch {
+	case was != nil && is != nil && isPlainRenewal(was, is):
+	case len(users) > 0:
+		s.groups.Store(&sync.Map{})
+		if !s.followsPlan(users, was, is) {
+			sameGroup := func(a, b *Service) bool { return a.Namespace == b.Namespace }
+			call(s.outdate, slices.CompactFunc(users, sameGroup)...)
+		}
+		s.announce(key)
+	case was != nil && was.Adopted() || is != nil && is.Adopted():
+		s.announce(key)
+	}
+}
+
+func (s *Snapshot) stateChanged(lease *coordinationv1.Lease) {
+	state := record.ReadState(cmp.Or(lease, &coordinationv1.Lease{}))
+	if before := s.state(); !reflect.DeepEqual(state, s.PublishedState()) {
+		if s.published.Store(&state); s.state() != before {
+			s.announceAll()
+		}
+	}
+	s.announce(s.StateKey())
+}
+
+func (s *Snapshot) renewed(key Key, lease *Lease) {
+	topology, node := s.Topology(), ""
+	if !topology.Fleet.IsGlobalLease(key.Name) {
+		node = topology.NodeOf(lease.Holder())
+	}
+	if node != "" && s.leases.noteIdentity(key.Namespace, node, lease.Holder(), topology) {
+		s.outdateRanks()
+	}
+	if listen := s.listener.Load().Renewal; listen != nil {
+		listen(key, node)
+	}
+}
+
+// isPlainRenewal is false for one that shows a holder to be alive that may have been taken for dead.
+func isPlainRenewal(was, is *Lease) bool {
+	return was.SawChange && is.Since.Sub(was.Since) < min(was.Seen.Duration, kubevip.MaxDuration) &&
+		was.Object.UID == is.Object.UID && was.Phase == Held && is.Phase == Held &&
+		was.Holder() == is.Holder() && was.Seen == is.Seen &&
+		maps.Equal(was.Object.Annotations, is.Object.Annotations) && maps.Equal(was.Object.Labels, is.Object.Labels)
+}
+
+// followsPlan reports whether a change to a Lease leaves the decisions about other Leases as good as they were.
+// Keeping a plan while it is carried out is what keeps the moves of one spread group consistent with each other.
+func (s *Snapshot) followsPlan(users []*Service, was, is *Lease) bool {
+	var known record.Record
+	if was != nil {
+		known = was.Record
+	}
+	if is == nil || known.Version.IsLater() != is.Record.Version.IsLater() ||
+		!maps.Equal(known.BackOffs, is.Record.BackOffs) {
+		return false
+	}
+	topology := s.Topology()
+	node := is.countsTowards(topology)
+	if was != nil && node == was.countsTowards(topology) {
+		return true
+	}
+	for _, member := range s.tiedTo(users[0], (*Service).relevant) {
+		if spread := s.spreadOf(member); spread != nil {
+			return spread.target(users[0].Key) == node
+		}
+	}
+	return is.InMove()
+}

@@ -1,0 +1,123 @@
+package snapshot
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+// spread is one spread group, whose VIPs are decided together.
+type spread struct {
+	changes  atomic.Int64
+	planning sync.Mutex
+	plan     atomic.Pointer[plan]
+}
+
+// plan is one run of placement for a spread group. It is immutable.
+type plan struct {
+	// groups is keyed by Service.
+	groups   map[Key]*Group
+	changes  int64
+	topology *Topology
+	until    time.Time
+}
+
+func (s *Snapshot) spreadOf(service *Service) *spread {
+	for _, name := range service.spreads() {
+		known, _ := s.spreads.Load(name)
+		return as[spread](known)
+	}
+	return nil
+}
+
+// target returns where a plan that still stands puts a Service's VIP, or "".
+func (sp *spread) target(service Key) string {
+	if p := sp.plan.Load(); p != nil && p.changes == sp.changes.Load() && p.groups[service] != nil {
+		return p.groups[service].Decision.Target
+	}
+	return ""
+}
+
+// memberChanged has a spread group planned again even if the Service has left it, and drops it with its last Service.
+func (s *Snapshot) memberChanged(service *Service) {
+	for _, name := range service.spreads() {
+		members := lookUp[Service](s.services, bySpread, name)
+		if len(members) == 0 {
+			s.spreads.Delete(name)
+		}
+		for i := 0; i < len(members) && s.spreadOf(service) != nil; i++ {
+			s.announce(members[i].Lease)
+		}
+	}
+}
+
+// spreadGroup returns a group with its Decision, or nil if another caller is planning and wait is not set.
+func (s *Snapshot) spreadGroup(t *Topology, group *Group, wait bool) *Group {
+	name := group.Lead.spreads()[0]
+	known, _ := s.spreads.LoadOrStore(name, &spread{})
+	sp := known.(*spread)
+	changes := sp.changes.Load()
+	planned := func() *Group {
+		p := sp.plan.Load()
+		if p == nil || p.changes < changes || s.passed(p.until) ||
+			p.topology.rankChanges < t.rankChanges || p.topology.State != t.State {
+			return nil
+		}
+		return p.groups[group.Lead.Key]
+	}
+	if decided := planned(); decided != nil {
+		return decided
+	}
+	if wait {
+		sp.planning.Lock()
+	} else if !sp.planning.TryLock() {
+		return nil
+	}
+	defer sp.planning.Unlock()
+	if decided := planned(); decided != nil {
+		return decided
+	}
+	p := s.makePlan(sp.changes.Load(), group)
+	if before := sp.plan.Swap(p); before != nil {
+		for key, now := range p.groups {
+			was := before.groups[key]
+			if key == now.Lead.Key && was != nil && was.Decision.Target != now.Decision.Target {
+				call(func(member *Service) { s.announce(member.Lease) }, now.Members...)
+			}
+		}
+	}
+	if len(lookUp[Service](s.services, bySpread, name)) == 0 {
+		s.spreads.Delete(name)
+	}
+	return p.groups[group.Lead.Key]
+}
+
+// makePlan includes the group that is asked about, although that may have left the spread group since.
+func (s *Snapshot) makePlan(changes int64, asked *Group) *plan {
+	t := s.Topology()
+	p := &plan{groups: map[Key]*Group{}, changes: changes, topology: t}
+	var groups []Group
+	var vips []placement.VIP
+	add := func(group *Group) {
+		groups, vips, p.until = append(groups, *group), append(vips, group.vip), earlier(p.until, group.Until)
+	}
+	included := false
+	for _, service := range lookUp[Service](s.services, bySpread, asked.Lead.spreads()[0]) {
+		if group := s.groupOf(t, service); group.Lead == service {
+			add(group)
+			included = included || service.Key == asked.Lead.Key
+		}
+	}
+	if !included {
+		add(asked)
+	}
+	for i, decision := range placement.DecideSpread(t.Nodes, vips, t.State.Settings.Options) {
+		groups[i].Decision = decision
+		for _, member := range groups[i].Members {
+			p.groups[member.Key] = &groups[i]
+		}
+	}
+	return p
+}

@@ -1,0 +1,63 @@
+// Package feed stands in for the informers of a snapshot, where a test has a clock of its own.
+package feed
+
+import (
+	"reflect"
+
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+)
+
+// Feed is connected to one snapshot.
+type Feed map[reflect.Type]source
+
+type source struct {
+	indexer toolscache.Indexer
+	handle  snapshot.Handler
+}
+
+// New connects every kind.
+func New(s *snapshot.Snapshot) Feed {
+	f := Feed{}
+	for _, kind := range append(snapshot.Kinds(), &v1alpha1.VIPAssignment{}) {
+		indexer := toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, toolscache.Indexers{})
+		handle, err := s.Connect(kind, indexer)
+		must(err)
+		f[reflect.TypeOf(kind)] = source{indexer, handle}
+	}
+	return f
+}
+
+// Apply takes in new or changed objects.
+func (f Feed) Apply(objects ...client.Object) {
+	for _, object := range objects {
+		s, trimmed := f[reflect.TypeOf(object)], snapshot.Trim(object).(client.Object)
+		before := s.stored(object)
+		must(s.indexer.Update(trimmed))
+		s.handle(before, trimmed)
+	}
+}
+
+// Remove takes in a deletion.
+func (f Feed) Remove(object client.Object) {
+	s := f[reflect.TypeOf(object)]
+	before := s.stored(object)
+	must(s.indexer.Delete(before))
+	s.handle(before, nil)
+}
+
+func (s source) stored(object client.Object) client.Object {
+	item, _, err := s.indexer.Get(object)
+	must(err)
+	stored, _ := item.(client.Object)
+	return stored
+}
+
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
