@@ -12,17 +12,26 @@ import (
 // Each guard is cut out of the product's source through a build overlay, so the product needs no switch for it.
 func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 	for guard, mutant := range map[string]struct{ file, old, new, violation string }{
-		"a node's bench": {
-			"../../placement/decide.go", "case node.Benched:", "case false:", "return to a dead node",
+		"passing over a silent node": {
+			"../../placement/rank.go", "case node.Silent:", "case false:", "return to a dead node",
 		},
-		"a Lease's bench": {
-			"../../placement/decide.go", "return vip.Benched[node.Name]", `return ""`, "unbounded moves",
+		"the back-off after a failed pickup": {
+			"../../placement/rank.go", "return r.vip.BackedOff[node.Name]", `return ""`, "unbounded moves",
 		},
 		"the clock restart": {
-			"../../balancer/balancer.go", "b.lastDoubt = b.Clock.Now()", "", "needless failover",
+			"../../internal/liveness/tracker.go", "t.apiTroubleAt = t.Clock.Now()", "", "needless failover",
 		},
 		"the gate's time limit": {
-			"../../webhook/gate.go", ">= pickupWindow(", ">= time.Hour+pickupWindow(", "worse than alone",
+			"../../webhook/denials.go", ">= window", ">= time.Hour+window", "worse than alone",
+		},
+		"the placeholder": {
+			"../../balancer/move/handover.go", "if !switchAt.After(f.Now.Add(writeSlack)) {", "if true {", "long overlap",
+		},
+		"the holder's probe": {
+			"../../internal/liveness/probe.go", "return !answers[0] && slices", "return slices", "long overlap",
+		},
+		"the target's probe": {
+			"../../balancer/move/failover.go", "case !checked:", "case !checked && kind == record.EarlyFailover:", "failover to a dead node",
 		},
 	} {
 		t.Run(guard, func(t *testing.T) {
@@ -36,17 +45,17 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 			}
 			mutated, overlay := filepath.Join(t.TempDir(), "mutated.go"), filepath.Join(t.TempDir(), "overlay.json")
 			replace, _ := json.Marshal(map[string]any{"Replace": map[string]string{path: mutated}})
-			for name, content := range map[string]string{mutated: strings.Replace(string(source), mutant.old, mutant.new, 1), overlay: string(replace)} {
+			cut := strings.Replace(string(source), mutant.old, mutant.new, 1)
+			for name, content := range map[string]string{mutated: cut, overlay: string(replace)} {
 				if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
 					t.Fatal(err)
 				}
 			}
-			output, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSchedules$", ".").CombinedOutput()
-			caught := strings.Count(string(output), mutant.violation+": ")
-			if err == nil || caught == 0 {
+			output, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay,
+				"-run", "^TestSchedules$", ".", "-stop-at", mutant.violation).CombinedOutput()
+			if err == nil || !strings.Contains(string(output), mutant.violation+": ") {
 				t.Fatalf("no %q without it (%v):\n%.2000s", mutant.violation, err, output)
 			}
-			t.Logf("%d schedules end in %q without it", caught, mutant.violation)
 		})
 	}
 }

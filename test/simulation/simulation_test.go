@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 
 var (
 	schedules = flag.Uint64("schedules", 1000, "how many schedules to play, from seed 1")
+	stopAt    = flag.String("stop-at", "", "stop at the first schedule that breaks this invariant")
 	replay    = flag.Uint64("seed", 0, "play only this schedule, and print all that happens")
 )
 
@@ -29,8 +31,9 @@ func TestSchedules(t *testing.T) {
 		gaps, overlaps []comparison
 		players        errgroup.Group
 	)
+	var stopped atomic.Bool
 	players.SetLimit(runtime.GOMAXPROCS(0))
-	for seed := first; seed <= last; seed++ {
+	for seed := first; seed <= last && !stopped.Load(); seed++ {
 		players.Go(func() error {
 			s := newSchedule(seed)
 			result := judge(s)
@@ -40,6 +43,7 @@ func TestSchedules(t *testing.T) {
 					s.setup, strings.Join(ours.trace, "\n"), strings.Join(alone.trace, "\n"))
 			}
 			if len(ours.violations) > 0 {
+				stopped.CompareAndSwap(false, strings.HasPrefix(ours.violations[0], *stopAt+": "))
 				t.Errorf("%s\n\t%v; replay with: go test ./test/simulation -run Schedules -seed %d",
 					strings.Join(ours.violations, "; "), s.faults, seed)
 			}

@@ -1,0 +1,119 @@
+package move_test
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/feed"
+)
+
+const web, address = "shop/web", "192.0.2.10"
+
+// world has one Service that prefers n3, n2, n1, with a pod on each.
+type world struct {
+	*feed.Cluster
+	facts move.Facts
+	// dead is a node that fails every Check, and unchecked leaves each Check to the test.
+	dead      string
+	unchecked bool
+}
+
+func newWorld() *world {
+	w := &world{Cluster: feed.NewCluster()}
+	w.annotate()
+	w.pods("n1", "n2", "n3")
+	return w
+}
+
+func (w *world) annotate(annotations ...string) {
+	w.Apply(feed.Service(web, address, append([]string{"kubeVipBalancePriority=n3, n2, n1"}, annotations...)...))
+}
+
+func (w *world) pods(nodes ...string) { w.Apply(feed.Endpoints(web, nodes...)) }
+
+func (w *world) pass(seconds float64) { w.Clock.Step(time.Duration(seconds * float64(time.Second))) }
+
+// heldBy has a node take the Lease and renew it, and the balancer record that.
+func (w *world) heldBy(node string) {
+	w.Renew(web, node)
+	w.take()
+	w.Renew(web, node)
+}
+
+func (w *world) next() move.Step {
+	view := w.View(feed.LeaseKey(web))
+	location := assignment.Locate(view, w.Clock.Now(), w.facts.APITroubleAt)
+	w.facts.View, w.facts.Now, w.facts.Holder, w.facts.ByLease = view, w.Clock.Now(), location.Holder, location.ByLease
+	w.facts.Checks = nil
+	step := move.Next(w.facts)
+	if step.Action == move.CheckTarget && !w.unchecked {
+		w.facts.Checks = map[move.Check]bool{step.Check: step.Check.To != w.dead}
+		step = move.Next(w.facts)
+	}
+	return step
+}
+
+// take carries the next step out.
+func (w *world) take() {
+	step := w.next()
+	if w.facts.Memory = step.Done(w.facts); step.Action != move.WriteHolder && step.Action != move.WriteRecord {
+		return
+	}
+	w.WriteLease(web, func(lease *coordinationv1.Lease) {
+		if now := record.MicroTime(w.Clock.Now()); step.Action == move.WriteHolder {
+			lease.Spec.HolderIdentity, lease.Spec.RenewTime, step.Record.Move.Stamp = &step.Holder, &now, now
+		}
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, record.Key, step.Record.Encode())
+	})
+}
+
+// failedOver leaves the VIP on n2 after n3's pod has failed and recovered.
+func (w *world) failedOver(annotations ...string) {
+	w.annotate(annotations...)
+	w.heldBy("n3")
+	w.pods("n1", "n2")
+	w.take()
+	w.heldBy("n2")
+	w.pods("n1", "n2", "n3")
+}
+
+// handingOver leaves a placeholder for n2, after an edit.
+func (w *world) handingOver(annotations ...string) {
+	w.annotate(annotations...)
+	w.heldBy("n3")
+	w.annotate(append(annotations, "kubeVipBalancePriority=n2, n1, n3")...)
+	w.take()
+}
+
+// describe puts into one line all that a step asks for.
+func (w *world) describe(step move.Step) string {
+	m, words := step.Record.Move, []string{string(step.State) + ":"}
+	add := func(applies bool, format string, args ...any) {
+		if applies {
+			words = append(words, fmt.Sprintf(format, args...))
+		}
+	}
+	add(step.Action == move.Wait, "wait")
+	add(step.Action == move.CheckTarget, "check %s for %s", step.Check.To, step.Check.Kind)
+	add(step.Action == move.WriteHolder, "%s(%s) writes %q for %d s", m.Kind, m.Reason, step.Holder, step.DurationSeconds)
+	add(step.Action == move.WriteHolder && m.Careful, "carefully")
+	add(step.Action == move.WriteRecord, "record")
+	add(step.Action == move.Abandon, "abandon to %q", step.Holder)
+	add(step.Action == move.AnnotateServices, "annotate %s", step.Annotation.Key)
+	for node, backOff := range step.Record.BackOffs {
+		add(true, "backing off %s (%s)", node, backOff.Reason)
+	}
+	add(!step.LookAgain.IsZero(), "for %.1f s", step.LookAgain.Sub(w.Clock.Now()).Seconds())
+	add(step.OnRenewal && step.Action == move.Wait, "or a renewal")
+	for _, notice := range step.Notices {
+		add(true, "+%s", notice.Reason)
+	}
+	return strings.Join(words, " ")
+}
