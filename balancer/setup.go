@@ -22,6 +22,7 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/liveness"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 const (
@@ -32,7 +33,7 @@ const (
 )
 
 // Setup adds a Balancer to a manager. It starts once the watches have synced.
-func Setup(ctx context.Context, mgr manager.Manager, watches *snapshot.Watches, options Options) (*Balancer, error) {
+func Setup(ctx context.Context, mgr manager.Manager, watches *watch.Watches, options Options) (*Balancer, error) {
 	// The manager's own rate limit then holds back only Events, so that they cannot crowd out moves.
 	config := rest.CopyConfig(mgr.GetConfig())
 	config.QPS = -1
@@ -60,7 +61,7 @@ func Setup(ctx context.Context, mgr manager.Manager, watches *snapshot.Watches, 
 	)
 }
 
-func (b *Balancer) run(ctx context.Context, watches *snapshot.Watches, elections coordinationv1.LeasesGetter) error {
+func (b *Balancer) run(ctx context.Context, watches *watch.Watches, elections coordinationv1.LeasesGetter) error {
 	if !toolscache.WaitForCacheSync(ctx.Done(), watches.Synced) {
 		return nil
 	}

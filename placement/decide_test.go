@@ -33,7 +33,9 @@ func TestRanking(t *testing.T) {
 		reasons [3]Reason
 	}{
 		"by position": {func(_, _, _ *Node, _ *VIP, _ *Options) {}, "a", [3]Reason{Chosen, LowerPriority, LowerPriority}},
-		"not ready or without network": {func(a, b, _ *Node, _ *VIP, _ *Options) { a.Ready, b.NetworkUnavailable = false, true },
+		"not ready or without network": {func(a, b, _ *Node, _ *VIP, _ *Options) {
+			a.Ready, b.NetworkUnavailable = false, true
+		},
 			"c", [3]Reason{NodeNotReady, NetworkUnavailable, Chosen}},
 		"silent or without kube-vip": {func(a, b, _ *Node, _ *VIP, _ *Options) { a.Silent, b.KubeVipAbsent = true, true },
 			"c", [3]Reason{NodeSilent, KubeVipAbsent, Chosen}},
@@ -43,13 +45,20 @@ func TestRanking(t *testing.T) {
 		"an unlisted node beats an evacuating one": {func(a, _, c *Node, v *VIP, _ *Options) {
 			a.Evacuating, c.Ready, v.Priority = true, false, mustParse("a")
 		}, "b", [3]Reason{NodeEvacuating, Chosen, NodeNotReady}},
-		"an evacuating node beats none": {func(a, _, _ *Node, v *VIP, _ *Options) { a.Evacuating, v.Required = true, on("a") },
+		"an evacuating node beats none": {func(a, _, _ *Node, v *VIP, _ *Options) {
+			a.Evacuating, v.Required = true, on("a")
+		},
 			"a", [3]Reason{Chosen, NoReadyEndpoint, NoReadyEndpoint}},
-		"being listed beats having the pod": {func(_, _, _ *Node, v *VIP, _ *Options) { v.Priority, v.Marked = mustParse("a, b"), on("c") },
+		"being listed beats having the pod": {func(_, _, _ *Node, v *VIP, _ *Options) {
+			v.Priority, v.Marked = mustParse("a, b"), on("c")
+		},
 			"a", [3]Reason{Chosen, LowerPriority, NotListed}},
-		"having the pod beats not being cordoned": {func(_, b, _ *Node, v *VIP, _ *Options) { b.Cordoned, v.Marked = true, on("b") },
+		"having the pod beats not being cordoned": {func(_, b, _ *Node, v *VIP, _ *Options) {
+			b.Cordoned, v.Marked = true, on("b")
+		},
 			"b", [3]Reason{NoMarkedPod, Chosen, NoMarkedPod}},
-		"a cordon beats position": {func(a, _, _ *Node, _ *VIP, _ *Options) { a.Cordoned = true }, "b", [3]Reason{NodeCordoned, Chosen, LowerPriority}},
+		"a cordon beats position": {func(a, _, _ *Node, _ *VIP, _ *Options) { a.Cordoned = true }, "b",
+			[3]Reason{NodeCordoned, Chosen, LowerPriority}},
 		"a cordon can be ignored": {func(a, _, _ *Node, _ *VIP, o *Options) { a.Cordoned, o.IgnoreCordon = true, true },
 			"a", [3]Reason{Chosen, LowerPriority, LowerPriority}},
 		"the holder wins among equals": {func(_, b, c *Node, v *VIP, _ *Options) {
@@ -59,7 +68,9 @@ func TestRanking(t *testing.T) {
 		"a shared VIP needs a node that suits all": {func(_, _, _ *Node, v *VIP, _ *Options) {
 			v.Shared, v.Holders, v.Required = true, []string{"a"}, append(on("a", "c"), on("b", "c")...)
 		}, "c", [3]Reason{NoReadyEndpoint, NoReadyEndpoint, Chosen}},
-		"a shared VIP stays on an able holder": {func(_, _, _ *Node, v *VIP, _ *Options) { v.Shared, v.Holders = true, []string{"gone", "b"} },
+		"a shared VIP stays on an able holder": {func(_, _, _ *Node, v *VIP, _ *Options) {
+			v.Shared, v.Holders = true, []string{"gone", "b"}
+		},
 			"b", [3]Reason{Chosen, LowerPriority, LowerPriority}},
 	}
 	for name, test := range tests {
@@ -86,12 +97,14 @@ func TestBeingUnlistedDoesNotHideACordon(t *testing.T) {
 
 func TestShortNames(t *testing.T) {
 	nodes := NewNodes(readyNodes("a", "a.example.com", "b.example.com", "bb.example.com", "c.east", "c.west"))
-	for name, want := range map[string]string{"a": "a", "b": "b.example.com", "b.example": "b.example.com", "c": "", "b.ex": ""} {
+	for name, want := range map[string]string{"a": "a", "b": "b.example.com", "b.example": "b.example.com", "c": "",
+		"b.ex": ""} {
 		if got := nodes.Resolve(name); got != want {
 			t.Errorf("%q resolved to %q, want %q", name, got, want)
 		}
 	}
-	want := []string{`"c" could be "c.east" or "c.west": write the full name`, `there is no node "bbb": did you mean "bb"?`, `no node has the label "zone=x"`}
+	want := []string{`"c" could be "c.east" or "c.west": write the full name`,
+		`there is no node "bbb": did you mean "bb"?`, `no node has the label "zone=x"`}
 	if diff := cmp.Diff(want, nodes.Unmatched(mustParse("a, c, bbb, zone=x, *"))); diff != "" {
 		t.Error(diff)
 	}

@@ -40,13 +40,16 @@ func drawNodes(t *rapid.T) []Node {
 
 func drawVIPs(t *rapid.T) []VIP {
 	name := rapid.SampledFrom(names)
-	nodeSets := rapid.SliceOfN(rapid.Map(rapid.SliceOfN(name, 0, 8), func(n []string) sets.Set[string] { return sets.New(n...) }), 0, 2)
+	nodeSets := rapid.SliceOfN(rapid.Map(rapid.SliceOfN(name, 0, 8),
+		func(n []string) sets.Set[string] { return sets.New(n...) }), 0, 2)
 	priority := rapid.SampledFrom([]string{"*", "zone=x, *", "zone=y", "a, b, c", "e, zone=x, d", "missing, c, *"})
 	vips := make([]VIP, rapid.IntRange(1, 12).Draw(t, "vips"))
 	for i := range vips {
 		vips[i] = VIP{
-			Name: fmt.Sprint("vip-", i), Priority: mustParse(priority.Draw(t, "priority")), Holders: rapid.SliceOfN(name, 0, 2).Draw(t, "holders"),
-			Required: nodeSets.Draw(t, "required"), Marked: nodeSets.Draw(t, "marked"), Shared: rapid.IntRange(0, 5).Draw(t, "shared") == 5,
+			Name: fmt.Sprint("vip-", i), Priority: mustParse(priority.Draw(t, "priority")),
+			Holders:  rapid.SliceOfN(name, 0, 2).Draw(t, "holders"),
+			Required: nodeSets.Draw(t, "required"), Marked: nodeSets.Draw(t, "marked"),
+			Shared:    rapid.IntRange(0, 5).Draw(t, "shared") == 5,
 			BackedOff: rapid.MapOfN(name, rapid.Just(FailedPickup), 0, 1).Draw(t, "backed off"),
 		}
 	}
@@ -79,7 +82,8 @@ func TestTheChoiceIsAlwaysAble(t *testing.T) {
 			able := sets.New[string]()
 			for _, n := range nodes {
 				lacksEndpoint := slices.ContainsFunc(vip.Required, func(ready sets.Set[string]) bool { return !ready.Has(n.Name) })
-				if n.Ready && !n.NetworkUnavailable && !n.Silent && !n.KubeVipAbsent && !lacksEndpoint && vip.BackedOff[n.Name] == "" {
+				if n.Ready && !n.NetworkUnavailable && !n.Silent && !n.KubeVipAbsent && !lacksEndpoint &&
+					vip.BackedOff[n.Name] == "" {
 					able.Insert(n.Name)
 				}
 			}
@@ -93,7 +97,8 @@ func TestTheChoiceIsAlwaysAble(t *testing.T) {
 				t.Fatalf("%s went to %q although %q is preferred", vip.Name, decision.Target, decision.Preferred)
 			}
 			for _, verdict := range decision.Ranking() {
-				if verdict.Able != able.Has(verdict.Node) || verdict.Reason == "" || (verdict.Reason == Chosen) != (verdict.Node == decision.Preferred) {
+				if verdict.Able != able.Has(verdict.Node) || verdict.Reason == "" ||
+					(verdict.Reason == Chosen) != (verdict.Node == decision.Preferred) {
 					t.Fatalf("%s: wrong verdict %+v", vip.Name, verdict)
 				}
 			}
@@ -147,11 +152,13 @@ func TestSpreadConverges(t *testing.T) {
 		nodes := readyNodes(names[:rapid.IntRange(1, len(names)).Draw(t, "nodes")]...)
 		vips := make([]VIP, rapid.IntRange(1, 20).Draw(t, "vips"))
 		for i := range vips {
-			vips[i] = VIP{Name: fmt.Sprint("vip-", i), Priority: mustParse("*"), Holders: []string{rapid.SampledFrom(names).Draw(t, "holder")}}
+			vips[i] = VIP{Name: fmt.Sprint("vip-", i), Priority: mustParse("*"),
+				Holders: []string{rapid.SampledFrom(names).Draw(t, "holder")}}
 		}
 		for moves := 0; ; moves++ {
 			decisions := decideByName(nodes, vips)
-			due := slices.DeleteFunc(slices.Clone(vips), func(vip VIP) bool { return decisions[vip.Name].Target == vip.Holders[0] })
+			due := slices.DeleteFunc(slices.Clone(vips),
+				func(vip VIP) bool { return decisions[vip.Name].Target == vip.Holders[0] })
 			if len(due) == 0 {
 				break
 			}

@@ -205,12 +205,12 @@ func TestFailback(t *testing.T) {
 		"a steady second best": {func(w *world) {
 			w.pods("n1")
 			w.heldBy("n1")
-			for range 4 {
+			for range 10 {
 				w.pods("n1", "n2")
 				w.facts.Memory = w.next().Memory // n3 is back before a handover can start
 				w.pods("n1", "n2", "n3")
 				w.take()
-				w.pass(5)
+				w.pass(2)
 				w.Renew(web, "n1")
 			}
 		}, `Moving: Handover(LowerPriority) writes "kube-vip-balancer:n2" for 9 s`},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 func newBalancerCommand() *cobra.Command {
@@ -34,7 +35,7 @@ func newBalancerCommand() *cobra.Command {
 				toolscache.DefaultWatchErrorHandler(ctx, reflector, err)
 			}
 			common.failFast, options.Namespace = true, common.namespace
-			setUp := func(mgr manager.Manager, watches *snapshot.Watches) (err error) {
+			setUp := func(mgr manager.Manager, watches *watch.Watches) (err error) {
 				b, err = balancer.Setup(command.Context(), mgr, watches, options)
 				return err
 			}

@@ -13,7 +13,7 @@ func newFailbackCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "failback SERVICE",
 		Short:   "Return a VIP to its preferred node now",
-		Long:    "Return a VIP to its preferred node now, although kubeVipBalanceFailback is manual or its delay has not passed.",
+		Long:    "Return a VIP to its preferred node now, whatever its kubeVipBalanceFailback says.",
 		Example: "  kubectl vip failback web -n shop",
 		Args:    oneService,
 	}

@@ -57,7 +57,8 @@ func (f *operatorFlags) config() (*rest.Config, error) {
 	klog.SetLogger(logr.Discard())
 	config, err := f.connection.ToRESTConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, fmt.Errorf("no cluster is configured: pass --kubeconfig, or set %s", clientcmd.RecommendedConfigPathEnvVar)
+		return nil, fmt.Errorf("no cluster is configured: pass --kubeconfig, or set %s",
+			clientcmd.RecommendedConfigPathEnvVar)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("finding the cluster: %w", err)

@@ -20,6 +20,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 // serverFlags are the flags of the commands that run in the cluster.
@@ -51,7 +52,7 @@ func (f *serverFlags) bind(command *cobra.Command, metricsAddress, probeAddress 
 
 // run serves with the caches of a snapshot, which setUp puts to use.
 func (f *serverFlags) run(command *cobra.Command, options manager.Options,
-	setUp func(manager.Manager, *snapshot.Watches) error,
+	setUp func(manager.Manager, *watch.Watches) error,
 ) error {
 	// Nearly all of the heap is caches. Go's default would let garbage double it.
 	if os.Getenv("GOGC") == "" {
@@ -59,7 +60,7 @@ func (f *serverFlags) run(command *cobra.Command, options manager.Options,
 	}
 	options.MapperProvider = snapshot.Mapper
 	return f.serve(command, options, func(mgr manager.Manager) error {
-		watches := &snapshot.Watches{Informers: mgr.GetCache()}
+		watches := &watch.Watches{Informers: mgr.GetCache()}
 		return errors.Join(mgr.AddReadyzCheck("caches", watches.Check), setUp(mgr, watches))
 	})
 }

@@ -25,7 +25,8 @@ func newStatusCommand() *cobra.Command {
 	flags, newPrinter := newOperatorFlags(command), bindOutput(command)
 	flags.bindAllNamespaces(command)
 	watch := command.Flags().BoolP("watch", "w", false, "go on, and print each change")
-	byNode := command.Flags().Bool("by-node", false, "print a line for each node; covers all namespaces unless -n is given")
+	byNode := command.Flags().Bool("by-node", false,
+		"print a line for each node; covers all namespaces unless -n is given")
 	flags.withCluster(command, func(ctx context.Context, live *inspect.Live, _ []string) error {
 		flags.allNamespaces = flags.allNamespaces || *byNode && !command.Flags().Changed("namespace")
 		namespace, err := flags.namespace()

@@ -17,9 +17,9 @@ func (f *syncFlags) bindSync(command *cobra.Command) {
 	command.Flags().BoolVar(&f.leaderElect, "leader-elect", true, "write only while elected among the replicas")
 }
 
-func (f *syncFlags) serveSync(command *cobra.Command, cacheOptions cache.Options, setUp func(manager.Manager) error) error {
+func (f *syncFlags) serveSync(command *cobra.Command, caches cache.Options, setUp func(manager.Manager) error) error {
 	return f.serve(command, manager.Options{
-		Cache:                         cacheOptions,
+		Cache:                         caches,
 		LeaderElection:                f.leaderElect,
 		LeaderElectionID:              "kube-vip-balancer-" + command.Name(),
 		LeaderElectionNamespace:       f.namespace,

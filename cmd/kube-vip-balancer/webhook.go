@@ -17,6 +17,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/certs"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 	"github.com/kube-vip-balancer/kube-vip-balancer/webhook"
 )
 
@@ -44,7 +45,7 @@ func newWebhookCommand() *cobra.Command {
 					Host: host, Port: int(port), TLSOpts: []func(*tls.Config){useServing},
 				}),
 			}
-			return common.run(command, options, func(mgr manager.Manager, watches *snapshot.Watches) (err error) {
+			return common.run(command, options, func(mgr manager.Manager, watches *watch.Watches) (err error) {
 				if serving, err = certs.Load(clock.RealClock{}, certDir); err != nil {
 					return err
 				}

@@ -60,13 +60,17 @@ func TestLocate(t *testing.T) {
 		after  time.Duration
 		want   string
 	}{
-		"held":                             {func(cluster) {}, 14 * time.Second, `on "n3", to "", ready true`},
-		"run out":                          {func(cluster) {}, 15 * time.Second, `on "", to "", ready false`},
-		"released":                         {func(c cluster) { c.Renew(web, "") }, 0, `on "", to "", ready false`},
-		"in a failover":                    {func(c cluster) { c.move(record.Failover, "n2") }, 0, `on "", to "n2", ready false`},
-		"in a handover":                    {func(c cluster) { c.move(record.Handover, "n2") }, 0, `on "n3", to "n2", ready false`},
-		"before an ARP tick":               {func(c cluster) { c.Renew(web, "n1") }, 2 * time.Second, `on "n1", to "", ready false`},
-		"after it":                         {func(c cluster) { c.Renew(web, "n1") }, 3 * time.Second, `on "n1", to "", ready true`},
+		"held":     {func(cluster) {}, 14 * time.Second, `on "n3", to "", ready true`},
+		"run out":  {func(cluster) {}, 15 * time.Second, `on "", to "", ready false`},
+		"released": {func(c cluster) { c.Renew(web, "") }, 0, `on "", to "", ready false`},
+		"in a failover": {func(c cluster) { c.move(record.Failover, "n2") }, 0,
+			`on "", to "n2", ready false`},
+		"in a handover": {func(c cluster) { c.move(record.Handover, "n2") }, 0,
+			`on "n3", to "n2", ready false`},
+		"before an ARP tick": {func(c cluster) { c.Renew(web, "n1") }, 2 * time.Second,
+			`on "n1", to "", ready false`},
+		"after it": {func(c cluster) { c.Renew(web, "n1") }, 3 * time.Second,
+			`on "n1", to "", ready true`},
 		"before the old holder has let go": {handedOver, 4 * time.Second, `on "n2", to "", ready false`},
 		"a tick after that":                {handedOver, 5 * time.Second, `on "n2", to "", ready true`},
 	} {

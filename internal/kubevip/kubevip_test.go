@@ -37,16 +37,19 @@ func TestInferTimings(t *testing.T) {
 		override, seen, want Timings
 		pod                  Instance
 	}{
-		"nothing known":           {want: timings(15, 10, 2)},
-		"earlier defaults":        {seen: timings(5, 0, 0), want: timings(5, 3, 1)},
-		"defaults of the version": {pod: InstanceOf(pod("kube-vip:v1.0.4", "vip_leaseduration=15")), seen: timings(15, 0, 0), want: timings(15, 3, 1)},
+		"nothing known":    {want: timings(15, 10, 2)},
+		"earlier defaults": {seen: timings(5, 0, 0), want: timings(5, 3, 1)},
+		"defaults of the version": {pod: InstanceOf(pod("kube-vip:v1.0.4", "vip_leaseduration=15")), seen: timings(15, 0, 0),
+			want: timings(15, 3, 1)},
 		"stated as flags": {pod: InstanceOf(pod("kube-vip", "manager", "--leaseRenewDuration", "20", "--leaseRetry=4")),
 			seen: timings(30, 0, 0), want: timings(30, 20, 4)},
 		"unsure, so the least deadline": {seen: timings(30, 0, 5), want: timings(30, 6, 5)},
-		"a deadline past the duration":  {pod: InstanceOf(pod("kube-vip", "vip_renewdeadline=3600")), want: timings(15, 10, 2)},
-		"a retry past the duration":     {pod: InstanceOf(pod("kube-vip", "vip_retryperiod=3600")), want: timings(15, 10, 2)},
-		"a duration of a year":          {seen: timings(365*86400, 0, 2), want: timings(600, 2.4, 2)},
-		"overridden":                    {override: timings(0, 7, 0), pod: InstanceOf(pod("kube-vip", "vip_renewdeadline=9")), want: timings(15, 7, 2)},
+		"a deadline past the duration": {pod: InstanceOf(pod("kube-vip", "vip_renewdeadline=3600")),
+			want: timings(15, 10, 2)},
+		"a retry past the duration": {pod: InstanceOf(pod("kube-vip", "vip_retryperiod=3600")), want: timings(15, 10, 2)},
+		"a duration of a year":      {seen: timings(365*86400, 0, 2), want: timings(600, 2.4, 2)},
+		"overridden": {override: timings(0, 7, 0),
+			pod: InstanceOf(pod("kube-vip", "vip_renewdeadline=9")), want: timings(15, 7, 2)},
 	}
 	for name, test := range tests {
 		if got := InferTimings(test.override, test.pod, test.seen); got != test.want {
@@ -57,7 +60,8 @@ func TestInferTimings(t *testing.T) {
 
 func TestKnownFaultsByImage(t *testing.T) {
 	for image, want := range map[string][2]bool{
-		"example.com:5000/kube-vip:v1.2.1@sha256:00": {true, false}, "kube-vip:v1.1.0": {true, false}, "kube-vip:v1.2.2": {}, "kube-vip:v1.0.4": {},
+		"example.com:5000/kube-vip:v1.2.1@sha256:00": {true, false},
+		"kube-vip:v1.1.0": {true, false}, "kube-vip:v1.2.2": {}, "kube-vip:v1.0.4": {},
 		"kube-vip:0.8.2-build1": {false, true}, "example.com:5000/kube-vip": {}, "kube-vip:latest": {},
 	} {
 		if i := InstanceOf(pod(image)); want != [2]bool{i.NeverCompetesAgain(), i.SleepsAfterLoss()} {
@@ -68,12 +72,14 @@ func TestKnownFaultsByImage(t *testing.T) {
 
 func TestAControlPlaneKubeVipDoesNotCountAsPresent(t *testing.T) {
 	controlPlane := InstanceOf(pod("kube-vip", "cp_enable=true", "address=192.0.2.1"))
-	if fleet := NewFleet([]Instance{controlPlane}); fleet.AbsentFrom("n2") || !fleet.HasControlPlaneVIP([]string{"192.0.2.1"}) {
+	if fleet := NewFleet([]Instance{controlPlane}); fleet.AbsentFrom("n2") ||
+		!fleet.HasControlPlaneVIP([]string{"192.0.2.1"}) {
 		t.Error("with no kube-vip for Services in sight, absence must be unknown and the VIP known")
 	}
 	services := InstanceOf(pod("kube-vip", "manager", "--services"))
 	services.Node = "n2"
-	if fleet := NewFleet([]Instance{controlPlane, services}); !fleet.AbsentFrom("n1") || fleet.AbsentFrom("n2") || !fleet.ElectionOff() {
+	if fleet := NewFleet([]Instance{controlPlane, services}); !fleet.AbsentFrom("n1") || fleet.AbsentFrom("n2") ||
+		!fleet.ElectionOff() {
 		t.Error("only n2 serves Services, and without election")
 	}
 }

@@ -21,7 +21,7 @@ func (s *Snapshot) Preview(object *corev1.Service) string {
 	var others []string
 	counted := sets.New(service.Addresses...)
 	for _, name := range group.Lead.spreads() {
-		for _, other := range lookUp[Service](s.services, bySpread, name) {
+		for _, other := range s.services.Find(bySpread, name) {
 			if !counted.HasAny(other.Addresses...) {
 				counted.Insert(other.Addresses...)
 				others = append(others, nodeOf(t, other, s.Lease(other.Lease)))

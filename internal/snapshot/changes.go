@@ -15,6 +15,7 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
@@ -55,7 +56,7 @@ func (s *Snapshot) nodeChanged(before, after *corev1.Node) {
 		for label, value := range node.Labels {
 			if same, found := other.Labels[label]; !found || same != value {
 				entry := placement.Entry{Label: label, Value: value}
-				call(s.outdate, lookUp[Service](s.services, byLabel, entry.String())...)
+				call(s.outdate, s.services.Find(byLabel, entry.String())...)
 			}
 		}
 	}
@@ -71,11 +72,11 @@ func (s *Snapshot) podChanged(before, after client.Object) {
 	marked := func(pod client.Object) bool { return pod != nil && placement.PodAttractsVIP(pod.GetAnnotations()) }
 	if marked(before) != marked(after) {
 		key := client.ObjectKeyFromObject(cmp.Or(after, before))
-		for _, slice := range lookUp[discoveryv1.EndpointSlice](s.slices, byPod, key.String()) {
+		for _, slice := range s.slices.Find(byPod, key.String()) {
 			s.sliceChanged(nil, slice)
 		}
 	}
-	was, is := as[corev1.Pod](before), as[corev1.Pod](after)
+	was, is := watch.As[corev1.Pod](before), watch.As[corev1.Pod](after)
 	accounts := append(accountOf(was), accountOf(is)...)
 	if len(accounts) == 0 || len(accounts) == 2 && kubevip.InstanceOf(was) == kubevip.InstanceOf(is) {
 		return
@@ -102,7 +103,7 @@ func (s *Snapshot) serviceChanged(before, after *Service) {
 		// It may have left its spread group, or an address to a Service of another namespace.
 		s.memberChanged(service)
 		for _, name := range service.assignmentNames() {
-			for _, other := range lookUp[Service](s.services, byAssignment, name) {
+			for _, other := range s.services.Find(byAssignment, name) {
 				s.announce(other.Lease)
 			}
 		}
@@ -116,7 +117,7 @@ func (s *Snapshot) sliceChanged(before, after *discoveryv1.EndpointSlice) {
 	}
 	for _, slice := range []*discoveryv1.EndpointSlice{before, after} {
 		if slice != nil {
-			s.outdate(as[Service](get(s.services, serviceOf(slice))))
+			s.outdate(s.services.Get(serviceOf(slice)))
 		}
 	}
 }

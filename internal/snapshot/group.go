@@ -4,11 +4,11 @@ import (
 	"slices"
 	"time"
 
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
@@ -37,7 +37,7 @@ func (g *Group) Shared() bool { return len(g.Members) > 1 }
 func (s *Snapshot) groupOf(t *Topology, service *Service) *Group {
 	groups := s.groups.Load()
 	cached, _ := groups.Load(service)
-	if group := as[Group](cached); group != nil && group.topology == t && !s.passed(group.Until) {
+	if group := watch.As[Group](cached); group != nil && group.topology == t && !s.passed(group.Until) {
 		return group
 	}
 	group := s.readGroup(t, service)
@@ -110,7 +110,7 @@ func (s *Snapshot) tiedTo(service *Service, counts func(*Service) bool) []*Servi
 				continue
 			}
 			followed.Insert(tie)
-			for _, other := range lookUp[Service](s.services, byTie, tie) {
+			for _, other := range s.services.Find(byTie, tie) {
 				if !seen.Has(other.Name) && counts(other) {
 					seen.Insert(other.Name)
 					members = append(members, other)
@@ -123,7 +123,7 @@ func (s *Snapshot) tiedTo(service *Service, counts func(*Service) bool) []*Servi
 
 func (s *Snapshot) addEndpoints(group *Group, service *Service) {
 	ready, marked := sets.New[string](), sets.New[string]()
-	for _, slice := range lookUp[discoveryv1.EndpointSlice](s.slices, byService, service.Key.String()) {
+	for _, slice := range s.slices.Find(byService, service.Key.String()) {
 		for _, endpoint := range slice.Endpoints {
 			// With publishNotReadyAddresses every endpoint reads ready, but kube-vip goes by serving.
 			is := endpoint.Conditions
@@ -132,8 +132,8 @@ func (s *Snapshot) addEndpoints(group *Group, service *Service) {
 			}
 			node := ptr.Deref(endpoint.NodeName, "")
 			if ready.Insert(node); !service.Local && endpoint.TargetRef != nil {
-				pod, found := get(s.pods, service.Namespace+"/"+endpoint.TargetRef.Name).(client.Object)
-				if found && placement.PodAttractsVIP(pod.GetAnnotations()) {
+				pod, found, _ := s.pods.GetByKey(service.Namespace + "/" + endpoint.TargetRef.Name)
+				if found && placement.PodAttractsVIP(pod.(client.Object).GetAnnotations()) {
 					marked.Insert(node)
 				}
 			}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 // The indexes.
@@ -28,40 +28,39 @@ const (
 	byAccount    = "account"
 )
 
-// Handler takes in a change to an object. Either side is nil if the object does not exist.
-type Handler func(before, after client.Object)
-
 // source is one kind of object that a Snapshot reads.
 type source struct {
 	kind    client.Object
 	indexer *toolscache.Indexer
 	indexes toolscache.Indexers
-	handle  Handler
+	handle  watch.Handler
 }
 
 func (s *Snapshot) sources() []source {
 	return []source{
-		{&corev1.Node{}, &s.nodes, nil, typed(s.nodeChanged)},
-		{&corev1.Pod{}, &s.pods, toolscache.Indexers{byAccount: index(accountOf)}, s.podChanged},
-		{&corev1.Service{}, &s.services, toolscache.Indexers{
+		{&corev1.Node{}, &s.nodes.Indexer, nil, watch.Typed(s.nodeChanged)},
+		{&corev1.Pod{}, &s.pods.Indexer, toolscache.Indexers{byAccount: watch.Index(accountOf)}, s.podChanged},
+		{&corev1.Service{}, &s.services.Indexer, toolscache.Indexers{
 			byLease:      serviceIndex(func(service *Service) []string { return []string{service.Lease.String()} }),
 			byTie:        serviceIndex((*Service).ties),
 			bySpread:     serviceIndex((*Service).spreads),
 			byLabel:      serviceIndex((*Service).labels),
 			byAssignment: serviceIndex((*Service).assignmentNames),
-		}, typed(s.serviceChanged)},
-		{&discoveryv1.EndpointSlice{}, &s.slices, toolscache.Indexers{
-			byService: index(func(slice *discoveryv1.EndpointSlice) []string { return []string{serviceOf(slice)} }),
-			byPod:     index(podsOf),
-		}, typed(s.sliceChanged)},
-		{&coordinationv1.Lease{}, new(toolscache.Indexer), nil, typed(s.leaseChanged)},
-		{&v1alpha1.VIPAssignment{}, &s.assignments, nil, typed(s.assignmentChanged)},
+		}, watch.Typed(s.serviceChanged)},
+		{&discoveryv1.EndpointSlice{}, &s.slices.Indexer, toolscache.Indexers{
+			byService: watch.Index(func(slice *discoveryv1.EndpointSlice) []string {
+				return []string{serviceOf(slice).String()}
+			}),
+			byPod: watch.Index(podsOf),
+		}, watch.Typed(s.sliceChanged)},
+		{&coordinationv1.Lease{}, new(toolscache.Indexer), nil, watch.Typed(s.leaseChanged)},
+		{&v1alpha1.VIPAssignment{}, &s.assignments.Indexer, nil, watch.Typed(s.assignmentChanged)},
 	}
 }
 
 // Connect has the Snapshot read one kind from an empty indexer of trimmed objects. The Handler must be called after
 // each change to it.
-func (s *Snapshot) Connect(kind client.Object, indexer toolscache.Indexer) (Handler, error) {
+func (s *Snapshot) Connect(kind client.Object, indexer toolscache.Indexer) (watch.Handler, error) {
 	for _, source := range s.sources() {
 		if reflect.TypeOf(source.kind) == reflect.TypeOf(kind) {
 			*source.indexer = indexer
@@ -71,26 +70,8 @@ func (s *Snapshot) Connect(kind client.Object, indexer toolscache.Indexer) (Hand
 	return nil, fmt.Errorf("a snapshot does not read %T", kind)
 }
 
-func typed[T any](handle func(before, after *T)) Handler {
-	return func(before, after client.Object) { handle(as[T](before), as[T](after)) }
-}
-
-func as[T any](object any) *T {
-	typed, _ := object.(*T)
-	return typed
-}
-
-func index[T any](values func(*T) []string) toolscache.IndexFunc {
-	return func(object any) ([]string, error) {
-		if typed := as[T](object); typed != nil {
-			return values(typed), nil
-		}
-		return nil, nil
-	}
-}
-
 func serviceIndex(values func(*Service) []string) toolscache.IndexFunc {
-	return index(func(service *Service) []string {
+	return watch.Index(func(service *Service) []string {
 		if !service.relevant() {
 			return nil
 		}
@@ -98,46 +79,24 @@ func serviceIndex(values func(*Service) []string) toolscache.IndexFunc {
 	})
 }
 
-func lookUp[T any](indexer toolscache.Indexer, index, value string) []*T {
-	objects, _ := indexer.ByIndex(index, value) // fails only for an index that does not exist
-	found := make([]*T, len(objects))
-	for i, object := range objects {
-		found[i] = object.(*T)
-	}
-	return found
-}
-
-func get(indexer toolscache.Indexer, key string) any {
-	object, _, _ := indexer.GetByKey(key) // an indexer in memory cannot fail
-	return object
-}
-
 // servicesBy returns Services oldest first.
 func (s *Snapshot) servicesBy(index, value string) []*Service {
-	services := lookUp[Service](s.services, index, value)
+	services := s.services.Find(index, value)
 	slices.SortFunc(services, oldestFirst)
 	return services
 }
 
 // Service returns a Service of any type, or nil.
-func (s *Snapshot) Service(key Key) *Service { return as[Service](get(s.services, key.String())) }
+func (s *Snapshot) Service(key Key) *Service { return s.services.Get(key) }
 
 // ServiceKeys returns the keys of all Services.
-func (s *Snapshot) ServiceKeys() []Key { return parseKeys(s.services.ListKeys()) }
+func (s *Snapshot) ServiceKeys() []Key { return s.services.Keys() }
 
 // LeaseKeys returns the key of every Lease that a Service names.
-func (s *Snapshot) LeaseKeys() []Key { return parseKeys(s.services.ListIndexFuncValues(byLease)) }
+func (s *Snapshot) LeaseKeys() []Key { return watch.ParseKeys(s.services.ListIndexFuncValues(byLease)) }
 
 // Users returns the Services that name a Lease, oldest first.
 func (s *Snapshot) Users(lease Key) []*Service { return s.servicesBy(byLease, lease.String()) }
-
-func parseKeys(texts []string) []Key {
-	keys := make([]Key, len(texts))
-	for i, text := range texts {
-		keys[i].Namespace, keys[i].Name, _ = strings.Cut(text, "/")
-	}
-	return keys
-}
 
 // Accounts returns the accounts of the pods outside kube-system that look like kube-vip.
 func (s *Snapshot) Accounts() []string {
@@ -146,7 +105,7 @@ func (s *Snapshot) Accounts() []string {
 
 // HasAccount reports whether an account is among the Accounts.
 func (s *Snapshot) HasAccount(name string) bool {
-	return len(lookUp[corev1.Pod](s.pods, byAccount, name)) > 0
+	return len(s.pods.Find(byAccount, name)) > 0
 }
 
 func accountOf(pod *corev1.Pod) []string {
@@ -156,8 +115,8 @@ func accountOf(pod *corev1.Pod) []string {
 	return []string{kubevip.AccountOf(pod)}
 }
 
-func serviceOf(slice *discoveryv1.EndpointSlice) string {
-	return slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName]
+func serviceOf(slice *discoveryv1.EndpointSlice) Key {
+	return Key{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}
 }
 
 func podsOf(slice *discoveryv1.EndpointSlice) (pods []string) {

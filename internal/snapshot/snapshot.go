@@ -5,11 +5,15 @@ import (
 	"sync"
 	"sync/atomic"
 
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
@@ -36,10 +40,15 @@ type inputs struct {
 	clock     clock.PassiveClock
 	namespace string
 
-	nodes, pods, services, slices, assignments toolscache.Indexer
-	leases                                     leaseReadings
-	published                                  atomic.Pointer[record.State]
-	ownState                                   func() *record.State
+	nodes watch.Store[corev1.Node]
+	// pods also has an otherPod for each pod that is not kube-vip's.
+	pods        watch.Store[corev1.Pod]
+	services    watch.Store[Service]
+	slices      watch.Store[discoveryv1.EndpointSlice]
+	assignments watch.Store[v1alpha1.VIPAssignment]
+	leases      leaseReadings
+	published   atomic.Pointer[record.State]
+	ownState    func() *record.State
 	// nodeChanges counts the changes to nodes and kube-vip's pods. rankChanges leaves out those to labels alone.
 	nodeChanges, rankChanges atomic.Int64
 }

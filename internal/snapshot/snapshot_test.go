@@ -21,7 +21,8 @@ func spreadCluster(count int) *feed.Cluster {
 	c := feed.NewCluster()
 	for i := range count {
 		name := fmt.Sprint("shop/", i)
-		c.Apply(feed.Service(name, fmt.Sprint("192.0.2.", i+1), "kubeVipBalancePriority=role=edge, *", "kubeVipBalanceSpread=all"),
+		c.Apply(feed.Service(name, fmt.Sprint("192.0.2.", i+1), "kubeVipBalancePriority=role=edge, *",
+			"kubeVipBalanceSpread=all"),
 			feed.Endpoints(name, "n1", "n2", "n3"))
 		c.Renew(name, fmt.Sprint("n", i%3+1))
 	}
@@ -76,7 +77,8 @@ func TestOnlyWhatAChangeBearsOnIsPlannedAndAnnounced(t *testing.T) {
 			c := spreadCluster(9)
 			before := c.View(feed.LeaseKey("shop/1")).Group
 			got := announced(c, func() { test.change(c) })
-			if replanned := c.View(feed.LeaseKey("shop/1")).Group != before; len(got) != test.announced || replanned != test.replanned {
+			if replanned := c.View(feed.LeaseKey("shop/1")).Group != before; len(got) != test.announced ||
+				replanned != test.replanned {
 				t.Errorf("announced %v, want %d; planned again: %v", got, test.announced, replanned)
 			}
 		})
@@ -140,7 +142,8 @@ func TestReadersAndChangesAtOnceEndInAnEvenSpread(t *testing.T) {
 
 func TestAKubeVipWithoutAPodCountsUntilItsNodeIsDeleted(t *testing.T) {
 	c := feed.NewCluster()
-	c.Apply(feed.Node("n4"), feed.Service("shop/web", "192.0.2.1", "kubeVipBalancePriority=n4"), feed.Endpoints("shop/web", "n4"))
+	c.Apply(feed.Node("n4"), feed.Service("shop/web", "192.0.2.1", "kubeVipBalancePriority=n4"),
+		feed.Endpoints("shop/web", "n4"))
 	reason := func() placement.Reason { return c.View(feed.LeaseKey("shop/web")).Group.Decision.Of("n4").Reason }
 	c.Renew("shop/web", "n4")
 	c.Renew("shop/web", "n4")
@@ -176,7 +179,8 @@ func TestWhichAddressesAreAssigned(t *testing.T) {
 		"192.0.2.1 [192.0.2.1 2001:db8::1]":                     {{IP: "2001:db8::1"}, {IP: "192.0.2.1"}},
 		"2001-0db8-0000-0000-0000-0000-0000-0001 [2001:db8::1]": {{IP: "2001:db8::1"}, {IP: "192.0.2.50"}},
 		"192.0.2.70 [192.0.2.70]":                               {{IP: "192.0.2.60"}, {IP: "192.0.2.70"}},
-		" []":                                                   {{IP: "192.0.2.1", IPMode: new(corev1.LoadBalancerIPModeProxy)}, {Hostname: "web.example.com"}},
+		" []": {{IP: "192.0.2.1",
+			IPMode: new(corev1.LoadBalancerIPModeProxy)}, {Hostname: "web.example.com"}},
 	} {
 		c, node := feed.NewCluster(), feed.Node("n1")
 		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "192.0.2.50"}}

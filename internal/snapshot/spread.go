@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
@@ -27,7 +28,7 @@ type plan struct {
 func (s *Snapshot) spreadOf(service *Service) *spread {
 	for _, name := range service.spreads() {
 		known, _ := s.spreads.Load(name)
-		return as[spread](known)
+		return watch.As[spread](known)
 	}
 	return nil
 }
@@ -43,7 +44,7 @@ func (sp *spread) target(service Key) string {
 // memberChanged has a spread group planned again even if the Service has left it, and drops it with its last Service.
 func (s *Snapshot) memberChanged(service *Service) {
 	for _, name := range service.spreads() {
-		members := lookUp[Service](s.services, bySpread, name)
+		members := s.services.Find(bySpread, name)
 		if len(members) == 0 {
 			s.spreads.Delete(name)
 		}
@@ -88,7 +89,7 @@ func (s *Snapshot) spreadGroup(t *Topology, group *Group, wait bool) *Group {
 			}
 		}
 	}
-	if len(lookUp[Service](s.services, bySpread, name)) == 0 {
+	if len(s.services.Find(bySpread, name)) == 0 {
 		s.spreads.Delete(name)
 	}
 	return p.groups[group.Lead.Key]
@@ -104,7 +105,7 @@ func (s *Snapshot) makePlan(changes int64, asked *Group) *plan {
 		groups, vips, p.until = append(groups, *group), append(vips, group.vip), earlier(p.until, group.Until)
 	}
 	included := false
-	for _, service := range lookUp[Service](s.services, bySpread, asked.Lead.spreads()[0]) {
+	for _, service := range s.services.Find(bySpread, asked.Lead.spreads()[0]) {
 		if group := s.groupOf(t, service); group.Lead == service {
 			add(group)
 			included = included || service.Key == asked.Lead.Key

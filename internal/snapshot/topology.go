@@ -95,7 +95,7 @@ func (s *Snapshot) readTopology(before *Topology) *Topology {
 	}
 	var instances []kubevip.Instance
 	for _, account := range append([]string{""}, t.State.KubeVipAccounts...) {
-		for _, pod := range lookUp[corev1.Pod](s.pods, byAccount, account) {
+		for _, pod := range s.pods.Find(byAccount, account) {
 			instances = append(instances, kubevip.InstanceOf(pod))
 		}
 	}

@@ -130,7 +130,7 @@ func (s *Snapshot) owner(t *Topology, name string) *Service {
 
 // Assignment returns a stored VIPAssignment, or nil.
 func (s *Snapshot) Assignment(name string) *v1alpha1.VIPAssignment {
-	return as[v1alpha1.VIPAssignment](get(s.assignments, name))
+	return s.assignments.Get(Key{Name: name})
 }
 
 // ViewOfAssignment returns the View that calls for a VIPAssignment of this name, if there is one.

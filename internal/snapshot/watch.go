@@ -2,10 +2,7 @@ package snapshot
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
-	"slices"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -21,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 // Every manager, cache and client uses client-go's scheme unless it is given another.
@@ -62,63 +60,13 @@ func Kinds() []client.Object {
 }
 
 // Watch connects the Snapshot to a cache that has not started yet. A kind that is left out reads as having no objects.
-func (s *Snapshot) Watch(ctx context.Context, watches *Watches, kinds ...client.Object) error {
+func (s *Snapshot) Watch(ctx context.Context, watches *watch.Watches, kinds ...client.Object) error {
 	for _, kind := range kinds {
-		informer, err := watches.Informers.GetInformer(ctx, kind)
-		if err != nil {
-			return fmt.Errorf("watching %T: %w", kind, err)
-		}
-		handle, err := s.Connect(kind, informer.(toolscache.SharedIndexInformer).GetIndexer())
-		if err != nil {
-			return fmt.Errorf("indexing %T: %w", kind, err)
-		}
-		if err := watches.Add(ctx, kind, handle); err != nil {
+		if err := watches.Add(ctx, kind, func(indexer toolscache.Indexer) (watch.Handler, error) {
+			return s.Connect(kind, indexer)
+		}); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// Watches are the handlers on a cache's informers.
-type Watches struct {
-	Informers     cache.Informers
-	registrations []toolscache.ResourceEventHandlerRegistration
-}
-
-// Add has handle called for each object of a kind that appears, changes or goes.
-func (w *Watches) Add(ctx context.Context, kind client.Object, handle Handler) error {
-	informer, err := w.Informers.GetInformer(ctx, kind)
-	if err != nil {
-		return fmt.Errorf("watching %T: %w", kind, err)
-	}
-	registration, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { handle(nil, object.(client.Object)) },
-		UpdateFunc: func(before, after any) { handle(before.(client.Object), after.(client.Object)) },
-		DeleteFunc: func(object any) {
-			if tombstone, missed := object.(toolscache.DeletedFinalStateUnknown); missed {
-				object = tombstone.Obj
-			}
-			handle(object.(client.Object), nil)
-		},
-	})
-	if err != nil {
-		return fmt.Errorf("watching %T: %w", kind, err)
-	}
-	w.registrations = append(w.registrations, registration)
-	return nil
-}
-
-// Synced reports whether every handler has taken in its first listing.
-func (w *Watches) Synced() bool {
-	return !slices.ContainsFunc(w.registrations, func(r toolscache.ResourceEventHandlerRegistration) bool {
-		return !r.HasSynced()
-	})
-}
-
-// Check is Synced as a readiness check.
-func (w *Watches) Check(*http.Request) error {
-	if !w.Synced() {
-		return errors.New("the caches have not synced")
 	}
 	return nil
 }

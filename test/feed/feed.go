@@ -9,6 +9,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 // Feed is connected to one snapshot.
@@ -16,7 +17,7 @@ type Feed map[reflect.Type]source
 
 type source struct {
 	indexer toolscache.Indexer
-	handle  snapshot.Handler
+	handle  watch.Handler
 }
 
 // New connects every kind.

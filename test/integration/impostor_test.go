@@ -49,14 +49,16 @@ func TestAKubeVipOutsideKubeSystemCountsIfItsAccountMayServeServices(t *testing.
 	namespace := "a-" + s.namespace
 	s.must(s.Client.Create(t.Context(), &rbacv1.ClusterRole{
 		ObjectMeta: metav1.ObjectMeta{Name: namespace},
-		Rules:      []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"services/status"}, Verbs: []string{"update"}}},
+		Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"services/status"},
+			Verbs: []string{"update"}}},
 	}))
 	s.must(s.Client.Create(t.Context(), &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: namespace},
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: namespace},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: "default"}},
 	}))
-	s.addKubeVipPod("n1", corev1.EnvVar{Name: "cp_enable", Value: "true"}, corev1.EnvVar{Name: "vip_leasename", Value: reserved})
+	s.addKubeVipPod("n1", corev1.EnvVar{Name: "cp_enable", Value: "true"},
+		corev1.EnvVar{Name: "vip_leasename", Value: reserved})
 	s.addService(bed.ServiceSpec{Priority: "n3", Annotations: pairs("kube-vip.io/leaseName", reserved)})
 	s.getsEvent("web", "ForeignLease", strings.TrimSuffix(reserved, "-"+s.namespace))
 }

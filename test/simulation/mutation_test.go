@@ -31,7 +31,8 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 			"../../internal/liveness/probe.go", "return !answers[0] && slices", "return slices", "long overlap",
 		},
 		"the target's probe": {
-			"../../balancer/move/failover.go", "case !checked:", "case !checked && kind == record.EarlyFailover:", "failover to a dead node",
+			"../../balancer/move/failover.go", "case !checked:", "case !checked && kind == record.EarlyFailover:",
+			"failover to a dead node",
 		},
 	} {
 		t.Run(guard, func(t *testing.T) {

@@ -50,7 +50,8 @@ func Examine(ctx context.Context, live *inspect.Live, namespace string) (Diagnos
 	if err := live.Settle(ctx, func(snapshot.View) bool { return true }); err != nil {
 		return Diagnosis{}, err
 	}
-	e := &examination{Live: live, views: live.Views(), topology: live.Topology(), found: map[problem][]string{}, skipped: []string{}}
+	e := &examination{Live: live, views: live.Views(), topology: live.Topology(), found: map[problem][]string{},
+		skipped: []string{}}
 	e.checkKubeVip()
 	e.checkIdentities()
 	e.checkServices()
@@ -64,10 +65,12 @@ func Examine(ctx context.Context, live *inspect.Live, namespace string) (Diagnos
 	diagnosis := Diagnosis{KubeVip: e.describeKubeVip(), Findings: []Finding{}, Skipped: e.skipped}
 	for p, objects := range e.found {
 		slices.Sort(objects)
-		diagnosis.Findings = append(diagnosis.Findings, Finding{Check: p.check, Severity: p.severity, Objects: slices.Compact(objects), Problem: p.text, Cure: p.cure})
+		diagnosis.Findings = append(diagnosis.Findings,
+			Finding{Check: p.check, Severity: p.severity, Objects: slices.Compact(objects), Problem: p.text, Cure: p.cure})
 	}
 	slices.SortFunc(diagnosis.Findings, func(a, b Finding) int {
-		return cmp.Or(cmp.Compare(a.Severity, b.Severity), strings.Compare(a.Check, b.Check), strings.Compare(a.Problem, b.Problem))
+		return cmp.Or(cmp.Compare(a.Severity, b.Severity), strings.Compare(a.Check, b.Check),
+			strings.Compare(a.Problem, b.Problem))
 	})
 	return diagnosis, ctx.Err()
 }
@@ -90,7 +93,8 @@ func (e *examination) attempt(check string, err error) {
 
 // Table implements report.Report.
 func (d Diagnosis) Table() report.Table {
-	table := report.Table{Header: []string{"KUBE-VIP", "PER-SERVICE ELECTION", "LEASE/DEADLINE/RETRY", "ARP TICK", "NODES"}}
+	table := report.Table{Header: []string{"KUBE-VIP", "PER-SERVICE ELECTION", "LEASE/DEADLINE/RETRY", "ARP TICK",
+		"NODES"}}
 	for _, k := range d.KubeVip {
 		table.Rows = append(table.Rows, []string{
 			k.Version, k.Election, fmt.Sprintf("%g/%g/%g s", k.LeaseSeconds, k.RenewDeadlineSeconds, k.RetryPeriodSeconds),

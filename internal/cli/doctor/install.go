@@ -47,10 +47,13 @@ func (e *examination) checkWatcher(ctx context.Context) error {
 	pods := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return e.Client.CoreV1().Pods("").List(ctx, options)
 	})
-	return pods.EachListItem(ctx, metav1.ListOptions{FieldSelector: "status.phase=Running"}, func(object runtime.Object) error {
+	isWatcher := func(c corev1.Container) bool { return c.Name == watcher || strings.Contains(c.Image, watcher) }
+	running := metav1.ListOptions{FieldSelector: "status.phase=Running"}
+	return pods.EachListItem(ctx, running, func(object runtime.Object) error {
 		pod := object.(*corev1.Pod)
-		if slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == watcher || strings.Contains(c.Image, watcher) }) {
-			e.fault("WatcherRunning", "Pod "+pod.Namespace+"/"+pod.Name, watcher+" still runs, and rewrites the same Leases", "delete its Deployment, or scale it to 0")
+		if slices.ContainsFunc(pod.Spec.Containers, isWatcher) {
+			e.fault("WatcherRunning", "Pod "+pod.Namespace+"/"+pod.Name, watcher+" still runs, and rewrites the same Leases",
+				"delete its Deployment, or scale it to 0")
 		}
 		return nil
 	})
@@ -77,16 +80,19 @@ func (e *examination) checkWebhookConfigurations(ctx context.Context, namespace 
 	return errors.Join(mutatingErr, validatingErr)
 }
 
-func (e *examination) checkWebhookConfiguration(kind string, clients []admissionv1.WebhookClientConfig, readErr error) (faulty bool, err error) {
+func (e *examination) checkWebhookConfiguration(kind string, clients []admissionv1.WebhookClientConfig, readErr error,
+) (faulty bool, err error) {
 	name := kind + "WebhookConfiguration " + inspect.InstallName
 	switch {
 	case apierrors.IsNotFound(readErr):
-		e.fault("WebhookMissing", name, "it does not exist, so annotations go unchecked and a new VIP lands on any node first", reinstall)
+		e.fault("WebhookMissing", name,
+			"it does not exist, so annotations go unchecked and a new VIP lands on any node first", reinstall)
 	case readErr != nil:
 		return false, readErr
-	case slices.ContainsFunc(clients, func(client admissionv1.WebhookClientConfig) bool { return len(client.CABundle) == 0 }):
+	case slices.ContainsFunc(clients, func(c admissionv1.WebhookClientConfig) bool { return len(c.CABundle) == 0 }):
 		e.fault("WebhookHasNoCA", name, "it has no CA, so the API server cannot call the webhook",
-			"check that cert-manager's cainjector runs and that Certificate "+servingCertificate+" is ready; if your issuer supplies no CA, set the chart's value tls.caBundle")
+			"check that cert-manager's cainjector runs and that Certificate "+servingCertificate+" is ready; "+
+				"if your issuer supplies no CA, set the chart's value tls.caBundle")
 	default:
 		return false, nil
 	}
@@ -99,15 +105,18 @@ func (e *examination) tryWebhook(ctx context.Context, namespace string) error {
 		namespace = metav1.NamespaceDefault // the webhook is not called for its own
 	}
 	_, err := e.Client.CoreV1().Services(namespace).Create(ctx, &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: inspect.InstallName + "-doctor-", Annotations: map[string]string{placement.PriorityKey: ""}},
-		Spec:       corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone},
+		ObjectMeta: metav1.ObjectMeta{GenerateName: inspect.InstallName + "-doctor-",
+			Annotations: map[string]string{placement.PriorityKey: ""}},
+		Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone},
 	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	switch {
 	case err == nil:
-		e.fault("WebhookNotCalled", "the webhook", "the API server admits an invalid Service in namespace "+namespace, reinstall)
+		e.fault("WebhookNotCalled", "the webhook", "the API server admits an invalid Service in namespace "+namespace,
+			reinstall)
 	case apierrors.IsInvalid(err) && strings.Contains(err.Error(), placement.PriorityKey):
 	case apierrors.IsInternalError(err) && strings.Contains(err.Error(), inspect.InstallName):
-		e.fault("WebhookUnreachable", "the webhook", err.Error(), e.lookAtPods()+"; then check that no firewall or NetworkPolicy keeps the API server from their port 9443")
+		e.fault("WebhookUnreachable", "the webhook", err.Error(),
+			e.lookAtPods()+"; then check that no firewall or NetworkPolicy keeps the API server from their port 9443")
 	default:
 		return err
 	}
@@ -117,20 +126,26 @@ func (e *examination) tryWebhook(ctx context.Context, namespace string) error {
 func (e *examination) checkCertificates(ctx context.Context) error {
 	for _, name := range []string{servingCertificate, caCertificate} {
 		key := snapshot.Key{Namespace: e.StateKey().Namespace, Name: name}
-		object, cure := "Certificate "+key.String(), fmt.Sprintf("check that cert-manager runs, and see: kubectl -n %s describe certificate %s", key.Namespace, name)
+		object := "Certificate " + key.String()
+		cure := fmt.Sprintf("check that cert-manager runs, and see: kubectl -n %s describe certificate %s", key.Namespace,
+			name)
 		switch status, err := certs.ReadStatus(ctx, e.Config, key); {
 		case meta.IsNoMatchError(err):
-			e.warn("NoCertManager", "the cluster", "cert-manager is not installed, so nothing issues or renews the webhook's certificate", "install cert-manager, then "+reinstall)
+			e.warn("NoCertManager", "the cluster",
+				"cert-manager is not installed, so nothing issues or renews the webhook's certificate",
+				"install cert-manager, then "+reinstall)
 			return nil
 		case apierrors.IsNotFound(err) && name == caCertificate: // the operator's own issuer needs none
 		case apierrors.IsNotFound(err):
-			e.fault("CertificateMissing", object, "it does not exist, so nothing issues or renews the webhook's certificate", reinstall)
+			e.fault("CertificateMissing", object, "it does not exist, so nothing issues or renews the webhook's certificate",
+				reinstall)
 		case err != nil:
 			return err
 		case !status.Ready:
 			e.fault("CertificateNotReady", object, "it is not ready: "+status.Message, cure)
 		case status.Overdue(time.Now()):
-			e.warn("CertificateExpiring", object, fmt.Sprintf("it expires at %s and has not been renewed: %s", status.NotAfter.UTC().Format(time.RFC3339), status.Message), cure)
+			e.warn("CertificateExpiring", object, fmt.Sprintf("it expires at %s and has not been renewed: %s",
+				status.NotAfter.UTC().Format(time.RFC3339), status.Message), cure)
 		}
 	}
 	return nil

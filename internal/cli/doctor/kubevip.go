@@ -41,7 +41,8 @@ func (e *examination) describeKubeVip() []KubeVip {
 		timings := e.topology.Timings(pod.Node, shown)
 		settings := Settings{
 			Version: cmp.Or(pod.Version, "unknown"), Election: "on", ARPTickSeconds: pod.ARPTick().Seconds(),
-			LeaseSeconds: timings.Duration.Seconds(), RenewDeadlineSeconds: timings.RenewDeadline.Seconds(), RetryPeriodSeconds: timings.RetryPeriod.Seconds(),
+			LeaseSeconds: timings.Duration.Seconds(), RenewDeadlineSeconds: timings.RenewDeadline.Seconds(),
+			RetryPeriodSeconds: timings.RetryPeriod.Seconds(),
 		}
 		switch {
 		case pod.ElectionOff:
@@ -60,20 +61,25 @@ func (e *examination) describeKubeVip() []KubeVip {
 
 func (e *examination) checkKubeVip() {
 	pods := e.topology.Fleet.All()
-	if len(pods) == 0 && !slices.ContainsFunc(e.views, func(view snapshot.View) bool { return inspect.Locate(view).Holder != "" }) {
-		e.fault("KubeVipNotFound", "the cluster", "no pod runs a container named kube-vip that serves Services, and no Service's Lease is being renewed",
+	held := func(view snapshot.View) bool { return inspect.Locate(view).Holder != "" }
+	if len(pods) == 0 && !slices.ContainsFunc(e.views, held) {
+		e.fault("KubeVipNotFound", "the cluster",
+			"no pod runs a container named kube-vip that serves Services, and no Service's Lease is being renewed",
 			"install kube-vip with svc_enable=true and svc_election=true")
 	}
 	for _, pod := range pods {
 		name := "Pod " + pod.Pod.String()
 		if !pod.Running {
-			e.warn("KubeVipNotRunning", name, "kube-vip is not running, so its node can hold no VIP", "look at the pod's Events and log")
+			e.warn("KubeVipNotRunning", name, "kube-vip is not running, so its node can hold no VIP",
+				"look at the pod's Events and log")
 		}
 		if pod.ElectionOff {
-			e.fault("ElectionOff", name, "kube-vip runs without per-Service election, so one node holds every VIP and none can be placed", move.ElectionCure)
+			e.fault("ElectionOff", name,
+				"kube-vip runs without per-Service election, so one node holds every VIP and none can be placed", move.ElectionCure)
 		}
 		if fault := pod.KnownFault(); fault != "" {
-			e.warn("KubeVipFault", name, fmt.Sprintf("kube-vip %s %s", pod.Version, fault), "upgrade kube-vip to v1.2.2 or later")
+			e.warn("KubeVipFault", name, fmt.Sprintf("kube-vip %s %s", pod.Version, fault),
+				"upgrade kube-vip to v1.2.2 or later")
 		}
 	}
 }
@@ -81,7 +87,8 @@ func (e *examination) checkKubeVip() {
 func (e *examination) checkIdentities() {
 	for _, view := range e.views {
 		if lease := view.Lease; lease != nil && lease.Phase == snapshot.Held && e.topology.NodeOf(lease.Holder()) == "" {
-			e.fault("UnknownIdentity", "Lease "+view.Key.String(), fmt.Sprintf("the holder %q matches no Node, so the VIP cannot be placed", lease.Holder()),
+			e.fault("UnknownIdentity", "Lease "+view.Key.String(),
+				fmt.Sprintf("the holder %q matches no Node, so the VIP cannot be placed", lease.Holder()),
 				"set vip_nodename from spec.nodeName in kube-vip's environment")
 		}
 	}

@@ -17,7 +17,8 @@ func nameOf(service *snapshot.Service) string { return "Service " + service.Key.
 func (e *examination) checkServices() {
 	for _, view := range e.views {
 		for _, left := range view.LeftAlone {
-			e.warn(string(left.Reason), nameOf(left.Service), "not placed: "+left.Detail, "correct that, or remove "+placement.PriorityKey)
+			e.warn(string(left.Reason), nameOf(left.Service), "not placed: "+left.Detail,
+				"correct that, or remove "+placement.PriorityKey)
 		}
 		if view.Group != nil {
 			e.checkPriority(view.Group)
@@ -36,8 +37,10 @@ func (e *examination) checkPriority(group *snapshot.Group) {
 		e.warn("UnknownNode", nameOf(group.Lead), note, "correct "+placement.PriorityKey)
 	}
 	for _, entry := range group.Lead.Policy.Priority {
-		if node := e.topology.Nodes.Resolve(entry.Node); node != "" && group.Decision.Of(node).Reason == placement.KubeVipAbsent {
-			e.warn("KubeVipAbsent", nameOf(group.Lead), fmt.Sprintf("%s lists %s, where no kube-vip runs", placement.PriorityKey, node),
+		node := e.topology.Nodes.Resolve(entry.Node)
+		if node != "" && group.Decision.Of(node).Reason == placement.KubeVipAbsent {
+			e.warn("KubeVipAbsent", nameOf(group.Lead),
+				fmt.Sprintf("%s lists %s, where no kube-vip runs", placement.PriorityKey, node),
 				"run kube-vip there (see its DaemonSet's affinity and tolerations), or take the node off the list")
 		}
 	}
@@ -57,8 +60,10 @@ func (e *examination) checkSharedAddresses() {
 			continue
 		}
 		for _, service := range services {
-			e.warn("SharedAddress", nameOf(service), fmt.Sprintf("they share %s but have separate Leases, so it can end up on two nodes", address),
-				fmt.Sprintf("merge them into one Service, or give them one %s (kube-vip v1.0.1 or later, policy Cluster)", kubevip.LeaseNameKey))
+			e.warn("SharedAddress", nameOf(service),
+				fmt.Sprintf("they share %s but have separate Leases, so it can end up on two nodes", address),
+				fmt.Sprintf("merge them into one Service, or give them one %s (kube-vip v1.0.1 or later, policy Cluster)",
+					kubevip.LeaseNameKey))
 		}
 	}
 }
@@ -66,7 +71,8 @@ func (e *examination) checkSharedAddresses() {
 func (e *examination) checkMarks() {
 	for node := range e.topology.Nodes.All() {
 		if node.EvacuatedBy == drain.Mark && !node.Cordoned {
-			e.warn("StillEvacuating", "Node "+node.Name, "the node was drained and then uncordoned by kubectl, which leaves the mark that keeps VIPs away",
+			e.warn("StillEvacuating", "Node "+node.Name,
+				"the node was drained and then uncordoned by kubectl, which leaves the mark that keeps VIPs away",
 				"run this program's command uncordon on it")
 		}
 	}

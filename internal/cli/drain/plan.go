@@ -73,7 +73,8 @@ func (r *Run) planVIPs(p *plan) {
 	case r.AllowStranded:
 		p.notes = append(p.notes, "No VIP will be moved first: "+problem+".")
 	default:
-		p.obstacles = append(p.obstacles, fmt.Sprintf("%s, so no VIP would be moved (use %s to go on, and leave the VIPs to kube-vip)", problem, strandedFlag))
+		p.obstacles = append(p.obstacles,
+			fmt.Sprintf("%s, so no VIP would be moved (use %s to go on, and leave the VIPs to kube-vip)", problem, strandedFlag))
 	}
 	if len(stranded) > 0 && !r.AllowStranded {
 		p.obstacles = append(p.obstacles, strandedObstacle(stranded))
@@ -81,7 +82,8 @@ func (r *Run) planVIPs(p *plan) {
 }
 
 func strandedObstacle(names []string) string {
-	return fmt.Sprintf("no other node can take the VIP of %s (use %s to go on, and accept an outage)", notice.Few(names), strandedFlag)
+	return fmt.Sprintf("no other node can take the VIP of %s (use %s to go on, and accept an outage)", notice.Few(names),
+		strandedFlag)
 }
 
 func (r *Run) drains(node string) bool { return slices.Contains(r.nodes, node) }
@@ -157,7 +159,9 @@ func (r *Run) planPods(ctx context.Context, p *plan) error {
 		switch guards := budgetsOf(&pod, budgets.Items); {
 		case len(guards) > 1:
 			step = "cannot be evicted"
-			p.obstacles = append(p.obstacles, fmt.Sprintf("pod %s cannot be evicted, because disruption budgets %s and %s both select it (use --disable-eviction to override)",
+			p.obstacles = append(p.obstacles, fmt.Sprintf(
+				"pod %s cannot be evicted, because disruption budgets %s and %s both select it "+
+					"(use --disable-eviction to override)",
 				podName(&pod), guards[0].Name, guards[1].Name))
 		// Not an obstacle: storage operators keep such a budget until they see the cordon.
 		case len(guards) == 1 && guards[0].Status.DisruptionsAllowed == 0:
@@ -170,14 +174,16 @@ func (r *Run) planPods(ctx context.Context, p *plan) error {
 
 // budgetsOf returns the disruption budgets that the API server would consult.
 func budgetsOf(pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) (guards []policyv1.PodDisruptionBudget) {
-	if pod.DeletionTimestamp != nil || slices.Contains([]corev1.PodPhase{corev1.PodPending, corev1.PodSucceeded, corev1.PodFailed}, pod.Status.Phase) {
+	unguarded := []corev1.PodPhase{corev1.PodPending, corev1.PodSucceeded, corev1.PodFailed}
+	if pod.DeletionTimestamp != nil || slices.Contains(unguarded, pod.Status.Phase) {
 		return nil
 	}
 	for _, budget := range budgets {
 		if budget.Namespace != pod.Namespace {
 			continue
 		}
-		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		if err == nil && selector.Matches(labels.Set(pod.Labels)) {
 			guards = append(guards, budget)
 		}
 	}
@@ -186,7 +192,8 @@ func budgetsOf(pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) (guards 
 
 // Table implements report.Report.
 func (p *plan) Table() report.Table {
-	table := report.Table{Header: []string{"NODE", "WHAT", "PLAN"}, Rows: slices.Concat(p.vips, p.podSteps), Below: p.notes}
+	table := report.Table{Header: []string{"NODE", "WHAT", "PLAN"}, Rows: slices.Concat(p.vips, p.podSteps),
+		Below: p.notes}
 	if len(table.Rows) == 0 && len(p.obstacles) == 0 {
 		table.Above = []string{"There is nothing to move."}
 	}

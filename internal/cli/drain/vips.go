@@ -20,7 +20,8 @@ func (r *Run) moveVIPs(ctx context.Context) error {
 	if r.AllowStranded && r.live.BalancerProblem() != "" {
 		return nil
 	}
-	if err := inspect.Poll(ctx, func() (bool, error) { return !slices.ContainsFunc(r.nodes, r.unmarked), nil }); err != nil {
+	marked := func() (bool, error) { return !slices.ContainsFunc(r.nodes, r.unmarked), nil }
+	if err := inspect.Poll(ctx, marked); err != nil {
 		return r.stopped(ctx, []string{"the evacuation mark to show"})
 	}
 	left, err := evacuate.Wait{

@@ -21,6 +21,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 const (
@@ -70,7 +71,7 @@ func Follow(ctx context.Context, config *rest.Config, balancerNamespace string) 
 	if err != nil {
 		return nil, fmt.Errorf("creating a cache: %w", err)
 	}
-	watches := &snapshot.Watches{Informers: informers}
+	watches := &watch.Watches{Informers: informers}
 	if err := live.Watch(ctx, watches, append(kinds, snapshot.Kinds()...)...); err != nil {
 		return nil, err
 	}

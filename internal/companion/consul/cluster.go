@@ -20,9 +20,9 @@ import (
 // watch sets up the stores of what entries are made of, besides the Services.
 func (s *syncer) watch(ctx context.Context) error {
 	var podErr, nodeErr, sliceErr error
-	s.podStore, podErr = observe.NewStore(ctx, s.observer, &corev1.Pod{}, nil, s.podChanged)
-	s.nodeStore, nodeErr = observe.NewStore(ctx, s.observer, &corev1.Node{}, nil, s.nodeChanged)
-	s.sliceStore, sliceErr = observe.NewStore(ctx, s.observer, &discoveryv1.EndpointSlice{}, sliceIndex, s.sliceChanged)
+	s.podStore, podErr = observe.Watch(ctx, s.observer, &corev1.Pod{}, nil, s.podChanged)
+	s.nodeStore, nodeErr = observe.Watch(ctx, s.observer, &corev1.Node{}, nil, s.nodeChanged)
+	s.sliceStore, sliceErr = observe.Watch(ctx, s.observer, &discoveryv1.EndpointSlice{}, sliceIndex, s.sliceChanged)
 	return errors.Join(podErr, nodeErr, sliceErr)
 }
 
@@ -103,7 +103,7 @@ func (s *syncer) sliceChanged(before, after *discoveryv1.EndpointSlice) {
 
 func (s *syncer) nodesWithEndpoint(service observe.Key) sets.Set[string] {
 	nodes := sets.New[string]()
-	for _, slice := range s.sliceStore.Find(service.String()) {
+	for _, slice := range s.sliceStore.Find(observe.Index, service.String()) {
 		for _, endpoint := range slice.Endpoints {
 			if ptr.Deref(endpoint.Conditions.Ready, true) {
 				nodes.Insert(ptr.Deref(endpoint.NodeName, ""))

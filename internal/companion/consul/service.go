@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/observe"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 // serviceState is a Service, and all else that its entries depend on.
@@ -17,7 +18,7 @@ type serviceState struct {
 	holding observe.Holding
 	// readyOn has the nodes with a ready endpoint, and "" for an endpoint on no node.
 	readyOn sets.Set[string]
-	nodes   observe.Store[*corev1.Node]
+	nodes   watch.Store[corev1.Node]
 }
 
 func (s serviceState) entries(registered entries, p problems) entries {

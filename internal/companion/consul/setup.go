@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/observe"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 const (
@@ -74,9 +75,9 @@ func CacheOptions() cache.Options { return observe.CacheOptions(restore) }
 type syncer struct {
 	Options
 	observer       *observe.Observer
-	podStore       observe.Store[*corev1.Pod]
-	nodeStore      observe.Store[*corev1.Node]
-	sliceStore     observe.Store[*discoveryv1.EndpointSlice]
+	podStore       watch.Store[corev1.Pod]
+	nodeStore      watch.Store[corev1.Node]
+	sliceStore     watch.Store[discoveryv1.EndpointSlice]
 	checker        *checker
 	pods, services *reconciler
 }

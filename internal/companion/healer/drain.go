@@ -64,7 +64,8 @@ func (d *drainer) account(ctx context.Context, drainErr error) decide.Event {
 		left = append(left, name+" (nothing would replace it)")
 	}
 	if err := errors.Join(drainErr, listErr); err != nil {
-		return decide.Eventf(decide.ReasonDrainIncomplete, "Going ahead after an unfinished drain (%v). Pods left: %s", err, strings.Join(left, ", "))
+		return decide.Eventf(decide.ReasonDrainIncomplete, "Going ahead after an unfinished drain (%v). Pods left: %s", err,
+			strings.Join(left, ", "))
 	}
 	if len(left) > 0 {
 		return decide.Eventf(decide.ReasonDrainIncomplete, "Going ahead. Pods left: %s", strings.Join(left, ", "))
@@ -96,7 +97,8 @@ func (d *drainer) listPods(ctx context.Context) (evictable []corev1.Pod, ownerle
 		return nil, nil, errors.Join(errs...)
 	}
 	for _, pod := range list.Pods() {
-		if metav1.GetControllerOf(&pod) != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		if metav1.GetControllerOf(&pod) != nil || pod.Status.Phase == corev1.PodSucceeded ||
+			pod.Status.Phase == corev1.PodFailed {
 			evictable = append(evictable, pod)
 		} else {
 			ownerless = append(ownerless, pod.Namespace+"/"+pod.Name)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/observe"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 var web = metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "u1"}
@@ -104,8 +105,8 @@ func TestANewPodWaitsForNewsOfItsOwnerEvenOneThatOwnsItself(t *testing.T) {
 	pods, owners := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil), cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
 	w := &workloads{
 		changed: func(observe.Key) {},
-		pods:    observe.Store[*corev1.Pod]{Indexer: pods},
-		owners:  map[schema.GroupKind]observe.Store[*Owner]{{Group: "apps", Kind: "ReplicaSet"}: {Indexer: owners}},
+		pods:    watch.Store[corev1.Pod]{Indexer: pods},
+		owners:  map[schema.GroupKind]watch.Store[Owner]{{Group: "apps", Kind: "ReplicaSet"}: {Indexer: owners}},
 	}
 	key := observe.Key{Namespace: web.Namespace, Name: web.Name}
 	pod := &corev1.Pod{ObjectMeta: ownedByReplicaSet(web.Name)}

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/observe"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 // ownerGrace is how long after its creation a pod waits for news of its owner, which comes by another watch.
@@ -23,20 +24,20 @@ const ownerGrace = 2 * time.Second
 type workloads struct {
 	// changed is called for each pod whose record may have changed.
 	changed func(pod observe.Key)
-	pods    observe.Store[*corev1.Pod]
-	owners  map[schema.GroupKind]observe.Store[*Owner]
+	pods    watch.Store[corev1.Pod]
+	owners  map[schema.GroupKind]watch.Store[Owner]
 }
 
 // watchWorkloads must be called before the manager starts.
 func watchWorkloads(ctx context.Context, o *observe.Observer, changed func(observe.Key)) (w *workloads, err error) {
-	w = &workloads{changed: changed, owners: map[schema.GroupKind]observe.Store[*Owner]{}}
-	w.pods, err = observe.NewStore(ctx, o, &corev1.Pod{}, controllerID, func(before, after *corev1.Pod) {
+	w = &workloads{changed: changed, owners: map[schema.GroupKind]watch.Store[Owner]{}}
+	w.pods, err = observe.Watch(ctx, o, &corev1.Pod{}, controllerID, func(before, after *corev1.Pod) {
 		changed(client.ObjectKeyFromObject(cmp.Or(after, before)))
 	})
 	for kind, version := range ownerVersions {
 		owner := &Owner{}
 		owner.SetGroupVersionKind(kind.WithVersion(version))
-		store, ownerErr := observe.NewStore(ctx, o, owner, controllerID, func(before, after *Owner) {
+		store, ownerErr := observe.Watch(ctx, o, owner, controllerID, func(before, after *Owner) {
 			if before == nil || after == nil || !sameInRecords(before, after) {
 				w.notifyPods(kind, cmp.Or(after, before), sets.New[string]())
 			}
@@ -69,11 +70,11 @@ func (w *workloads) notifyPods(kind schema.GroupKind, owner *Owner, seen sets.Se
 		return
 	}
 	seen.Insert(id)
-	for _, pod := range w.pods.Find(id) {
+	for _, pod := range w.pods.Find(observe.Index, id) {
 		w.changed(client.ObjectKeyFromObject(pod))
 	}
 	for childKind, store := range w.owners {
-		for _, child := range store.Find(id) {
+		for _, child := range store.Find(observe.Index, id) {
 			w.notifyPods(childKind, child, seen)
 		}
 	}

@@ -3,7 +3,6 @@
 package observe
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -17,6 +16,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 // Key names an object.
@@ -50,7 +50,7 @@ type Observer struct {
 	VIPs      *VIPs
 
 	manager manager.Manager
-	watches snapshot.Watches
+	watches watch.Watches
 }
 
 // New sets an Observer up on a manager that has CacheOptions. The balancer's state is read from namespace, and
@@ -60,7 +60,7 @@ func New(ctx context.Context, mgr manager.Manager, namespace string, serviceChan
 	if err := mgr.GetAPIReader().Get(ctx, Key{Name: metav1.NamespaceSystem}, system); err != nil {
 		return nil, fmt.Errorf("identifying the cluster: %w", err)
 	}
-	o := &Observer{ClusterID: string(system.UID), manager: mgr, watches: snapshot.Watches{Informers: mgr.GetCache()}}
+	o := &Observer{ClusterID: string(system.UID), manager: mgr, watches: watch.Watches{Informers: mgr.GetCache()}}
 	var err error
 	if o.VIPs, err = watchVIPs(ctx, o, namespace, serviceChanged); err != nil {
 		return nil, err
@@ -68,9 +68,20 @@ func New(ctx context.Context, mgr manager.Manager, namespace string, serviceChan
 	return o, mgr.AddReadyzCheck("caches", o.watches.Check)
 }
 
-// Watch has handle called for each object of a kind that appears, changes or goes. It also runs on a standby.
-func (o *Observer) Watch(ctx context.Context, kind client.Object, handle func(_ client.Object, exists bool)) error {
-	return o.watches.Add(ctx, kind, func(before, after client.Object) { handle(cmp.Or(after, before), after != nil) })
+// Index is the name of the index that Watch adds.
+const Index = "sync"
+
+// Watch follows a kind, on a standby too. index may be nil. changed gets nil for an object that is new, or gone.
+func Watch[T any](ctx context.Context, o *Observer, kind *T, index func(*T) string, changed func(before, after *T),
+) (store watch.Store[T], err error) {
+	err = o.watches.Add(ctx, any(kind).(client.Object), func(indexer toolscache.Indexer) (watch.Handler, error) {
+		indexes := toolscache.Indexers{}
+		if store.Indexer = indexer; index != nil {
+			indexes[Index] = watch.Index(func(object *T) []string { return []string{index(object)} })
+		}
+		return watch.Typed(changed), indexer.AddIndexers(indexes)
+	})
+	return store, err
 }
 
 // whenLeading runs a job on the elected replica, and not before it knows the whole cluster: until then, whatever

@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,6 +21,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 const confirmTimeout, confirmRetry = 5 * time.Second, 2 * time.Second
@@ -51,8 +54,8 @@ func watchVIPs(ctx context.Context, o *Observer, namespace string, changed func(
 	kinds = append(kinds, &corev1.Node{}, &corev1.Pod{}, &corev1.Service{}, &coordinationv1.Lease{})
 	return v, errors.Join(
 		v.snapshot.Watch(ctx, &o.watches, kinds...),
-		o.Watch(ctx, &corev1.Service{}, func(service client.Object, _ bool) {
-			changed(client.ObjectKeyFromObject(service))
+		o.watches.Add(ctx, &corev1.Service{}, func(toolscache.Indexer) (watch.Handler, error) {
+			return watch.Typed(func(before, after *snapshot.Service) { changed(cmp.Or(after, before).Key) }), nil
 		}),
 		o.whenLeading(v.run),
 	)
