@@ -17,7 +17,7 @@ import (
 func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAgain time.Time, err error) {
 	now := b.Clock.Now()
 	switch {
-	case !b.leading():
+	case !b.leading() || b.options.DryRun:
 		return time.Time{}, nil
 	case !b.speaksForCluster():
 		return now.Add(republishPause), nil
@@ -27,9 +27,6 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 		location, facts := b.locate(view), b.facts(view)
 		if location.Unsure {
 			return now.Add(time.Second), nil
-		}
-		if b.options.DryRun {
-			facts.Inactive = move.DryRun
 		}
 		stored, wanted = view.Assignment, assignment.Build(view, location, "The VIP "+move.Next(facts).Reason+".", now)
 		switch {

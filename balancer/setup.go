@@ -50,8 +50,13 @@ func Setup(ctx context.Context, mgr manager.Manager, watches *watch.Watches, opt
 		Events:    mgr.GetEventRecorder("kube-vip-balancer"),
 		WakeLease: leases.Add, WakeNode: nodes.Add, WakeAssignment: assignments.Add, WakeAccount: accounts.Add,
 	}, options)
+	kinds := snapshot.Kinds()
+	// A dry run may be a trial in a cluster that lacks the CRD.
+	if !options.DryRun {
+		kinds = append(kinds, &v1alpha1.VIPAssignment{})
+	}
 	return b, errors.Join(
-		b.Snapshot.Watch(ctx, watches, append(snapshot.Kinds(), &v1alpha1.VIPAssignment{})...),
+		b.Snapshot.Watch(ctx, watches, kinds...),
 		metrics.Registry.Register(b),
 		addController(mgr, "leases", moveWorkers, leases, b.ReconcileLease),
 		addController(mgr, "nodes", moveWorkers, nodes, b.ReconcileNode),

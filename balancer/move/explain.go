@@ -48,9 +48,6 @@ const (
 	reasonUnlistedNode  = "UnlistedNode"
 )
 
-// DryRun is the Facts.Inactive of a balancer that only reports.
-const DryRun = "the balancer runs with --dry-run"
-
 // ElectionCure is what to do about ElectionOff.
 const ElectionCure = "set svc_election=true in kube-vip's environment"
 

@@ -139,7 +139,7 @@ func TestHandover(t *testing.T) {
 		"a renewal is late":           {func(w *world) { edited(w); w.pass(2.4) }, "Moving: wait or a renewal"},
 		"the holder has yet to renew": {func(w *world) { w.Renew(web, ""); w.Renew(web, "n1") }, "Moving: wait or a renewal"},
 		"without a balancer": {
-			func(w *world) { edited(w); w.unchecked, w.facts.Inactive = true, move.DryRun }, "Stuck: check n2 for Handover"},
+			func(w *world) { edited(w); w.unchecked, w.facts.Inactive = true, "none runs" }, "Stuck: check n2 for Handover"},
 		"before the switch": {func(w *world) { w.handingOver() }, "Moving: wait for 11.0 s"},
 		"the switch": {
 			func(w *world) { w.handingOver(); w.pass(11) }, `Moving: Handover(LowerPriority) writes "n2" for 15 s`},

@@ -17,6 +17,7 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
 // Dependencies connect a Tracker to the world.
@@ -155,18 +156,28 @@ func (t *Tracker) Follow(view snapshot.View, leading bool) {
 		delete(n.leases, view.Key)
 	}
 	t.mu.Unlock()
-	if now.node == "" {
+	if now.node != "" {
+		t.with(now.node, func(n *node) {
+			if n.leases[view.Key] = view.Timings(now.node); len(n.leases) == 1 {
+				t.WakeNode(now.node)
+			}
+		})
+	}
+	if now == before || view.Lease == nil {
 		return
 	}
-	timings := view.Timings(now.node)
-	t.with(now.node, func(n *node) {
-		if n.leases[view.Key] = timings; len(n.leases) == 1 {
-			t.WakeNode(now.node)
-		}
-	})
-	if loser := view.Topology.NodeOf(view.Lease.ExpiredUnder); loser != "" && now != before {
+	// kube-vip, or a failover, may take an expired Lease before Reconcile has seen it run out.
+	var loser string
+	switch {
+	case now.node != "":
+		loser = view.Topology.NodeOf(view.Lease.ExpiredUnder)
+	case view.Lease.InMove() && view.Lease.Record.Move.Reason == placement.LeaseExpired:
+		loser = before.node
+	}
+	if loser != "" {
 		// In an API outage Leases expire under healthy nodes too.
-		t.with(loser, func(n *node) { n.lostLease = leading && t.Clock.Since(t.apiTroubleAt) > timings.Duration })
+		duration := view.Timings(loser).Duration
+		t.with(loser, func(n *node) { n.lostLease = leading && t.Clock.Since(t.apiTroubleAt) > duration })
 		t.WakeNode(loser)
 	}
 }

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -114,11 +116,13 @@ func TestDoctorFindsEachFaultAndNoneInAHealthyCluster(t *testing.T) {
 	// kube-vip as it is installed by default, which creates no Lease.
 	s.Must(s.nodes["n1"].AddKubeVIPPod(ctx, bed.KubeVIPSpec{Version: "v1.2.1", Env: pairs("svc_election", "")}))
 	s.addPods("web", "n1", "n2", "n3")
-	s.addService(bed.ServiceSpec{Priority: "n3, n2x, n1"})
+	web := s.addService(bed.ServiceSpec{Priority: "n3, n2x, n1"})
 	s.diagnoses("CertificateMissing ElectionOff KubeVipAbsent KubeVipFault UnknownNode",
 		"set svc_election=true", "lists n3, where no kube-vip runs", "v1.2.1 never competes again", `did you mean \"n2\"`)
 	s.run("status -A", 0, "ElectionOff", "set svc_election=true in kube-vip's environment")
 	s.annotate("web", "kube-vip.io/vipHost", s.name("n1"))
+	served := fmt.Appendf(nil, `{"status":{"loadBalancer":{"ingress":[{"ip":%q}]}}}`, s.vips["web"])
+	s.Must(s.Client.Status().Patch(ctx, web, client.RawPatch(types.MergePatchType, served)))
 	s.run("drain n1 --vips-only", 1, "cannot be moved without per-Service election", "--allow-stranded-vips")
 
 	s.setCertificate("True", "Certificate is up to date", 500*time.Hour)

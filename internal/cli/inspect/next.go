@@ -58,7 +58,7 @@ func (l *Live) BalancerProblem() string {
 	case gone && !settings.Unelected:
 		return fmt.Sprintf("no balancer is running in namespace %s", l.StateKey().Namespace)
 	case settings.DryRun:
-		return move.DryRun
+		return "the balancer runs with --dry-run"
 	}
 	return ""
 }
