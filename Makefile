@@ -41,6 +41,7 @@ FUZZ_TIME ?= 30s
 RUNS ?= 10
 SCHEDULES ?= 20000
 PACKAGES ?= ./...
+RACE_TESTS ?= DeadNode|Spread|PodFails|Assignments|DrainEvicts|TheGate|Hundreds|KubeSystem
 
 # build_tool MODULE,PACKAGE,LDFLAGS renames at the end, so that an interrupted build leaves no half binary.
 define build_tool
@@ -51,7 +52,7 @@ define build_tool
 	go build -C $(1) -ldflags "$(3)" -o "$$partial" $(2) && mv "$$partial" "$@"
 endef
 
-.PHONY: help build install dist image generate manifests check-manifests control-plane test demo simulate bench vet lint fuzz deflake
+.PHONY: help build install dist image generate manifests check-manifests control-plane test test-race demo simulate bench vet lint fuzz deflake
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -138,6 +139,13 @@ $(PINNED_LINT):
 # -p 1: a package that keeps the processor busy would make another's kube-vips miss their renewals.
 test: control-plane build ## Run the unit and integration tests, on a real control plane
 	KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" go test -count=1 -p 1 -timeout 20m $(PACKAGES)
+
+# The race detector needs cgo. The product is built with it too, and then stops at its first race.
+test-race: control-plane ## Run the packages that have goroutines, and failovers, under the race detector; needs a C compiler
+	CGO_ENABLED=1 go test -race ./balancer/... ./certs ./internal/...
+	CGO_ENABLED=1 go build -race -o bin/kube-vip-balancer-race ./cmd/kube-vip-balancer
+	GORACE=halt_on_error=1 KUBE_VIP_BALANCER_BIN="$(CURDIR)/bin/kube-vip-balancer-race" \
+		go test -count=1 -timeout 20m -run '$(RACE_TESTS)' ./test/integration
 
 demo: control-plane build ## Show placement, failover and failback without root; KEEP=1 leaves it running
 	go build -o bin/demo ./test/demo
