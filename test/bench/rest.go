@@ -15,9 +15,9 @@ const (
 )
 
 type restFigures struct {
-	// requests leaves out the leader election, which alone uses PUT.
+	// requests leaves out the leader election, which alone uses PUT on a Lease.
 	requests float64
-	// reconciles are those of all the balancer's controllers. Placement runs in nothing else.
+	// reconciles are the balancer's looks at a Lease or a VIPAssignment. Placement runs in nothing else.
 	reconciles              float64
 	webhookCPU, balancerCPU float64
 }
@@ -36,12 +36,14 @@ func (s *site) measureRest(ctx context.Context, f *figures) error {
 	}
 	webhookBefore, webhookErr := s.webhook.Metrics(ctx)
 	balancerBefore, balancerErr := s.balancer.Metrics(ctx)
-	if err := errors.Join(webhookErr, balancerErr, bed.Sleep(ctx, restWindow)); err != nil {
+	serverBefore, serverErr := s.APIServerMetrics(ctx)
+	if err := errors.Join(webhookErr, balancerErr, serverErr, bed.Sleep(ctx, restWindow)); err != nil {
 		return err
 	}
 	webhookAfter, webhookErr := s.webhook.Metrics(ctx)
 	balancerAfter, balancerErr := s.balancer.Metrics(ctx)
-	errs := []error{webhookErr, balancerErr}
+	serverAfter, serverErr := s.APIServerMetrics(ctx)
+	errs := []error{webhookErr, balancerErr, serverErr}
 	growth := func(before, after bed.Metrics, name string, labels ...string) float64 {
 		grown, err := after.Growth(before, name, labels...)
 		errs = append(errs, err)
@@ -49,15 +51,20 @@ func (s *site) measureRest(ctx context.Context, f *figures) error {
 	}
 
 	const requests, cpu = requestsMetric, "process_cpu_seconds_total"
-	const reconciles = "controller_runtime_reconcile_total"
-	elections := growth(balancerBefore, balancerAfter, requests, "method", http.MethodPut)
-	if elections == 0 {
+	reconciles := func(controller string) float64 {
+		return growth(balancerBefore, balancerAfter, "controller_runtime_reconcile_total", "controller", controller)
+	}
+	_, err = balancerAfter.Sum("controller_runtime_reconcile_total", "controller", "leases")
+	errs = append(errs, err)
+	elections := growth(balancerBefore, balancerAfter, requests, "method", http.MethodPut) -
+		growth(serverBefore, serverAfter, "apiserver_request_total", "resource", "vipassignments", "verb", "PUT")
+	if elections <= 0 {
 		errs = append(errs, errors.New("the balancer's metrics show not even its leader election"))
 	}
 	all := growth(webhookBefore, webhookAfter, requests) + growth(balancerBefore, balancerAfter, requests)
 	f.rest = restFigures{
 		requests:    all - elections,
-		reconciles:  growth(balancerBefore, balancerAfter, reconciles),
+		reconciles:  reconciles("leases") + reconciles("assignments"),
 		webhookCPU:  growth(webhookBefore, webhookAfter, cpu) / restWindow.Seconds(),
 		balancerCPU: growth(balancerBefore, balancerAfter, cpu) / restWindow.Seconds(),
 	}
