@@ -36,7 +36,6 @@ linters:
             - github.com/cespare/xxhash/v2
             - k8s.io/apimachinery/pkg/util/sets
             - k8s.io/apimachinery/pkg/util/validation
-            - k8s.io/utils/lru
         move-is-pure:
           files: ["**/balancer/move/*.go", "!$test"]
           list-mode: strict

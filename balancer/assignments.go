@@ -23,7 +23,11 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 		return now.Add(republishPause), nil
 	}
 	stored, wanted := b.Snapshot.Assignment(name), (*v1alpha1.VIPAssignment)(nil)
-	if view, found := b.Snapshot.ViewOfAssignment(name); found {
+	view, planned := b.Snapshot.ViewOfAssignment(name)
+	if !planned {
+		return now.Add(planPoll), nil
+	}
+	if view.Group != nil {
 		location, facts := b.locate(view), b.facts(view)
 		if location.Unsure {
 			return now.Add(time.Second), nil

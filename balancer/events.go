@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -66,6 +67,10 @@ func (b *Balancer) reportProblems(view snapshot.View, notices []notice.Notice) {
 		add(left.Service, notice.Notice{Warning: true, Reason: string(left.Reason), Note: "Not placed: " + left.Detail})
 	}
 	for _, problem := range b.notices.Update(view.Key, problems...) {
+		if problem.Reason == move.ReasonUnknownNode {
+			notes := view.Topology.Nodes.WhyUnmatched(view.Group.Lead.Policy.Priority)
+			problem.Note = placement.PriorityKey + ": " + strings.Join(notes, "; ")
+		}
 		problem.Emit(b.Events, services[problem.service].Service, eventAction)
 	}
 }

@@ -105,7 +105,7 @@ func TestShortNames(t *testing.T) {
 	}
 	want := []string{`"c" could be "c.east" or "c.west": write the full name`,
 		`there is no node "bbb": did you mean "bb"?`, `no node has the label "zone=x"`}
-	if diff := cmp.Diff(want, nodes.Unmatched(mustParse("a, c, bbb, zone=x, *"))); diff != "" {
+	if diff := cmp.Diff(want, nodes.WhyUnmatched(mustParse("a, c, bbb, zone=x, *"))); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
-	"k8s.io/utils/lru"
 )
 
 // Node is what placement needs to know about a node.
@@ -34,18 +33,14 @@ type Nodes struct {
 	// byEntry has the nodes that each label, and the wildcard, stand for.
 	byEntry map[Entry][]int
 	hashes  []uint64
-	// nearest remembers the search for a misspelt name, which reads every node.
-	nearest *lru.Cache
 }
 
 // NewNodes indexes nodes. Their order does not matter.
 func NewNodes(nodes []Node) *Nodes {
-	const misspellings = 1024
 	byName := func(a, b Node) int { return strings.Compare(a.Name, b.Name) }
 	n := &Nodes{
 		sorted:  slices.SortedFunc(slices.Values(nodes), byName),
 		byEntry: map[Entry][]int{},
-		nearest: lru.New(misspellings),
 		byName:  make(map[string]int, len(nodes)),
 		byShort: map[string][]string{},
 	}
@@ -89,25 +84,27 @@ func (n *Nodes) Resolve(name string) string {
 	return ""
 }
 
-// Unmatched describes the first few entries that stand for no node.
-func (n *Nodes) Unmatched(priority Priority) []string {
-	// The search for a near name reads every node, so a list full of typos must not run it 256 times.
+// Unmatched returns the first few entries that stand for no node.
+func (n *Nodes) Unmatched(priority Priority) (unmatched Priority) {
 	const most = 8
-	var notes []string
 	for _, entry := range priority {
-		if note := n.whyUnmatched(entry); note != "" {
-			if notes = append(notes, note); len(notes) == most {
-				break
-			}
+		if len(unmatched) < most && !entry.IsWildcard() && len(n.selectedBy(entry)) == 0 {
+			unmatched = append(unmatched, entry)
 		}
+	}
+	return unmatched
+}
+
+// WhyUnmatched describes those entries. The search for a near name reads every node, so keep it off busy paths.
+func (n *Nodes) WhyUnmatched(priority Priority) (notes []string) {
+	for _, entry := range n.Unmatched(priority) {
+		notes = append(notes, n.whyUnmatched(entry))
 	}
 	return notes
 }
 
 func (n *Nodes) whyUnmatched(entry Entry) string {
 	switch {
-	case entry.IsWildcard() || len(n.selectedBy(entry)) > 0:
-		return ""
 	case entry.Label != "":
 		return fmt.Sprintf("no node has the label %q", entry)
 	case len(n.byShort[entry.Node]) > 1:
@@ -116,19 +113,14 @@ func (n *Nodes) whyUnmatched(entry Entry) string {
 	case len(n.sorted) == 0:
 		return fmt.Sprintf("there is no node %q", entry)
 	}
-	near, known := n.nearest.Get(entry.Node)
-	if !known {
-		var names []string
-		for _, node := range n.sorted {
-			names = append(names, node.Name)
-			if short, _, isLong := strings.Cut(node.Name, "."); isLong && n.Resolve(short) == node.Name {
-				names = append(names, short)
-			}
+	var names []string
+	for _, node := range n.sorted {
+		names = append(names, node.Name)
+		if short, _, isLong := strings.Cut(node.Name, "."); isLong && n.Resolve(short) == node.Name {
+			names = append(names, short)
 		}
-		near = nearest(entry.Node, names)
-		n.nearest.Add(entry.Node, near)
 	}
-	return fmt.Sprintf("there is no node %q: did you mean %q?", entry, near)
+	return fmt.Sprintf("there is no node %q: did you mean %q?", entry, nearest(entry.Node, names))
 }
 
 func (n *Nodes) name(i int) string {

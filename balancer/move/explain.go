@@ -44,8 +44,9 @@ const (
 	reasonNoAbleNode    = "NoAbleNode"
 	reasonNoLease       = "NoLease"
 	reasonSharedAddress = "SharedAddress"
-	reasonUnknownNode   = "UnknownNode"
 	reasonUnlistedNode  = "UnlistedNode"
+	// ReasonUnknownNode has only the entries as its note, since describing them is slow.
+	ReasonUnknownNode = "UnknownNode"
 )
 
 // ElectionCure is what to do about ElectionOff.
@@ -103,7 +104,7 @@ func (f Facts) explain(step Step) Step {
 	case f.Topology.Fleet.ElectionOff() && !f.ByLease:
 		summary = wait(ElectionOff, "cannot be placed, because kube-vip runs without per-Service election: %s",
 			ElectionCure)
-	case f.Lease == nil, f.Lease.InMove() && f.Inactive == "", step.State == LeftAlone && f.ByLease:
+	case f.Lease == nil, step.State == Moving && f.Inactive == "", step.State == LeftAlone && f.ByLease:
 	case f.Holder == "":
 		summary = f.unheld()
 	case f.Inactive != "" && preferred != f.Holder && preferred != "":
@@ -114,8 +115,8 @@ func (f Facts) explain(step Step) Step {
 }
 
 func (f Facts) warnOfPlacement(step Step) Step {
-	if len(f.Group.Unmatched) > 0 {
-		step = step.warn(reasonUnknownNode, "", "%s: %s", placement.PriorityKey, strings.Join(f.Group.Unmatched, "; "))
+	if unmatched := f.Topology.Nodes.Unmatched(f.Group.Lead.Policy.Priority); len(unmatched) > 0 {
+		step = step.warn(ReasonUnknownNode, "", "%s", unmatched)
 	}
 	switch decision := f.Group.Decision; {
 	case f.Topology.Fleet.ElectionOff() && (f.Lease == nil || f.Lease.Phase == snapshot.Released):

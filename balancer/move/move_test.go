@@ -100,7 +100,7 @@ func TestFailover(t *testing.T) {
 			func(w *world) { w.heldBy("n3"); silent(w, "n3", false) }, "Moving: wait for 15.0 s or a renewal"},
 		"the Lease runs out": {
 			func(w *world) { w.heldBy("n3"); w.pass(15) },
-			`Unheld: Failover(LeaseExpired) writes "n2" for 15 s backing off n3 (LeaseExpired)`},
+			`Moving: Failover(LeaseExpired) writes "n2" for 15 s backing off n3 (LeaseExpired)`},
 		"after an API outage": {
 			func(w *world) { w.heldBy("n3"); w.pass(15); w.facts.APITroubleAt = w.Clock.Now() }, "Placed: wait"},
 		"its kube-vip pod goes": {
@@ -108,15 +108,15 @@ func TestFailover(t *testing.T) {
 			`Moving: Failover(KubeVipAbsent) writes "n2" for 15 s`},
 		"released by a failed pod": {
 			func(w *world) { w.heldBy("n3"); w.Renew(web, ""); w.pods("n1", "n2") },
-			`Unheld: Failover(NoReadyEndpoint) writes "n2" for 15 s`},
+			`Moving: Failover(NoReadyEndpoint) writes "n2" for 15 s`},
 		"released, and may be reclaimed": {func(w *world) { w.heldBy("n3"); w.Renew(web, "") }, "Unheld: wait for 1.3 s"},
 		"released, and not reclaimed": {
 			func(w *world) { w.heldBy("n3"); w.Renew(web, ""); w.pass(1.3) },
-			`Unheld: Failover(StoppedCompeting) writes "n2" for 15 s backing off n3 (StoppedCompeting)`},
+			`Moving: Failover(StoppedCompeting) writes "n2" for 15 s backing off n3 (StoppedCompeting)`},
 		"released long ago": {func(w *world) { w.heldBy("n3"); w.Renew(web, ""); w.pass(5) }, "Unheld: wait"},
 		"our write is blanked": {
 			func(w *world) { w.heldBy("n3"); w.pods("n1", "n2"); w.take(); w.Renew(web, "") },
-			`Unheld: Failover(NoReadyEndpoint) writes "n2" for 15 s`},
+			`Moving: Failover(NoReadyEndpoint) writes "n2" for 15 s`},
 		"awaiting the pickup": {func(w *world) { w.heldBy("n3"); w.pods("n1", "n2"); w.take() }, "Moving: wait for 4.9 s"},
 		"the target fails too": {
 			func(w *world) { w.heldBy("n3"); w.pods("n1", "n2"); w.take(); w.pods("n1") },

@@ -30,7 +30,7 @@ func newHealerCommand() *cobra.Command {
 			c.DryRun, c.LeaderElect = c.DryRun || dryRun, c.LeaderElect && leaderElect
 			common.kubeconfig, common.apiServer = cmp.Or(common.kubeconfig, c.Kubernetes.Kubeconfig), c.Kubernetes.APIHost
 			return common.serve(command, healer.ManagerOptions(c, common.namespace), func(mgr manager.Manager) error {
-				return healer.Setup(command.Context(), mgr, c)
+				return healer.Setup(command.Context(), mgr, c, common.namespace)
 			})
 		},
 	}

@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/klog/v2"
@@ -58,7 +61,7 @@ func (f *serverFlags) run(command *cobra.Command, options manager.Options,
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}
-	options.MapperProvider = snapshot.Mapper
+	options.MapperProvider = func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return snapshot.Mapper(), nil }
 	return f.serve(command, options, func(mgr manager.Manager) error {
 		watches := &watch.Watches{Informers: mgr.GetCache()}
 		return errors.Join(mgr.AddReadyzCheck("caches", watches.Check), setUp(mgr, watches))

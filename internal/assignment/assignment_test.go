@@ -10,7 +10,6 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/feed"
 )
 
@@ -72,7 +71,12 @@ func TestLocate(t *testing.T) {
 		"after it": {func(c cluster) { c.Renew(web, "n1") }, 3 * time.Second,
 			`on "n1", to "", ready true`},
 		"before the old holder has let go": {handedOver, 4 * time.Second, `on "n2", to "", ready false`},
-		"a tick after that":                {handedOver, 5 * time.Second, `on "n2", to "", ready true`},
+		"a third node takes the placeholder": {func(c cluster) {
+			c.move(record.Handover, "kube-vip-balancer:n2")
+			c.Clock.Step(9 * time.Second)
+			c.Renew(web, "n1")
+		}, 5 * time.Second, `on "n1", to "", ready false`},
+		"a tick after that": {handedOver, 5 * time.Second, `on "n2", to "", ready true`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster()
@@ -83,9 +87,12 @@ func TestLocate(t *testing.T) {
 			if got := summary(c.locate()); got != test.want {
 				t.Errorf("with an assignment that is behind: got %s, want %s", got, test.want)
 			}
-			alone := assignment.Locate(snapshot.View{Assignment: c.store()}, c.Clock.Now(), time.Time{})
-			if got := summary(alone); got != test.want {
-				t.Errorf("from the assignment alone: got %s, want %s", got, test.want)
+			a := c.store()
+			stored := assignment.Location{
+				Holder: a.Spec.Holder, MovingTo: a.Status.MovingTo, Ready: a.Status.Conditions[0].Status == "True",
+			}
+			if got := summary(stored); got != test.want {
+				t.Errorf("as stored: got %s, want %s", got, test.want)
 			}
 		})
 	}

@@ -9,10 +9,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
@@ -32,7 +32,7 @@ func Build(view snapshot.View, l Location, message string, now time.Time) *v1alp
 		a.Status.Moves = slices.Insert(a.Status.Moves[:min(len(a.Status.Moves), v1alpha1.MaxMoves-1)], 0, move)
 	}
 	a.Spec = v1alpha1.VIPAssignmentSpec{
-		Interface: cmp.Or(group.Lead.Annotations[kubevip.InterfaceKey], view.Topology.Fleet.On(l.Holder).Interface),
+		Interface: cmp.Or(group.Lead.Interface, view.Topology.Fleet.On(l.Holder).Interface),
 		Holder:    l.Holder, Standby: group.Decision.Standby(cmp.Or(l.Holder, l.MovingTo)), FormerHolder: l.Former,
 		Epoch: a.Spec.Epoch, AnnouncedBy: v1alpha1.KubeVip,
 	}
@@ -73,10 +73,13 @@ func readyCondition(l Location, now time.Time) metav1.Condition {
 	return c
 }
 
-// Kinds returns VIPAssignment if the cluster has it and the reader may list it. Locate can do without.
-func Kinds(ctx context.Context, reader client.Reader) ([]client.Object, error) {
-	err := reader.List(ctx, &v1alpha1.VIPAssignmentList{}, client.Limit(1))
-	if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+// Kinds returns VIPAssignment if the cluster has it and we may list it. Locate can do without.
+func Kinds(ctx context.Context, config *rest.Config) ([]client.Object, error) {
+	reader, err := client.New(config, client.Options{Mapper: snapshot.Mapper()})
+	if err == nil {
+		err = reader.List(ctx, &v1alpha1.VIPAssignmentList{}, client.Limit(1))
+	}
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return nil, nil
 	}
 	return []client.Object{&v1alpha1.VIPAssignment{}}, err

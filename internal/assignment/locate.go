@@ -50,18 +50,15 @@ type Location struct {
 }
 
 // Locate reads a View's VIPAssignment, and brings it up to date with kube-vip's Lease. So the answer holds while no
-// balancer runs, and for a VIP that has no assignment. A View may also have nothing but its Assignment.
+// balancer runs, and for a VIP that has no assignment.
 // The Lease's silence counts from listeningSince at the earliest.
 func Locate(view snapshot.View, now, listeningSince time.Time) Location {
 	var stored Location
 	if a := view.Assignment; a != nil {
 		stored = Location{
-			Holder: a.Spec.Holder, Former: a.Spec.FormerHolder, MovingTo: a.Status.MovingTo,
+			Holder: a.Spec.Holder, Former: a.Spec.FormerHolder,
 			Ready: meta.IsStatusConditionTrue(a.Status.Conditions, v1alpha1.ConditionReady),
 		}
-	}
-	if view.Topology == nil {
-		return stored
 	}
 	l := byLease(view, now, listeningSince)
 	if host := hostWithoutElection(view); !l.ByLease && host != "" {
@@ -126,20 +123,25 @@ func held(view snapshot.View, holder string, moved Location) Location {
 	case lease.ExpiredUnder != "":
 		l.Reason = placement.LeaseExpired
 	}
-	l.Holder, l.ReadyAt = holder, announcedAt(view, holder, l.Kind)
+	// Whoever takes the Lease in a handover, the displaced kube-vip goes on for a while.
+	displaces := l.Kind == record.Handover || move.Kind == record.Handover && move.From != holder &&
+		l.Since.Sub(move.Started.Time).Abs() < view.Timings(move.From).ReleaseDelay()
+	if l.Holder, l.ReadyAt = holder, announcedAt(view, holder, displaces); displaces {
+		l.From = move.From
+	}
 	return l
 }
 
 // announcedAt is one ARP tick after the holder has the address to itself. Until the old one lets go, its own
 // announcements can draw clients back.
-func announcedAt(view snapshot.View, holder string, kind record.Kind) time.Time {
+func announcedAt(view snapshot.View, holder string, displaces bool) time.Time {
 	lease, move := view.Lease, view.Lease.Record.Move
 	tick, releaseDelay := view.Topology.Fleet.On(holder).ARPTick(), view.Timings(move.From).ReleaseDelay()
 	switch {
 	// It took over before we looked, so all we have is the balancer's clock.
 	case !lease.SawTakeover && lease.HeldSince.Sub(move.Started.Time) > 2*(releaseDelay+tick):
 		return time.Time{}
-	case kind != record.Handover:
+	case !displaces:
 		return lease.HeldSince.Add(tick)
 	}
 	displaced := lease.DisplacedAt

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
 const pollInterval = 100 * time.Millisecond
@@ -18,18 +19,19 @@ const pollInterval = 100 * time.Millisecond
 // ErrNoProgress ends a Wait in which no VIP has been on the move for its Patience.
 var ErrNoProgress = errors.New("no VIP is moving")
 
-// VIP is one that the balancer can move.
-type VIP struct {
-	Name string
+type vip struct {
+	name string
 	assignment.Location
 }
 
 // Wait is one wait for the VIPs of some nodes.
 type Wait struct {
-	Nodes []string
-	List  func(context.Context) ([]VIP, error)
+	Nodes   []string
+	Cluster *snapshot.Snapshot
+	// Skip, if set, says of a VIP that it is not to be waited for. Its error ends the wait.
+	Skip func(snapshot.View, assignment.Location) (bool, error)
 	// Progress, if set, is told of each stage that a VIP reaches, as a phrase whose subject is the VIP.
-	Progress func(vip, stage string)
+	Progress func(name, stage string)
 	// Patience is zero for no limit.
 	Patience time.Duration
 }
@@ -37,14 +39,14 @@ type Wait struct {
 // Run returns once each VIP has left the nodes and its clients have followed. If it fails, it says what was left.
 func (w Wait) Run(ctx context.Context) (left []string, err error) {
 	stages, lastMove := map[string]string{}, time.Now()
-	err = wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		vips, err := w.List(ctx)
+	err = wait.PollUntilContextCancel(ctx, pollInterval, true, func(context.Context) (bool, error) {
+		vips, err := w.list()
 		if err != nil {
 			return false, err
 		}
 		left = nil
 		for _, vip := range vips {
-			_, followed := stages[vip.Name]
+			_, followed := stages[vip.name]
 			if !followed && !w.involves(vip) {
 				continue
 			}
@@ -52,11 +54,11 @@ func (w Wait) Run(ctx context.Context) (left []string, err error) {
 			if moving {
 				lastMove = time.Now()
 			}
-			if stage != stages[vip.Name] && w.Progress != nil && (vip.MovingTo != "" || !w.has(vip.Holder)) {
-				w.Progress(vip.Name, stage)
+			if stage != stages[vip.name] && w.Progress != nil && (vip.MovingTo != "" || !w.has(vip.Holder)) {
+				w.Progress(vip.name, stage)
 			}
-			if stages[vip.Name] = stage; !vip.Ready || w.has(vip.Holder) {
-				left = append(left, fmt.Sprintf("the VIP of %s, which %s", vip.Name, stage))
+			if stages[vip.name] = stage; !vip.Ready || w.has(vip.Holder) {
+				left = append(left, fmt.Sprintf("the VIP of %s, which %s", vip.name, stage))
 			}
 		}
 		if len(left) > 0 && w.Patience > 0 && time.Since(lastMove) >= w.Patience {
@@ -68,15 +70,33 @@ func (w Wait) Run(ctx context.Context) (left []string, err error) {
 	return left, err
 }
 
+func (w Wait) list() (vips []vip, err error) {
+	for _, view := range w.Cluster.Views() {
+		if view.Group == nil || view.Topology.Fleet.ElectionOff() {
+			continue
+		}
+		location, skip := assignment.Locate(view, time.Now(), time.Time{}), false
+		if w.Skip != nil {
+			if skip, err = w.Skip(view, location); err != nil {
+				return nil, err
+			}
+		}
+		if !skip {
+			vips = append(vips, vip{view.Name(), location})
+		}
+	}
+	return vips, nil
+}
+
 func (w Wait) has(node string) bool { return slices.Contains(w.Nodes, node) }
 
 // involves leaves out a VIP that was on no node before the wait began.
-func (w Wait) involves(vip VIP) bool {
+func (w Wait) involves(vip vip) bool {
 	return w.has(vip.Holder) || w.has(vip.MovingTo) ||
 		w.has(vip.Former) && !vip.Ready && (vip.Holder != "" || vip.MovingTo != "")
 }
 
-func (w Wait) stageOf(vip VIP) (stage string, moving bool) {
+func (w Wait) stageOf(vip vip) (stage string, moving bool) {
 	switch {
 	case vip.MovingTo != "":
 		return "is moving to " + vip.MovingTo, true

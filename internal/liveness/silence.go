@@ -186,8 +186,9 @@ func (t *Tracker) markSilent(ctx context.Context, name string, lastRenewal time.
 	if node, _ := topology.Nodes.Get(name); !node.Ready || node.Silent && why != offNetwork {
 		return nil
 	}
+	// A failover must not wait for the heartbeat. Without it, the mark lasts until that can be read.
 	heartbeat, err := t.readHeartbeat(ctx, name)
-	if err != nil {
+	if err != nil && why != noAnswer {
 		return err
 	}
 	t.with(name, func(n *node) {

@@ -169,7 +169,11 @@ func (s *Snapshot) renewed(key Key, lease *Lease) {
 		node = topology.NodeOf(lease.Holder())
 	}
 	if node != "" && s.leases.noteIdentity(key.Namespace, node, lease.Holder(), topology) {
-		s.outdateRanks()
+		for _, other := range s.LeaseKeys() {
+			if other.Namespace == key.Namespace {
+				call(s.outdate, s.Users(other)...)
+			}
+		}
 	}
 	if listen := s.listener.Load().Renewal; listen != nil {
 		listen(key, node)

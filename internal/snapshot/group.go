@@ -18,8 +18,6 @@ type Group struct {
 	Lead     *Service
 	Members  []*Service
 	Decision placement.Decision
-	// Unmatched describes the entries of the priority that stand for no node.
-	Unmatched []string
 	// HasEndpoints is set if any member has a ready endpoint.
 	HasEndpoints bool
 	// Until is when a back-off runs out and the decision may change, or zero.
@@ -66,7 +64,6 @@ func (s *Snapshot) readGroup(t *Topology, service *Service) *Group {
 		return group
 	}
 	group.Lead = group.Members[lead]
-	group.Unmatched = t.Nodes.Unmatched(group.Lead.Policy.Priority)
 	group.vip = placement.VIP{Name: group.Lead.Key.String(), Priority: group.Lead.Policy.Priority, Shared: group.Shared()}
 	_, group.vip.KubeVipOn = s.leases.evidence(service.Namespace)
 	var formerHolders []string

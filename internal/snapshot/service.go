@@ -25,6 +25,8 @@ type Service struct {
 	Addresses []string
 	Served    []netip.Addr
 	Local     bool
+	// Interface is the one that the Service names, if any.
+	Interface string
 	// inAdmission is set while it is yet to be created, and so has no endpoints to be judged on.
 	inAdmission bool
 }
@@ -36,6 +38,7 @@ func readService(object *corev1.Service) *Service {
 		Lease:     kubevip.LeaseOf(object),
 		Addresses: kubevip.Addresses(object),
 		Served:    kubevip.ServedAddresses(object),
+		Interface: object.Annotations[kubevip.InterfaceKey],
 		Local:     kubevip.NeedsLocalEndpoint(object),
 	}
 	service.Policy, service.Faults = placement.ParsePolicy(object.Annotations)

@@ -191,3 +191,16 @@ func TestWhichAddressesAreAssigned(t *testing.T) {
 		}
 	}
 }
+
+func TestAKubeVipThatShowsItselfInOneNamespaceWakesNoOther(t *testing.T) {
+	c := spreadCluster(9)
+	c.Apply(feed.Node("n4"), feed.Service("other/web", "192.0.2.200"))
+	c.Views()
+	got := announced(c, func() {
+		c.Renew("other/web", "n4")
+		c.Renew("other/web", "n4")
+	})
+	if !slices.Equal(got, []string{"kubevip-web"}) {
+		t.Errorf("announced %v", got)
+	}
+}

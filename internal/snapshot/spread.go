@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,6 +55,16 @@ func (s *Snapshot) memberChanged(service *Service) {
 	}
 }
 
+// dropOldPlans lets go of all but the last few Topologies, since each plan keeps its own alive.
+func (s *Snapshot) dropOldPlans(t *Topology) {
+	const kept = 8
+	for _, known := range s.spreads.Range {
+		if p := known.(*spread).plan.Load(); p != nil && p.topology.generation+kept < t.generation {
+			known.(*spread).plan.CompareAndSwap(p, nil)
+		}
+	}
+}
+
 // spreadGroup returns a group with its Decision, or nil if another caller is planning and wait is not set.
 func (s *Snapshot) spreadGroup(t *Topology, group *Group, wait bool) *Group {
 	name := group.Lead.spreads()[0]
@@ -81,12 +92,10 @@ func (s *Snapshot) spreadGroup(t *Topology, group *Group, wait bool) *Group {
 		return decided
 	}
 	p := s.makePlan(sp.changes.Load(), group)
-	if before := sp.plan.Swap(p); before != nil {
-		for key, now := range p.groups {
-			was := before.groups[key]
-			if key == now.Lead.Key && was != nil && was.Decision.Target != now.Decision.Target {
-				call(func(member *Service) { s.announce(member.Lease) }, now.Members...)
-			}
+	before := cmp.Or(sp.plan.Swap(p), &plan{})
+	for key, now := range p.groups {
+		if was := before.groups[key]; key == now.Lead.Key && (was == nil || was.Decision.Target != now.Decision.Target) {
+			call(func(member *Service) { s.announce(member.Lease) }, now.Members...)
 		}
 	}
 	if len(s.services.Find(bySpread, name)) == 0 {

@@ -26,7 +26,7 @@ type Topology struct {
 	addresses  sets.Set[string]
 	hadPod     sets.Set[string]
 
-	nodeChanges, rankChanges int64
+	generation, nodeChanges, rankChanges int64
 }
 
 type node struct {
@@ -83,6 +83,7 @@ func (s *Snapshot) Topology() *Topology {
 	defer s.topologyMu.Unlock()
 	if t := s.topology; t == nil || t.nodeChanges != s.nodeChanges.Load() || t.State != s.state() {
 		s.topology = s.readTopology(cmp.Or(t, &Topology{}))
+		s.dropOldPlans(s.topology)
 	}
 	return s.topology
 }
@@ -90,7 +91,8 @@ func (s *Snapshot) Topology() *Topology {
 func (s *Snapshot) readTopology(before *Topology) *Topology {
 	t := &Topology{
 		State: s.state(), nodeChanges: s.nodeChanges.Load(), rankChanges: s.rankChanges.Load(),
-		hosts: map[string]host{}, byIdentity: map[string]string{},
+		generation: before.generation + 1,
+		hosts:      map[string]host{}, byIdentity: map[string]string{},
 		addresses: sets.New[string](), hadPod: sets.New[string](),
 	}
 	var instances []kubevip.Instance

@@ -1,8 +1,10 @@
 package snapshot
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
@@ -46,6 +48,15 @@ func (v View) All() []*Service {
 		services = append(services, left.Service)
 	}
 	return services
+}
+
+// Name lists the View's Services.
+func (v View) Name() string {
+	var names []string
+	for _, service := range v.All() {
+		names = append(names, service.Key.String())
+	}
+	return cmp.Or(strings.Join(names, "+"), "Lease "+v.Key.String())
 }
 
 // Timings returns those of a node's kube-vip. The Lease must exist.
@@ -133,13 +144,15 @@ func (s *Snapshot) Assignment(name string) *v1alpha1.VIPAssignment {
 	return s.assignments.Get(Key{Name: name})
 }
 
-// ViewOfAssignment returns the View that calls for a VIPAssignment of this name, if there is one.
-func (s *Snapshot) ViewOfAssignment(name string) (view View, found bool) {
+// ViewOfAssignment is TryView for the Lease that calls for a VIPAssignment of this name. The View is zero if none does.
+func (s *Snapshot) ViewOfAssignment(name string) (view View, ok bool) {
 	t := s.Topology()
 	if owner := s.owner(t, name); owner != nil {
 		if lead := s.groupOf(t, owner).Lead; lead != nil {
-			view = s.View(lead.Lease)
+			if view, ok = s.TryView(lead.Lease); !ok || view.AssignmentName() == name {
+				return view, ok
+			}
 		}
 	}
-	return view, view.AssignmentName() == name
+	return View{}, true
 }

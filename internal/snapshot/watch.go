@@ -2,7 +2,7 @@ package snapshot
 
 import (
 	"context"
-	"net/http"
+	"fmt"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -40,7 +41,7 @@ func CacheOptions() cache.Options {
 }
 
 // Mapper knows the kinds that the balancer uses. Without discovery, a process can start while the API server is away.
-func Mapper(*rest.Config, *http.Client) (meta.RESTMapper, error) {
+func Mapper() meta.RESTMapper {
 	mapper := meta.NewDefaultRESTMapper(nil)
 	mapper.Add(corev1.SchemeGroupVersion.WithKind("Node"), meta.RESTScopeRoot)
 	mapper.Add(corev1.SchemeGroupVersion.WithKind("Pod"), meta.RESTScopeNamespace)
@@ -49,15 +50,16 @@ func Mapper(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 	mapper.Add(coordinationv1.SchemeGroupVersion.WithKind("Lease"), meta.RESTScopeNamespace)
 	mapper.Add(authorizationv1.SchemeGroupVersion.WithKind("SubjectAccessReview"), meta.RESTScopeRoot)
 	mapper.Add(v1alpha1.GroupVersion.WithKind("VIPAssignment"), meta.RESTScopeRoot)
-	return mapper, nil
+	return mapper
 }
 
-// Kinds returns the kinds that placement depends on.
-func Kinds() []client.Object {
-	return []client.Object{
-		&corev1.Node{}, &corev1.Pod{}, &corev1.Service{}, &discoveryv1.EndpointSlice{}, &coordinationv1.Lease{},
-	}
+// HolderKinds returns the kinds that bear on where a VIP is.
+func HolderKinds() []client.Object {
+	return []client.Object{&corev1.Node{}, &corev1.Pod{}, &corev1.Service{}, &coordinationv1.Lease{}}
 }
+
+// Kinds returns those that bear on where it should be.
+func Kinds() []client.Object { return append(HolderKinds(), &discoveryv1.EndpointSlice{}) }
 
 // Watch connects the Snapshot to a cache that has not started yet. A kind that is left out reads as having no objects.
 func (s *Snapshot) Watch(ctx context.Context, watches *watch.Watches, kinds ...client.Object) error {
@@ -69,4 +71,27 @@ func (s *Snapshot) Watch(ctx context.Context, watches *watch.Watches, kinds ...c
 		}
 	}
 	return nil
+}
+
+// Follow returns a Snapshot on a cache of its own, once that has read the cluster. It keeps up until ctx ends.
+func Follow(ctx context.Context, config *rest.Config, namespace string, options cache.Options, kinds ...client.Object,
+) (*Snapshot, error) {
+	// An informer retries for ever, so the first error has to end the wait. Later ones it may retry.
+	reading, failed := context.WithCancelCause(ctx)
+	defer failed(nil)
+	options.DefaultWatchErrorHandler = func(_ context.Context, _ *toolscache.Reflector, err error) { failed(err) }
+	options.Mapper = Mapper()
+	informers, err := cache.New(config, options)
+	if err != nil {
+		return nil, fmt.Errorf("creating a cache: %w", err)
+	}
+	s, watches := New(clock.RealClock{}, namespace, nil), &watch.Watches{Informers: informers}
+	if err := s.Watch(ctx, watches, kinds...); err != nil {
+		return nil, err
+	}
+	go func() { failed(informers.Start(ctx)) }()
+	if !toolscache.WaitForCacheSync(reading.Done(), watches.Synced) {
+		return nil, fmt.Errorf("reading the cluster: %w", context.Cause(reading))
+	}
+	return s, nil
 }

@@ -53,6 +53,21 @@ rules:
     verbs:
     - get
     - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - services
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - list
+    - watch
   - apiGroups:
     - ""
     resources:

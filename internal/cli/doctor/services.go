@@ -33,7 +33,7 @@ func (e *examination) checkServices() {
 }
 
 func (e *examination) checkPriority(group *snapshot.Group) {
-	for _, note := range group.Unmatched {
+	for _, note := range e.topology.Nodes.WhyUnmatched(group.Lead.Policy.Priority) {
 		e.warn("UnknownNode", nameOf(group.Lead), note, "correct "+placement.PriorityKey)
 	}
 	for _, entry := range group.Lead.Policy.Priority {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -55,15 +54,15 @@ func (r *Run) planVIPs(p *plan) {
 		var step string
 		switch why := whyItStays(view, holder); {
 		case view.Group != nil && view.Topology.Fleet.ElectionOff():
-			step, stranded = "cannot be moved without per-Service election: "+move.ElectionCure, append(stranded, nameOf(view))
+			step, stranded = "cannot be moved without per-Service election: "+move.ElectionCure, append(stranded, view.Name())
 		case isStranded(view):
-			step, stranded = "has nowhere to go: "+r.whyStranded(view), append(stranded, nameOf(view))
+			step, stranded = "has nowhere to go: "+r.whyStranded(view), append(stranded, view.Name())
 		case why != "":
 			step = "stays: " + why
 		default:
-			step, moving = "moves to "+view.Group.Decision.Target, append(moving, nameOf(view))
+			step, moving = "moves to "+view.Group.Decision.Target, append(moving, view.Name())
 		}
-		p.vips = append(p.vips, []string{holder, "VIP of " + nameOf(view), step})
+		p.vips = append(p.vips, []string{holder, "VIP of " + view.Name(), step})
 	}
 	slices.SortFunc(p.vips, slices.Compare)
 	slices.Sort(stranded)
@@ -127,17 +126,6 @@ func whyItStays(view snapshot.View, holder string) string {
 		return view.LeftAlone[0].Detail
 	}
 	return fmt.Sprintf(`it has no %s; "*" would let it be moved first`, placement.PriorityKey)
-}
-
-func nameOf(view snapshot.View) string {
-	var names []string
-	for _, service := range view.All() {
-		names = append(names, service.Key.String())
-	}
-	if len(names) == 0 {
-		return "Lease " + view.Key.String()
-	}
-	return strings.Join(names, "+")
 }
 
 func (r *Run) planPods(ctx context.Context, p *plan) error {

@@ -7,9 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/evacuate"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
 // balancerPatience is long enough for a balancer to restart, and for one that runs to begin a move.
@@ -25,7 +27,7 @@ func (r *Run) moveVIPs(ctx context.Context) error {
 		return r.stopped(ctx, []string{"the evacuation mark to show"})
 	}
 	left, err := evacuate.Wait{
-		Nodes: r.nodes, List: r.movableVIPs, Patience: balancerPatience,
+		Nodes: r.nodes, Cluster: r.live.Snapshot, Skip: r.cannotMove, Patience: balancerPatience,
 		Progress: func(vip, stage string) { r.say("The VIP of %s %s.", vip, stage) },
 	}.Run(ctx)
 	switch problem := r.live.BalancerProblem(); {
@@ -45,23 +47,10 @@ func (r *Run) unmarked(name string) bool {
 	return exists && !node.Evacuating
 }
 
-// movableVIPs refuses if a VIP has come to have nowhere to go.
-func (r *Run) movableVIPs(context.Context) (vips []evacuate.VIP, err error) {
-	var stranded []string
-	for _, view := range r.live.Views() {
-		if view.Group == nil || view.Topology.Fleet.ElectionOff() {
-			continue
-		}
-		switch location := inspect.Locate(view); {
-		case isStranded(view) && r.drains(location.Holder) && !r.AllowStranded:
-			stranded = append(stranded, nameOf(view))
-		case isStranded(view):
-		case location.MovingTo != "" || !r.drains(location.Holder) || whyItStays(view, location.Holder) == "":
-			vips = append(vips, evacuate.VIP{Name: nameOf(view), Location: location})
-		}
+// cannotMove refuses if a VIP has come to have nowhere to go.
+func (r *Run) cannotMove(view snapshot.View, at assignment.Location) (bool, error) {
+	if isStranded(view) && r.drains(at.Holder) && !r.AllowStranded {
+		return true, report.Refuse("%s", strandedObstacle([]string{view.Name()}))
 	}
-	if len(stranded) > 0 {
-		return nil, report.Refuse("%s", strandedObstacle(stranded))
-	}
-	return vips, nil
+	return isStranded(view) || at.MovingTo == "" && r.drains(at.Holder) && whyItStays(view, at.Holder) != "", nil
 }

@@ -85,7 +85,7 @@ func (l *Live) ResolveNodes(names []string) ([]string, error) {
 		}
 		node := nodes.Resolve(name)
 		if node == "" {
-			return nil, errors.New(nodes.Unmatched(placement.Priority{{Node: name}})[0])
+			return nil, errors.New(nodes.WhyUnmatched(placement.Priority{{Node: name}})[0])
 		}
 		resolved = append(resolved, node)
 	}

@@ -14,14 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	toolscache "k8s.io/client-go/tools/cache"
-	"k8s.io/utils/clock"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 const (
@@ -46,40 +41,16 @@ func Follow(ctx context.Context, config *rest.Config, balancerNamespace string) 
 	if err != nil {
 		return nil, fmt.Errorf("creating a client: %w", err)
 	}
-	mapper, _ := snapshot.Mapper(nil, nil) // it cannot fail
-	reader, err := client.New(config, client.Options{Mapper: mapper})
-	if err != nil {
-		return nil, fmt.Errorf("creating a client: %w", err)
-	}
 	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	installed, err := findInstall(connecting, clientset)
-	kinds, kindsErr := assignment.Kinds(connecting, reader)
+	kinds, kindsErr := assignment.Kinds(connecting, config)
 	if err := cmp.Or(err, kindsErr); err != nil {
 		return nil, fmt.Errorf("reaching the cluster: %w", err)
 	}
-	live := &Live{Config: rest.CopyConfig(config), Client: clientset}
-	live.Snapshot = snapshot.New(clock.RealClock{}, cmp.Or(balancerNamespace, installed), nil)
-
-	// An informer retries for ever, so the first error has to end the wait. Later ones it may retry.
-	reading, failed := context.WithCancelCause(ctx)
-	defer failed(nil)
-	options := snapshot.CacheOptions()
-	options.DefaultWatchErrorHandler = func(_ context.Context, _ *toolscache.Reflector, err error) { failed(err) }
-	options.Mapper = mapper
-	informers, err := cache.New(config, options)
-	if err != nil {
-		return nil, fmt.Errorf("creating a cache: %w", err)
-	}
-	watches := &watch.Watches{Informers: informers}
-	if err := live.Watch(ctx, watches, append(kinds, snapshot.Kinds()...)...); err != nil {
-		return nil, err
-	}
-	go func() { failed(informers.Start(ctx)) }()
-	if !toolscache.WaitForCacheSync(reading.Done(), watches.Synced) {
-		return nil, fmt.Errorf("reading the cluster: %w", context.Cause(reading))
-	}
-	return live, nil
+	cluster, err := snapshot.Follow(ctx, config, cmp.Or(balancerNamespace, installed), snapshot.CacheOptions(),
+		append(kinds, snapshot.Kinds()...)...)
+	return &Live{Snapshot: cluster, Config: rest.CopyConfig(config), Client: clientset}, err
 }
 
 func findInstall(ctx context.Context, client kubernetes.Interface) (namespace string, err error) {

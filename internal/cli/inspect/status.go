@@ -100,7 +100,7 @@ func describe(view snapshot.View, service *snapshot.Service, state move.State) V
 		return vip
 	}
 	vip.Preferred = view.Group.Decision.Preferred
-	for _, note := range view.Group.Unmatched {
+	for _, note := range view.Topology.Nodes.WhyUnmatched(view.Group.Lead.Policy.Priority) {
 		vip.Notes = append(vip.Notes, placement.PriorityKey+": "+note)
 	}
 	if view.Lease != nil && view.Lease.Record.Move.Kind != "" {

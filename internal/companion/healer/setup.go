@@ -17,8 +17,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	runtimemetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
@@ -44,8 +46,11 @@ type healer struct {
 	checker *check.Checker
 	// provider is nil for "none".
 	provider provider.Provider
-	cache    cache.Cache
-	api      kubernetes.Interface
+	cache    client.Reader
+	// restConfig and namespace are for following the VIPs.
+	restConfig *rest.Config
+	namespace  string
+	api        kubernetes.Interface
 	// newAPI returns a client with a rate limit of its own.
 	newAPI  func() kubernetes.Interface
 	events  events.EventRecorder
@@ -80,15 +85,17 @@ func ManagerOptions(c *config.Config, namespace string) manager.Options {
 }
 
 // Setup adds the healer to a manager.
-func Setup(ctx context.Context, mgr manager.Manager, c *config.Config) (err error) {
+func Setup(ctx context.Context, mgr manager.Manager, c *config.Config, namespace string) (err error) {
 	h := &healer{
-		config:  c,
-		policy:  policyOf(c),
-		cache:   mgr.GetCache(),
-		events:  mgr.GetEventRecorder(name),
-		log:     mgr.GetLogger().WithName("healer").WithValues("dryRun", c.DryRun),
-		metrics: newMetrics(runtimemetrics.Registry),
-		entries: map[types.UID]*nodeEntry{},
+		config:     c,
+		restConfig: mgr.GetConfig(),
+		namespace:  namespace,
+		policy:     policyOf(c),
+		cache:      mgr.GetCache(),
+		events:     mgr.GetEventRecorder(name),
+		log:        mgr.GetLogger().WithName("healer").WithValues("dryRun", c.DryRun),
+		metrics:    newMetrics(runtimemetrics.Registry),
+		entries:    map[types.UID]*nodeEntry{},
 	}
 	if h.checker, err = check.New(c, mgr.GetConfig()); err != nil {
 		return err

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -42,7 +41,7 @@ func watchVIPs(ctx context.Context, o *Observer, namespace string, changed func(
 	config := rest.CopyConfig(o.manager.GetConfig())
 	config.QPS = -1
 	live, clientErr := coordinationclient.NewForConfigAndClient(config, o.manager.GetHTTPClient())
-	kinds, kindsErr := assignment.Kinds(ctx, o.manager.GetAPIReader())
+	kinds, kindsErr := assignment.Kinds(ctx, config)
 	if err := errors.Join(clientErr, kindsErr); err != nil {
 		return nil, fmt.Errorf("following the VIPs: %w", err)
 	}
@@ -50,10 +49,8 @@ func watchVIPs(ctx context.Context, o *Observer, namespace string, changed func(
 		snapshot: snapshot.New(clock.RealClock{}, namespace, nil), live: live, changed: changed,
 		deadlines: workqueue.NewTypedDelayingQueue[Key](),
 	}
-	// Endpoints bear on where a VIP should be, and not on where it is.
-	kinds = append(kinds, &corev1.Node{}, &corev1.Pod{}, &corev1.Service{}, &coordinationv1.Lease{})
 	return v, errors.Join(
-		v.snapshot.Watch(ctx, &o.watches, kinds...),
+		v.snapshot.Watch(ctx, &o.watches, append(kinds, snapshot.HolderKinds()...)...),
 		o.watches.Add(ctx, &corev1.Service{}, func(toolscache.Indexer) (watch.Handler, error) {
 			return watch.Typed(func(before, after *snapshot.Service) { changed(cmp.Or(after, before).Key) }), nil
 		}),

@@ -22,7 +22,9 @@ stringData:
 {{- end }}
 {{- $rules := list
   (dict "apiGroups" (list "") "resources" (list "nodes") "verbs" (list "get" "list" "watch" "patch"))
-  (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "get" "list"))
+  (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "get" "list" "watch"))
+  (dict "apiGroups" (list "") "resources" (list "services") "verbs" (list "list" "watch"))
+  (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "list" "watch"))
   (dict "apiGroups" (list "") "resources" (list "pods/eviction") "verbs" (list "create"))
   (dict "apiGroups" (list "apps") "resources" (list "daemonsets") "verbs" (list "get"))
   (dict "apiGroups" (list "kube-vip-balancer.io") "resources" (list "vipassignments") "verbs" (list "list" "watch"))
