@@ -17,6 +17,9 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 // The main thread must never be the one that enters another namespace: it stands for the process in /proc.
@@ -32,6 +35,7 @@ func main() {
 func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
+	log.SetLogger(logr.Discard())
 	opts, err := parseOptions()
 	if err != nil {
 		return err

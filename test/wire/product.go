@@ -34,6 +34,8 @@ type productProcess struct {
 	ended bool
 }
 
+func (p *productProcess) isBalancer() bool { return p.Args[0] == "balancer" }
+
 func (c *cluster) deployProduct(ctx context.Context) error {
 	if err := c.adoptShippedEnvironment(ctx); err != nil {
 		return err

@@ -51,7 +51,7 @@ func leaderNodeDies(ctx context.Context, t *trial) error {
 		return nodeDies(ctx, t)
 	}
 	// The calls leave the API server with open connections to both replicas.
-	if err := errors.Join(errors.Join(t.callWebhooks(ctx)...), t.checkLeader(ctx, n3)); err != nil {
+	if err := errors.Join(errors.Join(t.callWebhooks(ctx)...), t.makeLeader(ctx, n3)); err != nil {
 		return err
 	}
 	if err := nodeDies(ctx, t); err != nil {

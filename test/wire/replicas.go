@@ -57,7 +57,7 @@ func (c *cluster) deployReplicas(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := bed.Until(ctx, time.Minute, func() error { return c.checkLeader(ctx, replicaNodes[0]) }); err != nil {
+		if err := c.awaitLeader(ctx, replicaNodes[0]); err != nil {
 			return err
 		}
 	}
@@ -82,6 +82,24 @@ func (c *cluster) startOnNode(ctx context.Context, node, subcommand string, prob
 	product := &bed.Product{Process: process, HealthAddress: health}
 	c.product = append(c.product, &productProcess{Product: product, node: node})
 	return product.Restart(ctx)
+}
+
+// makeLeader undoes a change of the active balancer, which one slow request can cause.
+func (c *cluster) makeLeader(ctx context.Context, node string) error {
+	if c.checkLeader(ctx, node) == nil {
+		return nil
+	}
+	for _, p := range c.product {
+		if p.isBalancer() && p.node != node {
+			p.ended = true
+			p.Kill()
+		}
+	}
+	return errors.Join(c.awaitLeader(ctx, node), c.reviveProduct(ctx))
+}
+
+func (c *cluster) awaitLeader(ctx context.Context, node string) error {
+	return bed.Until(ctx, time.Minute, func() error { return c.checkLeader(ctx, node) })
 }
 
 // checkLeader relies on a balancer's identity starting with its host name.

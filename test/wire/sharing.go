@@ -9,6 +9,8 @@ import (
 	"time"
 
 	eventsv1 "k8s.io/api/events/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
 
 // A kube-vip that loses the Leases of a shared address goes on announcing it until it is restarted, whoever steers.
@@ -41,6 +43,15 @@ func sharedPodFails(ctx context.Context, t *trial) error {
 	t.startMeasuring()
 	if err := errors.Join(t.setPodsReady(ctx, n3, false), t.sleepUntil(ctx, restartAfter)); err != nil {
 		return err
+	}
+	if t.steered() {
+		// The product must have acted before the restart. VIPs that do not get there are a result, not an error.
+		_ = bed.Until(ctx, t.settleTimeout(), func() error {
+			if slices.Contains(t.sampleHolder(n2), 0) {
+				return errors.New("n2 does not answer for every VIP")
+			}
+			return nil
+		})
 	}
 	onN1, onN3 := t.sampleHolder(n1), t.sampleHolder(n3)
 	if err := errors.Join(t.nodes[n3].kubeVIP.Stop(), t.nodes[n3].startKubeVIP(ctx)); err != nil {

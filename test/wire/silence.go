@@ -35,7 +35,7 @@ func nodeDiesWithAPIConnection(ctx context.Context, t *trial) error {
 
 // balancerPorts returns the local ports of the balancer's connections to the API server.
 func (c *cluster) balancerPorts() ([]string, error) {
-	balancer := c.product[slices.IndexFunc(c.product, func(p *productProcess) bool { return p.Args[0] == "balancer" })]
+	balancer := c.product[slices.IndexFunc(c.product, (*productProcess).isBalancer)]
 	process, err := procfs.NewProc(balancer.PID())
 	if err != nil {
 		return nil, err
