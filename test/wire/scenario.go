@@ -40,7 +40,7 @@ type scenario struct {
 	printsRatio bool
 	// The ending is printed and judged for every scenario, so it is not listed in these.
 	rows []row
-	// outcomes hold however kube-vip's random waits fall, and on a busy machine.
+	// outcomes hold however kube-vip's random waits fall.
 	outcomes []threshold
 	// times are the other thresholds, which only a benchmark run judges.
 	times []threshold
