@@ -121,11 +121,14 @@ func TestRecoveryStopsTheDrain(t *testing.T) {
 	s.stays(s.podsAre("guarded web-"))
 }
 
-// addVIP writes a Lease as it is once the balancer has seen it.
+// addVIP writes a Service and its Lease, at kube-vip's default timings. There is no balancer, and so no assignment.
 func (s *site) addVIP(holder string) *coordinationv1.Lease {
+	s.create(bed.ServiceSpec{Namespace: "default", Name: "web", VIP: "192.0.2.10", Priority: "*"}.Object())
 	lease := &coordinationv1.Lease{
 		ObjectMeta: inDefault("kubevip-web"),
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &holder, LeaseDurationSeconds: new(int32(1))},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity: &holder, LeaseDurationSeconds: new(int32(15)), RenewTime: new(metav1.NowMicro()),
+		},
 	}
 	lease.Annotations = map[string]string{record.Key: record.Record{}.Encode()}
 	s.create(lease)
@@ -136,6 +139,7 @@ func TestEvictionWaitsForTheVIPsAndTheirClients(t *testing.T) {
 	s := newSite(t, "w1", "w2")
 	s.addPod("web", ownedBy("ReplicaSet"))
 	lease := s.addVIP("W1.example.com")
+	lastRenewal := lease.Spec.RenewTime.Time
 	s.sicken("w1")
 	s.start(byTemplate)
 	s.becomes("w1", draining)
@@ -143,18 +147,20 @@ func TestEvictionWaitsForTheVIPsAndTheirClients(t *testing.T) {
 
 	now := metav1.NewMicroTime(time.Now().Truncate(time.Microsecond))
 	lease.Annotations[record.Key] = record.Record{
-		Move: record.Move{Kind: record.Handover, From: "w1", To: "w2", Started: now, Stamp: now},
+		Move: record.Move{
+			Kind: record.Handover, Reason: "NodeEvacuating", From: "w1", To: "w2",
+			Started: now, Stamp: now,
+		},
 	}.Encode()
 	lease.Spec.HolderIdentity, lease.Spec.RenewTime = new(record.Placeholder("w2")), &now
 	s.Must(cluster.Client.Update(s.ctx, lease))
 	s.Must(bed.Throughout(s.ctx, 2*time.Second, s.podsAre("web")))
 
-	pickedUp := time.Now()
-	lease.Spec.HolderIdentity, lease.Spec.RenewTime = new("w2"), new(metav1.NowMicro())
+	lease.Spec.HolderIdentity, lease.Spec.RenewTime, lease.Spec.AcquireTime = new("w2"), new(metav1.NowMicro()), &now
 	s.Must(cluster.Client.Update(s.ctx, lease))
 	s.Eventually(s.podsAre("web-"))
-	if waited := time.Since(pickedUp); waited < 4*time.Second {
-		t.Errorf("the pod was evicted %s after the pickup, before the Lease's duration and an announcement", waited)
+	if waited := time.Since(lastRenewal); waited < 15*time.Second {
+		t.Errorf("the pod was evicted %s after the last renewal, before the old holder's deadline and a tick", waited)
 	}
 }
 
@@ -164,5 +170,5 @@ func TestVIPThatCannotLeaveDoesNotBlockTheRepair(t *testing.T) {
 	s.sicken("w1")
 	s.start(byTemplate + "evacuation-timeout: 2s")
 	s.becomes("w1", underRepair)
-	s.getsEvent("w1", "Warning VIPsRemain", "default/kubevip-web")
+	s.getsEvent("w1", "Warning VIPsRemain", "default/web, which is still on w1")
 }
