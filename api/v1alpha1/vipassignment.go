@@ -1,7 +1,9 @@
 package v1alpha1
 
 import (
+	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,17 +55,55 @@ type VIPAssignmentSpec struct {
 	Standby string `json:"standby,omitempty"`
 	// FormerHolder is the node that had the VIP before.
 	FormerHolder string `json:"formerHolder,omitempty"`
-	// Epoch changes whenever the holder does.
+	// Epoch changes whenever the holder or the announcer does, and when a takeover is overruled.
 	Epoch int64 `json:"epoch"`
 	// AnnouncedBy says what answers for the addresses on the holder.
 	AnnouncedBy Announcer `json:"announcedBy"`
+	// Links say how the nodes named here are attached to the VIP's network. They are set while agents announce.
+	Links []NodeLink `json:"links,omitempty"`
+	// Witnesses are addresses of other nodes on that network, by which the standby tells its own fault from the holder's.
+	Witnesses []string `json:"witnesses,omitempty"`
+	// Draining are former holders that still serve connections, newest first. The holder passes the packets of
+	// connections that it does not know to the first, and each of them to the next.
+	Draining []DrainingNode `json:"draining,omitempty"`
+}
+
+// NodeLink is a node's interface on the VIP's network.
+type NodeLink struct {
+	Node      string `json:"node"`
+	Interface string `json:"interface"`
+	MAC       string `json:"mac"`
+	// Addresses are the node's own, one for each family.
+	Addresses []string `json:"addresses"`
+}
+
+// DrainingNode is a former holder that still serves connections.
+type DrainingNode struct {
+	Node  string      `json:"node"`
+	Since metav1.Time `json:"since"`
+}
+
+// Term names one epoch of one VIPAssignment. Compare terms for difference, not order: etcd can be restored.
+func (a *VIPAssignment) Term() string { return fmt.Sprintf("%.8s/%d", a.UID, a.Spec.Epoch) }
+
+// Link returns how a node is attached, or the zero NodeLink.
+func (s VIPAssignmentSpec) Link(node string) NodeLink {
+	if i := slices.IndexFunc(s.Links, func(link NodeLink) bool { return link.Node == node }); i >= 0 {
+		return s.Links[i]
+	}
+	return NodeLink{}
 }
 
 // Announcer is a program that answers ARP and NDP for a VIP.
 type Announcer string
 
-// KubeVip announces the addresses whose Lease it holds.
-const KubeVip Announcer = "KubeVip"
+// The announcers.
+const (
+	// KubeVip announces on the node that holds its Lease, and the agents stand by.
+	KubeVip Announcer = "KubeVip"
+	// Agent announces on the holder, and keeps every other node silent.
+	Agent Announcer = "Agent"
+)
 
 // ServiceReference names a Service.
 type ServiceReference struct {

@@ -64,6 +64,10 @@ const (
 	HandBack Kind = "HandBack"
 	// Release blanks the holder and opens the gate, leaving the election to kube-vip.
 	Release Kind = "Release"
+	// Takeover is a standby agent's own move, once the balancer has confirmed it. It is never in a Record.
+	Takeover Kind = "Takeover"
+	// Follow brings the Lease to the node on which an agent announces the VIP. It moves no VIP.
+	Follow Kind = "Follow"
 )
 
 // Move is the latest move. It is under way for as long as the Lease's renewTime equals Stamp.
@@ -117,7 +121,7 @@ func (r Record) valid() bool {
 		}
 	}
 	move, longest := r.Move, validation.DNS1123SubdomainMaxLength
-	known := slices.Contains([]Kind{Failover, EarlyFailover, Handover, HandBack, Release}, move.Kind)
+	known := slices.Contains([]Kind{Failover, EarlyFailover, Handover, HandBack, Release, Follow}, move.Kind)
 	return r.DurationSeconds >= 0 && (move == Move{} || known && move.Reason.Meaning() != "") &&
 		max(len(move.From), len(move.To), len(r.Settled.Node), len(r.Failback.Node)) <= longest
 }
@@ -147,7 +151,7 @@ func PlaceholderTarget(holder string) (target string, isPlaceholder bool) {
 	return strings.CutPrefix(holder, placeholderPrefix)
 }
 
-func decode[T Record | State](text string) T {
+func decode[T Record | State | Report](text string) T {
 	var value, none T
 	var header struct{ V Version }
 	if json.Unmarshal([]byte(text), &header) == nil && header.V.IsLater() {
@@ -159,7 +163,7 @@ func decode[T Record | State](text string) T {
 	return value
 }
 
-func encode[T Record | State](value T) string {
+func encode[T Record | State | Report](value T) string {
 	text, _ := json.Marshal(value) // these types hold nothing that can fail to encode
 	return string(text)
 }

@@ -24,6 +24,8 @@ type State struct {
 	Silent   map[string]Silence `json:"silent,omitempty"`
 	// KubeVipAccounts are the accounts outside kube-system whose pods count as kube-vip, sorted.
 	KubeVipAccounts []string `json:"kubeVipAccounts,omitempty"`
+	// LostAgents are the nodes whose agent has stopped renewing its Lease, sorted.
+	LostAgents []string `json:"lostAgents,omitempty"`
 }
 
 // Settings are the balancer's flags that bear on a decision.
@@ -32,6 +34,8 @@ type Settings struct {
 	DryRun bool `json:"dryRun,omitempty"`
 	// Unelected is set by a balancer that skips the election, and so gives no sign of life.
 	Unelected bool `json:"unelected,omitempty"`
+	// NoAgents has every agent ignored.
+	NoAgents bool `json:"noAgents,omitempty"`
 	// LeaseNamespaces may hold the Leases of Services in other namespaces.
 	LeaseNamespaces []string        `json:"leaseNamespaces,omitempty"`
 	RenewDeadline   metav1.Duration `json:"renewDeadline,omitzero"`

@@ -88,8 +88,26 @@ spec:
                 description: AnnouncedBy says what answers for the addresses on the
                   holder.
                 type: string
+              draining:
+                description: |-
+                  Draining are former holders that still serve connections, newest first. The holder passes the packets of
+                  connections that it does not know to the first, and each of them to the next.
+                items:
+                  description: DrainingNode is a former holder that still serves connections.
+                  properties:
+                    node:
+                      type: string
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                  - node
+                  - since
+                  type: object
+                type: array
               epoch:
-                description: Epoch changes whenever the holder does.
+                description: Epoch changes whenever the holder or the announcer does,
+                  and when a takeover is overruled.
                 format: int64
                 type: integer
               formerHolder:
@@ -103,6 +121,30 @@ spec:
                 description: Interface is the one that kube-vip is told to use. It
                   is empty for that of the default route.
                 type: string
+              links:
+                description: Links say how the nodes named here are attached to the
+                  VIP's network. They are set while agents announce.
+                items:
+                  description: NodeLink is a node's interface on the VIP's network.
+                  properties:
+                    addresses:
+                      description: Addresses are the node's own, one for each family.
+                      items:
+                        type: string
+                      type: array
+                    interface:
+                      type: string
+                    mac:
+                      type: string
+                    node:
+                      type: string
+                  required:
+                  - addresses
+                  - interface
+                  - mac
+                  - node
+                  type: object
+                type: array
               services:
                 description: Services share the addresses or a Lease, oldest first.
                 items:
@@ -127,6 +169,12 @@ spec:
               standby:
                 description: Standby is the best able node apart from the holder.
                 type: string
+              witnesses:
+                description: Witnesses are addresses of other nodes on that network,
+                  by which the standby tells its own fault from the holder's.
+                items:
+                  type: string
+                type: array
             required:
             - addresses
             - announcedBy

@@ -1,0 +1,221 @@
+// Package decide holds all of the agent's decisions. It is pure: no I/O and no clock.
+//
+// An Agent is told what happens, and Next says what the node should do about it. It decides no placement.
+package decide
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+)
+
+// Options are the operator's choices.
+type Options struct {
+	Node            string
+	KeepConnections bool
+	// ARPRate caps announcements and questions, in packets a second. Zero is no cap.
+	ARPRate float64
+}
+
+// Address is an IP address on one of this node's interfaces' networks.
+type Address struct {
+	Interface string
+	IP        netip.Addr
+}
+
+// Peer is a node to ping.
+type Peer struct {
+	Address
+	MAC string
+	// Witnesses are other nodes on the same network.
+	Witnesses []netip.Addr
+}
+
+// Verdict is what pings say about a Peer.
+type Verdict int
+
+// The verdicts.
+const (
+	// Unheard has never answered.
+	Unheard Verdict = iota
+	Alive
+	// Dead has fallen silent while a witness went on answering. DeadWithoutWitness never had one.
+	Dead
+	DeadWithoutWitness
+)
+
+// Announcement is one gratuitous ARP or unsolicited neighbour advertisement.
+type Announcement struct {
+	Address
+	// AsReply alternates, because some devices heed only requests and some only replies.
+	AsReply bool
+}
+
+// Plan is what the node should do. The first four fields are the whole of what should be in force, and must be so
+// before any packet of the next two is sent.
+type Plan struct {
+	Answer []Address
+	Fence  []netip.Addr
+	// Forward has, for a VIP, the former holder that gets the packets of connections that this node does not know.
+	Forward map[netip.Addr]Address
+	Ping    []Peer
+
+	Announce []Announcement
+	// Ask are addresses to look for, and any answer goes to Heard. No Interface means the one that has the address.
+	Ask []Address
+
+	// Count are the VIPs whose open connections SetConnected should be told of.
+	Count []netip.Addr
+	// Interfaces are those that the report must cover, even if they do not exist or have no address.
+	Interfaces []string
+	StoodDown  bool
+	Reports    map[string]record.VIPReport
+	// HeartbeatPeriod is how often to renew the agent's Lease. A changed report is written at once.
+	HeartbeatPeriod time.Duration
+	// LookAgain is when to call Next if nothing happens, or zero.
+	LookAgain time.Time
+}
+
+// Agent is not safe for concurrent use.
+type Agent struct {
+	options Options
+	vips    map[string]*vip
+	// sorted is nil when outdated.
+	sorted    []*vip
+	byAddress map[netip.Addr]*vip
+	verdicts  map[Address]Verdict
+	// linkUp, present and connected are as last told.
+	linkUp             map[string]bool
+	present, connected map[netip.Addr]bool
+	control            control
+	budget             budget
+}
+
+// New returns an Agent that is stood down until it hears of a balancer.
+func New(options Options) *Agent {
+	return &Agent{
+		options: options, vips: map[string]*vip{}, byAddress: map[netip.Addr]*vip{}, verdicts: map[Address]Verdict{},
+		control: control{withoutBalancer: record.BalancerGrace}, budget: budget{rate: options.ARPRate},
+	}
+}
+
+// SetAssignment takes in a new or changed VIPAssignment, and keeps no reference to it.
+func (a *Agent) SetAssignment(now time.Time, assignment *v1alpha1.VIPAssignment) {
+	known, v := a.vips[assignment.Name], &vip{orders: readOrders(assignment, a.options.Node)}
+	if v.memory = newMemory(now); known != nil && known.term == v.term {
+		v.memory = known.memory
+	}
+	if a.DeleteAssignment(assignment.Name); known != nil && known.holder.Address != v.holder.Address {
+		v.armed = false
+	}
+	a.vips[v.name] = v
+	for _, ip := range v.addresses {
+		a.byAddress[ip] = v
+	}
+}
+
+// DeleteAssignment forgets a VIPAssignment.
+func (a *Agent) DeleteAssignment(name string) {
+	if known := a.vips[name]; known != nil {
+		for _, ip := range known.addresses {
+			if a.byAddress[ip] == known {
+				delete(a.byAddress, ip)
+			}
+		}
+	}
+	delete(a.vips, name)
+	a.sorted = nil
+}
+
+// IsVIP reports whether any VIPAssignment has an address.
+func (a *Agent) IsVIP(ip netip.Addr) bool { return a.byAddress[ip] != nil }
+
+// SetLinks says which interfaces have carrier, and which VIPs kube-vip has put on one.
+func (a *Agent) SetLinks(now time.Time, up map[string]bool, present map[netip.Addr]bool) {
+	for _, v := range a.vips {
+		if a.linkUp != nil && up[v.link] && !a.linkUp[v.link] {
+			v.carrierReturned(now)
+		}
+	}
+	a.linkUp, a.present = up, present
+}
+
+// SetConnected says which of the Plan's Count have been counted, and for each whether it has a connection.
+func (a *Agent) SetConnected(connected map[netip.Addr]bool) { a.connected = connected }
+
+// SetVerdict takes in a change in what pings say about a Peer.
+func (a *Agent) SetVerdict(now time.Time, peer Address, verdict Verdict) {
+	// A node that comes back may still think that it holds what it held.
+	if verdict == Alive && a.verdicts[peer] != Alive {
+		for _, v := range a.vips {
+			if v.tookOver && v.holder.Address == peer || v.isHolder && v.former.Address == peer {
+				v.announceAfresh(now)
+			}
+		}
+	}
+	a.verdicts[peer] = verdict
+}
+
+// Heard takes in another host's announcement of an address, or its answer to a question. It reports whether to
+// call Next: most are kube-vip's, on the node that holds the address.
+func (a *Agent) Heard(now time.Time, ip netip.Addr, mac string) bool {
+	v := a.byAddress[ip]
+	return v != nil && v.heard(now, mac, a.control.apiAnswers)
+}
+
+// Next returns what the node should do now. It counts the Plan's packets as sent.
+func (a *Agent) Next(now time.Time) Plan {
+	plan := Plan{
+		Forward: map[netip.Addr]Address{}, Reports: map[string]record.VIPReport{},
+		StoodDown: a.control.stoodDown(), HeartbeatPeriod: record.IdleHeartbeatPeriod,
+	}
+	if a.sorted == nil {
+		a.sorted = slices.SortedFunc(maps.Values(a.vips), func(a, b *vip) int { return strings.Compare(a.name, b.name) })
+	}
+	var waiting []*vip
+	for _, v := range a.sorted {
+		if v.named != "" && !slices.Contains(plan.Interfaces, v.named) {
+			plan.Interfaces = append(plan.Interfaces, v.named)
+		}
+		if v.isHolder || v.isStandby || v.isDraining || a.isPresent(v) || a.control.balancerIsLate(now) {
+			plan.HeartbeatPeriod = record.HeartbeatPeriod
+		}
+		if !v.byAgent || plan.StoodDown {
+			v.memory = newMemory(now)
+			continue
+		}
+		if a.decide(now, v, &plan) {
+			waiting = append(waiting, v)
+		}
+	}
+	if a.send(now, waiting, &plan); !plan.StoodDown && !a.control.balancerIsLate(now) {
+		plan.lookAgainAt(a.control.lateAt())
+	}
+	maps.DeleteFunc(a.verdicts, func(peer Address, _ Verdict) bool { return !plan.pings(peer) })
+	return plan
+}
+
+func (a *Agent) isPresent(v *vip) bool {
+	return slices.ContainsFunc(v.addresses, func(ip netip.Addr) bool { return a.present[ip] })
+}
+
+func (p *Plan) pings(peer Address) bool {
+	return slices.ContainsFunc(p.Ping, func(known Peer) bool { return known.Address == peer })
+}
+
+func (p *Plan) ping(peer Peer) {
+	if peer.IP.IsValid() && !p.pings(peer.Address) {
+		p.Ping = append(p.Ping, peer)
+	}
+}
+
+func (p *Plan) lookAgainAt(at time.Time) {
+	if p.LookAgain.IsZero() || at.Before(p.LookAgain) {
+		p.LookAgain = at
+	}
+}

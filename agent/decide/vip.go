@@ -1,0 +1,184 @@
+package decide
+
+import (
+	"hash/crc32"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+)
+
+const (
+	// epochWait is how long a holder gives its watch to explain another node's announcement.
+	epochWait = 250 * time.Millisecond
+	// youngTerm is how long the last holder, which is often the new standby, may go on announcing.
+	youngTerm = time.Second
+	// unanswered is how long an address may go without an answer before this node stops keeping silent about it.
+	unanswered = 3 * time.Second
+	// afterCarrier is the same for a holder that has been away, and asks before it announces.
+	afterCarrier = 300 * time.Millisecond
+	// unheardAfter and rivalFor keep the report steady.
+	unheardAfter, rivalFor = 5 * time.Second, 10 * time.Second
+)
+
+type vip struct {
+	orders
+	memory
+}
+
+// memory lasts for one term.
+type memory struct {
+	since time.Time
+	// armed is set once a standby has heard the holder.
+	armed, tookOver, witnessed bool
+	// yielded is set while this node should answer, and leaves it to another. lifted is set while it should fence,
+	// and leaves it to kube-vip.
+	yielded, lifted bool
+	// giveUpAt is when to stop waiting for another node to answer, and askAt when to ask next. Both are zero unless
+	// this node is asking.
+	giveUpAt, askAt time.Time
+	// announceAt is when to announce next, and announced counts how often it has since it last began afresh.
+	announceAt time.Time
+	announced  int
+	// rival has announced the address since rivalSince, last at rivalAt.
+	rival               string
+	rivalSince, rivalAt time.Time
+}
+
+func newMemory(now time.Time) memory { return memory{since: now, announceAt: now} }
+
+func (v *vip) shouldAnswer() bool { return v.isHolder || v.tookOver }
+
+func (v *vip) announceAfresh(at time.Time) {
+	if v.announced = 0; at.Before(v.announceAt) {
+		v.announceAt = at
+	}
+}
+
+// carrierReturned makes a holder ask first, since the standby may have taken over meanwhile.
+func (v *vip) carrierReturned(now time.Time) {
+	if v.shouldAnswer() {
+		v.yielded, v.giveUpAt, v.askAt = true, now.Add(afterCarrier), now
+	}
+}
+
+// heard reports whether another host's claim changes anything.
+func (v *vip) heard(now time.Time, mac string, apiAnswers bool) bool {
+	switch {
+	case !v.byAgent:
+		return false
+	case v.yielded || !v.shouldAnswer():
+		changed := v.lifted
+		if v.lifted = false; !v.giveUpAt.IsZero() {
+			v.giveUpAt = now.Add(unanswered)
+		}
+		return changed
+	case v.tookOver && mac == v.holder.MAC:
+		v.announceAfresh(now) // a takeover stands until the epoch changes
+	case !apiAnswers, v.isHolder && mac == v.standbyMAC && now.Sub(v.since) > youngTerm:
+		v.yielded = true
+	default:
+		if mac != v.rival || now.Sub(v.rivalAt) >= rivalFor {
+			v.rival, v.rivalSince = mac, now
+		}
+		v.rivalAt = now
+		v.announceAfresh(now.Add(epochWait))
+	}
+	return true
+}
+
+// decide adds one VIP to a plan, and reports whether it has a packet to send now.
+func (a *Agent) decide(now time.Time, v *vip, plan *Plan) (sends bool) {
+	a.watchHolder(now, v, plan)
+	a.awaitAnswer(now, v, plan)
+	answers := v.shouldAnswer() && !v.yielded
+	for _, ip := range v.addresses {
+		switch {
+		case answers:
+			plan.Answer = append(plan.Answer, Address{Interface: v.link, IP: ip})
+		case !v.lifted:
+			plan.Fence = append(plan.Fence, ip)
+		}
+		if next := sameFamily(v.next, ip); next.IsValid() && a.options.KeepConnections {
+			plan.Forward[ip] = Address{Interface: v.link, IP: next}
+		}
+	}
+	a.report(now, v, plan)
+	due := v.askAt
+	if answers {
+		due = v.announceAt
+	}
+	if due.After(now) {
+		plan.lookAgainAt(due)
+	}
+	return !due.IsZero() && !due.After(now) && (v.link == "" || a.linkUp[v.link])
+}
+
+func (a *Agent) watchHolder(now time.Time, v *vip, plan *Plan) {
+	if v.isHolder {
+		plan.ping(v.former)
+	}
+	if !v.isStandby && !v.tookOver {
+		v.armed = false
+		return
+	}
+	plan.ping(v.holder)
+	switch verdict := a.verdicts[v.holder.Address]; {
+	case verdict == Alive:
+		v.armed = true
+	case v.armed && !v.tookOver && verdict != Unheard && a.linkUp[v.link]:
+		v.tookOver, v.witnessed, v.lifted = true, verdict == Dead, false
+		v.announceAfresh(now)
+	}
+}
+
+// awaitAnswer keeps asking for an address that this node is silent about on its own judgement, and breaks the silence
+// if nobody answers. Without the API server that includes a fence, wherever kube-vip has the address.
+func (a *Agent) awaitAnswer(now time.Time, v *vip, plan *Plan) {
+	unsure := !v.shouldAnswer() && !a.control.apiAnswers && a.isPresent(v)
+	v.lifted = v.lifted && unsure
+	// Two nodes that have yielded to each other must not both resume.
+	stagger := time.Duration(crc32.ChecksumIEEE([]byte(a.options.Node))%16) * 10 * time.Millisecond
+	switch {
+	case !v.yielded && (!unsure || v.lifted):
+		v.giveUpAt, v.askAt = time.Time{}, time.Time{}
+		return
+	case v.giveUpAt.IsZero():
+		v.giveUpAt, v.askAt = now.Add(unanswered), now
+	case !now.Before(v.giveUpAt.Add(stagger)) && v.askAt.After(now):
+		v.yielded, v.lifted, v.giveUpAt, v.askAt = false, unsure, time.Time{}, time.Time{}
+		v.announceAfresh(now)
+		return
+	}
+	if at := v.giveUpAt.Add(stagger); at.After(now) {
+		plan.lookAgainAt(at)
+	}
+}
+
+func (a *Agent) report(now time.Time, v *vip, plan *Plan) {
+	report := record.VIPReport{TookOver: v.tookOver, Witnessed: v.witnessed}
+	// A first announcement that is due goes out before the report does.
+	report.Announced = v.isHolder && !v.yielded && !v.ready && a.linkUp[v.link] &&
+		(v.announced > 0 || a.options.ARPRate == 0)
+	if at := v.since.Add(unheardAfter); v.isStandby && !v.armed {
+		if report.HolderUnheard = !now.Before(at); !report.HolderUnheard {
+			plan.lookAgainAt(at)
+		}
+	}
+	if at := v.rivalAt.Add(rivalFor); v.rivalAt.Sub(v.rivalSince) > youngTerm && now.Before(at) {
+		report.Rival = v.rival
+		plan.lookAgainAt(at)
+	}
+	if v.isDraining {
+		plan.Count = append(plan.Count, v.addresses...)
+		report.Drained = !slices.ContainsFunc(v.addresses, func(ip netip.Addr) bool {
+			connected, counted := a.connected[ip]
+			return connected || !counted
+		})
+	}
+	if report != (record.VIPReport{}) && len(plan.Reports) < record.MaxVIPReports {
+		report.Term = v.term
+		plan.Reports[v.name] = report
+	}
+}

@@ -1,0 +1,86 @@
+package record
+
+import (
+	"net/netip"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+)
+
+const (
+	// ReportKey is the annotation that holds the Report on an agent's Lease, which has its node's name.
+	ReportKey = "kube-vip-balancer.io/report"
+	// HeartbeatLease, beside the agents' Leases, is renewed for as long as a balancer is at work.
+	HeartbeatLease = "balancer.kube-vip-balancer.io"
+
+	// HeartbeatPeriod is that of the balancer, and of an agent that has a part in any VIP.
+	HeartbeatPeriod = 2 * time.Second
+	// IdleHeartbeatPeriod is that of the other agents, which in a large cluster are nearly all.
+	IdleHeartbeatPeriod = 10 * time.Second
+	// MissedHeartbeats, times its period, is the duration of an agent's Lease.
+	MissedHeartbeats = 3
+	// BalancerGrace is how long the agents go on without a balancer. It outlasts a change of leader.
+	BalancerGrace = 8 * time.Second
+	// MaxVIPReports keeps a Report within the size that annotations may have. The rest follow later.
+	MaxVIPReports = 2000
+)
+
+// AgentNamespace returns the agents' namespace, given the balancer's.
+func AgentNamespace(balancers string) string { return balancers + "-agent" }
+
+// Report is what an agent tells the balancer.
+type Report struct {
+	Version Version `json:"v"`
+	Host
+	// VIPs has what there is to say about a VIPAssignment, by name. At rest it is empty.
+	VIPs map[string]VIPReport `json:"vips,omitempty"`
+}
+
+// Host is the part of a Report that bears on every VIP.
+type Host struct {
+	// CannotFence says why the agent cannot keep its node silent about an address, if it cannot.
+	CannotFence string `json:"cannotFence,omitempty"`
+	// StoodDown is set while the agent leaves all to kube-vip, because no balancer is at work.
+	StoodDown bool `json:"stoodDown,omitempty"`
+	// Links has each interface that has a node address or that a VIPAssignment names, sorted by name.
+	Links []Link `json:"links,omitempty"`
+}
+
+// Link is one of a node's interfaces.
+type Link struct {
+	Name string `json:"name"`
+	// Up is false if it has no carrier, or does not exist.
+	Up  bool   `json:"up,omitempty"`
+	MAC string `json:"mac,omitempty"`
+	// Addresses are the node's own, at most one for each family, and never a VIP.
+	Addresses []netip.Prefix `json:"addresses,omitempty"`
+	// Default is set on the interface of the default route.
+	Default bool `json:"default,omitempty"`
+}
+
+// VIPReport is what an agent has to say about one term of a VIPAssignment.
+type VIPReport struct {
+	Term string `json:"term"`
+	// Announced is set by the holder, until the VIPAssignment is Ready.
+	Announced bool `json:"announced,omitempty"`
+	// TookOver is set by a standby that found the holder silent, and Witnessed if it still heard another host.
+	TookOver  bool `json:"tookOver,omitempty"`
+	Witnessed bool `json:"witnessed,omitempty"`
+	// HolderUnheard is set by a standby that has never heard the holder, and so would not take over.
+	HolderUnheard bool `json:"holderUnheard,omitempty"`
+	// Rival is the MAC address of another host that keeps announcing the VIP.
+	Rival string `json:"rival,omitempty"`
+	// Drained is set by a former holder that has no connection to the VIP left.
+	Drained bool `json:"drained,omitempty"`
+}
+
+// ReadReport returns the Report in a Lease. A damaged one reads as the zero Report.
+func ReadReport(lease *coordinationv1.Lease) Report {
+	return decode[Report](lease.Annotations[ReportKey])
+}
+
+// Encode returns the annotation's value.
+func (r Report) Encode() string {
+	r.Version = formatVersion
+	return encode(r)
+}
