@@ -6,7 +6,7 @@ linters:
   enable: [bodyclose, copyloopvar, depguard, errorlint, exhaustive, forbidigo, lll, misspell, nilerr, unconvert, usestdlibvars]
   exclusions:
     rules:
-      - {linters: [forbidigo], path-except: '^(placement|balancer/move|internal/assignment)/'}
+      - {linters: [forbidigo], path-except: '^(agent/decide|placement|balancer/move|internal/assignment)/'}
   settings:
     exhaustive:
       default-signifies-exhaustive: true
@@ -49,6 +49,8 @@ linters:
             - strings$
             - time$
             - k8s.io/apimachinery/pkg/apis/meta/v1$
+            - github.com/kube-vip-balancer/kube-vip-balancer/api
+            - github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment
             - github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip
             - github.com/kube-vip-balancer/kube-vip-balancer/internal/notice
             - github.com/kube-vip-balancer/kube-vip-balancer/internal/record

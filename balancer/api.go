@@ -80,6 +80,21 @@ func (b *Balancer) getLease(ctx context.Context, key snapshot.Key) (lease *coord
 	return lease, err
 }
 
+// storeLease changes one of our own Leases, or creates it if before is empty.
+func (b *Balancer) storeLease(ctx context.Context, key snapshot.Key, before *coordinationv1.Lease,
+	change func(*coordinationv1.Lease),
+) error {
+	after := before.DeepCopy()
+	after.Namespace, after.Name = key.Namespace, key.Name
+	change(after)
+	return b.request(ctx, writeTimeout, func(ctx context.Context) error {
+		if before.ResourceVersion == "" {
+			return b.API.CreateLease(ctx, after)
+		}
+		return b.API.PatchLease(ctx, before, after)
+	})
+}
+
 // kubeAPI implements API with a client that has no cache.
 type kubeAPI struct{ client client.Client }
 

@@ -36,6 +36,8 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 		switch {
 		case location.ReadyAt.After(now):
 			lookAgain = location.ReadyAt
+		case len(wanted.Spec.Draining) > 0:
+			lookAgain = wanted.Spec.Draining[len(wanted.Spec.Draining)-1].Since.Add(assignment.DrainLimit)
 		case location.MovingTo != "":
 			lookAgain = location.ExpiresAt
 		}

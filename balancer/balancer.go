@@ -46,10 +46,11 @@ type Balancer struct {
 	Snapshot *snapshot.Snapshot
 	Liveness *liveness.Tracker
 
-	options Options
-	metrics *moveMetrics
-	notices notice.Tracker[serviceNotice]
-	state   ownState
+	options   Options
+	metrics   *moveMetrics
+	notices   notice.Tracker[serviceNotice]
+	state     ownState
+	heartbeat heartbeat
 	// memories has a *memory for each Lease that is managed, or being abandoned.
 	memories sync.Map
 }
@@ -64,7 +65,8 @@ func New(dependencies Dependencies, options Options) *Balancer {
 	}
 	b.Liveness = liveness.New(liveness.Dependencies{
 		Clock: b.Clock, Snapshot: b.Snapshot, Prober: b.Prober,
-		GetLease: b.getLease, SetSilence: b.setSilence, WakeNode: b.WakeNode, Expired: b.WakeLease,
+		GetLease: b.getLease, SetSilence: b.setSilence, SetAgentLost: b.setAgentLost,
+		WakeNode: b.WakeNode, Expired: b.WakeLease,
 	})
 	return b
 }
@@ -73,7 +75,7 @@ func New(dependencies Dependencies, options Options) *Balancer {
 func (b *Balancer) Start() {
 	b.Snapshot.Listen(snapshot.Listener{
 		Lease: b.WakeLease, Renewal: b.noteRenewal, Node: b.Liveness.Forget,
-		Assignment: b.WakeAssignment, Account: b.WakeAccount,
+		Assignment: b.WakeAssignment, Account: b.WakeAccount, Agent: b.noteAgent,
 	})
 }
 

@@ -31,7 +31,7 @@ func (b *Balancer) report(ctx context.Context, facts move.Facts, step move.Step,
 		return
 	}
 	if completed := step.Completed; completed.To != "" {
-		took := facts.Lease.HeldSince.Sub(completed.Started.Time)
+		took := facts.Now.Sub(completed.Started.Time)
 		b.metrics.duration.WithLabelValues(string(completed.Kind)).Observe(took.Seconds())
 	}
 	switch next := step.Record.Move; {
@@ -39,9 +39,11 @@ func (b *Balancer) report(ctx context.Context, facts move.Facts, step move.Step,
 		// Unlike the error, its reason is the same from one attempt to the next.
 		reason := cmp.Or(apierrors.ReasonForError(err), "the API server does not answer")
 		step.Notices = append(step.Notices, notice.Notice{
-			Warning: true, Reason: "WriteFailed", Note: fmt.Sprintf("Lease %s cannot be written: %s", facts.Key, reason),
+			Warning: true, Reason: "WriteFailed", Note: written(facts, step) + " cannot be written: " + string(reason),
 		})
-	case step.Action != move.WriteHolder:
+	case step.Action == move.WriteAssignment && done && next.Kind != "":
+		b.reportMove(ctx, facts.View, step.Record)
+	case step.Action != move.WriteHolder || facts.ByAgent:
 	case b.options.DryRun:
 		step.Notices = append(step.Notices, notice.Notice{
 			Reason: "DryRun", Node: next.To, Note: "Dry run, nothing was changed. " + describe(next),

@@ -5,9 +5,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
@@ -17,19 +18,26 @@ const planPoll = 10 * time.Millisecond
 // memory is what we keep about a Lease between steps.
 type memory struct {
 	move.Memory
-	// outdated is a resourceVersion that we know the API server to be past, and outdatedAt when we learned that.
-	outdated   string
+	// outdated is a Lease or a VIPAssignment that we know the API server to be past, and outdatedAt since when.
+	outdated   client.Object
 	outdatedAt time.Time
 	// assignment is the name of the VIPAssignment that the Lease last called for.
 	assignment    string
 	awaitsRenewal atomic.Bool
 }
 
+func (m *memory) isBehind(view snapshot.View) bool {
+	return view.Lease != nil && m.outdated == view.Lease.Object || view.Assignment != nil && m.outdated == view.Assignment
+}
+
 // ReconcileLease takes the next step for a Lease, and returns when to call it again, or zero.
 // Calls for one Lease must not overlap.
 func (b *Balancer) ReconcileLease(ctx context.Context, key snapshot.Key) (time.Time, error) {
-	if key == b.Snapshot.StateKey() {
+	switch key {
+	case b.Snapshot.StateKey():
 		return b.publishState(ctx)
+	case b.Snapshot.HeartbeatKey():
+		return b.beat(ctx)
 	}
 	known, _ := b.memories.LoadOrStore(key, &memory{})
 	m, checks := known.(*memory), map[move.Check]bool{}
@@ -39,8 +47,7 @@ func (b *Balancer) ReconcileLease(ctx context.Context, key snapshot.Key) (time.T
 			return b.Clock.Now().Add(planPoll), nil
 		}
 		// Acting again on a reading that we know to be behind would only repeat the request.
-		if due := m.outdatedAt.Add(writeTimeout); view.Lease != nil &&
-			view.Lease.Object.ResourceVersion == m.outdated && b.Clock.Now().Before(due) {
+		if due := m.outdatedAt.Add(writeTimeout); m.isBehind(view) && b.Clock.Now().Before(due) {
 			b.awaitRenewal(m, view)
 			return due, nil
 		}
@@ -48,7 +55,7 @@ func (b *Balancer) ReconcileLease(ctx context.Context, key snapshot.Key) (time.T
 		facts := b.facts(view)
 		facts.Memory, facts.Checks = m.Memory, checks
 		step := move.Next(facts)
-		if step.Action != move.CheckTarget || !b.leading() {
+		if step.Action != move.CheckNode || !b.leading() {
 			return b.take(ctx, m, facts, step)
 		}
 		var err error
@@ -63,18 +70,25 @@ func (b *Balancer) locate(view snapshot.View) assignment.Location {
 }
 
 func (b *Balancer) facts(view snapshot.View) move.Facts {
-	location := b.locate(view)
 	return move.Facts{
-		View: view, Now: b.Clock.Now(), Holder: location.Holder, ByLease: location.ByLease,
+		View: view, Now: b.Clock.Now(),
 		APITroubleAt: b.Liveness.APITroubleAt(), ReadOnly: !b.leading() || b.options.DryRun,
 	}
 }
 
 func (b *Balancer) check(ctx context.Context, view snapshot.View, check move.Check) (bool, error) {
-	if check.Kind == record.Handover {
+	switch check.Question {
+	case move.KubeVipLives:
 		return b.Liveness.Lives(ctx, check.To, check.From, view.Timings(check.To).RenewalWindow())
+	case move.AgentLives:
+		return b.Liveness.AgentLives(ctx, check.To, check.From)
+	case move.HolderRenews:
+		return b.Liveness.AgentRenewedSince(check.From, check.Since), nil
+	case move.PassOverHolder:
+		return true, b.Liveness.NoteTakeover(ctx, check.From)
+	default:
+		return b.Liveness.Answers(ctx, check.To, check.From)
 	}
-	return b.Liveness.Answers(ctx, check.To, check.From)
 }
 
 // take carries a step out, and tells of it.
@@ -87,11 +101,12 @@ func (b *Balancer) take(ctx context.Context, m *memory, facts move.Facts, step m
 	if done {
 		m.Memory = step.Done(facts)
 	}
+	b.noteAssignmentWrite(facts.Key, step.Action == move.WriteAssignment && err != nil)
 	b.report(ctx, facts, step, done, err)
 
 	name := facts.AssignmentName()
 	for _, affected := range []string{m.assignment, name} {
-		if affected != "" {
+		if affected != "" && (affected != name || step.Action != move.WriteAssignment) {
 			b.WakeAssignment(affected)
 		}
 	}
@@ -99,7 +114,7 @@ func (b *Balancer) take(ctx context.Context, m *memory, facts move.Facts, step m
 	switch {
 	case facts.Group == nil && err == nil && (done || facts.ReadOnly || step.Action == move.Wait):
 		b.memories.Delete(facts.Key)
-	case facts.Lease != nil && facts.Lease.Object.ResourceVersion == m.outdated && err == nil && step.Action != move.Wait:
+	case m.isBehind(facts.View) && err == nil && step.Action != move.Wait:
 		b.awaitRenewal(m, facts.View)
 		return m.outdatedAt.Add(writeTimeout), nil
 	case step.OnRenewal:

@@ -47,9 +47,12 @@ func (b *Balancer) Lead() {
 		// It may be back by now, so only a probe of our own may take a Lease from it early.
 		silent[node] = record.Silence{Heartbeat: silence.Heartbeat}
 	}
+	b.holdFirstBeat()
 	b.state.mu.Lock()
-	accounts := sets.List(b.state.accounts)
-	b.state.current.Store(&record.State{Settings: b.options.Settings, Silent: silent, KubeVipAccounts: accounts})
+	b.state.current.Store(&record.State{
+		Settings: b.options.Settings, Silent: silent, KubeVipAccounts: sets.List(b.state.accounts),
+		LostAgents: b.Snapshot.PublishedState().LostAgents,
+	})
 	b.state.mu.Unlock()
 	b.Snapshot.Replay()
 	b.Liveness.WakeAll()
@@ -90,6 +93,19 @@ func (b *Balancer) setSilence(node string, silence *record.Silence) {
 	})
 }
 
+func (b *Balancer) setAgentLost(node string, lost bool) {
+	b.changeState(func(state *record.State) bool {
+		i, known := slices.BinarySearch(state.LostAgents, node)
+		switch {
+		case lost && !known:
+			state.LostAgents = slices.Insert(slices.Clone(state.LostAgents), i, node)
+		case known && !lost:
+			state.LostAgents = slices.Delete(slices.Clone(state.LostAgents), i, i+1)
+		}
+		return lost != known
+	})
+}
+
 // ReconcileAccount finds out whether the pods of an account count as kube-vip. It returns when to call it again.
 func (b *Balancer) ReconcileAccount(ctx context.Context, account string) (lookAgain time.Time, err error) {
 	trusted := false
@@ -124,9 +140,8 @@ func (b *Balancer) speaksForCluster() bool {
 // publishState brings the state Lease up to date. A dry run writes it too: that is how the gate learns to stay open.
 func (b *Balancer) publishState(ctx context.Context) (time.Time, error) {
 	key, own := b.Snapshot.StateKey(), b.state.current.Load()
-	stored := b.Snapshot.Lease(key)
-	before := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
-	if stored != nil {
+	before := &coordinationv1.Lease{}
+	if stored := b.Snapshot.Lease(key); stored != nil {
 		before = stored.Object
 	}
 	published := record.ReadState(before)
@@ -142,13 +157,8 @@ func (b *Balancer) publishState(ctx context.Context) (time.Time, error) {
 	if !b.speaksForCluster() || state == b.state.published && b.Clock.Since(b.state.publishedAt) < republishPause {
 		return b.Clock.Now().Add(republishPause), nil
 	}
-	after := before.DeepCopy()
-	metav1.SetMetaDataAnnotation(&after.ObjectMeta, record.StateKey, state)
-	err := b.request(ctx, writeTimeout, func(ctx context.Context) error {
-		if stored == nil {
-			return b.API.CreateLease(ctx, after)
-		}
-		return b.API.PatchLease(ctx, before, after)
+	err := b.storeLease(ctx, key, before, func(lease *coordinationv1.Lease) {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, record.StateKey, state)
 	})
 	// The write that came first is announced in its turn.
 	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {

@@ -8,30 +8,41 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 )
 
-// write is the one place that changes a Service or its Lease. A step is not done if another write came first.
+// write is the one place that moves a VIP, or changes a Service or its Lease. A step is not done if another write came first.
 func (b *Balancer) write(ctx context.Context, m *memory, facts move.Facts, step move.Step) (done bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
+	var before client.Object
 	switch step.Action {
-	case move.Wait, move.CheckTarget:
+	case move.Wait, move.CheckNode:
 		return false, nil
 	case move.AnnotateServices:
 		return b.annotate(ctx, step.Annotation)
+	case move.WriteAssignment:
+		before, err = facts.Assignment, b.API.WriteAssignment(ctx, facts.Assignment, step.Assignment)
 	default:
+		lease := facts.Lease.Object
+		before, err = lease, b.API.PatchLease(ctx, lease, changed(lease, step, record.MicroTime(b.Clock.Now())))
 	}
-	before := facts.Lease.Object
-	if err = b.API.PatchLease(ctx, before, changed(before, step, record.MicroTime(b.Clock.Now()))); err != nil &&
-		!isOvertaken(err) {
-		return false, fmt.Errorf("writing Lease %s: %w", facts.Key, err)
+	if err != nil && !isOvertaken(err) {
+		return false, fmt.Errorf("writing %s: %w", written(facts, step), err)
 	}
-	m.outdated, m.outdatedAt = before.ResourceVersion, b.Clock.Now()
+	m.outdated, m.outdatedAt = before, b.Clock.Now()
 	return err == nil, nil
+}
+
+func written(facts move.Facts, step move.Step) string {
+	if step.Action == move.WriteAssignment {
+		return "VIPAssignment " + step.Assignment.Name
+	}
+	return "Lease " + facts.Key.String()
 }
 
 // changed returns a Lease as a step leaves it.

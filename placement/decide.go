@@ -16,6 +16,8 @@ type VIP struct {
 	// Name is unique among the VIPs decided together, and seeds the tie-break.
 	Name     string
 	Priority Priority
+	// Interface is the one that it must be on, or "" for kube-vip's default.
+	Interface string
 	// Holders are the nodes that hold its Leases now, the oldest Service's first.
 	Holders []string
 	// Required has, for each Service under policy Local, the nodes with a ready endpoint.
@@ -136,12 +138,12 @@ func (d Decision) TargetWithout(node string) string {
 	return d.ranker.name(d.ranker.best(node))
 }
 
-// Standby is the best able node apart from holder. It leaves the spread group's load aside, or else every move in
+// Standby is the best able node apart from some. It leaves the spread group's load aside, or else every move in
 // the group would change every standby.
-func (d Decision) Standby(holder string) string {
+func (d Decision) Standby(without ...string) string {
 	unloaded := *d.ranker
 	unloaded.load = nil
-	return unloaded.name(unloaded.best(holder))
+	return unloaded.name(unloaded.best(without...))
 }
 
 // PassedOverFor returns a node from the earliest entry of the priority that comes before the one of node, or "".

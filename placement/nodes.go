@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Node is what placement needs to know about a node.
@@ -23,6 +24,8 @@ type Node struct {
 	Silent bool
 	// KubeVipAbsent is set only on positive knowledge; "unknown" is false.
 	KubeVipAbsent bool
+	// DownLinks are its interfaces that are known to be down or missing. "" is the one that kube-vip uses by default.
+	DownLinks sets.Set[string]
 }
 
 // Nodes is an immutable set of nodes that can be looked up by the names that people and kube-vip use.

@@ -93,6 +93,8 @@ func (r *ranker) whyUnable(i int) Reason {
 		return NetworkUnavailable
 	case node.KubeVipAbsent && !r.vip.KubeVipOn.Has(node.Name):
 		return KubeVipAbsent
+	case node.DownLinks.Has(r.vip.Interface):
+		return LinkDown
 	case missingFrom(r.vip.Required, node.Name) > 0:
 		return NoReadyEndpoint
 	case node.Silent:

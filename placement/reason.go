@@ -12,6 +12,7 @@ const (
 	NodeNotReady       Reason = "NodeNotReady"
 	NetworkUnavailable Reason = "NetworkUnavailable"
 	KubeVipAbsent      Reason = "KubeVipAbsent"
+	LinkDown           Reason = "LinkDown"
 	NoReadyEndpoint    Reason = "NoReadyEndpoint"
 	NodeSilent         Reason = "NodeSilent"
 	FailedPickup       Reason = "FailedPickup"
@@ -37,6 +38,7 @@ var meanings = map[Reason]string{
 	NodeNotReady:       "the Node is not Ready",
 	NetworkUnavailable: "the Node reports its network unavailable",
 	KubeVipAbsent:      "no kube-vip runs there",
+	LinkDown:           "the VIP's interface is down or missing there",
 	NoReadyEndpoint:    "the Service has no ready pod there",
 	NodeSilent:         "the node has fallen silent",
 	FailedPickup:       "its kube-vip did not pick the Lease up",

@@ -37,14 +37,19 @@ const (
 
 // The reasons of the Notices.
 const (
-	reasonElectionOff   = "ElectionOff"
-	reasonFailbackHeld  = "FailbackHeld"
-	reasonForeignHolder = "ForeignHolder"
-	reasonKubeVipFault  = "KubeVipFault"
-	reasonNoAbleNode    = "NoAbleNode"
-	reasonNoLease       = "NoLease"
-	reasonSharedAddress = "SharedAddress"
-	reasonUnlistedNode  = "UnlistedNode"
+	reasonAgentLost         = "AgentLost"
+	reasonCannotFence       = "CannotFence"
+	reasonHolderUnheard     = "HolderUnheard"
+	reasonTakeoverOverruled = "TakeoverOverruled"
+	reasonTwoAnnouncers     = "TwoAnnouncers"
+	reasonElectionOff       = "ElectionOff"
+	reasonFailbackHeld      = "FailbackHeld"
+	reasonForeignHolder     = "ForeignHolder"
+	reasonKubeVipFault      = "KubeVipFault"
+	reasonNoAbleNode        = "NoAbleNode"
+	reasonNoLease           = "NoLease"
+	reasonSharedAddress     = "SharedAddress"
+	reasonUnlistedNode      = "UnlistedNode"
 	// ReasonUnknownNode has only the entries as its note, since describing them is slow.
 	ReasonUnknownNode = "UnknownNode"
 )
@@ -101,17 +106,17 @@ func (f Facts) unheld() Step {
 func (f Facts) explain(step Step) Step {
 	summary, preferred := step, f.Group.Decision.Preferred
 	switch {
-	case f.Topology.Fleet.ElectionOff() && !f.ByLease:
+	case f.Topology.Fleet.ElectionOff() && !f.at.ByLease:
 		summary = wait(ElectionOff, "cannot be placed, because kube-vip runs without per-Service election: %s",
 			ElectionCure)
-	case f.Lease == nil, step.State == Moving && f.Inactive == "", step.State == LeftAlone && f.ByLease:
-	case f.Holder == "":
+	case f.Lease == nil, step.State == Moving && f.Inactive == "", step.State == LeftAlone && f.at.ByLease:
+	case f.at.Holder == "":
 		summary = f.unheld()
-	case f.Inactive != "" && preferred != f.Holder && preferred != "":
+	case f.Inactive != "" && preferred != f.at.Holder && preferred != "":
 		summary = wait(Stuck, "does not move to %s: %s", preferred, f.Inactive)
 	}
 	step.State, step.Reason = summary.State, summary.Reason
-	return f.warnOfKubeVip(f.warnOfPlacement(step))
+	return f.warnOfAgents(f.warnOfKubeVip(f.warnOfPlacement(step)))
 }
 
 func (f Facts) warnOfPlacement(step Step) Step {

@@ -41,21 +41,28 @@ func (f Facts) failingOver(from, to string, reason placement.Reason) Step {
 	return wait(Moving, "fails over from %s to %s (%s)", from, to, reason)
 }
 
-// failOver writes the best other node as holder, once that has been probed: a dead node reads Ready for a minute.
-// The probe has a node that does not answer passed over, unless the fault may be ours.
+// probeTarget holds a failover back until its target has been probed: a dead node reads Ready for a minute.
+func (f Facts) probeTarget(step Step, kind record.Kind, from, target string) (probing Step, goAhead bool) {
+	check := Check{Question: TargetAnswers, From: from, To: target}
+	switch answers, checked := f.Checks[check]; {
+	case target == "":
+		return step.orRenewal(), false
+	case !checked:
+		return step.ask(check).orRenewal(), false
+	case !answers && kind == record.EarlyFailover:
+		// If the target does not answer either, the silence says more about us than about the holder.
+		return step.until(f.Now.Add(probeRetry)), false
+	}
+	return step, true
+}
+
+// failOver writes the best other node as holder.
 func (f Facts) failOver(kind record.Kind, reason placement.Reason, from string) Step {
 	decision := f.Group.Decision
 	target := decision.TargetWithout(from)
-	step, check := f.failingOver(from, target, reason), Check{Kind: kind, From: from, To: target}
-	switch answers, checked := f.Checks[check]; {
-	case target == "":
-		return step.orRenewal()
-	case !checked:
-		step.Action, step.Check = CheckTarget, check
-		return step.orRenewal()
-	case !answers && kind == record.EarlyFailover:
-		// If the target does not answer either, the silence says more about us than about the holder.
-		return step.until(f.Now.Add(probeRetry))
+	step := f.failingOver(from, target, reason)
+	if probing, goAhead := f.probeTarget(step, kind, from, target); !goAhead {
+		return probing
 	}
 	next := f.newMove(kind, reason, from, target)
 	if decision.Of(from).Able {

@@ -28,7 +28,7 @@ func moving(move record.Move) Step {
 // back while the old holder still has the address: an overlap in exchange for the risk of a gap.
 func (f Facts) startHandover(holder, target string) Step {
 	old, renewed, reason := f.Timings(holder), f.Lease.Since, f.Group.Decision.Of(holder).Reason
-	step, check := handingOver(holder, target, reason), Check{Kind: record.Handover, From: holder, To: target}
+	step, check := handingOver(holder, target, reason), Check{Question: KubeVipLives, From: holder, To: target}
 	reliable, checked := f.Checks[check]
 	switch {
 	case !f.Lease.SawChange || f.Now.After(renewed.Add(old.RenewalWindow())):
@@ -36,8 +36,7 @@ func (f Facts) startHandover(holder, target string) Step {
 	case renewed.Equal(f.Lease.HeldSince):
 		return step.orRenewal() // a new holder renews at once, and its deadline would start with that
 	case !checked && f.looksReliable(target, holder):
-		step.Action, step.Check = CheckTarget, check
-		return step
+		return step.ask(check)
 	}
 	letsGo := renewed.Add(old.ReleaseDelay())
 	switchAt := letsGo.Add(-old.RetryPeriod / 2)

@@ -33,7 +33,7 @@ type betterNode struct {
 func (s Step) Done(f Facts) Memory {
 	memory := s.Memory
 	switch {
-	case s.Action == WriteHolder:
+	case s.Action == WriteHolder && !f.ByAgent, s.Action == WriteAssignment:
 		memory.moving = s.Record.Move
 	case s.Annotation.Key == kubevip.VIPHostKey:
 		memory.correctedFor = f.Lease.HeldSince
@@ -48,6 +48,10 @@ func (f Facts) remember() Memory {
 	memory := f.Memory
 	memory.started, memory.better, memory.missingSince = true, nil, time.Time{}
 	switch {
+	case f.ByAgent && f.Lease != nil:
+		if memory.better = f.betterNodes(f.at.Holder); f.completed().To != "" {
+			memory.moving = record.Move{}
+		}
 	case f.Lease == nil && f.Group.Decision.Target != "" && !f.starting():
 		if memory.missingSince = f.Memory.missingSince; memory.missingSince.IsZero() {
 			memory.missingSince = f.Now
@@ -62,7 +66,11 @@ func (f Facts) remember() Memory {
 }
 
 func (f Facts) completed() record.Move {
-	if f.Lease != nil && f.Lease.Phase == snapshot.Held && f.Memory.moving.To == f.Lease.Node(f.Topology) {
+	pickedUp := f.Lease != nil && f.Lease.Phase == snapshot.Held
+	if f.ByAgent {
+		pickedUp = f.at.Ready
+	}
+	if pickedUp && f.Memory.moving.To == f.at.Holder {
 		return f.Memory.moving
 	}
 	return record.Move{}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
@@ -16,9 +18,6 @@ import (
 type Facts struct {
 	snapshot.View
 	Now time.Time
-	// Holder is the node that has the VIP, and ByLease is set if that is known from the Lease.
-	Holder  string
-	ByLease bool
 	// APITroubleAt is when the API server last failed us. Silence counts from then, since all Leases look stale.
 	APITroubleAt time.Time
 	Memory       Memory
@@ -28,6 +27,8 @@ type Facts struct {
 	ReadOnly bool
 	// Inactive says why no balancer will carry a step out, if none will.
 	Inactive string
+
+	at assignment.Location
 }
 
 // Action is the kind of a Step.
@@ -36,21 +37,39 @@ type Action int
 // The actions.
 const (
 	Wait Action = iota
-	// CheckTarget needs the result of a Check, and then another call of Next.
-	CheckTarget
+	// CheckNode needs the result of a Check, and then another call of Next.
+	CheckNode
 	WriteHolder
 	WriteRecord
 	// Abandon takes our marks off the Lease, and writes Holder if DurationSeconds is set.
 	Abandon
 	AnnotateServices
+	// WriteAssignment is a move if the Record has one.
+	WriteAssignment
 )
 
-// Check is a question about the target of a move that takes I/O to answer.
+// Check is a question about the nodes of a move that takes I/O to answer.
 type Check struct {
-	// Kind is that of the move. A failover's target must be on the network, and a handover's known to be alive.
-	Kind     record.Kind
+	Question Question
 	From, To string
+	Since    time.Time
 }
+
+// Question is the kind of a Check.
+type Question string
+
+// The questions.
+const (
+	// TargetAnswers asks whether To is on the network. One that surely is not is passed over from then on.
+	TargetAnswers Question = "TargetAnswers"
+	// KubeVipLives and AgentLives ask whether that program on To has just shown that it is alive.
+	KubeVipLives Question = "KubeVipLives"
+	AgentLives   Question = "AgentLives"
+	// HolderRenews asks whether the agent on From has renewed its Lease after Since.
+	HolderRenews Question = "HolderRenews"
+	// PassOverHolder has From taken for silent. Its answer means nothing.
+	PassOverHolder Question = "PassOverHolder"
+)
 
 // Annotation is one to put on Services.
 type Annotation struct {
@@ -75,6 +94,7 @@ type Step struct {
 	Holder          string
 	DurationSeconds int32
 	Annotation      Annotation
+	Assignment      *v1alpha1.VIPAssignment
 
 	// Failback is the return that is being waited for, if any.
 	Failback record.Failback
@@ -91,6 +111,7 @@ func Next(f Facts) Step {
 	if f.Group == nil {
 		return f.abandon()
 	}
+	f.at = assignment.Locate(f.View, f.Now, f.APITroubleAt)
 	completed := f.completed()
 	f.Memory = f.remember()
 	step := f.byPhase()
@@ -102,7 +123,10 @@ func Next(f Facts) Step {
 }
 
 func (f Facts) byPhase() Step {
-	if f.Lease == nil {
+	switch {
+	case f.ByAgent:
+		return f.byAgent()
+	case f.Lease == nil:
 		return f.missing()
 	}
 	switch f.Lease.Phase {
@@ -126,6 +150,11 @@ func (s Step) until(at time.Time) Step {
 	if s.LookAgain.IsZero() || !at.IsZero() && at.Before(s.LookAgain) {
 		s.LookAgain = at
 	}
+	return s
+}
+
+func (s Step) ask(check Check) Step {
+	s.Action, s.Check = CheckNode, check
 	return s
 }
 

@@ -81,7 +81,7 @@ func TestWithoutALease(t *testing.T) {
 func TestFailover(t *testing.T) {
 	cases{
 		"the target is probed first": {
-			func(w *world) { w.heldBy("n3"); w.pods("n1", "n2"); w.unchecked = true }, "Moving: check n2 for Failover"},
+			func(w *world) { w.heldBy("n3"); w.pods("n1", "n2"); w.unchecked = true }, "Moving: check n2 TargetAnswers"},
 		"the pod fails": {
 			func(w *world) { w.heldBy("n3"); w.pods("n1", "n2") }, `Moving: Failover(NoReadyEndpoint) writes "n2" for 15 s`},
 		"the second best is silent": {
@@ -131,7 +131,7 @@ func TestHandover(t *testing.T) {
 	edited := func(w *world) { w.heldBy("n3"); w.annotate("kubeVipBalancePriority=n2, n3") }
 	careful := func(w *world) { w.dead = "n2"; w.handingOver(); w.pass(4.9); w.take() }
 	cases{
-		"the target is checked first": {func(w *world) { edited(w); w.unchecked = true }, "Moving: check n2 for Handover"},
+		"the target is checked first": {func(w *world) { edited(w); w.unchecked = true }, "Moving: check n2 KubeVipLives"},
 		"a placeholder":               {edited, `Moving: Handover(LowerPriority) writes "kube-vip-balancer:n2" for 9 s`},
 		"to a target in doubt": {
 			func(w *world) { edited(w); w.dead = "n2" },
@@ -139,7 +139,7 @@ func TestHandover(t *testing.T) {
 		"a renewal is late":           {func(w *world) { edited(w); w.pass(2.4) }, "Moving: wait or a renewal"},
 		"the holder has yet to renew": {func(w *world) { w.Renew(web, ""); w.Renew(web, "n1") }, "Moving: wait or a renewal"},
 		"without a balancer": {
-			func(w *world) { edited(w); w.unchecked, w.facts.Inactive = true, "none runs" }, "Stuck: check n2 for Handover"},
+			func(w *world) { edited(w); w.unchecked, w.facts.Inactive = true, "none runs" }, "Stuck: check n2 KubeVipLives"},
 		"before the switch": {func(w *world) { w.handingOver() }, "Moving: wait for 11.0 s"},
 		"the switch": {
 			func(w *world) { w.handingOver(); w.pass(11) }, `Moving: Handover(LowerPriority) writes "n2" for 15 s`},

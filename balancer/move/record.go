@@ -62,7 +62,9 @@ func (f Facts) backOff(next record.Record, node string, reason placement.Reason)
 // recordWhileHeld returns the record that a Lease should have while holder renews it.
 func (f Facts) recordWhileHeld(holder string, awaited record.Failback) record.Record {
 	next := f.nextRecord()
-	delete(next.BackOffs, holder)
+	if f.Lease.Phase == snapshot.Held {
+		delete(next.BackOffs, f.Lease.Node(f.Topology))
+	}
 	next.Failback = f.failbackToRecord(awaited)
 	if f.Group.Decision.Target == holder {
 		next.Settled = record.Settled{Node: holder, Policy: f.policyDigest()}

@@ -38,8 +38,8 @@ func (f Facts) wakeKubeVip() Step {
 	from, due := f.Topology.Fleet.On(move.From), move.Started.Time
 	switch {
 	case move.Reason == placement.FailedPickup && (from.SleepsAfterLoss() || from.Version == ""):
-	case move.Kind == record.Handover && from.SleepsAfterLoss() && from.Incarnation == move.FromIncarnation &&
-		f.Group.Decision.Of(move.From).Able:
+	case (move.Kind == record.Handover || move.Kind == record.Follow) && from.SleepsAfterLoss() &&
+		from.Incarnation == move.FromIncarnation && f.Group.Decision.Of(move.From).Able:
 		due = due.Add(f.Timings(move.From).ReleaseDelay() + time.Second)
 	default:
 		return Step{}

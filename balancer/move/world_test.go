@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/feed"
 )
@@ -48,12 +47,9 @@ func (w *world) heldBy(node string) {
 }
 
 func (w *world) next() move.Step {
-	view := w.View(feed.LeaseKey(web))
-	location := assignment.Locate(view, w.Clock.Now(), w.facts.APITroubleAt)
-	w.facts.View, w.facts.Now, w.facts.Holder, w.facts.ByLease = view, w.Clock.Now(), location.Holder, location.ByLease
-	w.facts.Checks = nil
+	w.facts.View, w.facts.Now, w.facts.Checks = w.View(feed.LeaseKey(web)), w.Clock.Now(), nil
 	step := move.Next(w.facts)
-	if step.Action == move.CheckTarget && !w.unchecked {
+	if step.Action == move.CheckNode && !w.unchecked {
 		w.facts.Checks = map[move.Check]bool{step.Check: step.Check.To != w.dead}
 		step = move.Next(w.facts)
 	}
@@ -101,7 +97,7 @@ func (w *world) describe(step move.Step) string {
 		}
 	}
 	add(step.Action == move.Wait, "wait")
-	add(step.Action == move.CheckTarget, "check %s for %s", step.Check.To, step.Check.Kind)
+	add(step.Action == move.CheckNode, "check %s %s", step.Check.To, step.Check.Question)
 	add(step.Action == move.WriteHolder, "%s(%s) writes %q for %d s", m.Kind, m.Reason, step.Holder, step.DurationSeconds)
 	add(step.Action == move.WriteHolder && m.Careful, "carefully")
 	add(step.Action == move.WriteRecord, "record")

@@ -17,6 +17,7 @@ func newBalancerCommand() *cobra.Command {
 	var (
 		common  serverFlags
 		options balancer.Options
+		agents  bool
 	)
 	command := &cobra.Command{
 		Use:   "balancer",
@@ -34,7 +35,7 @@ func newBalancerCommand() *cobra.Command {
 				b.Liveness.NoteAPITrouble()
 				toolscache.DefaultWatchErrorHandler(ctx, reflector, err)
 			}
-			common.failFast, options.Namespace = true, common.namespace
+			common.failFast, options.Namespace, options.NoAgents = true, common.namespace, !agents
 			setUp := func(mgr manager.Manager, watches *watch.Watches) (err error) {
 				b, err = balancer.Setup(command.Context(), mgr, watches, options)
 				return err
@@ -49,6 +50,7 @@ func newBalancerCommand() *cobra.Command {
 		"report moves as Events instead of making them, and keep the gate open")
 	flags.BoolVar(&options.EarlyFailover, "early-failover", true,
 		"probe kubelet ports, to fail over at once from a node that is off the network, and never to one")
+	flags.BoolVar(&agents, "agents", true, "have the node agents announce VIPs, wherever they run")
 	flags.BoolVar(&options.IgnoreCordon, "ignore-cordon", false, "rank a cordoned node like any other")
 	flags.StringSliceVar(&options.LeaseNamespaces, "lease-namespaces", nil,
 		"namespaces whose Leases a Service of another namespace may name in kube-vip.io/leaseName")

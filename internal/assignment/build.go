@@ -2,15 +2,11 @@ package assignment
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
@@ -35,6 +31,9 @@ func Build(view snapshot.View, l Location, message string, now time.Time) *v1alp
 		Interface: cmp.Or(group.Lead.Interface, view.Topology.Fleet.On(l.Holder).Interface),
 		Holder:    l.Holder, Standby: group.Decision.Standby(cmp.Or(l.Holder, l.MovingTo)), FormerHolder: l.Former,
 		Epoch: a.Spec.Epoch, AnnouncedBy: v1alpha1.KubeVip,
+	}
+	if l.ByAgent {
+		addAgentOrders(&a.Spec, view, now)
 	}
 	for _, address := range view.Addresses {
 		a.Spec.Addresses = append(a.Spec.Addresses, address.String())
@@ -71,16 +70,4 @@ func readyCondition(l Location, now time.Time) metav1.Condition {
 		c.Reason = "Announcing"
 	}
 	return c
-}
-
-// Kinds returns VIPAssignment if the cluster has it and we may list it. Locate can do without.
-func Kinds(ctx context.Context, config *rest.Config) ([]client.Object, error) {
-	reader, err := client.New(config, client.Options{Mapper: snapshot.Mapper()})
-	if err == nil {
-		err = reader.List(ctx, &v1alpha1.VIPAssignmentList{}, client.Limit(1))
-	}
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		return nil, nil
-	}
-	return []client.Object{&v1alpha1.VIPAssignment{}}, err
 }

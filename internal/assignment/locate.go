@@ -27,6 +27,8 @@ const (
 type Location struct {
 	// Holder is the node that has the VIP, or "". During a handover it is the node that is giving it up.
 	Holder string
+	// ByAgent is set if the holder's agent announces the VIP.
+	ByAgent bool
 	// ByLease is set if a kube-vip has the VIP through the Service's Lease, even one whose name is no node's.
 	ByLease bool
 	// Unsure is set until a Lease that looked stale at first sight is renewed or has had the time to be.
@@ -49,8 +51,8 @@ type Location struct {
 	ReadyAt, ExpiresAt time.Time
 }
 
-// Locate reads a View's VIPAssignment, and brings it up to date with kube-vip's Lease. So the answer holds while no
-// balancer runs, and for a VIP that has no assignment.
+// Locate reads a View's VIPAssignment, and unless agents announce it, brings it up to date with kube-vip's Lease.
+// So the answer holds while no balancer runs, and for a VIP that has no assignment.
 // The Lease's silence counts from listeningSince at the earliest.
 func Locate(view snapshot.View, now, listeningSince time.Time) Location {
 	var stored Location
@@ -59,6 +61,9 @@ func Locate(view snapshot.View, now, listeningSince time.Time) Location {
 			Holder: a.Spec.Holder, Former: a.Spec.FormerHolder,
 			Ready: meta.IsStatusConditionTrue(a.Status.Conditions, v1alpha1.ConditionReady),
 		}
+	}
+	if view.ByAgent {
+		return byAgent(view, stored)
 	}
 	l := byLease(view, now, listeningSince)
 	if host := hostWithoutElection(view); !l.ByLease && host != "" {

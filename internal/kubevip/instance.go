@@ -38,7 +38,10 @@ type Instance struct {
 	// arpRate is its vip_arpRate, or zero.
 	arpRate time.Duration
 	// Opaque is set if some settings come from a file, a ConfigMap or a Secret.
-	Opaque           bool
+	Opaque bool
+	// ARPOnly is set if it is known to be in ARP mode, and in no other.
+	ARPOnly          bool
+	filtersPorts     bool
 	Class            string
 	Interface        string
 	ControlPlaneVIP  string
@@ -85,6 +88,9 @@ func InstanceOf(pod *corev1.Pod) Instance {
 			RenewDeadline: seconds(s.get("vip_renewdeadline", "leaseRenewDuration")),
 			RetryPeriod:   seconds(s.get("vip_retryperiod", "leaseRetry")),
 		},
+		ARPOnly: isTrue(s.get("vip_arp", "arp")) && !isTrue(s.get("bgp_enable", "bgp")) &&
+			!isTrue(s.get("vip_routingtable", "table")) && !isTrue(s.get("vip_wireguard", "wireguard")),
+		filtersPorts:     isTrue(s.get("enable_service_security", "onlyAllowTrafficServicePorts")),
 		Opaque:           s.opaque,
 		Class:            s.get("lb_class_name", "lbClassName"),
 		Interface:        cmp.Or(s.get("vip_servicesinterface", "serviceInterface"), s.get("vip_interface", "interface")),

@@ -51,6 +51,9 @@ func (t *Tracker) Reconcile(ctx context.Context, name string) (time.Time, error)
 	if err == nil {
 		err = i.listenForSilence(ctx, leases, lostLease)
 	}
+	if err == nil {
+		err = i.listenForAgent(ctx)
+	}
 	if err != nil || len(i.lookAgain) == 0 {
 		return time.Time{}, err
 	}
@@ -177,6 +180,7 @@ type cause string
 const (
 	offNetwork   cause = "it missed a renewal and is off the network"
 	leaseExpired cause = "a Lease expired under it"
+	takenOver    cause = "a standby has taken a VIP over from it"
 	noAnswer     cause = "it did not answer before a failover"
 )
 

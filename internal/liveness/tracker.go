@@ -30,6 +30,8 @@ type Dependencies struct {
 	GetLease func(context.Context, snapshot.Key) (*coordinationv1.Lease, error)
 	// SetSilence stores that a node is silent, or with nil that it is not.
 	SetSilence func(node string, silence *record.Silence)
+	// SetAgentLost stores whether a node's agent has stopped reporting.
+	SetAgentLost func(node string, lost bool)
 	// WakeNode schedules a call of Reconcile, and Expired is told of a Lease that has run out.
 	WakeNode func(string)
 	Expired  func(snapshot.Key)
@@ -99,6 +101,7 @@ func (t *Tracker) Forget(name string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.nodes, name)
+	t.SetAgentLost(name, false)
 	t.SetSilence(name, nil)
 }
 

@@ -123,7 +123,30 @@ func (s *Snapshot) sliceChanged(before, after *discoveryv1.EndpointSlice) {
 }
 
 func (s *Snapshot) assignmentChanged(before, after *v1alpha1.VIPAssignment) {
-	call(s.listener.Load().Assignment, cmp.Or(after, before).Name)
+	name := cmp.Or(after, before).Name
+	s.groups.Store(&sync.Map{})
+	if holder := agentHolder(after); holder != agentHolder(before) {
+		owner := s.owner(s.Topology(), name)
+		if planned, _ := s.plannedTarget(owner); planned != holder || holder == "" {
+			s.outdate(owner)
+		}
+	}
+	s.announceAssignment(name)
+	call(s.listener.Load().Assignment, name)
+}
+
+// agentHolder returns the node whose agent is to announce a VIP, or "".
+func agentHolder(a *v1alpha1.VIPAssignment) string {
+	if a == nil || a.Spec.AnnouncedBy != v1alpha1.Agent {
+		return ""
+	}
+	return a.Spec.Holder
+}
+
+func (s *Snapshot) announceAssignment(name string) {
+	if owner := s.owner(s.Topology(), name); owner != nil {
+		call(func(member *Service) { s.announce(member.Lease) }, s.tiedTo(owner, (*Service).relevant)...)
+	}
 }
 
 func (s *Snapshot) leaseChanged(before, after *coordinationv1.Lease) {
@@ -131,6 +154,12 @@ func (s *Snapshot) leaseChanged(before, after *coordinationv1.Lease) {
 	was, is := s.leases.update(key, after, s.clock.Now())
 	if key == s.StateKey() {
 		s.stateChanged(after)
+		return
+	}
+	if key == s.AgentKey(key.Name) {
+		if key != s.HeartbeatKey() {
+			s.agentChanged(key.Name, before, after)
+		}
 		return
 	}
 	users := s.Users(key)
@@ -204,10 +233,21 @@ func (s *Snapshot) followsPlan(users []*Service, was, is *Lease) bool {
 	if was != nil && node == was.countsTowards(topology) {
 		return true
 	}
-	for _, member := range s.tiedTo(users[0], (*Service).relevant) {
-		if spread := s.spreadOf(member); spread != nil {
-			return spread.target(users[0].Key) == node
-		}
+	if target, spread := s.plannedTarget(users[0]); spread {
+		return target == node
 	}
 	return is.InMove()
+}
+
+// plannedTarget returns where the standing plan of a Service's spread group, if it has one, puts its VIP.
+func (s *Snapshot) plannedTarget(service *Service) (target string, isSpread bool) {
+	if service == nil {
+		return "", false
+	}
+	for _, member := range s.tiedTo(service, (*Service).relevant) {
+		if spread := s.spreadOf(member); spread != nil {
+			return spread.target(service.Key), true
+		}
+	}
+	return "", false
 }

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
@@ -23,13 +25,23 @@ type Group struct {
 	// Until is when a back-off runs out and the decision may change, or zero.
 	Until time.Time
 
-	exclusion *Exclusion
-	vip       placement.VIP
-	topology  *Topology
+	exclusion  *Exclusion
+	vip        placement.VIP
+	addresses  []netip.Addr
+	assignment *v1alpha1.VIPAssignment
+	// serving has, for each member under policy Local, the nodes with a pod that serves, even if it terminates.
+	serving  []sets.Set[string]
+	topology *Topology
 }
 
 // Shared reports whether the group has more than one Service.
 func (g *Group) Shared() bool { return len(g.Members) > 1 }
+
+// Serves reports whether a node can go on serving the connections that it has.
+func (g *Group) Serves(node string) bool {
+	return len(g.serving) < len(g.Members) ||
+		slices.ContainsFunc(g.serving, func(nodes sets.Set[string]) bool { return nodes.Has(node) })
+}
 
 // groupOf returns a Service's group. It has no Lead if it is not to be placed, and no Decision if it is to be spread.
 func (s *Snapshot) groupOf(t *Topology, service *Service) *Group {
@@ -66,6 +78,15 @@ func (s *Snapshot) readGroup(t *Topology, service *Service) *Group {
 	group.Lead = group.Members[lead]
 	group.vip = placement.VIP{Name: group.Lead.Key.String(), Priority: group.Lead.Policy.Priority, Shared: group.Shared()}
 	_, group.vip.KubeVipOn = s.leases.evidence(service.Namespace)
+	group.vip.Interface = group.Lead.Interface
+	if group.addresses = s.ownAddresses(t, group); len(group.addresses) > 0 {
+		group.assignment = s.Assignment(v1alpha1.AssignmentName(group.addresses[0]))
+	}
+	// While an agent announces, the Lease says nothing of where the VIP is, or can be.
+	byAgent := agentHolder(group.assignment) != ""
+	if byAgent {
+		group.vip.Holders = []string{group.assignment.Spec.Holder}
+	}
 	var formerHolders []string
 	for _, member := range group.Members {
 		s.addEndpoints(group, member)
@@ -75,7 +96,7 @@ func (s *Snapshot) readGroup(t *Topology, service *Service) *Group {
 		} else {
 			group.vip.Holders = append(group.vip.Holders, node)
 		}
-		if lease != nil {
+		if lease != nil && !byAgent {
 			s.addBackOffs(group, lease)
 		}
 	}
@@ -119,15 +140,17 @@ func (s *Snapshot) tiedTo(service *Service, counts func(*Service) bool) []*Servi
 }
 
 func (s *Snapshot) addEndpoints(group *Group, service *Service) {
-	ready, marked := sets.New[string](), sets.New[string]()
+	ready, marked, serving := sets.New[string](), sets.New[string](), sets.New[string]()
 	for _, slice := range s.slices.Find(byService, service.Key.String()) {
 		for _, endpoint := range slice.Endpoints {
 			// With publishNotReadyAddresses every endpoint reads ready, but kube-vip goes by serving.
-			is := endpoint.Conditions
+			is, node := endpoint.Conditions, ptr.Deref(endpoint.NodeName, "")
+			if ptr.Deref(is.Serving, ptr.Deref(is.Ready, true)) {
+				serving.Insert(node)
+			}
 			if !ptr.Deref(is.Ready, true) || !ptr.Deref(is.Serving, true) || ptr.Deref(is.Terminating, false) {
 				continue
 			}
-			node := ptr.Deref(endpoint.NodeName, "")
 			if ready.Insert(node); !service.Local && endpoint.TargetRef != nil {
 				pod, found, _ := s.pods.GetByKey(service.Namespace + "/" + endpoint.TargetRef.Name)
 				if found && placement.PodAttractsVIP(pod.(client.Object).GetAnnotations()) {
@@ -140,7 +163,7 @@ func (s *Snapshot) addEndpoints(group *Group, service *Service) {
 	switch {
 	case service.inAdmission:
 	case service.Local:
-		group.vip.Required = append(group.vip.Required, ready)
+		group.vip.Required, group.serving = append(group.vip.Required, ready), append(group.serving, serving)
 	case marked.Len() > 0:
 		group.vip.Marked = append(group.vip.Marked, marked)
 	}

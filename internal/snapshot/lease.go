@@ -90,6 +90,9 @@ func (l *Lease) Node(topology *Topology) string {
 	return ""
 }
 
+// BackOffEnd returns when the record's back-off of a node ends on our clock, or zero.
+func (l *Lease) BackOffEnd(node string) time.Time { return l.backOffEnds[node] }
+
 // InMove reports whether the balancer has written a holder that has yet to take over.
 func (l *Lease) InMove() bool { return l.Phase == Placeholder || l.Phase == Assigned }
 

@@ -26,7 +26,8 @@ type Service struct {
 	Served    []netip.Addr
 	Local     bool
 	// Interface is the one that the Service names, if any.
-	Interface string
+	Interface     string
+	leftToKubeVip string
 	// inAdmission is set while it is yet to be created, and so has no endpoints to be judged on.
 	inAdmission bool
 }
@@ -41,6 +42,7 @@ func readService(object *corev1.Service) *Service {
 		Interface: object.Annotations[kubevip.InterfaceKey],
 		Local:     kubevip.NeedsLocalEndpoint(object),
 	}
+	service.leftToKubeVip = kubevip.WhyOnlyKubeVipAnnounces(object)
 	service.Policy, service.Faults = placement.ParsePolicy(object.Annotations)
 	return service
 }

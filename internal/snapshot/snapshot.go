@@ -2,6 +2,8 @@
 package snapshot
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -47,6 +49,7 @@ type inputs struct {
 	slices      watch.Store[discoveryv1.EndpointSlice]
 	assignments watch.Store[v1alpha1.VIPAssignment]
 	leases      leaseReadings
+	agents      agentReports
 	published   atomic.Pointer[record.State]
 	ownState    func() *record.State
 	// nodeChanges counts the changes to nodes and kube-vip's pods. rankChanges leaves out those to labels alone.
@@ -59,6 +62,7 @@ func New(clock clock.PassiveClock, namespace string, ownState func() *record.Sta
 	in := &inputs{clock: clock, namespace: namespace, ownState: ownState}
 	in.published.Store(&record.State{})
 	in.leases.namespaces = map[string]*leaseNamespace{}
+	in.agents.byNode, in.agents.byAssignment = map[string]*record.Report{}, map[string]map[string]VIPReport{}
 	s := in.snapshot(nil)
 	for _, source := range s.sources() {
 		*source.indexer = toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, source.indexes)
@@ -94,6 +98,8 @@ type Listener struct {
 	Node func(name string)
 	// Assignment is called when a VIPAssignment is stored or deleted.
 	Assignment func(name string)
+	// Agent is called when the Lease of a node's agent changes in any way.
+	Agent func(node string)
 	// Account is called when a pod outside kube-system that looks like kube-vip comes, changes or goes.
 	Account func(name string)
 }
@@ -111,6 +117,7 @@ func (s *Snapshot) Replay() {
 	s.announceAll()
 	call(listener.Lease, s.leases.adopted()...)
 	call(listener.Assignment, s.assignments.ListKeys()...)
+	call(listener.Agent, slices.Sorted(maps.Keys(s.Topology().agents))...)
 	call(listener.Account, s.Accounts()...)
 }
 

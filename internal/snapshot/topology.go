@@ -24,6 +24,7 @@ type Topology struct {
 	hosts      map[string]host
 	byIdentity map[string]string
 	addresses  sets.Set[string]
+	agents     map[string]*record.Host
 	hadPod     sets.Set[string]
 
 	generation, nodeChanges, rankChanges int64
@@ -93,6 +94,7 @@ func (s *Snapshot) readTopology(before *Topology) *Topology {
 		State: s.state(), nodeChanges: s.nodeChanges.Load(), rankChanges: s.rankChanges.Load(),
 		generation: before.generation + 1,
 		hosts:      map[string]host{}, byIdentity: map[string]string{},
+		agents:    map[string]*record.Host{},
 		addresses: sets.New[string](), hadPod: sets.New[string](),
 	}
 	var instances []kubevip.Instance
@@ -107,6 +109,10 @@ func (s *Snapshot) readTopology(before *Topology) *Topology {
 		n := readNode(object.(*corev1.Node))
 		n.KubeVipAbsent = t.Fleet.AbsentFrom(n.Name)
 		_, n.Silent = t.State.Silent[n.Name]
+		if agent := s.agents.host(n.Name); agent != nil && !t.State.Settings.NoAgents {
+			t.agents[n.Name] = agent
+			n.DownLinks = t.downLinks(n.Name)
+		}
 		call(s.suppose, &n.Node)
 		nodes, t.hosts[n.Name] = append(nodes, n.Node), n.host
 		t.addresses.Insert(n.addresses...)

@@ -27,10 +27,14 @@ type View struct {
 	LeftAlone []LeftAlone
 	// Unmanaged are kube-vip's other Services that name this Lease.
 	Unmanaged []*Service
-	// Addresses are the group's own, IPv4 first. They are set only for the Lease of its lead, which speaks for it.
+	// Addresses are the group's own, IPv4 first.
 	Addresses []netip.Addr
 	// Assignment is the one that is stored for those, or nil.
 	Assignment *v1alpha1.VIPAssignment
+	// ByAgent is set if that gives the VIP to the agents, and a balancer is at work for them to follow.
+	ByAgent bool
+	// Reports has, by node, what the agents say about its present term.
+	Reports map[string]VIPReport
 
 	identities map[string]string
 }
@@ -62,9 +66,12 @@ func (v View) Name() string {
 // Timings returns those of a node's kube-vip. The Lease must exist.
 func (v View) Timings(node string) kubevip.Timings { return v.Topology.Timings(node, v.Lease.Seen) }
 
+// Leads reports whether the Lease is that of the group's lead, which speaks for the group.
+func (v View) Leads() bool { return v.Group != nil && v.Group.Lead.Lease == v.Key }
+
 // AssignmentName returns the name of the VIPAssignment that the View calls for, or "".
 func (v View) AssignmentName() string {
-	if len(v.Addresses) == 0 {
+	if len(v.Addresses) == 0 || !v.Leads() {
 		return ""
 	}
 	return v1alpha1.AssignmentName(v.Addresses[0])
@@ -104,14 +111,17 @@ func (s *Snapshot) view(key Key, wait bool) (view View, ok bool) {
 			view.Unmanaged = append(view.Unmanaged, service)
 		}
 	}
-	if view.Group != nil && view.Group.Lead.Policy.Spread != "" {
+	if view.Group == nil {
+		return view, true
+	}
+	view.Addresses, view.ByAgent = view.Group.addresses, agentHolder(view.Group.assignment) != "" && s.balancerBeats()
+	if view.Leads() || view.ByAgent {
+		view.Assignment, view.Reports = view.Group.assignment, s.agents.about(view.Group.assignment)
+	}
+	if view.Group.Lead.Policy.Spread != "" {
 		if view.Group = s.spreadGroup(view.Topology, view.Group, wait); view.Group == nil {
 			return View{}, false
 		}
-	}
-	if view.Group != nil && view.Group.Lead.Lease == key {
-		view.Addresses = s.ownAddresses(view.Topology, view.Group)
-		view.Assignment = s.Assignment(view.AssignmentName())
 	}
 	return view, true
 }

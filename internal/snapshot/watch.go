@@ -8,6 +8,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -94,4 +95,16 @@ func Follow(ctx context.Context, config *rest.Config, namespace string, options 
 		return nil, fmt.Errorf("reading the cluster: %w", context.Cause(reading))
 	}
 	return s, nil
+}
+
+// AssignmentKinds returns VIPAssignment if the cluster has it and we may list it. A reader can do without.
+func AssignmentKinds(ctx context.Context, config *rest.Config) ([]client.Object, error) {
+	reader, err := client.New(config, client.Options{Mapper: Mapper()})
+	if err == nil {
+		err = reader.List(ctx, &v1alpha1.VIPAssignmentList{}, client.Limit(1))
+	}
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	return []client.Object{&v1alpha1.VIPAssignment{}}, err
 }

@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
@@ -44,7 +43,7 @@ func Follow(ctx context.Context, config *rest.Config, balancerNamespace string) 
 	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	installed, err := findInstall(connecting, clientset)
-	kinds, kindsErr := assignment.Kinds(connecting, config)
+	kinds, kindsErr := snapshot.AssignmentKinds(connecting, config)
 	if err := cmp.Or(err, kindsErr); err != nil {
 		return nil, fmt.Errorf("reaching the cluster: %w", err)
 	}

@@ -30,11 +30,7 @@ func next(view snapshot.View, service *snapshot.Service, balancerProblem string)
 	if !slices.Contains(view.Services, service) {
 		return move.Step{State: move.Unmanaged, Reason: "is left to kube-vip: the Service has no " + placement.PriorityKey}
 	}
-	location := Locate(view)
-	step := move.Next(move.Facts{
-		View: view, Now: time.Now(), Holder: location.Holder, ByLease: location.ByLease,
-		ReadOnly: true, Inactive: balancerProblem,
-	})
+	step := move.Next(move.Facts{View: view, Now: time.Now(), ReadOnly: true, Inactive: balancerProblem})
 	if step.State == move.Returning {
 		step.Reason += fmt.Sprintf(" in %.0f s", math.Ceil(time.Until(step.Failback.At.Time).Seconds()))
 	}

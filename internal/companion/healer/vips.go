@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/evacuate"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
@@ -17,7 +16,7 @@ func (d *drainer) awaitVIPs(ctx context.Context) error {
 	err := d.retry(ctx, d.config.EvacuationTimeout, func(ctx context.Context) error {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
-		kinds, err := assignment.Kinds(ctx, d.restConfig)
+		kinds, err := snapshot.AssignmentKinds(ctx, d.restConfig)
 		if err != nil {
 			return err
 		}

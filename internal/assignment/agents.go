@@ -1,0 +1,124 @@
+package assignment
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+const (
+	// DrainLimit is how long a former holder goes on serving its connections.
+	DrainLimit = time.Hour
+	// Each former holder is one more hop for the oldest connections.
+	mostDraining  = 4
+	mostWitnesses = 2
+)
+
+// byAgent is where the agents have a VIP.
+func byAgent(view snapshot.View, stored Location) Location {
+	l := stored
+	l.ByAgent, l.Ready = true, stored.Ready || view.Reports[l.Holder].Announced
+	if moves := view.Assignment.Status.Moves; len(moves) > 0 && moves[0].To == l.Holder {
+		last := moves[0]
+		l.Kind, l.Reason, l.From, l.Since = record.Kind(last.Kind), placement.Reason(last.Reason), last.From, last.Time.Time
+	}
+	return l
+}
+
+// ToAgent returns the View's VIPAssignment in a new epoch, in which the agent on holder announces the VIP.
+// The kind and the reason are those of the move, if holder is a new one.
+func ToAgent(view snapshot.View, holder string, kind record.Kind, reason placement.Reason, now time.Time,
+) *v1alpha1.VIPAssignment {
+	l := Locate(view, now, now)
+	if l.Holder != holder {
+		l = Location{Holder: holder, Former: l.Holder, Kind: kind, Reason: reason}
+	}
+	l.ByAgent = true
+	return inNewEpoch(view, l, now)
+}
+
+// ToKubeVip returns the View's VIPAssignment in a new epoch, in which the agents leave the VIP to kube-vip.
+func ToKubeVip(view snapshot.View, now, listeningSince time.Time) *v1alpha1.VIPAssignment {
+	view.ByAgent = false
+	return inNewEpoch(view, Locate(view, now, listeningSince), now)
+}
+
+func inNewEpoch(view snapshot.View, l Location, now time.Time) *v1alpha1.VIPAssignment {
+	a := Build(view, l, "", now)
+	a.Spec.Epoch = view.Assignment.Spec.Epoch + 1
+	return a
+}
+
+// addAgentOrders completes the spec of a VIP that the agents announce.
+func addAgentOrders(spec *v1alpha1.VIPAssignmentSpec, view snapshot.View, now time.Time) {
+	spec.AnnouncedBy = v1alpha1.Agent
+	for passed := []string{spec.Holder}; spec.Standby != "" && view.WhyNoAgent(spec.Standby) != ""; {
+		const mostPassed = 8
+		if passed, spec.Standby = append(passed, spec.Standby), ""; len(passed) <= mostPassed {
+			spec.Standby = view.Group.Decision.Standby(passed...)
+		}
+	}
+	spec.Draining = draining(view, spec.Holder, now)
+	nodes := []string{spec.Holder, spec.Standby}
+	for _, former := range spec.Draining {
+		nodes = append(nodes, former.Node)
+	}
+	// The holder listens for one that failed, which may come back and not know.
+	if former, _ := view.Topology.Nodes.Get(spec.FormerHolder); former.Silent || !former.Ready {
+		nodes = append(nodes, spec.FormerHolder)
+	}
+	for _, node := range nodes {
+		link, reported := view.Topology.Link(node, view.Group.Lead.Interface)
+		if !reported || spec.Link(node).Node != "" {
+			continue
+		}
+		attached := v1alpha1.NodeLink{Node: node, Interface: link.Name, MAC: link.MAC, Addresses: []string{}}
+		for _, address := range link.Addresses {
+			attached.Addresses = append(attached.Addresses, address.Addr().String())
+		}
+		spec.Links = append(spec.Links, attached)
+	}
+	spec.Witnesses = witnesses(view, spec.Holder, spec.Standby)
+}
+
+// draining leaves out a node whose pod has stopped serving: its clients would hang where they would get a reset.
+func draining(view snapshot.View, holder string, now time.Time) []v1alpha1.DrainingNode {
+	stored := view.Assignment.Spec
+	nodes := slices.Concat([]v1alpha1.DrainingNode{{Node: stored.Holder, Since: metav1.NewTime(now)}}, stored.Draining)
+	nodes = slices.DeleteFunc(nodes, func(former v1alpha1.DrainingNode) bool {
+		node, _ := view.Topology.Nodes.Get(former.Node)
+		link, _ := view.Topology.Link(former.Node, view.Group.Lead.Interface)
+		alive := node.Ready && !node.Silent && link.Up && view.Topology.Agent(former.Node) != nil
+		return former.Node == holder || !alive || !view.Group.Serves(former.Node) ||
+			view.Reports[former.Node].Drained || now.Sub(former.Since.Time) >= DrainLimit
+	})
+	return nodes[:min(len(nodes), mostDraining)]
+}
+
+// witnesses are the first other nodes on the standby's network. They stay while they are only silent or lost, so that
+// a standby that is cut off does not take their absence for leave to act alone.
+func witnesses(view snapshot.View, holder, standby string) (addresses []string) {
+	own, _ := view.Topology.Link(standby, view.Group.Lead.Interface)
+	family := slices.IndexFunc(own.Addresses, func(p netip.Prefix) bool {
+		return p.Addr().Is4() == view.Addresses[0].Is4()
+	})
+	for node := range view.Topology.Nodes.All() {
+		if family < 0 || len(addresses) == mostWitnesses {
+			break
+		}
+		link, _ := view.Topology.Link(node.Name, view.Group.Lead.Interface)
+		for _, address := range link.Addresses {
+			if node.Ready && node.Name != holder && node.Name != standby && own.Addresses[family].Contains(address.Addr()) {
+				addresses = append(addresses, address.Addr().String())
+			}
+		}
+	}
+	return addresses
+}

@@ -1,0 +1,67 @@
+package liveness
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+)
+
+// NoteAgent takes in a change to the Lease of a node's agent.
+func (t *Tracker) NoteAgent(name string) {
+	t.with(name, func(*node) {
+		if lease := t.Snapshot.Lease(t.Snapshot.AgentKey(name)); lease == nil || lease.SawChange {
+			t.SetAgentLost(name, false)
+		}
+	})
+	t.WakeNode(name)
+}
+
+// listenForAgent marks a node's agent lost once its Lease has run out.
+func (i *inspection) listenForAgent(ctx context.Context) error {
+	key := i.Snapshot.AgentKey(i.name)
+	lease := i.Snapshot.Lease(key)
+	if lease == nil || i.Snapshot.Topology().Agent(i.name) == nil {
+		return nil
+	}
+	since := slices.MaxFunc([]time.Time{lease.Since, i.troubleAt}, time.Time.Compare)
+	if expiry := since.Add(min(lease.Seen.Duration, kubevip.MaxDuration)); i.now.Before(expiry) {
+		i.lookAgain = append(i.lookAgain, expiry)
+		return nil
+	}
+	i.lookAgainIn(silencePoll)
+	// It may be our watch that has stopped.
+	live, err := i.GetLease(ctx, key)
+	if err != nil || live.ResourceVersion != lease.Object.ResourceVersion {
+		return err
+	}
+	i.with(i.name, func(*node) {
+		if i.Snapshot.Lease(key) == lease && i.apiTroubleAt.Equal(i.troubleAt) {
+			log.FromContext(ctx).Info("Agent has stopped reporting", "node", i.name)
+			i.SetAgentLost(i.name, true)
+		}
+	})
+	return nil
+}
+
+// AgentRenewedSince reports whether a node's agent has been seen to write its Lease after a time.
+func (t *Tracker) AgentRenewedSince(name string, since time.Time) bool {
+	lease := t.Snapshot.Lease(t.Snapshot.AgentKey(name))
+	return lease != nil && lease.SawChange && lease.Since.After(since)
+}
+
+// AgentLives reports whether the target of a planned move has just shown that it is there.
+func (t *Tracker) AgentLives(ctx context.Context, target, holder string) (bool, error) {
+	if answers, err := t.Answers(ctx, target, holder); err != nil || answers {
+		return answers, err
+	}
+	return t.AgentRenewedSince(target, t.Clock.Now().Add(-cacheLife)), nil
+}
+
+// NoteTakeover marks silent a node that a standby has stopped hearing, so that no VIP returns to it yet.
+func (t *Tracker) NoteTakeover(ctx context.Context, name string) error {
+	return t.markSilent(ctx, name, t.lastRenewal(name), takenOver)
+}

@@ -1,0 +1,186 @@
+package snapshot
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+)
+
+// agentReports has the agents' latest reports.
+type agentReports struct {
+	mu     sync.RWMutex
+	byNode map[string]*record.Report
+	// byAssignment has each node's word on a VIPAssignment.
+	byAssignment map[string]map[string]VIPReport
+}
+
+// VIPReport is an agent's word on a VIP, and since when we have had it.
+type VIPReport struct {
+	record.VIPReport
+	Since time.Time
+}
+
+// AgentKey names the Lease of a node's agent.
+func (s *Snapshot) AgentKey(node string) Key {
+	return Key{Namespace: record.AgentNamespace(s.namespace), Name: node}
+}
+
+// HeartbeatKey names the Lease by which the agents know that a balancer is at work.
+func (s *Snapshot) HeartbeatKey() Key { return s.AgentKey(record.HeartbeatLease) }
+
+// balancerBeats reports whether the agents have cause to follow their assignments.
+func (s *Snapshot) balancerBeats() bool {
+	if s.ownState != nil {
+		return true
+	}
+	lease := s.Lease(s.HeartbeatKey())
+	if lease == nil || lease.Object.Spec.RenewTime == nil || s.clock.Since(lease.Since) >= record.BalancerGrace {
+		return false
+	}
+	return lease.SawChange || s.clock.Since(lease.Object.Spec.RenewTime.Time).Abs() < record.BalancerGrace
+}
+
+func (s *Snapshot) agentChanged(node string, before, after *coordinationv1.Lease) {
+	defer call(s.listener.Load().Agent, node)
+	if before != nil && after != nil && before.Annotations[record.ReportKey] == after.Annotations[record.ReportKey] {
+		return
+	}
+	var report *record.Report
+	// What a later agent says may not mean what we would take it to.
+	if read := record.ReadReport(cmp.Or(after, &coordinationv1.Lease{})); read.Version != 0 && !read.Version.IsLater() {
+		report = &read
+	}
+	hostChanged, assignments := s.agents.update(node, report, s.clock.Now())
+	if hostChanged {
+		s.outdateRanks()
+	}
+	call(s.announceAssignment, assignments...)
+}
+
+func (r *agentReports) update(node string, report *record.Report, now time.Time) (hostChanged bool, changed []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	known := r.byNode[node]
+	if r.byNode[node] = report; report == nil {
+		delete(r.byNode, node)
+	}
+	was, is := cmp.Or(known, &record.Report{}), cmp.Or(report, &record.Report{})
+	for _, name := range sets.List(sets.KeySet(was.VIPs).Union(sets.KeySet(is.VIPs))) {
+		word, speaks := is.VIPs[name]
+		if word == was.VIPs[name] {
+			continue
+		}
+		if changed = append(changed, name); r.byAssignment[name] == nil {
+			r.byAssignment[name] = map[string]VIPReport{}
+		}
+		if r.byAssignment[name][node] = (VIPReport{word, now}); !speaks {
+			delete(r.byAssignment[name], node)
+		}
+		if len(r.byAssignment[name]) == 0 {
+			delete(r.byAssignment, name)
+		}
+	}
+	return (known == nil) != (report == nil) || !reflect.DeepEqual(was.Host, is.Host), changed
+}
+
+// about returns what each node says about the present term of a VIPAssignment.
+func (r *agentReports) about(assignment *v1alpha1.VIPAssignment) map[string]VIPReport {
+	if assignment == nil {
+		return nil
+	}
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	reports := maps.Clone(r.byAssignment[assignment.Name])
+	maps.DeleteFunc(reports, func(_ string, report VIPReport) bool { return report.Term != assignment.Term() })
+	return reports
+}
+
+func (r *agentReports) host(node string) *record.Host {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if report := r.byNode[node]; report != nil {
+		return new(report.Host)
+	}
+	return nil
+}
+
+// HasAgents reports whether any node has, or has had, an agent.
+func (t *Topology) HasAgents() bool { return len(t.agents) > 0 }
+
+// Agent returns what a node's agent reports, or nil if it has none or that is lost.
+func (t *Topology) Agent(node string) *record.Host {
+	if _, lost := slices.BinarySearch(t.State.LostAgents, node); lost {
+		return nil
+	}
+	return t.agents[node]
+}
+
+// Fences reports whether a node can be relied on to keep silent about a VIP that it does not hold.
+func (t *Topology) Fences(node string) bool {
+	agent := t.Agent(node)
+	return agent != nil && agent.CannotFence == "" && !agent.StoodDown
+}
+
+// Link returns the interface that kube-vip uses on a node, as its agent last reported it. named is the Service's own.
+func (t *Topology) Link(node, named string) (link record.Link, reported bool) {
+	name := cmp.Or(named, t.Fleet.On(node).Interface)
+	for _, link := range cmp.Or(t.agents[node], &record.Host{}).Links {
+		if link.Name == name || name == "" && link.Default {
+			return link, true
+		}
+	}
+	return record.Link{}, false
+}
+
+// downLinks has "" for the interface that kube-vip uses unless a Service names one.
+func (t *Topology) downLinks(node string) (down sets.Set[string]) {
+	agent, pod := t.Agent(node), t.Fleet.On(node)
+	if agent == nil || !pod.ARPOnly || pod.Opaque {
+		return nil
+	}
+	usual, _ := t.Link(node, "")
+	for _, link := range agent.Links {
+		if !link.Up {
+			if down = down.Clone().Insert(link.Name); link.Name == usual.Name {
+				down.Insert("")
+			}
+		}
+	}
+	return down
+}
+
+// WhyNoAgent says why a node's agent cannot announce the VIP of a managed View, or returns "".
+func (v View) WhyNoAgent(node string) string {
+	t := v.Topology
+	for _, member := range v.Group.Members {
+		if member.leftToKubeVip != "" {
+			return member.leftToKubeVip
+		}
+	}
+	link, _ := t.Link(node, v.Group.Lead.Interface)
+	lacksFamily := func(vip netip.Addr) bool {
+		return !slices.ContainsFunc(link.Addresses, func(own netip.Prefix) bool { return own.Addr().Is4() == vip.Is4() })
+	}
+	switch agent, why := t.Agent(node), t.Fleet.On(node).WhyOnlyItAnnounces(); {
+	case t.State.Settings.NoAgents:
+		return "the agents are turned off"
+	case agent == nil:
+		return "no agent runs on " + node
+	case why != "":
+		return "on " + node + ", " + why
+	case link.MAC == "" || slices.ContainsFunc(v.Addresses, lacksFamily):
+		// Reverse-path filtering would drop the traffic.
+		return node + " has no address of the VIP's family on the VIP's interface"
+	}
+	return ""
+}
