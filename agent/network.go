@@ -1,0 +1,57 @@
+// Package agent runs on each node, and makes the balancer's VIPAssignments true on the wire.
+//
+// It watches them, asks package decide what to do, and has a Network and a Pinger do it.
+package agent
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+)
+
+// RenewInterval is how often Network.Enforce must be called. What it has put into force ends within three of these.
+const RenewInterval = 2 * time.Second
+
+// Network is the node's side of the wire. Only one goroutine calls it.
+type Network interface {
+	// Links returns the interfaces that have a node address or are named, and the VIPs that kube-vip has put on one.
+	Links(named []string, isVIP func(netip.Addr) bool) (links []record.Link, present map[netip.Addr]bool, err error)
+	// LinksChanged delivers when Links may have a new answer.
+	LinksChanged() <-chan struct{}
+	// CannotFence says why Enforce cannot fence, or returns "".
+	CannotFence() string
+	// Enforce puts a Plan's Answer, Fence and Forward into force, and renews them. It is cheap if they are unchanged.
+	Enforce(plan decide.Plan) error
+	Announce(decide.Announcement) error
+	Ask(decide.Address) error
+	// Claims delivers other hosts' announcements of, and answers about, the addresses in force. It may drop some.
+	Claims() <-chan Claim
+	// Connected reports, for each VIP, whether this node tracks an open TCP connection to it. It may be slow, and is
+	// the one method that another goroutine may call.
+	Connected(vips []netip.Addr) (map[netip.Addr]bool, error)
+	// Close takes away all that is in force.
+	Close() error
+}
+
+// Claim is a host's word that it has an address.
+type Claim struct {
+	IP  netip.Addr
+	MAC string
+}
+
+// Pinger watches other nodes.
+type Pinger interface {
+	// Watch replaces the peers. One that was not among them before starts as Unheard.
+	Watch(peers []decide.Peer)
+	// Verdicts delivers each change of a peer's verdict.
+	Verdicts() <-chan PeerVerdict
+	Close() error
+}
+
+// PeerVerdict is what pings say about a peer.
+type PeerVerdict struct {
+	Peer    decide.Address
+	Verdict decide.Verdict
+}
