@@ -15,8 +15,8 @@ import (
 func (s *site) addKubeVipPod(node string, env ...corev1.EnvVar) (namespace string) {
 	s.Helper()
 	namespace = "a-" + s.namespace
-	s.must(s.Client.Create(s.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
-	s.must(s.RunPod(s.Context(), &corev1.Pod{
+	s.Must(s.Client.Create(s.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
+	s.Must(s.RunPod(s.Context(), &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "kube-vip"},
 		Spec: corev1.PodSpec{
 			NodeName: s.name(node), HostNetwork: true,
@@ -37,7 +37,7 @@ func TestATenantsPodCalledKubeVipHasNoEffect(t *testing.T) {
 	s.addService(bed.ServiceSpec{Name: other, Priority: "n3, n2, n1"})
 	s.settlesOn(other, "n3")
 
-	s.must(s.nodes["n3"].Update(t.Context(), func(n *corev1.Node) { n.Spec.Unschedulable = true }))
+	s.Must(s.nodes["n3"].Update(t.Context(), func(n *corev1.Node) { n.Spec.Unschedulable = true }))
 	s.settlesOn("web", "n2")
 	s.settlesOn(other, "n2")
 	s.tookPath("web", "n3 n2")
@@ -47,12 +47,12 @@ func TestAKubeVipOutsideKubeSystemCountsIfItsAccountMayServeServices(t *testing.
 	s := sharedSite(t)
 	reserved := "ours-" + s.namespace
 	namespace := "a-" + s.namespace
-	s.must(s.Client.Create(t.Context(), &rbacv1.ClusterRole{
+	s.Must(s.Client.Create(t.Context(), &rbacv1.ClusterRole{
 		ObjectMeta: metav1.ObjectMeta{Name: namespace},
 		Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"services/status"},
 			Verbs: []string{"update"}}},
 	}))
-	s.must(s.Client.Create(t.Context(), &rbacv1.ClusterRoleBinding{
+	s.Must(s.Client.Create(t.Context(), &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: namespace},
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: namespace},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: "default"}},

@@ -98,11 +98,6 @@ func (s *site) addNode(short string) {
 	s.nodes[short] = node
 }
 
-func (s *site) must(err error) {
-	s.Helper()
-	s.Must(err)
-}
-
 func (s *site) product(p *bed.Product, err error) *bed.Product {
 	s.Helper()
 	s.Must(err)

@@ -119,7 +119,8 @@ func TestATenantsLeaseCannotInflateARecord(t *testing.T) {
 	s.addVIP("web", "192.0.2.80", s.one)
 	s.Steer(s.one, record.Move{Kind: record.Failover, Reason: placement.Reason(strings.Repeat("x", 200<<10)), To: s.one})
 	s.sync.Run()
-	s.next("unheld > Failover/-")
+	// A record with a reason that no balancer writes reads as none.
+	s.next("held >one Election/-")
 }
 
 func TestAnotherLoadBalancersAddressIsNoVIP(t *testing.T) {
