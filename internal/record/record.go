@@ -118,7 +118,7 @@ func (r Record) valid() bool {
 	}
 	move, longest := r.Move, validation.DNS1123SubdomainMaxLength
 	known := slices.Contains([]Kind{Failover, EarlyFailover, Handover, HandBack, Release}, move.Kind)
-	return r.DurationSeconds >= 0 && (move == Move{} || known && move.Reason.Meaning() != "") &&
+	return r.DurationSeconds >= 0 && (move == Move{} || known && (move.Reason == "" || move.Reason.Meaning() != "")) &&
 		max(len(move.From), len(move.To), len(r.Settled.Node), len(r.Failback.Node)) <= longest
 }
 

@@ -29,11 +29,14 @@ func (s Store[T]) Find(index, value string) []*T {
 // Keys returns the keys of all objects.
 func (s Store[T]) Keys() []types.NamespacedName { return ParseKeys(s.ListKeys()) }
 
-// ParseKeys reads keys of the form "namespace/name".
+// ParseKeys reads keys of the form "namespace/name" or "name".
 func ParseKeys(texts []string) []types.NamespacedName {
 	keys := make([]types.NamespacedName, len(texts))
 	for i, text := range texts {
-		keys[i].Namespace, keys[i].Name, _ = strings.Cut(text, "/")
+		keys[i].Name = text
+		if namespace, name, namespaced := strings.Cut(text, "/"); namespaced {
+			keys[i] = types.NamespacedName{Namespace: namespace, Name: name}
+		}
 	}
 	return keys
 }
