@@ -1,5 +1,20 @@
 # Rendered from manifests/chart by "make manifests". Do not edit.
 ---
+# Source: kube-vip-balancer/templates/agent.yaml
+# The host's network needs the privileged level, which the webhook's namespace should not have.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kube-vip-balancer-agent
+  labels:
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.1.0
+    pod-security.kubernetes.io/enforce: privileged
+    pod-security.kubernetes.io/audit: privileged
+    pod-security.kubernetes.io/warn: privileged
+
+---
 # Source: kube-vip-balancer/templates/namespace.yaml
 apiVersion: v1
 kind: Namespace
@@ -27,6 +42,18 @@ spec:
     matchLabels:
       app.kubernetes.io/name: kube-vip-balancer
       app.kubernetes.io/component: balancer
+
+---
+# Source: kube-vip-balancer/templates/agent.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kube-vip-balancer-agent
+  namespace: kube-vip-balancer-agent
+  labels:
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.1.0
 
 ---
 # Source: kube-vip-balancer/templates/rbac.yaml
@@ -130,8 +157,26 @@ spec:
                 description: AnnouncedBy says what answers for the addresses on the
                   holder.
                 type: string
+              draining:
+                description: |-
+                  Draining are former holders that still serve connections, newest first. The holder passes the packets of
+                  connections that it does not know to the first, and each of them to the next.
+                items:
+                  description: DrainingNode is a former holder that still serves connections.
+                  properties:
+                    node:
+                      type: string
+                    since:
+                      format: date-time
+                      type: string
+                  required:
+                  - node
+                  - since
+                  type: object
+                type: array
               epoch:
-                description: Epoch changes whenever the holder does.
+                description: Epoch changes whenever the holder or the announcer does,
+                  and when a takeover is overruled.
                 format: int64
                 type: integer
               formerHolder:
@@ -145,6 +190,30 @@ spec:
                 description: Interface is the one that kube-vip is told to use. It
                   is empty for that of the default route.
                 type: string
+              links:
+                description: Links say how the nodes named here are attached to the
+                  VIP's network. They are set while agents announce.
+                items:
+                  description: NodeLink is a node's interface on the VIP's network.
+                  properties:
+                    addresses:
+                      description: Addresses are the node's own, one for each family.
+                      items:
+                        type: string
+                      type: array
+                    interface:
+                      type: string
+                    mac:
+                      type: string
+                    node:
+                      type: string
+                  required:
+                  - addresses
+                  - interface
+                  - mac
+                  - node
+                  type: object
+                type: array
               services:
                 description: Services share the addresses or a Lease, oldest first.
                 items:
@@ -169,6 +238,12 @@ spec:
               standby:
                 description: Standby is the best able node apart from the holder.
                 type: string
+              witnesses:
+                description: Witnesses are addresses of other nodes on that network,
+                  by which the standby tells its own fault from the holder's.
+                items:
+                  type: string
+                type: array
             required:
             - addresses
             - announcedBy
@@ -297,6 +372,21 @@ spec:
 
 
 ---
+# Source: kube-vip-balancer/templates/agent.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-vip-balancer-agent
+  labels:
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups: [kube-vip-balancer.io]
+    resources: [vipassignments]
+    verbs: [list, watch]
+
+---
 # Source: kube-vip-balancer/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -365,6 +455,20 @@ rules:
     verbs: [get, list, watch]
 
 ---
+# Source: kube-vip-balancer/templates/agent.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kube-vip-balancer-agent
+  labels:
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.1.0
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-vip-balancer-agent}
+subjects:
+  - {kind: ServiceAccount, name: kube-vip-balancer-agent, namespace: kube-vip-balancer-agent}
+
+---
 # Source: kube-vip-balancer/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -381,6 +485,45 @@ subjects:
   - kind: ServiceAccount
     name: kube-vip-balancer
     namespace: "kube-vip-balancer"
+
+---
+# Source: kube-vip-balancer/templates/agent.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kube-vip-balancer-agent
+  namespace: kube-vip-balancer-agent
+  labels:
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.1.0
+rules:
+  # The balancer's heartbeat.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [balancer.kube-vip-balancer.io]
+    verbs: [list, watch]
+  # The agent's report, on a Lease that has its node's name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create, patch]
+
+---
+# Source: kube-vip-balancer/templates/agent.yaml
+# For the balancer to start its heartbeat.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kube-vip-balancer
+  namespace: kube-vip-balancer-agent
+  labels:
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.1.0
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
 
 ---
 # Source: kube-vip-balancer/templates/rbac.yaml
@@ -406,6 +549,36 @@ rules:
     resources: [certificates]
     resourceNames: [kube-vip-balancer-webhook]
     verbs: [get]
+
+---
+# Source: kube-vip-balancer/templates/agent.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kube-vip-balancer-agent
+  namespace: kube-vip-balancer-agent
+  labels:
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.1.0
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-vip-balancer-agent}
+subjects:
+  - {kind: ServiceAccount, name: kube-vip-balancer-agent, namespace: kube-vip-balancer-agent}
+
+---
+# Source: kube-vip-balancer/templates/agent.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kube-vip-balancer
+  namespace: kube-vip-balancer-agent
+  labels:
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.1.0
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-vip-balancer}
+subjects:
+  - {kind: ServiceAccount, name: kube-vip-balancer, namespace: "kube-vip-balancer"}
 
 ---
 # Source: kube-vip-balancer/templates/rbac.yaml
@@ -464,6 +637,84 @@ spec:
   ports:
     - {name: webhook, port: 8443}
     - {name: balancer, port: 8444}
+
+---
+# Source: kube-vip-balancer/templates/agent.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: kube-vip-balancer-agent
+  namespace: kube-vip-balancer-agent
+  labels:
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.1.0
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: agent
+      app.kubernetes.io/name: kube-vip-balancer
+  # The new agent starts beside the old one, so that an upgrade moves no VIP. A declared port would forbid that.
+  updateStrategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  # The old agent may answer the new one's probe, so being ready once proves little.
+  minReadySeconds: 10
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: agent
+        app.kubernetes.io/name: kube-vip-balancer
+    spec:
+      serviceAccountName: kube-vip-balancer-agent
+      hostNetwork: true
+      enableServiceLinks: false
+      priorityClassName: system-node-critical
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      securityContext:
+        # Kubernetes gives added capabilities to no other user.
+        runAsUser: 0
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: agent
+          command: [/kube-vip-balancer-agent]
+          args:
+            - --node-name=$(NODE_NAME)
+            - --namespace=kube-vip-balancer-agent
+            - --log-level=info
+            - --health-probe-bind-address=127.0.0.1:8447
+            - --takeover-after=0.7s
+            - --arp-rate=0
+            - --keep-connections=true
+          image: "kube-vip-balancer:0.1.0"
+          imagePullPolicy: IfNotPresent
+          env:
+            # The node that dies may run the API server that we are connected to. client-go would take 45 s to notice.
+            - {name: HTTP2_READ_IDLE_TIMEOUT_SECONDS, value: "2"}
+            - {name: HTTP2_PING_TIMEOUT_SECONDS, value: "3"}
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+          resources:
+            limits:
+              memory: 128Mi
+            requests:
+              cpu: 20m
+              memory: 48Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL], add: [NET_ADMIN, NET_RAW]}
+          livenessProbe:
+            httpGet: {path: /healthz, host: 127.0.0.1, port: 8447}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, host: 127.0.0.1, port: 8447}
+            periodSeconds: 3
+            timeoutSeconds: 3
 
 ---
 # Source: kube-vip-balancer/templates/deployment.yaml
@@ -628,7 +879,7 @@ webhooks:
       service: {namespace: "kube-vip-balancer", name: kube-vip-balancer-webhook, path: /default-service}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-vip-balancer"]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-vip-balancer", "kube-vip-balancer-agent"]}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE]}
     matchConditions:
@@ -656,7 +907,7 @@ webhooks:
       service: {namespace: "kube-vip-balancer", name: kube-vip-balancer-webhook, path: /validate-service}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-vip-balancer"]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-vip-balancer", "kube-vip-balancer-agent"]}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
     matchConditions:
@@ -677,7 +928,7 @@ webhooks:
       service: {namespace: "kube-vip-balancer", name: kube-vip-balancer-webhook, path: /gate-lease}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-node-lease, "kube-vip-balancer"]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-node-lease, "kube-vip-balancer", "kube-vip-balancer-agent"]}
     rules:
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE, UPDATE]}
     matchConditions:

@@ -27,6 +27,23 @@ balancer:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 256Mi}
 
+agent:
+  enabled: true
+  takeoverAfter: 0.7s
+  arpRate: 0
+  keepConnections: true
+  createNamespace: true
+  imagePullSecrets: []
+  probePort: 8447
+  extraArgs: []
+  env: []
+  resources:
+    requests: {cpu: 20m, memory: 48Mi}
+    limits: {memory: 128Mi}
+  nodeSelector: {kubernetes.io/os: linux}
+  affinity: {}
+  tolerations: [{operator: Exists}]
+
 healer:
   enabled: false
   config: {}

@@ -10,6 +10,42 @@ app.kubernetes.io/name: kube-vip-balancer
 app.kubernetes.io/component: balancer
 {{- end }}
 
+{{- define "agentNamespace" }}{{ .Release.Namespace }}-agent{{ end }}
+
+{{- /* A copy of values.yaml's, which "helm upgrade --reuse-values" does not read. A test keeps the two alike. */}}
+{{- define "agentDefaults" -}}
+enabled: true
+takeoverAfter: 0.7s
+arpRate: 0
+keepConnections: true
+createNamespace: true
+imagePullSecrets: []
+probePort: 8447
+extraArgs: []
+env: []
+resources:
+  requests: {cpu: 20m, memory: 48Mi}
+  limits: {memory: 128Mi}
+nodeSelector: {kubernetes.io/os: linux}
+affinity: {}
+tolerations: [{operator: Exists}]
+{{- end }}
+
+{{- /* .Values.agent as YAML, with a default for each key that it lacks. */}}
+{{- define "agentValues" }}
+{{- $values := include "agentDefaults" . | fromYaml }}
+{{- range $key, $value := .Values.agent }}
+{{- if not (kindIs "invalid" $value) }}{{ $_ := set $values $key $value }}{{ end }}
+{{- end }}
+{{- toYaml $values }}
+{{- end }}
+
+{{- /* The product's namespaces, as items of a list. The webhooks skip them, so that nothing there waits for us. */}}
+{{- define "ownNamespaces" }}
+{{- .Release.Namespace | quote }}
+{{- if (include "agentValues" . | fromYaml).enabled }}, {{ include "agentNamespace" . | quote }}{{ end }}
+{{- end }}
+
 {{- /* The injector always writes the CA. If the chart did too, the two would conflict in a server-side apply. */}}
 {{- define "injectCA" }}
   annotations:
@@ -20,7 +56,7 @@ app.kubernetes.io/component: balancer
     {{- end }}
 {{- end }}
 
-{{- /* What every pod has. Takes the root context as "root", and the pod's selector. */}}
+{{- /* What every pod of a Deployment has. Takes the root context as "root", and the pod's selector. */}}
 {{- define "pod" -}}
 enableServiceLinks: false
 {{- with .root.Values.priorityClassName }}
@@ -47,7 +83,10 @@ securityContext:
   seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
-{{- /* What every container has. Takes the root context as "root", and its resources, probePort and further env. */}}
+{{- /*
+What every container has. Takes the root context as "root", its resources and probePort,
+and optionally probeHost, capabilities and further env.
+*/}}
 {{- define "container" -}}
 {{- $image := .root.Values.image -}}
 {{- $tag := $image.tag | default .root.Chart.AppVersion -}}
@@ -64,12 +103,12 @@ resources: {{- toYaml .resources | nindent 2 }}
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
+  capabilities: {drop: [ALL]{{ with .capabilities }}, add: [{{ join ", " . }}]{{ end }}}
 livenessProbe:
-  httpGet: {path: /healthz, port: {{ .probePort }}}
+  httpGet: {path: /healthz, {{ with .probeHost }}host: {{ . }}, {{ end }}port: {{ .probePort }}}
   timeoutSeconds: 5
 readinessProbe:
-  httpGet: {path: /readyz, port: {{ .probePort }}}
+  httpGet: {path: /readyz, {{ with .probeHost }}host: {{ . }}, {{ end }}port: {{ .probePort }}}
   periodSeconds: 3
   timeoutSeconds: 3
 {{- end }}

@@ -37,6 +37,9 @@ spec:
             - balancer
             {{- include "commonArgs" . | nindent 12 }}
             - --leader-elect
+            {{- if not (include "agentValues" . | fromYaml).enabled }}
+            - --agents=false
+            {{- end }}
             {{- with .Values.balancer }}
             - --dry-run={{ .dryRun }}
             - --early-failover={{ .earlyFailover }}

@@ -14,7 +14,7 @@ webhooks:
       service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /default-service}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ .Release.Namespace | quote }}]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ include "ownNamespaces" . }}]}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE]}
     matchConditions:
@@ -37,7 +37,7 @@ webhooks:
       service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /validate-service}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ .Release.Namespace | quote }}]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ include "ownNamespaces" . }}]}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
     matchConditions:
@@ -58,7 +58,7 @@ webhooks:
       service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /gate-lease}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-node-lease, {{ .Release.Namespace | quote }}]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-node-lease, {{ include "ownNamespaces" . }}]}
     rules:
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE, UPDATE]}
     matchConditions:
