@@ -1,6 +1,7 @@
 package move_test
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -50,7 +51,7 @@ func (w *world) next() move.Step {
 	w.facts.View, w.facts.Now, w.facts.Checks = w.View(feed.LeaseKey(web)), w.Clock.Now(), nil
 	step := move.Next(w.facts)
 	if step.Action == move.CheckNode && !w.unchecked {
-		w.facts.Checks = map[move.Check]bool{step.Check: step.Check.To != w.dead}
+		w.facts.Checks = map[move.Check]bool{step.Check: w.dead == "" || cmp.Or(step.Check.To, step.Check.From) != w.dead}
 		step = move.Next(w.facts)
 	}
 	return step
@@ -59,6 +60,9 @@ func (w *world) next() move.Step {
 // take carries the next step out.
 func (w *world) take() {
 	step := w.next()
+	if step.Action == move.WriteAssignment {
+		w.Apply(step.Assignment)
+	}
 	if w.facts.Memory = step.Done(w.facts); step.Action != move.WriteHolder && step.Action != move.WriteRecord {
 		return
 	}
@@ -103,6 +107,13 @@ func (w *world) describe(step move.Step) string {
 	add(step.Action == move.WriteRecord, "record")
 	add(step.Action == move.Abandon, "abandon to %q", step.Holder)
 	add(step.Action == move.AnnotateServices, "annotate %s", step.Annotation.Key)
+	if a := step.Assignment; step.Action == move.WriteAssignment {
+		add(true, "%s on %s", a.Spec.AnnouncedBy, a.Spec.Holder)
+		add(m.Kind != "", "by %s(%s)", m.Kind, m.Reason)
+		for _, former := range a.Spec.Draining {
+			add(true, "draining %s", former.Node)
+		}
+	}
 	for node, backOff := range step.Record.BackOffs {
 		add(true, "backing off %s (%s)", node, backOff.Reason)
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
-// Cluster is a snapshot of the Ready nodes n1, n2 and n3, each with kube-vip v1.2.3 at its defaults.
+// Cluster is a balancer's snapshot of the Ready nodes n1, n2 and n3, each with kube-vip v1.2.3 at its defaults.
 type Cluster struct {
 	Feed
 	*snapshot.Snapshot
@@ -26,7 +26,7 @@ type Cluster struct {
 // NewCluster returns one without Services.
 func NewCluster() *Cluster {
 	c := &Cluster{Clock: clocktesting.NewFakeClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))}
-	c.Snapshot = snapshot.New(c.Clock, "product", nil)
+	c.Snapshot = snapshot.New(c.Clock, "product", func() *record.State { return nil })
 	c.Feed = New(c.Snapshot)
 	for _, name := range []string{"n1", "n2", "n3"} {
 		c.Apply(Node(name), KubeVip(name, "v1.2.3"))

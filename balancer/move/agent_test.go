@@ -1,0 +1,165 @@
+package move_test
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/feed"
+)
+
+// report has a node's agent report a healthy eth0, but for what change makes of that.
+func (w *world) report(node string, change func(*record.Report)) {
+	link := record.Link{
+		Name: "eth0", Up: true, Default: true, MAC: "02:00:00:00:00:0" + node[1:],
+		Addresses: []netip.Prefix{netip.MustParsePrefix("192.0.2.10" + node[1:] + "/24")},
+	}
+	report := record.Report{Host: record.Host{Links: []record.Link{link}}}
+	if change != nil {
+		change(&report)
+	}
+	w.Apply(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
+		Namespace: w.AgentKey(node).Namespace, Name: node, Annotations: map[string]string{record.ReportKey: report.Encode()},
+	}})
+}
+
+func (w *world) says(node string, word record.VIPReport) {
+	word.Term = w.Assignment(address).Term()
+	w.report(node, func(r *record.Report) { r.VIPs = map[string]record.VIPReport{address: word} })
+}
+
+// withAgents leaves the VIP with kube-vip on n3, in an assignment, and an agent on each node.
+func (w *world) withAgents() {
+	for _, node := range []string{"n1", "n2", "n3"} {
+		w.Apply(feed.KubeVip(node, "v1.2.3", "vip_arp=true"))
+		w.report(node, nil)
+	}
+	w.heldBy("n3")
+	view, now := w.View(feed.LeaseKey(web)), w.Clock.Now()
+	w.Apply(assignment.Build(view, assignment.Locate(view, now, now), "", now))
+}
+
+func (w *world) byAgents() {
+	w.withAgents()
+	w.take()
+}
+
+func lost(w *world, nodes ...string) { w.Publish(record.State{LostAgents: nodes}) }
+
+func TestWhoAnnounces(t *testing.T) {
+	const toKubeVip = "Placed: KubeVip on n3"
+	cannotFence := func(r *record.Report) { r.CannotFence = "no hook" }
+	cases{
+		"the agents start": {(*world).withAgents, "Placed: Agent on n3"},
+		"and rest":         {(*world).byAgents, "Placed: wait"},
+		"not in a dry run": {func(w *world) { w.withAgents(); w.facts.ReadOnly = true }, "Placed: wait"},
+		"not for egress":   {func(w *world) { w.withAgents(); w.annotate("kube-vip.io/egress=true") }, "Placed: wait"},
+		"not under BGP": {
+			func(w *world) { w.withAgents(); w.Apply(feed.KubeVip("n3", "v1.2.3", "bgp_enable=true")) }, "Placed: wait"},
+		"not without an address of that family": {
+			func(w *world) { w.byAgents(); w.report("n3", func(r *record.Report) { r.Links[0].Addresses = nil }) },
+			toKubeVip},
+		"the holder's agent is lost": {func(w *world) { w.byAgents(); lost(w, "n3") }, toKubeVip + " +AgentLost"},
+		"another node's is":          {func(w *world) { w.byAgents(); lost(w, "n1") }, "Placed: wait"},
+		"and that node wins the Lease": {
+			func(w *world) { w.byAgents(); lost(w, "n1"); w.Renew(web, "n1") }, "Placed: KubeVip on n1"},
+		"the agents stood down, and kube-vip moved it": {func(w *world) {
+			w.byAgents()
+			w.report("n1", func(r *record.Report) { r.StoodDown = true })
+			w.Renew(web, "n1")
+		}, "Placed: KubeVip on n1"},
+		"a move off a node without a fence": {
+			func(w *world) { w.byAgents(); w.report("n3", cannotFence); w.annotate("kubeVipBalancePriority=n2") },
+			"Moving: KubeVip on n3 +CannotFence"},
+		"is timed": {func(w *world) {
+			w.byAgents()
+			w.report("n3", cannotFence)
+			w.annotate("kubeVipBalancePriority=n2, n3")
+			w.take()
+		}, `Moving: Handover(LowerPriority) writes "kube-vip-balancer:n2" for 9 s +CannotFence`},
+		"a rival": {
+			func(w *world) { w.byAgents(); w.says("n3", record.VIPReport{Rival: "02:00:00:00:00:09"}) },
+			"Placed: wait +TwoAnnouncers"},
+		"a standby that hears nothing": {
+			func(w *world) { w.byAgents(); w.says("n2", record.VIPReport{HolderUnheard: true}) },
+			"Placed: wait +HolderUnheard"},
+	}.run(t)
+}
+
+func TestMovesByAgent(t *testing.T) {
+	failed := func(w *world) { w.byAgents(); w.pods("n1", "n2") }
+	tookOver := func(w *world, witnessed bool) {
+		w.byAgents()
+		w.says("n2", record.VIPReport{TookOver: true, Witnessed: witnessed})
+	}
+	cases{
+		"the pod fails":     {failed, "Moving: Agent on n2 by Failover(NoReadyEndpoint)"},
+		"the Lease follows": {func(w *world) { failed(w); w.take() }, `Fallback: Follow(NotHolder) writes "n2" for 15 s`},
+		"and is awaited":    {func(w *world) { failed(w); w.take(); w.take() }, "Fallback: wait for 4.9 s"},
+		"in vain": {
+			func(w *world) { failed(w); w.take(); w.take(); w.pass(4.9) },
+			`Fallback: Release(FailedPickup) writes "" for 1 s backing off n2 (FailedPickup)`},
+		"which is no move": {
+			func(w *world) {
+				failed(w)
+				w.take()
+				w.take()
+				w.pass(4.9)
+				w.take()
+				w.Renew(web, "n1")
+			},
+			"Fallback: wait for 29.1 s +FailedPickup"},
+		"the target has no agent": {func(w *world) { failed(w); lost(w, "n2") }, "Moving: KubeVip on n3"},
+		"no pod is left":          {func(w *world) { w.byAgents(); w.pods() }, "Stuck: KubeVip on n3 +NoAbleNode"},
+		"the link goes down": {
+			func(w *world) { w.byAgents(); w.report("n3", func(r *record.Report) { r.Links[0].Up = false }) },
+			"Moving: Agent on n2 by Failover(LinkDown)"},
+		"an edit": {
+			func(w *world) { w.byAgents(); w.annotate("kubeVipBalancePriority=n2, n3") },
+			"Moving: Agent on n2 by Handover(LowerPriority) draining n3"},
+		"to a target that gives no sign": {
+			func(w *world) { w.byAgents(); w.annotate("kubeVipBalancePriority=n2, n3"); w.dead = "n2" },
+			"Moving: wait for 0.2 s"},
+		"only kube-vip has died": {func(w *world) { w.byAgents(); w.pass(15); silent(w, "n3", false) }, "Placed: wait"},
+		"the node is cut off": {
+			func(w *world) { w.byAgents(); w.pass(6); lost(w, "n3") }, "Moving: wait for 9.0 s or a renewal"},
+		"until its Lease ends": {
+			func(w *world) { w.byAgents(); w.pass(15); lost(w, "n3") }, "Moving: Agent on n2 by Failover(LeaseExpired)"},
+		"a takeover": {
+			func(w *world) { tookOver(w, true); silent(w, "n3", false) }, "Moving: Agent on n2 by Takeover(NodeSilent)"},
+		"one without a witness, from a holder that speaks": {
+			func(w *world) { tookOver(w, false) }, "Moving: Agent on n3 +TakeoverOverruled"},
+		"or that has yet to":      {func(w *world) { tookOver(w, false); w.dead = "n3" }, "Moving: wait for 0.2 s"},
+		"one of an earlier epoch": {func(w *world) { tookOver(w, false); w.take() }, "Placed: wait"},
+	}.run(t)
+}
+
+func TestAConnectionOutlivesTwoMovesAndNoChainLeadsBackToTheHolder(t *testing.T) {
+	w := newWorld()
+	w.byAgents()
+	for _, step := range []struct{ to, draining string }{{"n2", "[n3]"}, {"n1", "[n2 n3]"}, {"n3", "[n1 n2]"}} {
+		w.annotate("kubeVipBalancePriority=" + step.to + ", *")
+		w.take()
+		w.take()
+		w.Renew(web, step.to)
+		spec := w.Assignment(address).Spec
+		var draining []string
+		for _, former := range spec.Draining {
+			draining = append(draining, spec.Link(former.Node).Node)
+		}
+		if spec.Holder != step.to || fmt.Sprint(draining) != step.draining {
+			t.Fatalf("on %s and draining %v, want %v", spec.Holder, draining, step)
+		}
+	}
+	w.says("n1", record.VIPReport{Drained: true})
+	w.pods("n1", "n3")
+	view, now := w.View(feed.LeaseKey(web)), w.Clock.Now()
+	if left := assignment.Build(view, assignment.Locate(view, now, now), "", now).Spec.Draining; len(left) > 0 {
+		t.Errorf("with no connection on n1 and no pod on n2: %v", left)
+	}
+}
