@@ -75,7 +75,7 @@ func (v *validator) judge(_ context.Context, request admission.Request) (admissi
 
 func (v *validator) clusterAdvice(service *corev1.Service, priority placement.Priority) []string {
 	var advice []string
-	for _, note := range v.cluster.Topology().Nodes.WhyUnmatched(priority) {
+	for _, note := range v.cluster.WhyUnmatched(priority) {
 		advice = append(advice, placement.PriorityKey+": "+note)
 	}
 	for _, other := range v.cluster.Sharers(service) {

@@ -12,6 +12,7 @@ import (
 // Preview returns the node for a Service that is about to be created, or "" if there is none. It takes the other
 // VIPs of a spread group to stay where they are, so that admission waits for no plan.
 func (s *Snapshot) Preview(object *corev1.Service) string {
+	s.takeInLabels()
 	t, service := s.Topology(), readService(object)
 	service.inAdmission = true
 	group := s.readGroup(t, service)
@@ -29,6 +30,12 @@ func (s *Snapshot) Preview(object *corev1.Service) string {
 		}
 	}
 	return placement.Decide(t.Nodes, group.vip, t.State.Settings.Options, others...).Target
+}
+
+// WhyUnmatched describes the entries of a new priority that stand for no node.
+func (s *Snapshot) WhyUnmatched(priority placement.Priority) []string {
+	s.takeInLabels()
+	return s.Topology().Nodes.WhyUnmatched(priority)
 }
 
 // Sharers returns the other Services that would be placed as one with a Service, oldest first.

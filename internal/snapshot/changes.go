@@ -24,12 +24,21 @@ func (s *Snapshot) outdate(service *Service) {
 	if !service.relevant() {
 		return
 	}
+	if len(service.labels()) > 0 {
+		s.takeInLabels()
+	}
 	s.groups.Store(&sync.Map{})
 	for _, member := range s.tiedTo(service, (*Service).relevant) {
 		if spread := s.spreadOf(member); spread != nil {
 			spread.changes.Add(1)
 		}
 		s.announce(member.Lease)
+	}
+}
+
+func (s *Snapshot) takeInLabels() {
+	if s.newLabels.Swap(false) {
+		s.nodeChanges.Add(1)
 	}
 }
 
@@ -51,7 +60,7 @@ func (s *Snapshot) nodeChanged(before, after *corev1.Node) {
 	if maps.Equal(before.Labels, after.Labels) {
 		return
 	}
-	s.nodeChanges.Add(1)
+	s.newLabels.Store(true)
 	for node, other := range map[*corev1.Node]*corev1.Node{before: after, after: before} {
 		for label, value := range node.Labels {
 			if same, found := other.Labels[label]; !found || same != value {

@@ -51,6 +51,8 @@ type inputs struct {
 	ownState    func() *record.State
 	// nodeChanges counts the changes to nodes and kube-vip's pods. rankChanges leaves out those to labels alone.
 	nodeChanges, rankChanges atomic.Int64
+	// newLabels is set while the Topology may lack labels that no Service selects by.
+	newLabels atomic.Bool
 }
 
 // New returns a Snapshot that is yet to be connected. It reads the balancer's State from namespace, except while

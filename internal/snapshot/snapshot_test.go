@@ -204,3 +204,24 @@ func TestAKubeVipThatShowsItselfInOneNamespaceWakesNoOther(t *testing.T) {
 		t.Errorf("announced %v", got)
 	}
 }
+
+func TestALabelIsReadOnlyOnceAServiceSelectsByIt(t *testing.T) {
+	for name, target := range map[string]func(*feed.Cluster, *corev1.Service) string{
+		"in admission": func(c *feed.Cluster, service *corev1.Service) string { return c.Preview(service) },
+		"once created": func(c *feed.Cluster, service *corev1.Service) string {
+			c.Apply(feed.Endpoints("other/web", "n1", "n2", "n3"), service)
+			return c.View(feed.LeaseKey("other/web")).Group.Decision.Target
+		},
+	} {
+		for _, node := range []string{"n1", "n2"} {
+			c := spreadCluster(3)
+			before := c.Topology()
+			if c.Apply(labelled(node, "rack", "7")); c.Topology() != before {
+				t.Error("the nodes were read again for a label that nothing selects by")
+			}
+			if got := target(c, feed.Service("other/web", "192.0.2.200", "kubeVipBalancePriority=rack=7")); got != node {
+				t.Errorf("%s: got %q, want %q", name, got, node)
+			}
+		}
+	}
+}
