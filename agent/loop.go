@@ -1,0 +1,292 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+)
+
+const (
+	// firstBeatWait keeps a new agent from reporting itself stood down, over the report of the one that it replaces.
+	firstBeatWait = 3 * time.Second
+	// claimSpacing keeps a flood of claims from taking the processor.
+	claimSpacing = 10 * time.Millisecond
+	networkRetry = 250 * time.Millisecond
+	// mostEvents are taken in before each step.
+	mostEvents = 1024
+)
+
+// loop is the one goroutine that owns the decide.Agent. It waits for nothing slow.
+type loop struct {
+	Config
+	events chan func(now time.Time)
+	// heartbeats holds the latest that the reporter has not yet taken.
+	heartbeats chan heartbeat
+	workers    sync.WaitGroup
+	health     *health
+	metrics    *metrics
+
+	agent *decide.Agent
+	// addresses are those of each VIPAssignment.
+	addresses map[string][]string
+	// startAt is zero until the assignments are known.
+	startAt, stepAt, steppedAt time.Time
+	sawBeat                    bool
+	links                      []record.Link
+	linksKnown, linksOutdated  bool
+	connections                connections
+	plan                       decide.Plan
+	heartbeat                  heartbeat
+
+	linkFailures, enforceFailures, sendFailures, countFailures failureLog
+}
+
+func newLoop(config Config) *loop {
+	return &loop{
+		Config: config, events: make(chan func(time.Time), mostEvents), heartbeats: make(chan heartbeat, 1),
+		health: &health{}, metrics: newMetrics(),
+		agent: decide.New(config.Options), addresses: map[string][]string{}, linksOutdated: true,
+		linkFailures:    failureLog{log: config.Log, what: "Reading the interfaces"},
+		enforceFailures: failureLog{log: config.Log, what: "Answering and fencing"},
+		sendFailures:    failureLog{log: config.Log, what: "Announcing"},
+		countFailures:   failureLog{log: config.Log, what: "Counting connections"},
+	}
+}
+
+// post has the loop run a function, and then take a step.
+func (l *loop) post(ctx context.Context, event func(now time.Time)) {
+	select {
+	case l.events <- event:
+	case <-ctx.Done():
+	}
+}
+
+func (l *loop) run(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+		case event := <-l.events:
+			l.apply(event)
+		case verdict := <-l.Pinger.Verdicts():
+			l.setVerdict(verdict)
+		case claim := <-l.Network.Claims():
+			l.heard(claim)
+		case <-l.Network.LinksChanged():
+			l.linksOutdated, l.stepAt = true, time.Now()
+		}
+		l.catchUp()
+		now := time.Now()
+		l.health.loopedAt.Store(&now)
+		if l.startAt.IsZero() {
+			timer.Reset(RenewInterval)
+			continue
+		}
+		if !now.Before(l.startAt) && !now.Before(l.stepAt) {
+			l.step(ctx, now)
+		}
+		timer.Reset(max(time.Until(l.startAt), time.Until(l.stepAt)))
+	}
+}
+
+// catchUp takes in what else is waiting, so that one step serves for all of it, and none acts on stale news.
+func (l *loop) catchUp() {
+	for range mostEvents {
+		select {
+		case event := <-l.events:
+			l.apply(event)
+		case verdict := <-l.Pinger.Verdicts():
+			l.setVerdict(verdict)
+		case claim := <-l.Network.Claims():
+			l.heard(claim)
+		default:
+			return
+		}
+	}
+}
+
+func (l *loop) apply(event func(time.Time)) {
+	l.stepAt = time.Now()
+	event(l.stepAt)
+}
+
+func (l *loop) setVerdict(v PeerVerdict) {
+	l.stepAt = time.Now()
+	l.agent.SetVerdict(l.stepAt, v.Peer, v.Verdict)
+	l.Log.Info("Peer is "+verdictNames[v.Verdict], "interface", v.Peer.Interface, "peer", v.Peer.IP.String())
+}
+
+var verdictNames = map[decide.Verdict]string{
+	decide.Unheard: "unheard", decide.Alive: "alive", decide.Dead: "silent",
+	decide.DeadWithoutWitness: "silent, and there is no witness",
+}
+
+func (l *loop) heard(claim Claim) {
+	if at := l.steppedAt.Add(claimSpacing); l.agent.Heard(time.Now(), claim.IP, claim.MAC) && at.Before(l.stepAt) {
+		l.stepAt = at
+	}
+}
+
+func (l *loop) setAssignment(now time.Time, assignment *v1alpha1.VIPAssignment) {
+	l.agent.SetAssignment(now, assignment)
+	if !slices.Equal(l.addresses[assignment.Name], assignment.Spec.Addresses) {
+		l.addresses[assignment.Name], l.linksOutdated = assignment.Spec.Addresses, true
+	}
+}
+
+func (l *loop) deleteAssignment(name string) {
+	l.agent.DeleteAssignment(name)
+	delete(l.addresses, name)
+	l.linksOutdated = true
+}
+
+func (l *loop) replaceAssignments(now time.Time, all []*v1alpha1.VIPAssignment) {
+	listed := make(map[string]bool, len(all))
+	for _, assignment := range all {
+		listed[assignment.Name] = true
+		l.setAssignment(now, assignment)
+	}
+	for name := range l.addresses {
+		if !listed[name] {
+			l.deleteAssignment(name)
+		}
+	}
+	if l.startAt.IsZero() {
+		l.apiAnswered(now, true)
+		if l.startAt = now; !l.sawBeat {
+			l.startAt = now.Add(firstBeatWait)
+		}
+	}
+}
+
+func (l *loop) balancerBeat(now time.Time) {
+	l.agent.BalancerBeat(now)
+	if l.sawBeat = true; l.startAt.After(now) {
+		l.startAt = now
+	}
+}
+
+func (l *loop) apiAnswered(now time.Time, answered bool) {
+	l.agent.APIAnswered(now, answered)
+	l.metrics.apiAnswers.Set(oneIf(answered))
+}
+
+// step decides once, and carries the plan out.
+func (l *loop) step(ctx context.Context, now time.Time) {
+	l.readLinks(now)
+	l.agent.SetConnected(l.connections.results())
+	plan := l.agent.Next(now)
+	// If this fails the packets go out all the same: a VIP on two nodes is better than one on none.
+	enforceErr := l.Network.Enforce(plan)
+	l.enforceFailures.note(enforceErr)
+	l.send(plan)
+	l.Pinger.Watch(plan.Ping)
+	l.count(ctx, now, plan.Count)
+	l.observe(plan)
+
+	// A little early, since the step itself takes time.
+	l.steppedAt, l.stepAt = now, earliest(now.Add(RenewInterval*9/10), plan.LookAgain, l.connections.due())
+	if enforceErr != nil || l.linksOutdated {
+		l.stepAt = earliest(l.stepAt, now.Add(networkRetry))
+	}
+	if !slices.Equal(plan.Interfaces, l.plan.Interfaces) {
+		l.linksOutdated, l.stepAt = true, now
+	} else if l.linksKnown {
+		l.report(plan)
+	}
+	l.plan = plan
+}
+
+func (l *loop) readLinks(now time.Time) {
+	if !l.linksOutdated {
+		return
+	}
+	links, present, err := l.Network.Links(l.plan.Interfaces, l.agent.IsVIP)
+	if l.linkFailures.note(err); err != nil {
+		return
+	}
+	up := make(map[string]bool, len(links))
+	for _, link := range links {
+		up[link.Name] = link.Up
+	}
+	l.agent.SetLinks(now, up, present)
+	l.links, l.linksKnown, l.linksOutdated = links, true, false
+}
+
+func (l *loop) send(plan decide.Plan) {
+	var failed error
+	for _, announcement := range plan.Announce {
+		if err := l.Network.Announce(announcement); err != nil {
+			failed = err
+		} else {
+			l.metrics.announcements.Inc()
+		}
+	}
+	for _, address := range plan.Ask {
+		failed = cmp.Or(l.Network.Ask(address), failed)
+	}
+	if len(plan.Announce)+len(plan.Ask) > 0 {
+		l.sendFailures.note(failed)
+	}
+}
+
+func (l *loop) count(ctx context.Context, now time.Time, draining []netip.Addr) {
+	l.connections.follow(now, draining)
+	if vips := l.connections.begin(now); len(vips) > 0 {
+		l.workers.Go(func() {
+			connected, err := l.Network.Connected(vips)
+			l.post(ctx, func(time.Time) {
+				l.countFailures.note(err)
+				l.connections.finish(connected, err)
+			})
+		})
+	}
+}
+
+// observe logs and counts how a plan differs from the last.
+func (l *loop) observe(plan decide.Plan) {
+	if plan.StoodDown != l.plan.StoodDown || l.steppedAt.IsZero() {
+		message := "Following the balancer"
+		if plan.StoodDown {
+			message = "Standing down, because no balancer is at work: kube-vip is in charge"
+		}
+		l.Log.Info(message)
+	}
+	for name, report := range plan.Reports {
+		if before := l.plan.Reports[name]; report.TookOver && (!before.TookOver || before.Term != report.Term) {
+			l.Log.Info("Took over from a silent holder", "vipassignment", name, "witnessed", report.Witnessed)
+			l.metrics.takeovers.Inc()
+		}
+	}
+	if !slices.Equal(plan.Answer, l.plan.Answer) || !slices.Equal(plan.Fence, l.plan.Fence) {
+		l.Log.Info("Addresses changed", "answering", len(plan.Answer), "fenced", len(plan.Fence))
+		l.Log.V(1).Info("Addresses", "answering", plan.Answer, "fenced", plan.Fence)
+	}
+	l.metrics.answering.Set(float64(len(plan.Answer)))
+	l.metrics.fenced.Set(float64(len(plan.Fence)))
+	l.metrics.stoodDown.Set(oneIf(plan.StoodDown))
+}
+
+func (l *loop) report(plan decide.Plan) {
+	host := record.Host{CannotFence: l.Network.CannotFence(), StoodDown: plan.StoodDown, Links: l.links}
+	latest := heartbeat{report: record.Report{Host: host, VIPs: plan.Reports}.Encode(), period: plan.HeartbeatPeriod}
+	if latest == l.heartbeat {
+		return
+	}
+	select {
+	case <-l.heartbeats:
+	default:
+	}
+	l.heartbeat = latest
+	l.heartbeats <- latest
+}

@@ -1,0 +1,97 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/go-logr/logr"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+)
+
+const (
+	writeTimeout = 1500 * time.Millisecond
+	// writeRetry counts from the start of the attempt that failed.
+	writeRetry = 500 * time.Millisecond
+	// writeSpacing gathers the changes of a mass move into few writes.
+	writeSpacing = 20 * time.Millisecond
+)
+
+// heartbeat is what the agent's Lease should say.
+type heartbeat struct {
+	report string
+	period time.Duration
+}
+
+// reporter writes the agent's Lease. It never reads it, since two agents share it during an upgrade.
+type reporter struct {
+	api             *apiClient
+	namespace, node string
+	log             logr.Logger
+}
+
+// run writes each change at once, and the latest again at its period. It passes on the result of each attempt.
+func (r *reporter) run(ctx context.Context, changes <-chan heartbeat, attempted func(error)) {
+	failures := failureLog{log: r.log, what: "Renewing the agent's Lease"}
+	var latest heartbeat
+	var due <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case latest = <-changes:
+		case <-due:
+			select {
+			case latest = <-changes:
+			default:
+			}
+		}
+		started := time.Now()
+		err := r.write(ctx, latest)
+		if ctx.Err() != nil {
+			return
+		}
+		failures.note(err)
+		attempted(err)
+		next := latest.period
+		if err != nil {
+			next = writeRetry
+		}
+		due = time.After(next - time.Since(started))
+		time.Sleep(writeSpacing - time.Since(started))
+	}
+}
+
+func (r *reporter) write(ctx context.Context, beat heartbeat) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	body, err := json.Marshal(coordinationv1.Lease{
+		TypeMeta:   metav1.TypeMeta{APIVersion: coordinationv1.SchemeGroupVersion.String(), Kind: "Lease"},
+		ObjectMeta: metav1.ObjectMeta{Name: r.node, Annotations: map[string]string{record.ReportKey: beat.report}},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity:       &r.node,
+			LeaseDurationSeconds: new(int32(record.MissedHeartbeats * beat.period / time.Second)),
+			RenewTime:            new(metav1.NowMicro()),
+		},
+	})
+	if err != nil {
+		return err
+	}
+	err = r.api.leases.Patch(types.MergePatchType).Namespace(r.namespace).Resource("leases").Name(r.node).
+		Timeout(writeTimeout).MaxRetries(0).Body(body).Do(ctx).Error()
+	if apierrors.IsNotFound(err) {
+		err = r.api.leases.Post().Namespace(r.namespace).Resource("leases").SetHeader("Content-Type", "application/json").
+			Timeout(writeTimeout).MaxRetries(0).Body(body).Do(ctx).Error()
+	}
+	// The address may be shared by several API servers, of which a new connection finds one that lives.
+	if errors.Is(err, context.DeadlineExceeded) || apierrors.IsTimeout(err) {
+		r.api.abortConnections()
+	}
+	return err
+}

@@ -1,0 +1,57 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
+)
+
+// Config is all that an agent needs. Several can run in one process.
+type Config struct {
+	REST *rest.Config
+	// Namespace holds the agents' Leases and the balancer's heartbeat.
+	Namespace string
+	decide.Options
+	Network Network
+	Pinger  Pinger
+	Log     logr.Logger
+	// Health serves /healthz and /readyz, and Metrics serves /metrics. Either may be nil.
+	Health, Metrics net.Listener
+}
+
+// Run is the agent, until the context ends. It closes the Network and the Pinger. It leaves its Lease, which the
+// next agent on this node may already be renewing.
+func Run(ctx context.Context, config Config) error {
+	api, err := newAPIClient(config.REST)
+	if err == nil {
+		run(klog.NewContext(ctx, config.Log), config, api)
+	}
+	return errors.Join(err, config.Pinger.Close(), config.Network.Close())
+}
+
+func run(ctx context.Context, config Config, api *apiClient) {
+	defer api.abortConnections()
+	l := newLoop(config)
+	reporter := &reporter{api: api, namespace: config.Namespace, node: config.Node, log: config.Log}
+	l.workers.Go(func() { api.watchAssignments(ctx, l) })
+	l.workers.Go(func() { api.watchHeartbeat(ctx, config.Namespace, l) })
+	l.workers.Go(func() {
+		reporter.run(ctx, l.heartbeats, func(err error) {
+			if err == nil {
+				l.health.reported.Store(true)
+			}
+			l.post(ctx, func(now time.Time) { l.apiAnswered(now, isAnswer(err)) })
+		})
+	})
+	l.workers.Go(func() { serve(ctx, config.Health, l.health.handler()) })
+	l.workers.Go(func() { serve(ctx, config.Metrics, l.metrics.handler()) })
+	l.run(ctx)
+	l.workers.Wait()
+}

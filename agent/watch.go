@@ -1,0 +1,130 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+)
+
+// watchRetry, and up to as much again, passes between attempts. The usual back-off would outlast the balancer's
+// grace after an outage, and the agent would stand down for want of a heartbeat.
+const watchRetry = 400 * time.Millisecond
+
+func (c *apiClient) watchAssignments(ctx context.Context, l *loop) {
+	request := func() *rest.Request { return c.assignments.Get().Resource("vipassignments") }
+	c.reflect(ctx, "VIPAssignments", request, "", &store[*v1alpha1.VIPAssignment]{
+		trim: func(a *v1alpha1.VIPAssignment) {
+			a.ObjectMeta = metav1.ObjectMeta{Name: a.Name, UID: a.UID, ResourceVersion: a.ResourceVersion}
+			a.Spec.Services, a.Status = nil, v1alpha1.VIPAssignmentStatus{Conditions: a.Status.Conditions}
+		},
+		set:    func(a *v1alpha1.VIPAssignment) { l.post(ctx, func(now time.Time) { l.setAssignment(now, a) }) },
+		remove: func(a *v1alpha1.VIPAssignment) { l.post(ctx, func(time.Time) { l.deleteAssignment(a.Name) }) },
+		replace: func(all []*v1alpha1.VIPAssignment) {
+			l.post(ctx, func(now time.Time) { l.replaceAssignments(now, all) })
+		},
+	})
+}
+
+func (c *apiClient) watchHeartbeat(ctx context.Context, namespace string, l *loop) {
+	request := func() *rest.Request { return c.leases.Get().Namespace(namespace).Resource("leases") }
+	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, record.HeartbeatLease).String()
+	c.reflect(ctx, "the balancer's heartbeat", request, selector, renewals(func() { l.post(ctx, l.balancerBeat) }))
+}
+
+// renewals calls renewed for each change to a Lease's renewTime. The first listing shows none.
+func renewals(renewed func()) *store[*coordinationv1.Lease] {
+	var last *metav1.MicroTime
+	var listed bool
+	set := func(lease *coordinationv1.Lease) {
+		if at := lease.Spec.RenewTime; listed && at != nil && !at.Equal(last) {
+			renewed()
+		}
+		last = lease.Spec.RenewTime
+	}
+	return &store[*coordinationv1.Lease]{
+		trim: func(*coordinationv1.Lease) {}, set: set, remove: func(*coordinationv1.Lease) {},
+		replace: func(all []*coordinationv1.Lease) {
+			for _, lease := range all {
+				set(lease)
+			}
+			listed = true
+		},
+	}
+}
+
+// reflect keeps a store up to date until the context ends.
+func (c *apiClient) reflect(ctx context.Context, what string, get func() *rest.Request, selector string,
+	into cache.ReflectorStore,
+) {
+	request := func(options metav1.ListOptions) *rest.Request {
+		options.FieldSelector = selector
+		return get().MaxRetries(0).VersionedParams(&options, c.parameters)
+	}
+	failures := failureLog{log: klog.FromContext(ctx), what: "Watching " + what}
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return request(options).Do(ctx).Get()
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.Watch = true
+			return request(options).Watch(ctx)
+		},
+	}
+	reflector := cache.NewReflectorWithOptions(source, nil, into, cache.ReflectorOptions{
+		Name: what, TypeDescription: what, Backoff: &wait.Backoff{Duration: watchRetry, Jitter: 1},
+	})
+	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
+		if err := reflector.ListAndWatchWithContext(ctx); err != nil && ctx.Err() == nil {
+			failures.note(err)
+		}
+	}, watchRetry, 1, true)
+}
+
+// store passes on what a Reflector finds, and keeps nothing.
+type store[T any] struct {
+	// trim drops what is not needed, while a listing is being collected.
+	trim, set, remove func(T)
+	replace           func([]T)
+}
+
+func (s *store[T]) Add(object any) error    { return with(object, s.set) }
+func (s *store[T]) Update(object any) error { return with(object, s.set) }
+func (s *store[T]) Delete(object any) error { return with(object, s.remove) }
+func (s *store[T]) Resync() error           { return nil }
+
+func (s *store[T]) Replace(objects []any, _ string) error {
+	all := make([]T, 0, len(objects))
+	for _, object := range objects {
+		if err := with(object, func(typed T) { all = append(all, typed) }); err != nil {
+			return err
+		}
+	}
+	s.replace(all)
+	return nil
+}
+
+func (s *store[T]) Transformer() cache.TransformFunc {
+	return func(object any) (any, error) { return object, with(object, s.trim) }
+}
+
+func with[T any](object any, do func(T)) error {
+	typed, ok := object.(T)
+	if !ok {
+		return fmt.Errorf("got a %T for a %T", object, typed)
+	}
+	do(typed)
+	return nil
+}
