@@ -59,6 +59,8 @@ func TestWhoAnnounces(t *testing.T) {
 		"and rest":         {(*world).byAgents, "Placed: wait"},
 		"not in a dry run": {func(w *world) { w.withAgents(); w.facts.ReadOnly = true }, "Placed: wait"},
 		"not for egress":   {func(w *world) { w.withAgents(); w.annotate("kube-vip.io/egress=true") }, "Placed: wait"},
+		"not on an interface of kube-vip's choosing": {
+			func(w *world) { w.withAgents(); w.annotate("kube-vip.io/serviceInterface=auto") }, "Placed: wait"},
 		"not under BGP": {
 			func(w *world) { w.withAgents(); w.Apply(feed.KubeVip("n3", "v1.2.3", "bgp_enable=true")) }, "Placed: wait"},
 		"not without an address of that family": {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
@@ -31,6 +32,9 @@ func Build(view snapshot.View, l Location, message string, now time.Time) *v1alp
 		Interface: cmp.Or(group.Lead.Interface, view.Topology.Fleet.On(l.Holder).Interface),
 		Holder:    l.Holder, Standby: group.Decision.Standby(cmp.Or(l.Holder, l.MovingTo)), FormerHolder: l.Former,
 		Epoch: a.Spec.Epoch, AnnouncedBy: v1alpha1.KubeVip,
+	}
+	if a.Spec.Interface == kubevip.AutoInterface {
+		a.Spec.Interface = "" // or else the agents would report it missing
 	}
 	if l.ByAgent {
 		addAgentOrders(&a.Spec, view, now)

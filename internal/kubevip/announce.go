@@ -7,6 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// AutoInterface is no interface's name. It has kube-vip look for one.
+const AutoInterface = "auto"
+
 // WhyOnlyKubeVipAnnounces says why nothing else may answer for a Service's addresses, or returns "".
 func WhyOnlyKubeVipAnnounces(service *corev1.Service) string {
 	for _, text := range append(strings.Split(service.Annotations[AddressesKey], ","), service.Spec.LoadBalancerIP) {
@@ -20,6 +23,8 @@ func WhyOnlyKubeVipAnnounces(service *corev1.Service) string {
 		return "the Service uses dynamic DNS"
 	case annotations[AnnotationPrefix+"serviceVLAN"] != "":
 		return "the Service has a VLAN of its own"
+	case annotations[InterfaceKey] == AutoInterface:
+		return "kube-vip chooses the Service's interface"
 	case annotations[EgressKey] == "true":
 		return "the Service uses kube-vip's egress"
 	}
@@ -35,6 +40,8 @@ func (i Instance) WhyOnlyItAnnounces() string {
 		return "kube-vip has settings in a file, a ConfigMap or a Secret"
 	case !i.ARPOnly:
 		return "kube-vip is not in ARP mode"
+	case i.Interface == AutoInterface:
+		return "kube-vip chooses the interface"
 	case i.filtersPorts:
 		return "kube-vip has enable_service_security"
 	case i.NeverCompetesAgain():
