@@ -48,7 +48,10 @@ func readOrders(assignment *v1alpha1.VIPAssignment, node string) orders {
 	}
 	chain := []string{spec.Holder}
 	for _, draining := range spec.Draining {
-		chain = append(chain, draining.Node)
+		// A node that came twice would make packets circle.
+		if !slices.Contains(chain, draining.Node) {
+			chain = append(chain, draining.Node)
+		}
 	}
 	if o.holder = peer(spec.Holder); !slices.Contains(chain, spec.FormerHolder) && spec.FormerHolder != spec.Standby {
 		o.former = peer(spec.FormerHolder)

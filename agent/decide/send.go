@@ -9,6 +9,8 @@ import (
 const (
 	firstRepeat, slowestRepeat = 250 * time.Millisecond, time.Minute
 	askInterval                = time.Second
+	// answerWait is the least time that the last question is given.
+	answerWait = 20 * time.Millisecond
 )
 
 // budget spaces packets evenly, since a switch that inspects ARP counts bursts too.
@@ -51,6 +53,10 @@ func (a *Agent) send(now time.Time, waiting []*vip, plan *Plan) {
 		} else {
 			v.askAt = now.Add(askInterval)
 			plan.lookAgainAt(v.askAt)
+			if earliest := now.Add(answerWait); v.giveUpAt.Before(earliest) {
+				v.giveUpAt = earliest
+				plan.lookAgainAt(earliest)
+			}
 		}
 	}
 }
