@@ -1,0 +1,181 @@
+package link
+
+import (
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"github.com/mdlayher/arp"
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+)
+
+const discardChain = "discard"
+
+// fence keeps every frame that would claim some addresses from leaving the node.
+type fence struct {
+	// unsupported is for good, and failure is from the last attempt.
+	unsupported, failure error
+
+	table            *table
+	ports            []port
+	fenced4, fenced6 addressSet
+}
+
+func probeFence() error {
+	var probe fence
+	if err := probe.build(nil, []port{{name: "lo"}}); err != nil {
+		return wrap(firstOf(err), "no nftables egress hook with fwd, which needs Linux 5.16")
+	}
+	return probe.close()
+}
+
+// firstOf shortens the error of a transaction, which has a line for each message that failed.
+func firstOf(err error) error {
+	if errno, found := errors.AsType[unix.Errno](err); found {
+		return errno
+	}
+	return err
+}
+
+func (f *fence) set(addresses []netip.Addr, ports []port) error {
+	if f.unsupported != nil {
+		return nil
+	}
+	if f.failure == nil && f.table != nil && slices.Equal(ports, f.ports) &&
+		errors.Join(f.update(addresses), f.table.commit()) == nil {
+		return nil
+	}
+	// The old table stays until the new one stands, so that no frame slips out between them.
+	var next fence
+	if f.failure = wrap(firstOf(next.build(addresses, ports)), "building the fence"); f.failure != nil {
+		return f.failure
+	}
+	old := f.table
+	*f = next
+	return old.close()
+}
+
+func (f *fence) update(addresses []netip.Addr) error {
+	wanted4 := make(map[netip.Addr]string, len(f.fenced4.has))
+	wanted6 := make(map[netip.Addr]string, len(f.fenced6.has))
+	for _, ip := range addresses {
+		if ip.Is4() {
+			wanted4[ip] = ""
+		} else {
+			wanted6[ip] = ""
+		}
+	}
+	return errors.Join(f.table.update(&f.fenced4, wanted4), f.table.update(&f.fenced6, wanted6))
+}
+
+func (f *fence) build(addresses []netip.Addr, ports []port) error {
+	f.ports = ports
+	f.fenced4.Set = &nftables.Set{Name: "fenced4", KeyType: ipv4.addressType}
+	f.fenced6.Set = &nftables.Set{Name: "fenced6", KeyType: ipv6.addressType}
+	_, err := buildTable(nftables.TableFamilyNetdev, []uint16{ipv4.etherType, ipv6.etherType}, func(t *table) error {
+		f.table = t
+		if err := errors.Join(addDiscardChain(t), t.addSet(f.fenced4.Set), t.addSet(f.fenced6.Set)); err != nil {
+			return err
+		}
+		for _, p := range ports {
+			f.addChain(p)
+		}
+		return f.update(addresses)
+	})
+	return err
+}
+
+// addDiscardChain sends a frame to lo. A drop would fail the sender's write, and kube-vip would log that at each tick.
+func addDiscardChain(t *table) error {
+	toLoopback, err := expr.Marshal(byte(t.Family), &expr.Immediate{Register: 1, Data: hostOrder(loopbackIndex)})
+	if err != nil {
+		return err
+	}
+	if err := t.create(unix.NFT_MSG_NEWCHAIN, func(e *netlink.AttributeEncoder) {
+		e.String(unix.NFTA_CHAIN_TABLE, t.Name)
+		e.String(unix.NFTA_CHAIN_NAME, discardChain)
+	}); err != nil {
+		return err
+	}
+	fwd := func(e *netlink.AttributeEncoder) error {
+		e.String(unix.NFTA_EXPR_NAME, "fwd")
+		e.Nested(unix.NFTA_EXPR_DATA, func(e *netlink.AttributeEncoder) error {
+			e.Uint32(unix.NFTA_FWD_SREG_DEV, 1)
+			return nil
+		})
+		return nil
+	}
+	return t.create(unix.NFT_MSG_NEWRULE, func(e *netlink.AttributeEncoder) {
+		e.String(unix.NFTA_RULE_TABLE, t.Name)
+		e.String(unix.NFTA_RULE_CHAIN, discardChain)
+		e.Nested(unix.NFTA_RULE_EXPRESSIONS, func(e *netlink.AttributeEncoder) error {
+			e.Bytes(netlink.Nested|unix.NFTA_LIST_ELEM, toLoopback)
+			e.Nested(unix.NFTA_LIST_ELEM, fwd)
+			return nil
+		})
+	})
+}
+
+var discard = terms{&expr.Verdict{Kind: expr.VerdictGoto, Chain: discardChain}}
+
+func (f *fence) addChain(p port) {
+	chain := f.table.addBaseChain(&nftables.Chain{
+		Name: "egress-" + p.name, Device: p.name,
+		Hooknum: nftables.ChainHookEgress, Priority: nftables.ChainPriorityFilter,
+	})
+	rule := func(parts ...terms) { f.table.addRule(chain, parts...) }
+	rule(meta(expr.MetaKeyMARK), is(hostOrder(ownMark)...), verdict(expr.VerdictAccept))
+
+	isARP := slices.Concat(meta(expr.MetaKeyPROTOCOL), is(bigEndian(ipv4.etherType)...))
+	sender, target, isFenced := field(arpSender, 4), field(arpTarget, 4), in(f.fenced4.Set)
+	// An answer, an announcement, a probe for a duplicate, and the kernel's search for a neighbour.
+	rule(isARP, field(arpOperation, 2), is(bigEndian(uint16(arp.OperationReply))...), sender, isFenced, discard)
+	rule(isARP, sender, isFenced, target, isFenced, discard)
+	rule(isARP, sender, is(make([]byte, 4)...), target, isFenced, discard)
+	rule(isARP, sender, isFenced, rewrite(expr.Payload{Offset: arpSender}, p.sender4))
+
+	isICMP := slices.Concat(meta(expr.MetaKeyPROTOCOL), is(bigEndian(ipv6.etherType)...),
+		field(ip6NextHeader, 1), is(unix.IPPROTO_ICMPV6), field(ndpType, 1))
+	sender, target, isFenced = field(ip6Source, 16), field(ndpTarget, 16), in(f.fenced6.Set)
+	// The same for NDP, whose checksum covers the sender.
+	rule(isICMP, is(advertisement), target, isFenced, discard)
+	rule(isICMP, is(solicitation), sender, is(make([]byte, 16)...), target, isFenced, discard)
+	rule(isICMP, is(solicitation), sender, isFenced,
+		rewrite(expr.Payload{Offset: ip6Source, CsumType: expr.CsumTypeInet, CsumOffset: ndpChecksum}, p.sender6))
+}
+
+// rewrite makes the node the sender of a question. With a VIP as sender it would move the neighbour's cache back, and
+// without the question the node could not reply to that neighbour.
+func rewrite(write expr.Payload, sender netip.Addr) terms {
+	if !sender.IsValid() {
+		return discard
+	}
+	write.OperationType, write.Base = expr.PayloadWrite, expr.PayloadBaseNetworkHeader
+	write.SourceRegister, write.Len = 1, uint32(sender.BitLen()/8)
+	return terms{&expr.Immediate{Register: 1, Data: sender.AsSlice()}, &write}
+}
+
+func (f *fence) renew() error {
+	if f.table == nil || f.failure != nil {
+		return nil // an outdated fence should run out
+	}
+	f.failure = wrap(firstOf(f.table.renew()), "renewing the fence")
+	return f.failure
+}
+
+// mayHaveSibling is false if no other agent has a fence on this node. A dead agent's went with it.
+func (f *fence) mayHaveSibling() bool {
+	if f.table == nil || f.table.commit() != nil {
+		return true
+	}
+	tables, err := f.table.conn.ListTablesOfFamily(nftables.TableFamilyNetdev)
+	return err != nil || slices.ContainsFunc(tables, func(t *nftables.Table) bool {
+		return t.Name != f.table.Name && strings.HasPrefix(t.Name, tablePrefix)
+	})
+}
+
+func (f *fence) close() error { return f.table.close() }

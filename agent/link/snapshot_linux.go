@@ -1,0 +1,116 @@
+package link
+
+import (
+	"errors"
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// ipvsInterface has every Service's address on every node, if kube-proxy runs in IPVS mode.
+const ipvsInterface = "kube-ipvs0"
+
+// snapshot is what the kernel said about the interfaces that matter. It never changes.
+type snapshot struct {
+	named []string
+	// links are those that are named, have the default route, or have an address that is not link-local.
+	links map[int]*netlink.LinkAttrs
+	// ignored are the indexes of interfaces whose addresses say nothing about the node.
+	ignored   map[int]bool
+	addresses map[located]address
+	// defaultName is the interface that last had the default route: one that is set down loses its routes.
+	defaultName string
+	generation  int64
+}
+
+// located is an address on the interface with that index.
+type located struct {
+	index  int
+	prefix netip.Prefix
+}
+
+type address struct {
+	// flags are the kernel's IFA_F_*, and order is the place in its list.
+	flags uint8
+	order int
+}
+
+func readSnapshot(kernel *netlink.Handle, named []string, defaultName string) (*snapshot, error) {
+	s := &snapshot{
+		named: named, links: map[int]*netlink.LinkAttrs{}, ignored: map[int]bool{}, addresses: map[located]address{},
+		defaultName: defaultName,
+	}
+	// A dump that a change interrupts may lack an address that was there throughout.
+	const attempts = 5
+	addresses, err := kernel.AddrList(nil, netlink.FAMILY_ALL)
+	for i := 1; i < attempts && errors.Is(err, netlink.ErrDumpInterrupted); i++ {
+		addresses, err = kernel.AddrList(nil, netlink.FAMILY_ALL)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// Interfaces are read one by one, because most of a node's belong to pods.
+	for order, a := range addresses {
+		if a.IPNet == nil || isOnLoan(a.LinkIndex, uint32(a.ValidLft)) {
+			continue
+		}
+		ip, _ := netip.AddrFromSlice(a.IP)
+		if ip.IsGlobalUnicast() && s.links[a.LinkIndex] == nil && !s.ignored[a.LinkIndex] {
+			if err := s.add(kernel.LinkByIndex(a.LinkIndex)); err != nil {
+				return nil, err
+			}
+		}
+		if bits, _ := a.Mask.Size(); !s.ignored[a.LinkIndex] {
+			s.addresses[located{a.LinkIndex, netip.PrefixFrom(ip, bits)}] = address{flags: uint8(a.Flags), order: order}
+		}
+	}
+	index, err := defaultRouteIndex(kernel)
+	if err == nil && index != 0 {
+		if err = s.add(kernel.LinkByIndex(index)); s.links[index] != nil {
+			s.defaultName = s.links[index].Name
+		}
+	}
+	for _, name := range append([]string{s.defaultName}, named...) {
+		if err == nil && name != "" && len(name) < unix.IFNAMSIZ {
+			err = s.add(kernel.LinkByName(name))
+		}
+	}
+	return s, err
+}
+
+func (s *snapshot) add(link netlink.Link, err error) error {
+	if _, gone := errors.AsType[netlink.LinkNotFoundError](err); gone {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if attrs := link.Attrs(); attrs.Name == ipvsInterface {
+		s.ignored[attrs.Index] = true
+	} else {
+		s.links[attrs.Index] = attrs
+	}
+	return nil
+}
+
+// defaultRouteIndex prefers IPv4, as kube-vip does. The kernel lists the lowest metric first.
+func defaultRouteIndex(kernel *netlink.Handle) (index int, err error) {
+	for _, family := range []int{netlink.FAMILY_V4, netlink.FAMILY_V6} {
+		err = kernel.RouteListFilteredIter(family, &netlink.Route{}, netlink.RT_FILTER_DST, func(r netlink.Route) bool {
+			if len(r.MultiPath) > 0 {
+				r.LinkIndex = r.MultiPath[0].LinkIndex
+			}
+			if index == 0 && r.Type == unix.RTN_UNICAST {
+				index = r.LinkIndex
+			}
+			return true
+		})
+		if errors.Is(err, netlink.ErrDumpInterrupted) {
+			err = nil // routes change all the time, and the default comes first
+		}
+		if index != 0 || err != nil {
+			break
+		}
+	}
+	return index, err
+}

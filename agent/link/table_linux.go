@@ -1,0 +1,165 @@
+package link
+
+import (
+	"crypto/rand"
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	tablePrefix = "kube-vip-balancer-"
+	// tableOwner is NFT_TABLE_F_OWNER: only the socket that made the table can change it, and it goes with that socket.
+	tableOwner = 2
+	// elementsPerMessage keeps a list within the 64 KiB of a netlink attribute.
+	elementsPerMessage = 512
+	// kernelPatience only ends a wait for an answer that was lost.
+	kernelPatience = 5 * time.Second
+)
+
+// table is an nftables table that lasts as long as its socket. After an error, close it and make another.
+type table struct {
+	*nftables.Table
+	conn   *nftables.Conn
+	socket *netlink.Conn
+	// alive has the EtherTypes that the rules apply to. They time out, which ends all rules at once.
+	alive      *nftables.Set
+	etherTypes []nftables.SetElement
+	sets       uint32
+}
+
+// addressSet is a set, or a map, and what the kernel has in it.
+type addressSet struct {
+	*nftables.Set
+	has map[netip.Addr]string
+}
+
+// buildTable makes a table with the sets and rules that fill adds.
+func buildTable(family nftables.TableFamily, etherTypes []uint16, fill func(*table) error) (*table, error) {
+	t := &table{Table: &nftables.Table{Family: family, Name: tablePrefix + strings.ToLower(rand.Text()[:8])}}
+	for _, etherType := range etherTypes {
+		t.etherTypes = append(t.etherTypes, nftables.SetElement{Key: bigEndian(etherType), Timeout: lifetime})
+	}
+	var err error
+	t.conn, err = nftables.New(nftables.AsLasting(), nftables.WithSockOptions(func(socket *netlink.Conn) error {
+		t.socket = socket
+		return errors.Join(socket.SetWriteBuffer(bufferSize), socket.SetReadBuffer(bufferSize))
+	}))
+	if err != nil {
+		return nil, err
+	}
+	t.alive = &nftables.Set{Name: "alive", KeyType: nftables.TypeEtherType, HasTimeout: true}
+	err = t.create(unix.NFT_MSG_NEWTABLE, func(e *netlink.AttributeEncoder) {
+		e.String(unix.NFTA_TABLE_NAME, t.Name)
+		e.Uint32(unix.NFTA_TABLE_FLAGS, tableOwner)
+	})
+	if err == nil {
+		err = errors.Join(t.addSet(t.alive), fill(t))
+	}
+	if err == nil {
+		err = t.renew()
+	}
+	if err != nil {
+		return nil, errors.Join(err, t.close())
+	}
+	return t, nil
+}
+
+// create sends at once what package nftables cannot express: a table's flags, and fwd.
+func (t *table) create(kind netlink.HeaderType, encode func(*netlink.AttributeEncoder)) error {
+	e := netlink.NewAttributeEncoder()
+	e.ByteOrder = networkOrder
+	encode(e)
+	attributes, err := e.Encode()
+	if err != nil {
+		return err
+	}
+	bracket := func(kind netlink.HeaderType) netlink.Message {
+		data := []byte{unix.AF_UNSPEC, unix.NFNETLINK_V0, 0, unix.NFNL_SUBSYS_NFTABLES}
+		return netlink.Message{Header: netlink.Header{Type: kind, Flags: netlink.Request}, Data: data}
+	}
+	request := netlink.Message{
+		Header: netlink.Header{
+			Type: unix.NFNL_SUBSYS_NFTABLES<<8 | kind, Flags: netlink.Request | netlink.Acknowledge | netlink.Create,
+		},
+		Data: append([]byte{byte(t.Family), unix.NFNETLINK_V0, 0, 0}, attributes...),
+	}
+	if err := t.socket.SetDeadline(time.Now().Add(kernelPatience)); err != nil {
+		return err
+	}
+	batch := []netlink.Message{bracket(unix.NFNL_MSG_BATCH_BEGIN), request, bracket(unix.NFNL_MSG_BATCH_END)}
+	if _, err := t.socket.SendMessages(batch); err != nil {
+		return err
+	}
+	_, err = t.socket.Receive()
+	return err
+}
+
+func (t *table) addSet(set *nftables.Set) error {
+	t.sets++
+	set.Table, set.ID = t.Table, t.sets
+	return t.conn.AddSet(set, nil)
+}
+
+// addBaseChain adds a chain that does nothing unless the table has been renewed.
+func (t *table) addBaseChain(chain *nftables.Chain) *nftables.Chain {
+	chain.Table, chain.Type = t.Table, nftables.ChainTypeFilter
+	t.conn.AddChain(chain)
+	t.addRule(chain, meta(expr.MetaKeyPROTOCOL), notIn(t.alive), verdict(expr.VerdictAccept))
+	return chain
+}
+
+func (t *table) addRule(chain *nftables.Chain, parts ...terms) {
+	t.conn.AddRule(&nftables.Rule{Table: t.Table, Chain: chain, Exprs: slices.Concat(parts...)})
+}
+
+// update queues the changes that make a set hold what is wanted.
+func (t *table) update(set *addressSet, wanted map[netip.Addr]string) (err error) {
+	var gone, added []nftables.SetElement
+	for ip, value := range set.has {
+		if now, stays := wanted[ip]; !stays || now != value {
+			gone = append(gone, nftables.SetElement{Key: ip.AsSlice()})
+		}
+	}
+	for ip, value := range wanted {
+		if before, had := set.has[ip]; !had || before != value {
+			added = append(added, nftables.SetElement{Key: ip.AsSlice(), Val: []byte(value)})
+		}
+	}
+	for some := range slices.Chunk(gone, elementsPerMessage) {
+		err = errors.Join(err, t.conn.SetDeleteElements(set.Set, some))
+	}
+	for some := range slices.Chunk(added, elementsPerMessage) {
+		err = errors.Join(err, t.conn.SetAddElements(set.Set, some))
+	}
+	set.has = wanted
+	return err
+}
+
+// commit applies all that is queued as one transaction.
+func (t *table) commit() error {
+	if err := t.socket.SetDeadline(time.Now().Add(kernelPatience)); err != nil {
+		return err
+	}
+	return t.conn.Flush()
+}
+
+// renew replaces the elements, since before Linux 6.12 adding one again does not restart its timeout.
+func (t *table) renew() error {
+	t.conn.FlushSet(t.alive)
+	return errors.Join(t.conn.SetAddElements(t.alive, t.etherTypes), t.commit())
+}
+
+func (t *table) close() error {
+	if t == nil {
+		return nil
+	}
+	return t.conn.CloseLasting()
+}

@@ -1,0 +1,159 @@
+package link
+
+import (
+	"encoding/binary"
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	mdnetlink "github.com/mdlayher/netlink"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// coalesceFor is the least time between two signals. The first of a burst is not delayed.
+const coalesceFor = 50 * time.Millisecond
+
+// watcher keeps a snapshot, and reads another only after the kernel has told of a change that bears on it.
+type watcher struct {
+	kernel  *netlink.Handle
+	events  *mdnetlink.Conn
+	changed chan struct{}
+	done    chan struct{}
+	running sync.WaitGroup
+
+	last           atomic.Pointer[snapshot]
+	stale, reading atomic.Bool
+	// generation counts removals of an interface in use, since one can come back with the same index.
+	generation atomic.Int64
+}
+
+func watch(log logr.Logger) (*watcher, error) {
+	events, err := mdnetlink.Dial(unix.NETLINK_ROUTE, &mdnetlink.Config{Groups: unix.RTMGRP_LINK |
+		unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE})
+	if err != nil {
+		return nil, err
+	}
+	kernel, err := netlink.NewHandle(unix.NETLINK_ROUTE)
+	if err != nil {
+		return nil, errors.Join(err, events.Close())
+	}
+	w := &watcher{kernel: kernel, events: events, changed: make(chan struct{}, 1), done: make(chan struct{})}
+	w.last.Store(&snapshot{})
+	w.stale.Store(true)
+	news := make(chan struct{}, 1)
+	w.running.Go(func() { w.listen(log, news) })
+	w.running.Go(func() {
+		for range news {
+			signal(w.changed)
+			w.pause()
+		}
+	})
+	return w, nil
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// pause reports whether the watcher is still open.
+func (w *watcher) pause() bool {
+	select {
+	case <-w.done:
+		return false
+	case <-time.After(coalesceFor):
+		return true
+	}
+}
+
+func (w *watcher) listen(log logr.Logger, news chan<- struct{}) {
+	defer close(news)
+	for {
+		events, err := w.events.Receive()
+		// After an error, events may have been lost.
+		isNews := err != nil
+		for _, event := range events {
+			isNews = w.isNews(event) || isNews
+		}
+		if isNews {
+			w.stale.Store(true)
+			signal(news)
+		}
+		if err != nil && !errors.Is(err, unix.ENOBUFS) {
+			if !w.pause() {
+				return
+			}
+			log.Error(err, "Could not read the kernel's news of interfaces")
+		}
+	}
+}
+
+// isNews is false for what pods cause as they come and go, and for the renewal of an address.
+func (w *watcher) isNews(event mdnetlink.Message) bool {
+	// While a snapshot is being read, there is none to compare with.
+	unsure := w.reading.Load()
+	s, data := w.last.Load(), event.Data
+	switch kind := event.Header.Type; {
+	case (kind == unix.RTM_NEWROUTE || kind == unix.RTM_DELROUTE) && len(data) >= unix.SizeofRtMsg:
+		bits, table := data[1], data[4]
+		return bits == 0 && table == unix.RT_TABLE_MAIN
+	case (kind == unix.RTM_NEWLINK || kind == unix.RTM_DELLINK) && len(data) >= unix.SizeofIfInfomsg:
+		known := s.links[int(binary.NativeEndian.Uint32(data[4:]))]
+		if known != nil && kind == unix.RTM_DELLINK && data[0] == unix.AF_UNSPEC && s.isLasting(known) {
+			w.generation.Add(1)
+		}
+		name := strings.TrimRight(string(attribute(data[unix.SizeofIfInfomsg:], unix.IFLA_IFNAME)), "\x00")
+		return unsure || known != nil || name == s.defaultName || slices.Contains(s.named, name)
+	case (kind == unix.RTM_NEWADDR || kind == unix.RTM_DELADDR) && len(data) >= unix.SizeofIfAddrmsg:
+		bits, flags, index := int(data[1]), data[2], int(binary.NativeEndian.Uint32(data[4:]))
+		times := attribute(data[unix.SizeofIfAddrmsg:], unix.IFA_CACHEINFO)
+		if s.ignored[index] || len(times) >= 8 && isOnLoan(index, binary.NativeEndian.Uint32(times[4:])) {
+			return false
+		}
+		ip, _ := netip.AddrFromSlice(attribute(data[unix.SizeofIfAddrmsg:], unix.IFA_ADDRESS))
+		known, found := s.addresses[located{index, netip.PrefixFrom(ip, bits)}]
+		same := kind == unix.RTM_NEWADDR && found && known.flags == flags
+		return unsure || !same && (ip.IsGlobalUnicast() || s.links[index] != nil)
+	}
+	return false
+}
+
+func (w *watcher) snapshot(named []string) (*snapshot, error) {
+	last := w.last.Load()
+	if !w.stale.Load() && slices.Equal(named, last.named) {
+		return last, nil
+	}
+	w.reading.Store(true)
+	defer w.reading.Store(false)
+	w.stale.Store(false)
+	generation := w.generation.Load()
+	s, err := readSnapshot(w.kernel, named, last.defaultName)
+	if err != nil {
+		w.stale.Store(true)
+		return nil, err
+	}
+	s.generation = generation
+	w.last.Store(s)
+	return s, nil
+}
+
+func (w *watcher) close() error {
+	select {
+	case <-w.done:
+		return nil
+	default:
+	}
+	close(w.done)
+	err := w.events.Close()
+	w.running.Wait()
+	w.kernel.Close()
+	return err
+}
