@@ -15,30 +15,55 @@ import (
 // apiOutage is within kube-vip's default renew deadline, so kube-vip alone sits it out.
 const apiOutage = 7 * time.Second
 
-func apiStalls(ctx context.Context, t *trial) error {
-	t.startMeasuring()
-	t.bed.APIServer.Signal(syscall.SIGSTOP)
-	err := bed.Sleep(ctx, apiOutage)
-	t.bed.APIServer.Signal(syscall.SIGCONT)
-	return errors.Join(err, t.finishUndisturbed(ctx))
+// longAPIOutage outlasts every one of kube-vip's timings.
+const longAPIOutage = 45 * time.Second
+
+func apiStallsFor(outage time.Duration) script {
+	return func(ctx context.Context, t *trial) error {
+		t.startMeasuring()
+		t.bed.APIServer.Signal(syscall.SIGSTOP)
+		err := bed.Sleep(ctx, outage)
+		t.bed.APIServer.Signal(syscall.SIGCONT)
+		return errors.Join(err, t.finishUndisturbed(ctx))
+	}
 }
 
-// apiRefuses answers every packet to the API server with a reset, which ends open connections as well as new ones.
 func apiRefuses(ctx context.Context, t *trial) error {
 	t.startMeasuring()
-	err := nft(fmt.Sprintf(`table ip refuse {
-		chain in { type filter hook input priority 0; ip daddr %s tcp dport %s reject with tcp reset; }
-	}`, controlPlaneAddress, t.apiPort))
-	if err != nil {
-		return err
-	}
-	if t.checkAPIReady(ctx) == nil {
-		return errors.New("the API server still answers")
-	}
-	if err := errors.Join(t.sleepUntil(ctx, apiOutage), nft("delete table ip refuse")); err != nil {
+	if err := t.whileAPIRefuses(ctx, func() error { return t.sleepUntil(ctx, apiOutage) }); err != nil {
 		return err
 	}
 	return t.finishUndisturbed(ctx)
+}
+
+// nodeDiesWithoutAPI kills n3 once kube-vip has given up every address, and goes on watching after the outage.
+func nodeDiesWithoutAPI(ctx context.Context, t *trial) error {
+	var notTakenOver error
+	t.startMeasuring()
+	err := t.whileAPIRefuses(ctx, func() error {
+		err := errors.Join(t.sleepUntil(ctx, t.opts.timings.LeaseDuration), t.kill(n3), bed.Sleep(ctx, 2*restTime))
+		notTakenOver = t.checkServedBy([]string{n2})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	err = t.finishMeasuring(ctx, ending{right: n2, watch: t.elapsed() + t.stillReady()})
+	t.samples[servedMeanwhile] = []float64{oneIf(notTakenOver == nil)}
+	return err
+}
+
+// whileAPIRefuses answers every packet to the API server with a reset, which ends open connections as well as new ones.
+func (c *cluster) whileAPIRefuses(ctx context.Context, do func() error) error {
+	rules := fmt.Sprintf(
+		"chain in { type filter hook input priority 0; ip daddr %s tcp dport %s reject with tcp reset; }",
+		controlPlaneAddress, c.apiPort)
+	return withRules(nft, "ip", rules, func() error {
+		if c.checkAPIReady(ctx) == nil {
+			return errors.New("the API server still answers")
+		}
+		return do()
+	})
 }
 
 // coldStart cuts the power to all but etcd's data. Once the API server is back, everything else starts at once.
@@ -56,13 +81,14 @@ func coldStart(ctx context.Context, t *trial) error {
 	}
 
 	t.startMeasuring()
-	revived := make(chan error, 1)
+	revived := make(chan error, 2)
 	go func() { revived <- t.reviveProduct(ctx) }()
+	go func() { revived <- t.startAgents(ctx) }()
 	// n3 comes last, which gives the others their best chance to take its VIPs.
 	for _, name := range nodeNames {
 		errs = append(errs, t.nodes[name].kubelet.Revive(ctx), t.nodes[name].startKubeVIP(ctx))
 	}
-	if err := errors.Join(append(errs, <-revived)...); err != nil {
+	if err := errors.Join(append(errs, <-revived, <-revived)...); err != nil {
 		return err
 	}
 	return t.finishUndisturbed(ctx)

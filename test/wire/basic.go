@@ -7,18 +7,20 @@ import (
 	"time"
 )
 
-// These three are also run with other kinds of address and of node name.
+// These are also run with other kinds of address or of node name.
 var (
 	createdScenario = scenario{
 		name: "created", title: "Created", run: created, takes: 10 * time.Second,
 		rows:     []row{{wentStraight, "first holder is n3"}, {untilFirstUp, "until on a node, s"}},
 		outcomes: []threshold{forAll(wentStraight)},
+		main:     true, agents: also(forAll(wentStraight)),
 	}
 	podFailsScenario = scenario{
 		name: "pod-fails", title: "Pod fails", run: startingOnN3(podFails), takes: 25 * time.Second, printsRatio: true,
 		rows:     []row{straightToN2Row, outageRow},
 		outcomes: []threshold{forAll(wentStraight)},
 		times:    []threshold{within(outage, podFailureOutage)},
+		main:     true, agents: podFailover, peers: []column{metalLB},
 	}
 	podReturnsScenario = scenario{
 		name: "pod-returns", title: "Pod returns", run: podReturns, takes: 35 * time.Second,
@@ -26,6 +28,12 @@ var (
 		rows:     []row{onTwoNodesRow, clientSwitchesRow, outageRow, onNoNodeRow},
 		outcomes: []threshold{neverOver(moves, 1)},
 		times:    []threshold{medianAtMost(onTwoNodes, 0.5), medianAtMost(clientSwitches, 1), medianAtMost(outage, 0)},
+		main:     true, agents: plannedMove,
+	}
+	nodeDiesScenario = scenario{
+		name: "node-dies", title: "Node dies", run: startingOnN3(nodeDies), takes: 65 * time.Second, printsRatio: true,
+		rows: nodeDeathRows, outcomes: nodeDeathOutcomes, times: nodeDeathTimes,
+		main: true, agents: takeover, peers: []column{keepalived, fastKeepalived, metalLB},
 	}
 )
 
@@ -46,15 +54,14 @@ var basicScenarios = []scenario{
 		rows:     []row{{untilFirstUp, "until on a node, s"}, {onNoNode, "VIP on no node, s"}},
 		outcomes: []threshold{neverOver(moves, 1)},
 		times:    []threshold{medianAtMost(onNoNode, 1)},
+		main:     true,
 	},
-	{
-		name: "node-dies", title: "Node dies", run: startingOnN3(nodeDies), takes: 65 * time.Second, printsRatio: true,
-		rows: nodeDeathRows, outcomes: nodeDeathOutcomes, times: nodeDeathTimes,
-	},
+	nodeDiesScenario,
 	{
 		name: "cut-off", title: "n3 cut off from the API", run: startingOnN3(cutOff), takes: 55 * time.Second,
 		rows:  []row{onTwoNodesRow, onNoNodeRow},
 		times: []threshold{medianAtMost(onNoNode, 1)},
+		main:  true, agents: noFight,
 	},
 }
 
@@ -76,6 +83,9 @@ func podFails(ctx context.Context, t *trial) error {
 }
 
 func podReturns(ctx context.Context, t *trial) error {
+	if err := t.awaitConnections(ctx); err != nil {
+		return err
+	}
 	t.startMeasuring()
 	if err := t.setPodsReady(ctx, n3, true); err != nil {
 		return err

@@ -21,7 +21,7 @@ func canaryOn(node string) *service { return &service{name: "canary-" + node} }
 // startKubeVIP returns once each kube-vip is at work.
 func (t *trial) startKubeVIP(ctx context.Context, nodes ...string) error {
 	start := t.startWithCanary
-	if t.layout == longNodeNames {
+	if t.layout.has(longNodeNames) {
 		// No canary can single a node out, and its Lease would tell the product the node's short name.
 		start = t.startUntilConnected
 	}
@@ -44,6 +44,7 @@ func (t *trial) startWithCanary(ctx context.Context, n *node) error {
 	name, vip := canaryOn(n.name).name, vipAddress(t.number, maxServices+slices.Index(nodeNames, n.name))
 	probing, stopProbing := context.WithCancel(ctx)
 	defer stopProbing()
+	t.recorder.forget(vip)
 	t.prober.watch(probing, vip)
 
 	podErr := t.bed.AddPod(ctx, bed.PodSpec{Namespace: t.namespace, Name: name, Node: n.name, App: name})

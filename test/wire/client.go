@@ -4,51 +4,86 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
 	"time"
 )
 
 const (
-	askPort     = 7000
-	askInterval = time.Second / 25
+	askPort = 7000
+	// socketBuffer holds what arrives at the most Services while this process is held up.
+	socketBuffer = 16 << 20
 )
 
-// ask sends "<number> <vip>" to the VIP until ctx ends, and records each reply, "<number> <node>".
-func (c *cluster) ask(ctx context.Context, vip netip.Addr) error {
-	// A socket per VIP, because datagrams that wait for one VIP's ARP reply use up the send buffer.
-	var socket *net.UDPConn
-	network := "udp4"
-	if vip.Is6() {
-		network = "udp6"
+// askInterval gives 100 questions a second to each VIP, or fewer to hundreds, which would take a core.
+func askInterval(vips int) time.Duration {
+	return min(max(time.Second/100, time.Duration(vips)*200*time.Microsecond), time.Second/10)
+}
+
+// addClient keeps few packets waiting for a VIP's ARP reply. Else they fill the socket, and hold up the other VIPs.
+func (c *cluster) addClient() (*host, error) {
+	h, err := addHost("client", c.addresses(clientAddress))
+	if err != nil {
+		return nil, err
 	}
-	err := c.client.inside(func() (err error) {
-		socket, err = net.ListenUDP(network, nil)
+	return h, h.inside(func() (err error) {
+		for _, address := range c.addresses(clientAddress) {
+			setting := fmt.Sprintf("/proc/sys/net/ipv%s/neigh/%s/unres_qlen", ipVersion(address), hostInterface)
+			err = errors.Join(err, os.WriteFile(setting, []byte("1"), 0o600))
+		}
 		return err
 	})
-	if err != nil {
-		return fmt.Errorf("open the client's socket: %w", err)
+}
+
+func ipVersion(address netip.Addr) string {
+	if address.Is4() {
+		return "4"
 	}
-	go c.recorder.sendQuestions(ctx, socket, vip)
-	go c.recorder.receiveAnswers(socket, vip)
+	return "6"
+}
+
+// ask sends "<number> <vip>" to each VIP until ctx ends, and records each reply, "<number> <node>".
+func (c *cluster) ask(ctx context.Context, vips []netip.Addr) error {
+	sockets := make([]*net.UDPConn, len(vips))
+	err := c.client.inside(func() error {
+		for i, vip := range vips {
+			socket, err := net.ListenUDP("udp"+ipVersion(vip), nil)
+			if err != nil {
+				return err
+			}
+			sockets[i] = socket
+			context.AfterFunc(ctx, func() { _ = socket.Close() })
+			go c.recorder.receiveAnswers(socket, vip)
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("open the client's sockets: %w", err)
+	}
+	go func() {
+		for tick := time.Tick(askInterval(len(vips))); ctx.Err() == nil; <-tick {
+			for i, vip := range vips {
+				c.recorder.sendQuestion(sockets[i], vip)
+			}
+		}
+	}()
 	return nil
 }
 
-func (r *recorder) sendQuestions(ctx context.Context, socket *net.UDPConn, vip netip.Addr) {
-	defer func() { _ = socket.Close() }()
-	ticker := time.NewTicker(askInterval)
-	defer ticker.Stop()
-	for ; ctx.Err() == nil; <-ticker.C {
-		var number int
-		r.with(vip, func(h *history) {
-			number = len(h.questions)
-			h.questions = append(h.questions, question{asked: time.Now()})
-		})
-		// A question that cannot be sent stays unanswered, which is what the client sees.
-		_ = socket.SetWriteDeadline(time.Now().Add(answerTimeout))
-		_, _ = socket.WriteToUDPAddrPort(fmt.Appendf(nil, "%d %s", number, vip), netip.AddrPortFrom(vip, askPort))
-	}
+func (r *recorder) sendQuestion(socket *net.UDPConn, vip netip.Addr) {
+	var number int
+	r.with(vip, func(h *history) {
+		number = len(h.questions)
+		h.questions = append(h.questions, question{asked: time.Now()})
+	})
+	// A question that cannot be sent stays unanswered, which is what the client sees.
+	_, _ = socket.WriteToUDPAddrPort(fmt.Appendf(nil, "%d %s", number, vip), netip.AddrPortFrom(vip, askPort))
 }
 
 func (r *recorder) receiveAnswers(socket *net.UDPConn, vip netip.Addr) {
@@ -63,29 +98,40 @@ func (r *recorder) receiveAnswers(socket *net.UDPConn, vip netip.Addr) {
 
 // answerClient plays the node's pods, in the calling thread's namespace.
 func (r *recorder) answerClient(node string) error {
-	socket, err := net.ListenUDP("udp", &net.UDPAddr{Port: askPort})
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
+		controlErr := raw.Control(func(fd uintptr) { err = enlargeBuffer(int(fd)) })
+		return errors.Join(controlErr, err)
+	}}
+	listener, err := config.ListenPacket(context.Background(), "udp", fmt.Sprintf(":%d", askPort))
 	if err != nil {
 		return err
 	}
+	socket := listener.(*net.UDPConn)
 	go func() {
 		for {
-			number, text, client, err := receive(socket)
+			number, text, asker, err := receive(socket)
 			if err != nil {
 				return
 			}
 			if vip, err := netip.ParseAddr(text); err == nil && r.serves(backend{vip, node}) {
-				_, _ = socket.WriteToUDPAddrPort(fmt.Appendf(nil, "%d %s", number, node), client)
+				_, _ = socket.WriteToUDPAddrPort(fmt.Appendf(nil, "%d %s", number, node), asker)
 			}
 		}
 	}()
 	return nil
 }
 
+func enlargeBuffer(socket int) error {
+	return syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_RCVBUFFORCE, socketBuffer)
+}
+
 func receive(socket *net.UDPConn) (number int, text string, from netip.AddrPort, err error) {
 	var buffer [128]byte
 	n, from, err := socket.ReadFromUDPAddrPort(buffer[:])
 	if err == nil {
-		_, err = fmt.Sscan(string(buffer[:n]), &number, &text)
+		digits, rest, _ := strings.Cut(string(buffer[:n]), " ")
+		number, err = strconv.Atoi(digits)
+		text = rest
 	}
 	return number, text, from, err
 }

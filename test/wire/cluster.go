@@ -21,22 +21,25 @@ const (
 
 var nodeNames = []string{n1, n2, n3}
 
-// A layout is what a cluster cannot change once it runs.
+// A layout is what a cluster cannot change once it runs: any of these traits.
 type layout int
 
 const (
 	// plain has the product beside the control plane, out of the faults' way.
-	plain layout = iota
+	plain layout = 0
 	// dualStack adds IPv6.
-	dualStack
+	dualStack layout = 1 << iota
 	// productOnNodes has a replica of the product on n3, and one on n1.
 	productOnNodes
 	// longNodeNames has Nodes named by FQDN, and kube-vips that go by their short host names.
 	longNodeNames
 )
 
+func (l layout) has(trait layout) bool { return l&trait != 0 }
+
 // A cluster is a worker's control plane, nodes, client and prober, with or without the product.
 type cluster struct {
+	column
 	opts     options
 	layout   layout
 	apiPort  string
@@ -45,8 +48,9 @@ type cluster struct {
 	client   *host
 	prober   *prober
 	recorder *recorder
-	// product is empty with kube-vip alone.
-	product []*productProcess
+	// product is empty unless the column is steered.
+	product  []*productProcess
+	agentEnv []string
 }
 
 func startCluster(ctx context.Context, opts options, l layout) (*cluster, error) {
@@ -55,10 +59,10 @@ func startCluster(ctx context.Context, opts options, l layout) (*cluster, error)
 	}
 	// With this the API server spreads its calls to a webhook's Service over the endpoints, as kube-proxy would.
 	flags := []string{"--enable-aggregator-routing=true"}
-	if l == dualStack {
+	if l.has(dualStack) {
 		flags = append(flags, "--service-cluster-ip-range=10.96.0.0/16,fd96::/112")
 	}
-	if l == longNodeNames {
+	if l.has(longNodeNames) {
 		// kube-vip finds local endpoints by its identity, so under policy Local it would find none.
 		opts.policy = corev1.ServiceExternalTrafficPolicyCluster
 	}
@@ -69,7 +73,9 @@ func startCluster(ctx context.Context, opts options, l layout) (*cluster, error)
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{opts: opts, layout: l, bed: b, nodes: map[string]*node{}, recorder: newRecorder()}
+	c := &cluster{
+		column: opts.columns[0], opts: opts, layout: l, bed: b, nodes: map[string]*node{}, recorder: newRecorder(),
+	}
 	if err := c.populate(ctx); err != nil {
 		b.Stop()
 		return nil, err
@@ -83,7 +89,7 @@ func (c *cluster) populate(ctx context.Context) error {
 		return err
 	}
 	c.apiPort = api.Port()
-	if c.client, err = addHost("client", c.addresses(clientAddress)); err != nil {
+	if c.client, err = c.addClient(); err != nil {
 		return err
 	}
 	for i, name := range nodeNames {
@@ -91,23 +97,27 @@ func (c *cluster) populate(ctx context.Context) error {
 			return fmt.Errorf("add node %s: %w", name, err)
 		}
 	}
-	if c.prober, err = c.startProber(); err != nil || !c.steered() {
+	if c.prober, err = c.startProber(); err != nil {
 		return err
 	}
-	return c.deployProduct(ctx)
+	switch {
+	case c.column == metalLB:
+		return c.installMetalLB(ctx)
+	case !c.steered():
+		return nil
+	}
+	if err := c.deployProduct(ctx); err != nil || !c.hasAgents() {
+		return err
+	}
+	return c.deployAgents(ctx)
 }
 
 // addresses returns an IPv4 address, and its IPv6 twin if the cluster has IPv6.
 func (c *cluster) addresses(address netip.Addr) []netip.Addr {
-	if c.layout == dualStack {
+	if c.layout.has(dualStack) {
 		return []netip.Addr{address, ipv6Twin(address)}
 	}
 	return []netip.Addr{address}
-}
-
-// steered reports whether the product runs here.
-func (c *cluster) steered() bool {
-	return c.opts.columns[0] == withProduct
 }
 
 // checkProcesses keeps a crash from passing for a measurement.
@@ -121,6 +131,12 @@ func (c *cluster) checkProcesses() error {
 	for _, n := range c.nodes {
 		if n.kubeVIPStarted {
 			expected = append(expected, n.kubeVIP)
+		}
+		if n.agent != nil {
+			expected = append(expected, n.agent.Process)
+		}
+		if n.peer != nil {
+			expected = append(expected, n.peer)
 		}
 	}
 	for _, process := range expected {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,6 +53,7 @@ func drainN3(ctx context.Context, t *trial, program string) error {
 	}
 	err = t.finishMeasuring(ctx, ending{right: n2, unsteered: t.withoutPodOnN3()})
 	t.samples[elapsed] = []float64{took.Seconds()}
+	t.samples[untilEviction] = []float64{t.firstEviction.Sub(t.window.from).Seconds()}
 	return err
 }
 
@@ -149,6 +151,7 @@ func (t *trial) endTerminatingPods(ctx context.Context, node string) error {
 	for _, s := range t.services {
 		for _, pod := range pods {
 			if pod.Name == s.podOn(node) && pod.DeletionTimestamp != nil {
+				t.firstEviction = cmp.Or(t.firstEviction, time.Now())
 				t.setServing(s, node, false)
 				err = errors.Join(err, t.bed.DeletePod(ctx, t.namespace, pod.Name))
 			}

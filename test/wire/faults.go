@@ -11,7 +11,8 @@ import (
 // faultScenarios show that the product does no harm.
 var faultScenarios = slices.Concat(
 	thenPodFails(scenario{
-		name: "api-stalls", title: "API stalls for 7 s", run: startingOnN3(apiStalls), takes: 50 * time.Second,
+		name: "api-stalls", title: "API stalls for 7 s", run: startingOnN3(apiStallsFor(apiOutage)),
+		main: true, takes: 50 * time.Second,
 		rows: undisturbedRows, outcomes: unmoved, times: []threshold{neverOver(onNoNode, 0)},
 	}),
 	thenPodFails(scenario{
@@ -24,13 +25,9 @@ var faultScenarios = slices.Concat(
 			run: startingOnN3(killedMidHandover), takes: 60 * time.Second, endsAnywhere: true,
 			rows:  []row{{caughtMidway, "Lease held by a placeholder"}, onNoNodeRow, onTwoNodesRow, outageRow},
 			times: []threshold{neverOver(onNoNode, 5)},
+			main:  true,
 		},
-		{
-			name: "leader-node-dies", title: "Node dies with the active balancer",
-			run: startingOnN3(leaderNodeDies), takes: 90 * time.Second, layout: productOnNodes,
-			rows:  append(slices.Clone(nodeDeathRows), row{callFailed, "admission calls lost to the dead replica"}),
-			times: []threshold{atMostTimesAlone(outage, 0.6)},
-		},
+		leaderNodeDiesScenario,
 		{
 			name: "api-connection-dies", title: "Node dies with the balancer's API connection",
 			run: startingOnN3(nodeDiesWithAPIConnection), takes: 65 * time.Second, productOnly: true,
@@ -42,16 +39,9 @@ var faultScenarios = slices.Concat(
 			rows: pastDeadNodeRows, outcomes: pastDeadNodeOutcomes,
 			// Here kube-vip alone waits for the same node's look and tick, so a ratio would be the toss of a coin.
 			times: []threshold{within(onNoNode, podFailureGap), within(outage, podFailureOutage)},
+			main:  true, agents: also(oneMove...),
 		},
-		{
-			name: "two-nodes-die", title: "n3 and n2 die together", group: "next-node-dead",
-			run: startingOnN3(twoNodesDie), takes: 65 * time.Second, printsRatio: true,
-			rows: pastDeadNodeRows, outcomes: pastDeadNodeOutcomes,
-			times: []threshold{atMostTimesAlone(outage, 1)},
-		},
-		// With no gap, n2 had the VIP before the pod exited. Only then is one ARP tick the most that it can cost.
-		rollsToN2("rolls-to-other-node", shortDrain,
-			within(outage, shortDrainOutage), neverOver(onNoNode, 0).underPolicyLocal()),
+		twoNodesDieScenario, rollsToOtherNodeScenario,
 		rollsToN2("rolls-slowly-to-other-node", longDrain, neverOver(outage, 0)),
 		{
 			name: "rolls-on-same-node", title: "Rolling update on n3", group: "rolling-update",
@@ -64,18 +54,21 @@ var faultScenarios = slices.Concat(
 			rows: []row{movesRow, outageRow},
 			// The one move is the failover at the first flap.
 			outcomes: []threshold{neverOver(moves, 1)},
+			agents:   also(neverOver(moves, 1)),
 		},
 	},
 	thenPodFails(scenario{
 		name: "cold-start", title: "Cold start", run: startingOnN3(coldStart), takes: 75 * time.Second,
 		rows:     []row{{onNoNode, "until on a node, s"}, movedRow, leaseWritesRow},
 		outcomes: unmoved, times: []threshold{noLaterThanAlone(onNoNode)},
+		agents: also(unmoved...),
 	}),
 	thenPodFails(scenario{
 		name: "product-restarts", title: "Product restarts", run: startingOnN3(productRestarts), takes: 55 * time.Second,
 		rows:     undisturbedRows,
 		outcomes: []threshold{forNone(moved), neverOver(drops, 0)},
 		times:    []threshold{neverOver(onNoNode, 0), neverOver(outage, 0)},
+		agents:   also(unmoved...),
 	}),
 	[]scenario{{
 		name: "never-competes-again", title: "kube-vip never competes again",
@@ -94,6 +87,7 @@ var faultScenarios = slices.Concat(
 			{moved, "others' VIPs that moved"},
 		},
 		outcomes: []threshold{neverOver(foreignWrites, 0), forNone(moved)},
+		main:     true,
 	}),
 	[]scenario{{
 		name: "tenant-fakes-kube-vip", title: "Tenant's pod poses as kube-vip",
@@ -102,11 +96,35 @@ var faultScenarios = slices.Concat(
 		outcomes: []threshold{forAll(wentStraight)},
 		times:    []threshold{neverOver(outage, 0)},
 	}},
-	variant{"ipv6", "IPv6", dualStack, ipv6Only}.of(createdScenario, podFailsScenario, podReturnsScenario),
-	variant{"dual-stack", "Dual stack", dualStack, bothFamilies}.of(
-		createdScenario, podFailsScenario, podReturnsScenario),
+	ipv6Variant.of(createdScenario, podFailsScenario, podReturnsScenario),
+	dualStackVariant.of(createdScenario, podFailsScenario, podReturnsScenario),
 	variant{"fqdn", "FQDN Nodes", longNodeNames, ipv4Only}.of(createdScenario, markedPodFailsScenario, podReturnsScenario),
 	variant{"shared-ip", "Shared IP", plain, sharedIPv4}.of(sharedAddressScenarios...),
+)
+
+// These are also run with other kinds of address.
+var (
+	leaderNodeDiesScenario = scenario{
+		name: "leader-node-dies", title: "Node dies with the active balancer",
+		run: startingOnN3(leaderNodeDies), takes: 90 * time.Second, layout: productOnNodes,
+		rows:   append(slices.Clone(nodeDeathRows), row{callFailed, "admission calls lost to the dead replica"}),
+		times:  []threshold{atMostTimes(outage, 0.6, alone)},
+		agents: takeover, peersRun: "node-dies",
+	}
+	twoNodesDieScenario = scenario{
+		name: "two-nodes-die", title: "n3 and n2 die together", group: "next-node-dead",
+		run: startingOnN3(twoNodesDie), takes: 65 * time.Second, printsRatio: true,
+		rows: pastDeadNodeRows, outcomes: pastDeadNodeOutcomes,
+		times:  []threshold{atMostTimes(outage, 1, alone)},
+		agents: doubleDeath,
+	}
+	// With no gap, n2 had the VIP before the pod exited. Only then is one ARP tick the most that it can cost.
+	rollsToOtherNodeScenario = func() scenario {
+		s := rollsToN2("rolls-to-other-node", shortDrain,
+			within(outage, shortDrainOutage), neverOver(onNoNode, 0).underPolicyLocal())
+		s.main, s.agents = true, podFailover
+		return s
+	}()
 )
 
 var (
@@ -132,10 +150,15 @@ func rollsToN2(name string, drain time.Duration, times ...threshold) scenario {
 
 // thenPodFails adds a failover to a scenario in which nothing should move, which a dead product would pass too.
 func thenPodFails(s scenario) []scenario {
-	return []scenario{s, {
+	then := scenario{
 		name: s.name + "-then-pod-fails", title: s.title + ", then pod fails", continues: s.name,
 		run: podFails, takes: 15 * time.Second,
 		rows:     []row{straightToN2Row},
 		outcomes: []threshold{forAll(wentStraight)},
-	}}
+		main:     s.main,
+	}
+	if s.agents != nil {
+		then.agents = also(forAll(wentStraight))
+	}
+	return []scenario{s, then}
 }

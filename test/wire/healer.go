@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/vishvananda/netlink"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
@@ -59,7 +58,7 @@ func healerRepairs(ctx context.Context, t *trial) error {
 		return t.bed.Client.Get(ctx, client.ObjectKeyFromObject(remediation), remediation)
 	})
 	untilRepair, onN3 := t.elapsed(), t.sampleHolder(n3)
-	if err := errors.Join(err, stopKubelet(), t.checkEmptied(ctx, n3), t.nodes[n3].reboot(ctx)); err != nil {
+	if err := errors.Join(err, stopKubelet(), t.checkEmptied(ctx, n3), t.reboot(ctx, t.nodes[n3])); err != nil {
 		return err
 	}
 	sick.Store(false)
@@ -104,9 +103,9 @@ func (n *node) serveHealth(healthy func() bool) (*http.Server, error) {
 	})
 }
 
-func (n *node) reboot(ctx context.Context) error {
+func (t *trial) reboot(ctx context.Context, n *node) error {
 	return errors.Join(
 		n.die(), bed.Sleep(ctx, rebootTime),
-		netlink.LinkSetUp(n.cable), n.kubelet.Revive(ctx), n.startKubeVIP(ctx),
+		n.plugIn(), n.kubelet.Revive(ctx), n.startKubeVIP(ctx), t.startAgents(ctx),
 	)
 }

@@ -15,6 +15,15 @@ const answerTimeout = 500 * time.Millisecond
 type history struct {
 	changes   []change
 	questions []question
+	// connected is true while the client's TCP connection works.
+	connected bool
+	breaks    []breakage
+}
+
+// A breakage is the end of a TCP connection that had worked.
+type breakage struct {
+	at    time.Time
+	cause error
 }
 
 // A change says which nodes answered ARP or NDP for the address from a moment on.
@@ -72,6 +81,18 @@ func (h *history) answer(number int, node string, at time.Time) {
 	if q := &h.questions[number]; at.Sub(q.asked) <= answerTimeout {
 		q.node, q.answered = node, at
 	}
+}
+
+// disconnect takes no cause if the client itself ended the connection.
+func (h *history) disconnect(at time.Time, cause error) {
+	if h.connected && cause != nil {
+		h.breaks = append(h.breaks, breakage{at, cause})
+	}
+	h.connected = false
+}
+
+func (h *history) breaksIn(window span) []breakage {
+	return slices.DeleteFunc(slices.Clone(h.breaks), func(b breakage) bool { return !window.contains(b.at) })
 }
 
 // servedBy returns the node that alone holds the address and also answers the client, or "".
@@ -138,6 +159,41 @@ func (h *history) outages(window span) []span {
 		}
 	}
 	return outages
+}
+
+// losses counts the unanswered questions, and finds the longest time without an answer in which there was one.
+func (h *history) losses(window span) (lost int, longestGap time.Duration) {
+	lastAnswer, open := window.from, false
+	for _, q := range h.questions {
+		switch {
+		case !window.contains(q.asked):
+		case q.node != "":
+			if open {
+				longestGap = max(longestGap, q.answered.Sub(lastAnswer))
+			}
+			lastAnswer, open = q.answered, false
+		case window.to.Sub(q.asked) > answerTimeout:
+			lost, open = lost+1, true
+		}
+	}
+	if open {
+		longestGap = max(longestGap, window.to.Sub(lastAnswer))
+	}
+	return lost, longestGap
+}
+
+// settledAt is the end of the last time in which no node answered, or several did, or the client got no answer.
+// The blink of a later move does not count.
+func (h *history) settledAt(window span) time.Time {
+	const blink = 2 * probeInterval
+	settled := window.from
+	unsettled := slices.Concat(h.spansWith(window, noHolder), h.spansWith(window, severalHolders), h.outages(window))
+	for _, s := range unsettled {
+		if s.length() > blink && s.to.After(settled) {
+			settled = s.to
+		}
+	}
+	return settled
 }
 
 // switches lists the first answer after each change of the answering node.

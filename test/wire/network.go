@@ -61,9 +61,10 @@ func nodeAddress(index int) netip.Addr {
 	return netip.AddrFrom4([4]byte{10, 77, 1, byte(index + 1)})
 }
 
-// vipAddress differs between trials, so that none inherits the client's ARP entries.
+// vipAddress differs between trials, so that none inherits the client's ARP entries. Each has a /22.
 func vipAddress(trial, index int) netip.Addr {
-	return netip.AddrFrom4([4]byte{10, 77, byte(128 + trial), byte(index + 1)})
+	offset := trial%32<<10 + index + 1
+	return netip.AddrFrom4([4]byte{10, 77, byte(128 + offset>>8), byte(offset)})
 }
 
 func addBridge() error {
@@ -143,6 +144,20 @@ func addHost(name string, addresses []netip.Addr) (*host, error) {
 	})
 }
 
+// unplug takes the host off the segment, and leaves it its carrier.
+func (h *host) unplug() error {
+	return netlink.LinkSetNoMaster(h.cable)
+}
+
+// plugIn undoes unplug, and the loss of carrier.
+func (h *host) plugIn() error {
+	return errors.Join(netlink.LinkSetMasterByIndex(h.cable, h.cable.Attrs().MasterIndex), netlink.LinkSetUp(h.cable))
+}
+
+func (h *host) loseCarrier() error {
+	return netlink.LinkSetDown(h.cable)
+}
+
 // inside runs do in the host's namespace. A socket that it opens stays there.
 func (h *host) inside(do func() error) error {
 	return onSpareThread(func() error {
@@ -177,6 +192,14 @@ func nft(script string) error {
 		return fmt.Errorf("nft: %w: %s", err, output)
 	}
 	return nil
+}
+
+// withRules keeps a table with these chains in force while do runs. load is nft, or that of a host.
+func withRules(load func(script string) error, family, chains string, do func() error) error {
+	if err := load(fmt.Sprintf("table %s fault {\n%s\n}", family, chains)); err != nil {
+		return err
+	}
+	return errors.Join(do(), load(fmt.Sprintf("delete table %s fault", family)))
 }
 
 // connectionsTo lists the open connections to a port from the calling thread's namespace.

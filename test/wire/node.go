@@ -30,6 +30,9 @@ type node struct {
 	kubeVIPSpec    bed.KubeVIPSpec
 	kubeVIPStarted bool
 	isCutOff       bool
+	// agent and peer are nil unless they should be running.
+	agent *bed.Product
+	peer  *bed.Process
 }
 
 func (c *cluster) addNode(ctx context.Context, name string, address netip.Addr) (*node, error) {
@@ -43,12 +46,13 @@ func (c *cluster) addNode(ctx context.Context, name string, address netip.Addr) 
 		Env:     map[string]string{"vip_interface": hostInterface, "vip_arpRate": fmt.Sprint(c.opts.arpRate.Milliseconds())},
 	}}
 	nodeName := name
-	if c.layout == longNodeNames {
+	if c.layout.has(longNodeNames) {
 		// kube-vip's Helm chart does not set it either.
 		nodeName, n.kubeVIPSpec.Env["vip_nodename"] = name+".wire.test", ""
 	}
 	err = h.inside(func() error {
-		return errors.Join(imitateKubeProxy(c.addresses(address)), serveKubeletPort(), c.recorder.answerClient(name))
+		return errors.Join(imitateKubeProxy(c.addresses(address)), serveKubeletPort(),
+			c.recorder.answerClient(name), c.recorder.serveEcho(name, c.addresses(address)))
 	})
 	if err != nil {
 		return nil, err
@@ -111,7 +115,7 @@ func (n *node) checkConnected(apiPort string) error {
 
 // die leaves the Node reading Ready and its pods running, as they do for a while in a real cluster.
 func (n *node) die() error {
-	return errors.Join(netlink.LinkSetDown(n.cable), n.kubelet.Die(), n.wipe())
+	return errors.Join(n.loseCarrier(), n.kubelet.Die(), n.wipe())
 }
 
 // cutOff drops its packets to the API server. It stays on the network for clients and probes.
@@ -124,10 +128,10 @@ func (n *node) cutOff(apiPort string) error {
 	}`, controlPlaneAddress, apiPort))
 }
 
-// reset undoes every fault, and leaves the node healthy and without kube-vip.
+// reset undoes every fault, and leaves the node healthy and without kube-vip or an agent.
 func (n *node) reset(ctx context.Context) error {
 	n.kubeVIPSpec.Namespace = ""
-	errs := []error{n.wipe(), netlink.LinkSetUp(n.cable), n.kubelet.DeleteKubeVIPPod(ctx), n.kubelet.Revive(ctx)}
+	errs := []error{n.wipe(), n.plugIn(), n.kubelet.DeleteKubeVIPPod(ctx), n.kubelet.Revive(ctx)}
 	errs = append(errs, n.kubelet.Update(ctx, func(node *corev1.Node) {
 		node.Spec.Unschedulable, node.Annotations = false, nil
 	}))
@@ -138,10 +142,30 @@ func (n *node) reset(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// wipe kills kube-vip and removes the addresses that it leaves behind.
+// wipe kills whatever announces, and removes the addresses that it leaves behind.
 func (n *node) wipe() error {
+	n.killAgent()
+	n.killKubeVIP()
+	if n.peer != nil {
+		n.peer.Kill()
+		n.peer = nil
+	}
+	return n.eachAddedVIP(func(_ netip.Addr, link netlink.Link, address *netlink.Addr) error {
+		// keepalived's child may be removing it too.
+		if err := netlink.AddrDel(link, address); !errors.Is(err, syscall.EADDRNOTAVAIL) {
+			return err
+		}
+		return nil
+	})
+}
+
+func (n *node) killKubeVIP() {
 	n.kubeVIPStarted = false
 	n.kubeVIP.Kill()
+}
+
+// eachAddedVIP calls use, in the node's namespace, for each VIP that is on its interface.
+func (n *node) eachAddedVIP(use func(netip.Addr, netlink.Link, *netlink.Addr) error) error {
 	return n.inside(func() error {
 		link, err := netlink.LinkByName(hostInterface)
 		if err != nil {
@@ -149,8 +173,8 @@ func (n *node) wipe() error {
 		}
 		addresses, err := netlink.AddrList(link, netlink.FAMILY_ALL)
 		for _, address := range addresses {
-			if _, isVIP := asVIP(address.IP); isVIP {
-				err = errors.Join(err, netlink.AddrDel(link, &address))
+			if vip, isVIP := asVIP(address.IP); isVIP {
+				err = errors.Join(err, use(vip, link, &address))
 			}
 		}
 		return err

@@ -33,7 +33,15 @@ type ending struct {
 
 // startMeasuring opens the window. Call it just before the fault.
 func (t *trial) startMeasuring() {
-	t.window = span{from: time.Now()}
+	t.window, t.samples = span{from: time.Now()}, samples{}
+	t.setDue(t.window.from)
+}
+
+// setDue says from when on the VIPs should move or settle.
+func (t *trial) setDue(at time.Time) {
+	for _, s := range t.services {
+		s.due = at
+	}
 }
 
 // elapsed is how long the window has been open.
@@ -59,8 +67,7 @@ func (t *trial) finishMeasuring(ctx context.Context, end ending) error {
 		return bed.Throughout(ctx, restTime, func() error { return t.checkServedBy(nodes) })
 	})
 	t.window.to = time.Now()
-	t.samples = samples{}
-	t.eachHistory(func(s *service, _ netip.Addr, h *history) { t.samples.add(h, s.created, t.window, end.right) })
+	t.eachHistory(func(s *service, _ netip.Addr, h *history) { t.samples.add(h, s, t.window, end.right) })
 	return ctx.Err()
 }
 
@@ -74,12 +81,20 @@ func (t *trial) eachHistory(use func(*service, netip.Addr, *history)) {
 
 // failbackTime is how long after a node recovers the product would have moved a VIP to it.
 func (t *trial) failbackTime() time.Duration {
-	return failbackDelay + t.opts.timings.RenewDeadline + t.opts.timings.RetryPeriod + t.opts.timings.LongestLook()
+	if t.hasAgents() {
+		return failbackDelay + slack
+	}
+	return failbackDelay + t.handoverTime()
+}
+
+// handoverTime is how long a Lease takes to go from one live kube-vip to another.
+func (t *trial) handoverTime() time.Duration {
+	return t.opts.timings.RenewDeadline + t.opts.timings.RetryPeriod + t.opts.timings.LongestLook()
 }
 
 // settleTimeout allows for an expiry, a pickup that fails, and then a failback.
 func (t *trial) settleTimeout() time.Duration {
-	return t.opts.timings.LeaseDuration + 2*t.failbackTime()
+	return t.opts.timings.LeaseDuration + 2*(failbackDelay+t.handoverTime())
 }
 
 func (t *trial) awaitServedBy(ctx context.Context, nodes ...string) error {
@@ -122,6 +137,9 @@ func (h *history) timeline(window span) string {
 	}
 	for _, q := range h.switches(window) {
 		note(q.answered, "client switches to %s", q.node)
+	}
+	for _, b := range h.breaksIn(window) {
+		note(b.at, "connection breaks: %v", b.cause)
 	}
 	const clockWidth = len("  15:04:05.000")
 	slices.SortStableFunc(lines, func(a, b string) int { return strings.Compare(a[:clockWidth], b[:clockWidth]) })

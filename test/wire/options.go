@@ -21,22 +21,15 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
-// A column is one of the setups that are compared.
-type column string
-
-const (
-	alone       column = "alone"
-	withProduct column = "product"
-)
-
-// maxServices leaves room for the canaries in a trial's /24.
-const maxServices = 250
+// maxServices leaves room for the canaries among a trial's addresses.
+const maxServices = 1000
 
 // leastARPRate is kube-vip's: it takes a lower one for its default.
 const leastARPRate = 500 * time.Millisecond
 
 type options struct {
 	kubeVIP       kubeVIPBinary
+	peers         peerPaths
 	imageTag      string
 	timings       standin.Timings
 	arpRate       time.Duration
@@ -46,7 +39,9 @@ type options struct {
 	columns       []column
 	clusters      int
 	outcomesOnly  bool
+	brief         bool
 	balancerFlags []string
+	agentFlags    []string
 	keepLogs      bool
 	// workerDir is set in a child that runs one cluster.
 	workerDir string
@@ -59,32 +54,49 @@ func parseOptions() (options, error) {
 	timings := flag.String("timings", standin.DefaultTimings.String(),
 		"kube-vip's lease duration/renew deadline/retry period, in seconds")
 	policy := flag.String("policy", "Local", "traffic policy: Local, or Cluster with annotated pods")
-	names := flag.String("scenarios", basicGroup, "scenarios to run, or the groups basic, faults, maintenance and all")
-	columns := flag.String("columns", "alone,product", "setups to run")
+	names := flag.String("scenarios", basicGroup, "scenarios to run, or groups such as basic, targets and all")
+	columns := flag.String("columns", "", fmt.Sprintf("some of %s (default: all whose programs are given)", allColumns))
 	balancerFlags := flag.String("balancer-flags", "", "more flags for the balancer, separated by spaces")
+	agentFlags := flag.String("agent-flags", "", "more flags for the agents, separated by spaces")
 	arpRate := flag.Int64("arp-rate", standin.DefaultARPRate.Milliseconds(), "kube-vip's vip_arpRate, in milliseconds")
 	imageTag := flag.String("image-tag", "", "image tag of kube-vip's Pods (default: its true version)")
 	flag.IntVar(&o.services, "services", 12, "number of Services")
-	flag.IntVar(&o.clusters, "clusters", 2, "clusters per column; more take less time and more CPU")
-	flag.IntVar(&o.clusters, "lanes", 2, "the same as -clusters")
+	flag.StringVar(&o.peers.keepalived, "keepalived", "", "path of keepalived, to compare with")
+	flag.StringVar(&o.peers.speaker, "metallb-speaker", "", "path of MetalLB's speaker, to compare with")
+	flag.StringVar(&o.peers.speakerCRDs, "metallb-crds", "", "folder of MetalLB's CRDs")
+	flag.IntVar(&o.clusters, "clusters", 4, "clusters at a time; more take less time and more CPU")
+	flag.IntVar(&o.clusters, "lanes", 4, "the same as -clusters")
+	flag.BoolVar(&o.brief, "brief", false,
+		"run only the main scenarios without agents, and kube-vip alone only where the agents are compared with it")
 	flag.BoolVar(&o.outcomesOnly, "outcomes", false, "judge only where the VIPs go and how often, and print no times")
 	flag.BoolVar(&o.keepLogs, "keep-logs", false, "keep the logs of a run that passes, too")
 	flag.StringVar(&o.workerDir, "worker-dir", "", "internal: run one cluster into this folder")
 	flag.Parse()
 
-	var kubeVIPErr, timingsErr, scenariosErr error
+	var kubeVIPErr, timingsErr, scenariosErr, columnsErr error
 	o.kubeVIP, kubeVIPErr = inspectKubeVIP(*kubeVIP)
 	o.timings, timingsErr = standin.ParseTimings(*timings)
 	o.scenarios, scenariosErr = selectScenarios(strings.Split(*names, ","))
 	o.arpRate = time.Duration(*arpRate) * time.Millisecond
 	o.imageTag = cmp.Or(*imageTag, o.kubeVIP.version)
 	o.policy = corev1.ServiceExternalTrafficPolicy(*policy)
-	o.balancerFlags = strings.Fields(*balancerFlags)
-	for name := range strings.SplitSeq(*columns, ",") {
-		o.columns = append(o.columns, column(name))
+	o.balancerFlags, o.agentFlags = strings.Fields(*balancerFlags), strings.Fields(*agentFlags)
+	o.columns, columnsErr = selectColumns(*columns, o.peers)
+	return o, errors.Join(kubeVIPErr, timingsErr, scenariosErr, columnsErr, o.peers.validate(), o.validate())
+}
+
+func selectColumns(names string, peers peerPaths) ([]column, error) {
+	possible := slices.DeleteFunc(slices.Clone(allColumns), peers.lacks)
+	if names == "" {
+		return possible, nil
 	}
-	o.columns = slices.Compact(slices.Sorted(slices.Values(o.columns)))
-	return o, errors.Join(kubeVIPErr, timingsErr, scenariosErr, o.validate())
+	wanted := strings.Split(names, ",")
+	for _, name := range wanted {
+		if !slices.Contains(possible, column(name)) {
+			return nil, fmt.Errorf("-columns %q: want some of %s, or give the path of a peer", name, possible)
+		}
+	}
+	return slices.DeleteFunc(possible, func(c column) bool { return !slices.Contains(wanted, string(c)) }), nil
 }
 
 func (o options) validate() error {
@@ -99,10 +111,15 @@ func (o options) validate() error {
 		return fmt.Errorf("-arp-rate %d: want at least %d", o.arpRate.Milliseconds(), leastARPRate.Milliseconds())
 	case o.clusters < 1:
 		return fmt.Errorf("-clusters %d: want at least 1", o.clusters)
-	case slices.ContainsFunc(o.columns, func(c column) bool { return c != alone && c != withProduct }):
-		return fmt.Errorf("-columns %q: want alone, product or both", o.columns)
 	}
 	return nil
+}
+
+// scenariosIn lists what this run plays in a column.
+func (o options) scenariosIn(c column) []scenario {
+	return slices.DeleteFunc(slices.Clone(o.scenarios), func(s scenario) bool {
+		return !slices.Contains(o.columns, c) || !s.runsIn(c, o)
+	})
 }
 
 func (o options) local() bool {

@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"time"
-
-	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
 const (
@@ -24,6 +22,7 @@ const (
 // the new one is ready. n2 starts without a pod, and n1 keeps its own throughout.
 func rollsTo(node string, drainTime time.Duration) script {
 	return func(ctx context.Context, t *trial) error {
+		t.standby = n1
 		for _, s := range t.services {
 			t.setServing(s, n2, false)
 			if err := t.bed.DeletePod(ctx, t.namespace, s.podOn(n2)); err != nil {
@@ -34,7 +33,7 @@ func rollsTo(node string, drainTime time.Duration) script {
 			return err
 		}
 		t.startMeasuring()
-		const period = 2 * standin.DefaultARPRate
+		period := t.spread()
 		err := t.staggered(ctx, period, func(s *service) error {
 			t.setServing(s, node, true)
 			return errors.Join(t.addPod(ctx, s, s.name+"-new", node), t.bed.TerminatePod(ctx, t.namespace, s.podOn(n3)))

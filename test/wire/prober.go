@@ -18,8 +18,8 @@ import (
 
 const (
 	probeInterval = time.Second / 10
-	// probeBuffer holds a round's answers and announcements at the most Services.
-	probeBuffer = 16 << 20
+	// After so many questions the prober pauses, so that hundreds of VIPs are no flood.
+	probeBurst = 50
 )
 
 // The prober finds out who holds each VIP: a node holds it while it answers ARP or NDP for it, whatever is on its
@@ -50,7 +50,7 @@ func (c *cluster) startProber() (*prober, error) {
 		if p.socket, err = syscall.Socket(syscall.AF_PACKET, kind, int(swapOrder(syscall.ETH_P_ALL))); err != nil {
 			return err
 		}
-		return syscall.SetsockoptInt(p.socket, syscall.SOL_SOCKET, syscall.SO_RCVBUFFORCE, probeBuffer)
+		return enlargeBuffer(p.socket)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open the prober's socket: %w", err)
@@ -84,7 +84,10 @@ func (p *prober) round() error {
 	p.mu.Unlock()
 
 	asked := time.Now()
-	for _, vip := range vips {
+	for i, vip := range vips {
+		if i > 0 && i%probeBurst == 0 {
+			time.Sleep(probeInterval)
+		}
 		if err := p.ask(vip); err != nil {
 			return fmt.Errorf("ask for %s: %w", vip, err)
 		}

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
@@ -40,7 +41,7 @@ func (c *cluster) deployProduct(ctx context.Context) error {
 	if err := c.adoptShippedEnvironment(ctx); err != nil {
 		return err
 	}
-	if c.layout == productOnNodes {
+	if c.layout.has(productOnNodes) {
 		return c.deployReplicas(ctx)
 	}
 	webhook, err := c.bed.StartWebhook(ctx)
@@ -53,7 +54,11 @@ func (c *cluster) deployProduct(ctx context.Context) error {
 }
 
 func (c *cluster) balancerFlags() []string {
-	return append([]string{"--leader-elect"}, c.opts.balancerFlags...)
+	flags := []string{"--leader-elect"}
+	if !c.hasAgents() {
+		flags = append(flags, "--agents=false")
+	}
+	return append(flags, c.opts.balancerFlags...)
 }
 
 // adoptShippedEnvironment matters in a stall: the Deployment sets how soon a silent connection is given up.
@@ -62,14 +67,19 @@ func (c *cluster) adoptShippedEnvironment(ctx context.Context) error {
 	if err := c.getProductObject(ctx, productName, &deployment); err != nil {
 		return fmt.Errorf("read the product's Deployment: %w", err)
 	}
-	for _, container := range deployment.Spec.Template.Spec.Containers {
+	c.bed.ProductEnv = literalEnvironment(deployment.Spec.Template.Spec)
+	return nil
+}
+
+func literalEnvironment(pod corev1.PodSpec) (env []string) {
+	for _, container := range pod.Containers {
 		for _, variable := range container.Env {
 			if variable.ValueFrom == nil {
-				c.bed.ProductEnv = append(c.bed.ProductEnv, variable.Name+"="+variable.Value)
+				env = append(env, variable.Name+"="+variable.Value)
 			}
 		}
 	}
-	return nil
+	return env
 }
 
 // endProduct signals every process before it waits for any, so that they go at the same moment.

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"syscall"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
 
@@ -20,9 +18,7 @@ func killedMidHandover(ctx context.Context, t *trial) error {
 	handover := timings.RenewDeadline + timings.RetryPeriod
 	t.startMeasuring()
 	err := t.staggered(ctx, handover, func(s *service) error {
-		return t.bed.UpdateService(ctx, t.namespace, s.name, func(service *corev1.Service) {
-			service.Annotations[bed.PriorityAnnotation] = "n2, n3, n1"
-		})
+		return t.setPriority(ctx, s, n2First)
 	})
 	if err := errors.Join(err, t.sleepUntil(ctx, handover), t.endProduct(ctx, syscall.SIGKILL)); err != nil {
 		return err
@@ -53,6 +49,12 @@ func leaderNodeDies(ctx context.Context, t *trial) error {
 	// The calls leave the API server with open connections to both replicas.
 	if err := errors.Join(errors.Join(t.callWebhooks(ctx)...), t.makeLeader(ctx, n3)); err != nil {
 		return err
+	}
+	if t.hasAgents() {
+		if err := t.awaitRestOnN3(ctx); err != nil {
+			return err
+		}
+		return nodeDiesWithAPIConnection(ctx, t)
 	}
 	if err := nodeDies(ctx, t); err != nil {
 		return err

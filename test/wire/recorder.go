@@ -26,6 +26,16 @@ func newRecorder() *recorder {
 	return &recorder{histories: map[netip.Addr]*history{}, refusing: map[backend]bool{}}
 }
 
+// forget makes a VIP as new, since a long run comes round to its address again.
+func (r *recorder) forget(vip netip.Addr) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.histories, vip)
+	for _, node := range nodeNames {
+		delete(r.refusing, backend{vip, node})
+	}
+}
+
 // with gives use sole access to a VIP's history.
 func (r *recorder) with(vip netip.Addr, use func(*history)) {
 	r.mu.Lock()

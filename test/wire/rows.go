@@ -20,16 +20,32 @@ var (
 	movedRow          = row{moved, "VIPs that moved"}
 	movesRow          = row{moves, "moves"}
 	leaseWritesRow    = row{leaseWrites, "Lease writes by the product"}
+	longestGapRow     = row{longestGap, "longest gap, s"}
 	restartEventRow   = row{explained, "an Event names the pod to restart"}
 )
 
-// verdictRows name the measures that a scenario may judge without having them in the table.
+// verdictRows name the measures that a scenario may judge without listing them in its rows.
 var verdictRows = []row{
 	onNoNodeRow, clientSwitchesRow, movesRow, {drops, "times on no node"}, {twoAtRest, "on two nodes at rest"},
+	straightToN2Row, outageRow, secondOutageRow, onTwoNodesRow, movedRow, longestGapRow,
+	{lostPackets, "lost packets"}, {resets, "TCP connections reset"}, {untilMoved, "until the client has moved, s"},
+	{untilSettled, "until one node answers for good, s"}, {untilEviction, "until the first eviction, s"},
+	{firstToLast, "from the first VIP to the last, s"}, {servedMeanwhile, "all on n2 before the API returns"},
+	{withKubeVIP, "kube-vip has it on that node alone"},
 }
 
+// allRows adds whatever the agents are judged by.
 func (s scenario) allRows() []row {
-	return append(slices.Clone(s.rows), s.lastRow())
+	rows := slices.Clone(s.rows)
+	if s.agents != nil {
+		for _, t := range slices.Concat(s.agents.outcomes, s.agents.times) {
+			matches := func(r row) bool { return r.measure == t.measure }
+			if i := slices.IndexFunc(verdictRows, matches); i >= 0 && !slices.ContainsFunc(rows, matches) {
+				rows = append(rows, verdictRows[i])
+			}
+		}
+	}
+	return append(rows, s.lastRow())
 }
 
 func (s scenario) lastRow() row {

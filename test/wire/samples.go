@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -26,9 +27,16 @@ const (
 	onNoNode      measure = "onNoNode"
 	onTwoNodes    measure = "onTwoNodes"
 	untilFirstUp  measure = "untilFirstUp"
+	longestGap    measure = "longestGap"
+	// These two count from when a move was due: to the client's last switch, and to the end of all trouble.
+	untilMoved   measure = "untilMoved"
+	untilSettled measure = "untilSettled"
 
 	clientSwitches measure = "clientSwitches"
 	moves          measure = "moves"
+	lostPackets    measure = "lostPackets"
+	// resets counts the TCP connections that were reset, or hung.
+	resets measure = "resets"
 	// drops counts the times on no node that a client would notice.
 	drops measure = "drops"
 )
@@ -36,19 +44,23 @@ const (
 // These are taken by the scenarios that print them.
 const (
 	// Yes or no.
-	caughtMidway   measure = "caughtMidway"
-	stayedServed   measure = "stayedServed"
-	explained      measure = "explained"
-	callFailed     measure = "callFailed"
-	strayed        measure = "strayed"
-	leftBehind     measure = "leftBehind"
-	sentToDeadNode measure = "sentToDeadNode"
+	caughtMidway    measure = "caughtMidway"
+	stayedServed    measure = "stayedServed"
+	explained       measure = "explained"
+	callFailed      measure = "callFailed"
+	strayed         measure = "strayed"
+	leftBehind      measure = "leftBehind"
+	sentToDeadNode  measure = "sentToDeadNode"
+	servedMeanwhile measure = "servedMeanwhile"
+	withKubeVIP     measure = "withKubeVIP"
 
 	// Seconds.
 	failbackOutage measure = "failbackOutage"
 
 	// One figure for the whole scenario.
 	elapsed       measure = "elapsed"
+	untilEviction measure = "untilEviction"
+	firstToLast   measure = "firstToLast"
 	leaseWrites   measure = "leaseWrites"
 	foreignWrites measure = "foreignWrites"
 )
@@ -56,8 +68,8 @@ const (
 // samples holds the values of each measure.
 type samples map[measure][]float64
 
-// add measures one VIP, which was created at a moment and belongs on a node by the window's end.
-func (s samples) add(h *history, created time.Time, window span, right string) {
+// add measures one VIP, which belongs on a node by the window's end.
+func (s samples) add(h *history, of *service, window span, right string) {
 	path, outages := h.path(window), h.outages(window)
 	total, longest := lengths(outages)
 	gaps := h.spansWith(window, noHolder)
@@ -68,6 +80,11 @@ func (s samples) add(h *history, created time.Time, window span, right string) {
 	firstUp := window.to
 	if len(h.changes) > 0 {
 		firstUp = h.changes[0].at
+	}
+	lost, gap := h.losses(window)
+	due, switches, lastSwitch := cmp.Or(of.due, window.from), h.switches(window), window.to
+	if len(switches) > 0 {
+		lastSwitch = switches[len(switches)-1].answered
 	}
 	for m, value := range map[measure]float64{
 		wentStraight:   oneIf(slices.Equal(path, []string{right})),
@@ -83,8 +100,13 @@ func (s samples) add(h *history, created time.Time, window span, right string) {
 		drops:          float64(len(gaps)),
 		onTwoNodes:     inOverlaps.Seconds(),
 		twoAtRest:      oneIf(len(h.spansWith(rest, severalHolders)) > 0),
-		untilFirstUp:   firstUp.Sub(created).Seconds(),
-		clientSwitches: float64(len(h.switches(window))),
+		untilFirstUp:   firstUp.Sub(of.created).Seconds(),
+		clientSwitches: float64(len(switches)),
+		lostPackets:    float64(lost),
+		longestGap:     gap.Seconds(),
+		resets:         float64(len(h.breaksIn(window))),
+		untilMoved:     lastSwitch.Sub(due).Seconds(),
+		untilSettled:   span{due, h.settledAt(window)}.length().Seconds(),
 	} {
 		s[m] = append(s[m], value)
 	}

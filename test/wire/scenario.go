@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -19,7 +18,7 @@ type script func(context.Context, *trial) error
 type scenario struct {
 	name  string
 	title string
-	// group selects it together with others, beside "all" and one of "basic", "faults" and "maintenance".
+	// group selects it together with others, beside "all" and one of "basic", "faults", "maintenance" and "agents".
 	group      string
 	layout     layout
 	addressing addressing
@@ -32,6 +31,20 @@ type scenario struct {
 	continues string
 	// productOnly means that kube-vip alone has nothing to set beside it.
 	productOnly bool
+	// agentsOnly leaves out the product without agents, and kube-vip alone unless the agents are compared with it.
+	agentsOnly bool
+	// main means that it runs without agents under -brief too.
+	main bool
+	// byNameOnly keeps it out of every group.
+	byNameOnly bool
+	// crowded is for hundreds of Services. They have endpoints and no pods, and need longer timings, at which it is
+	// judged all the same.
+	crowded bool
+	// disturbs means that no other cluster may run meanwhile.
+	disturbs bool
+	// peers are the other programs that run it. peersRun names another scenario, if theirs is that one.
+	peers    []column
+	peersRun string
 	// aboutAMove means that the figures say nothing if no VIP moved.
 	aboutAMove bool
 	// endsAnywhere means that no node is the right one, so long as one serves.
@@ -40,10 +53,27 @@ type scenario struct {
 	printsRatio bool
 	// The ending is printed and judged for every scenario, so it is not listed in these.
 	rows []row
+	// outcomes and times are the limits without agents.
+	outcomes, times []threshold
+	// agents is nil if it does not run with agents.
+	agents *limits
+}
+
+// limits are what the product must achieve in one scenario.
+type limits struct {
 	// outcomes hold however kube-vip's random waits fall.
 	outcomes []threshold
 	// times are the other thresholds, which only a benchmark run judges.
 	times []threshold
+	// fastTimes replace them with the agents at fastTiming. Without any, that column is not run.
+	fastTimes []threshold
+	// noTarget keeps the scenario out of the group "targets".
+	noTarget bool
+}
+
+// also is for a scenario that the agents must get through, and that shows none of their speed.
+func also(outcomes ...threshold) *limits {
+	return &limits{outcomes: outcomes, noTarget: true}
 }
 
 // startingOnN3 runs a script once n3 has every VIP.
@@ -56,12 +86,45 @@ func startingOnN3(run script) script {
 	}
 }
 
-func (s scenario) chain() string {
-	return cmp.Or(s.continues, s.name)
+func (s scenario) runsIn(c column, opts options) bool {
+	switch c {
+	case withAgents:
+		return s.agents != nil
+	case withFastAgents:
+		return s.agents != nil && s.agents.fastTimes != nil
+	case withoutAgents:
+		return !s.agentsOnly && (s.main || !opts.brief)
+	case alone:
+		needed := s.agents != nil && slices.ContainsFunc(s.agents.times, func(t threshold) bool { return t.against == alone })
+		return needed || !s.agentsOnly && !s.productOnly && !opts.brief
+	default:
+		return slices.Contains(s.peers, c)
+	}
 }
 
-func (s scenario) runsIn(c column) bool {
-	return c == withProduct || !s.productOnly
+// rounds is how often a column runs it. All of keepalived's VIPs move as one, at a random phase of its adverts, so one
+// round gives it no median. At fastTiming that phase would decide the verdict, and so would the agent's.
+func (s scenario) rounds(c column) int {
+	switch {
+	case c == fastKeepalived:
+		return 5
+	case c == keepalived, c == withFastAgents && s.peers != nil:
+		return 3
+	default:
+		return 1
+	}
+}
+
+// takesIn is a rough figure too. With agents a scenario of both columns waits less for kube-vip.
+func (s scenario) takesIn(c column) time.Duration {
+	switch {
+	case c.isPeer() || c == withFastAgents:
+		return time.Duration(s.rounds(c)) * 15 * time.Second
+	case c == withAgents && (s.outcomes != nil || s.times != nil):
+		return s.takes * 2 / 3
+	default:
+		return s.takes
+	}
 }
 
 func scenarioNames(list []scenario) []string {
@@ -75,18 +138,21 @@ func scenarioNames(list []scenario) []string {
 const basicGroup = "basic"
 
 // scenarios run in this order.
-var scenarios = slices.Concat(basicScenarios, faultScenarios, maintenanceScenarios)
+var scenarios = slices.Concat(basicScenarios, faultScenarios, maintenanceScenarios, agentScenarios)
 
 // selectScenarios takes the names of scenarios and of groups, and adds the scenarios that those continue.
 func selectScenarios(names []string) ([]scenario, error) {
 	known := map[string][]scenario{
-		basicGroup: basicScenarios, "faults": faultScenarios, "all": scenarios,
+		basicGroup: basicScenarios, "faults": faultScenarios, "agents": agentScenarios, "all": scenarios,
 		"maintenance": maintenanceScenarios, "upkeep": maintenanceScenarios,
 	}
 	for _, s := range scenarios {
 		known[s.name] = []scenario{s}
 		if s.group != "" {
 			known[s.group] = append(known[s.group], s)
+		}
+		if s.agents != nil && !s.agents.noTarget {
+			known["targets"] = append(known["targets"], s)
 		}
 	}
 	wanted := map[string]bool{}
@@ -96,8 +162,11 @@ func selectScenarios(names []string) ([]scenario, error) {
 			return nil, fmt.Errorf("no scenario or group %q: there are %s", name, choices)
 		}
 		for _, s := range known[name] {
-			wanted[s.name], wanted[s.chain()] = true, true
+			wanted[s.name] = wanted[s.name] || !s.byNameOnly || s.name == name
 		}
+	}
+	for _, s := range slices.Backward(scenarios) {
+		wanted[s.continues] = wanted[s.continues] || wanted[s.name]
 	}
 	return slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool { return !wanted[s.name] }), nil
 }

@@ -34,6 +34,15 @@ var sharedAddressScenarios = []scenario{
 		rows:     []row{straightToN2Row, outageRow, onTwoNodesRow},
 		outcomes: []threshold{forAll(wentStraight), neverOver(onTwoNodes, 0)},
 	},
+	// The fence ends that limit.
+	{
+		name: "fenced-pod-fails", title: "Pod fails", run: startingOnN3(podFails), takes: 15 * time.Second,
+		agentsOnly: true, agents: also(oneMove...),
+	},
+	{
+		name: "fenced-pod-returns", title: "Pod returns", run: podReturns, takes: 15 * time.Second,
+		continues: "fenced-pod-fails", agentsOnly: true, agents: also(oneMove...),
+	},
 }
 
 // restartAfter is how long the operator takes to restart the kube-vip that has kept the addresses.

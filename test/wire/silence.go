@@ -13,30 +13,33 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// nodeDiesWithAPIConnection plays a node that also ran the API server which the balancer was talking to: the open
-// connections get no reply and no reset, and new ones reach another server.
+// nodeDiesWithAPIConnection plays a node that also ran the API server which the surviving balancer was talking to:
+// the open connections get no reply and no reset, and new ones reach another server.
 func nodeDiesWithAPIConnection(ctx context.Context, t *trial) error {
-	ports, err := t.balancerPorts()
+	survives := func(p *productProcess) bool { return p.isBalancer() && p.node != n3 }
+	balancer := t.product[slices.IndexFunc(t.product, survives)]
+	address, inside := controlPlaneAddress, func(do func() error) error { return do() }
+	if n := t.nodes[balancer.node]; n != nil {
+		address, inside = n.address, n.inside
+	}
+	var ports []string
+	err := inside(func() (err error) {
+		ports, err = t.portsToAPI(balancer.PID())
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	err = nft(fmt.Sprintf(`table ip silence {
-		chain in {
-			type filter hook input priority 0
-			tcp sport { %[1]s } tcp dport %[2]s drop
-			tcp dport { %[1]s } tcp sport %[2]s drop
-		}
-	}`, strings.Join(ports, ", "), t.apiPort))
-	if err != nil {
-		return err
-	}
-	return errors.Join(nodeDies(ctx, t), nft("delete table ip silence"))
+	rules := fmt.Sprintf(`
+		chain in { type filter hook input priority 0; ip saddr %[1]s tcp sport { %[2]s } tcp dport %[3]s drop; }
+		chain out { type filter hook output priority 0; ip daddr %[1]s tcp dport { %[2]s } tcp sport %[3]s drop; }`,
+		address, strings.Join(ports, ", "), t.apiPort)
+	return withRules(nft, "ip", rules, func() error { return nodeDies(ctx, t) })
 }
 
-// balancerPorts returns the local ports of the balancer's connections to the API server.
-func (c *cluster) balancerPorts() ([]string, error) {
-	balancer := c.product[slices.IndexFunc(c.product, (*productProcess).isBalancer)]
-	process, err := procfs.NewProc(balancer.PID())
+// portsToAPI returns the local ports of a balancer's connections to the API server, in the calling thread's namespace.
+func (c *cluster) portsToAPI(pid int) ([]string, error) {
+	process, err := procfs.NewProc(pid)
 	if err != nil {
 		return nil, err
 	}

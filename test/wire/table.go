@@ -8,27 +8,32 @@ import (
 	"strings"
 )
 
-var columnTitles = map[column]string{alone: "kube-vip alone", withProduct: "with kube-vip-balancer"}
-
 var yesOrNo = []measure{
 	wentStraight, endedRight, endedServed, moved, hadOutage, secondOutage,
-	caughtMidway, stayedServed, explained, callFailed, strayed, leftBehind, sentToDeadNode,
+	caughtMidway, stayedServed, explained, callFailed, strayed, leftBehind, sentToDeadNode, servedMeanwhile, withKubeVIP,
 }
 
 // printTable writes Markdown that also lines up in a terminal.
 func printTable(opts options, all results) {
+	columns := slices.DeleteFunc(slices.Clone(opts.columns), func(c column) bool { return len(opts.scenariosIn(c)) == 0 })
 	header := []string{"Fault"}
-	for _, c := range opts.columns {
+	for _, c := range columns {
 		header = append(header, columnTitles[c])
 	}
 	table := [][]string{header}
 	for _, s := range opts.scenarios {
 		for _, r := range s.allRows() {
 			line := []string{s.label(r.measure)}
-			for _, c := range opts.columns {
-				line = append(line, cell(s, c, r.measure, all[c][s.name]))
+			for _, c := range columns {
+				text := "-"
+				if s.runsIn(c, opts) {
+					text = cell(s, r.measure, all[c][s.name])
+				}
+				line = append(line, text)
 			}
-			table = append(table, line)
+			if slices.ContainsFunc(line[1:], func(text string) bool { return text != "-" }) {
+				table = append(table, line)
+			}
 		}
 	}
 
@@ -52,10 +57,7 @@ func printTable(opts options, all results) {
 	}
 }
 
-func cell(s scenario, c column, m measure, measured samples) string {
-	if !s.runsIn(c) {
-		return "-"
-	}
+func cell(s scenario, m measure, measured samples) string {
 	if measured == nil {
 		return "not measured"
 	}
@@ -65,8 +67,8 @@ func cell(s scenario, c column, m measure, measured samples) string {
 		return "-"
 	case m == leaseWrites || m == foreignWrites:
 		return fmt.Sprint(measured.worst(m))
-	case m == elapsed:
-		return fmt.Sprintf("%.1f", measured.worst(m))
+	case m == elapsed || m == untilEviction || m == firstToLast:
+		return fmt.Sprintf("%.2f", measured.worst(m))
 	case slices.Contains(yesOrNo, m):
 		yes, of := measured.count(m)
 		return fmt.Sprintf("%d of %d", yes, of)
@@ -74,9 +76,9 @@ func cell(s scenario, c column, m measure, measured samples) string {
 		return "never moves"
 	case measured.worst(m) == 0:
 		return "0"
-	case m == clientSwitches || m == moves:
+	case m == clientSwitches || m == moves || m == lostPackets || m == resets:
 		return fmt.Sprintf("%g (%g)", measured.median(m), measured.worst(m))
 	default:
-		return fmt.Sprintf("%.1f (%.1f)", measured.median(m), measured.worst(m))
+		return fmt.Sprintf("%.2f (%.2f)", measured.median(m), measured.worst(m))
 	}
 }

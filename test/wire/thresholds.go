@@ -7,17 +7,17 @@ import "fmt"
 // A threshold is a limit on one measure with the product.
 type threshold struct {
 	measure measure
-	// relative limits need the column of kube-vip alone.
-	relative bool
+	// against is the column that it is relative to, if any.
+	against column
 	// localOnly limits do not hold under policy Cluster.
 	localOnly bool
 	check     func(comparison) (met bool, figures string)
 }
 
-// A comparison is one scenario's samples in both columns.
+// A comparison is one scenario's samples with the product, and in the column that a threshold is relative to.
 type comparison struct {
-	opts           options
-	product, alone samples
+	opts              options
+	product, baseline samples
 }
 
 func (t threshold) underPolicyLocal() threshold {
@@ -61,16 +61,20 @@ func within(m measure, limit bound) threshold {
 // delay that the product can cause, the gate's timeout.
 func noLaterThanAlone(m measure) threshold {
 	const noise = 0.5
-	return threshold{measure: m, relative: true, check: func(c comparison) (bool, string) {
-		return c.product.worst(m) <= c.alone.worst(m)+noise,
-			fmt.Sprintf("worst %.2f, want at most %.2f + %g for noise", c.product.worst(m), c.alone.worst(m), noise)
+	return threshold{measure: m, against: alone, check: func(c comparison) (bool, string) {
+		return c.product.worst(m) <= c.baseline.worst(m)+noise,
+			fmt.Sprintf("worst %.2f, want at most %.2f + %g for noise", c.product.worst(m), c.baseline.worst(m), noise)
 	}}
 }
 
-func atMostTimesAlone(m measure, factor float64) threshold {
-	return threshold{measure: m, relative: true, check: func(c comparison) (bool, string) {
-		got, baseline := c.product.median(m), c.alone.median(m)
-		return got <= factor*baseline,
-			fmt.Sprintf("median %.2f, want at most %g x %.2f = %.2f", got, factor, baseline, factor*baseline)
+func atMostTimes(m measure, factor float64, other column) threshold {
+	return threshold{measure: m, against: other, check: func(c comparison) (bool, string) {
+		return c.product.median(m) <= factor*c.baseline.median(m),
+			fmt.Sprintf("%s, want at most %.2f times", c.ratio(m, other), factor)
 	}}
+}
+
+func (c comparison) ratio(m measure, other column) string {
+	got, baseline := c.product.median(m), c.baseline.median(m)
+	return fmt.Sprintf("median %.3f is %.2f times the %.3f of %s", got, got/baseline, baseline, columnTitles[other])
 }

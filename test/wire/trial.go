@@ -26,63 +26,71 @@ type trial struct {
 	addressing addressing
 	namespace  string
 	// others are the further namespaces that its scenarios have filled.
-	others     []string
-	services   []*service
+	others   []string
+	services []*service
+	vips     []netip.Addr
+	// standby is the node that comes after n3 at the start.
+	standby    string
 	stopAsking context.CancelFunc
 
-	window  span
-	samples samples
+	window        span
+	samples       samples
+	firstEviction time.Time
 }
 
 type service struct {
 	name    string
 	vips    []netip.Addr
 	created time.Time
+	// due is when its VIPs should move.
+	due time.Time
 }
 
 func (s *service) lease() string { return "kubevip-" + s.name }
 
 func (s *service) podOn(node string) string { return s.name + "-" + node }
 
-// newTrial leaves a ready pod for each Service on each node, but no Service and no kube-vip yet.
-func (c *cluster) newTrial(ctx context.Context, of scenario, number int, previous *trial) (*trial, error) {
-	if previous != nil {
-		if err := previous.clear(ctx); err != nil {
-			return nil, err
-		}
-	}
+// newTrial leaves a ready pod for each Service and the agents on each node, but no Service and no kube-vip yet.
+// A trial that it returns with an error needs clearing too.
+func (c *cluster) newTrial(ctx context.Context, of scenario, number int) (*trial, error) {
 	namespace, err := c.bed.AddNamespace(ctx, of.name)
-	if err != nil {
-		return nil, err
-	}
 	asking, stopAsking := context.WithCancel(ctx)
-	t := &trial{cluster: c, number: number, addressing: of.addressing, namespace: namespace, stopAsking: stopAsking}
+	t := &trial{
+		cluster: c, number: number, addressing: of.addressing, namespace: namespace, standby: n2, stopAsking: stopAsking,
+	}
 	t.startMeasuring()
-	for i := range c.opts.services {
+	for i := 0; i < c.opts.services && err == nil; i++ {
 		s := &service{name: fmt.Sprintf("web-%02d", i+1), vips: of.addressing.vips(vipAddress(number, i))}
-		t.services = append(t.services, s)
-		for _, node := range nodeNames {
-			if err := t.addPod(ctx, s, s.podOn(node), node); err != nil {
-				return nil, err
-			}
+		t.services, t.vips = append(t.services, s), append(t.vips, s.vips...)
+		if of.crowded {
+			err = c.bed.SetEndpoints(ctx, namespace, s.name, nodeNames...)
+			continue
 		}
-		for _, vip := range s.vips {
-			c.prober.watch(asking, vip)
-			if err := c.ask(asking, vip); err != nil {
-				return nil, err
-			}
+		for _, node := range nodeNames {
+			err = errors.Join(err, t.addPod(ctx, s, s.podOn(node), node))
 		}
 	}
-	return t, nil
+	if err != nil {
+		return t, err
+	}
+	for _, vip := range t.vips {
+		c.recorder.forget(vip)
+		c.prober.watch(asking, vip)
+	}
+	for _, vip := range t.connectedVIPs() {
+		go c.holdConnection(asking, vip)
+	}
+	return t, errors.Join(c.ask(asking, t.vips), c.startAgents(ctx))
 }
 
 // clear deletes by kind, because no namespace controller runs.
 func (t *trial) clear(ctx context.Context) error {
 	t.stopAsking()
-	errs := []error{t.reviveProduct(ctx)}
+	var errs []error
 	for _, n := range t.nodes {
 		errs = append(errs, n.reset(ctx))
 	}
+	errs = append(errs, t.reviveProduct(ctx))
 	kinds := []client.Object{&corev1.Service{}, &corev1.Pod{}, &discoveryv1.EndpointSlice{}, &coordinationv1.Lease{}}
 	for _, namespace := range append(t.others, t.namespace) {
 		for _, kind := range kinds {
@@ -110,31 +118,63 @@ func (t *trial) createWithKubeVIPOn(ctx context.Context, nodes ...string) error 
 	return t.createServices(ctx)
 }
 
-// startOnPreferredNode gives both columns the same start: the other kube-vips come up only once n3 has every VIP.
+// startOnPreferredNode gives every column the same start, with every VIP at rest on n3.
 func (t *trial) startOnPreferredNode(ctx context.Context) error {
+	start := t.startKubeVIPsInTurn
+	if t.isPeer() {
+		start = t.startPeer
+	}
+	if err := start(ctx); err != nil {
+		return err
+	}
+	return t.awaitRestOnN3(ctx)
+}
+
+func (t *trial) awaitRestOnN3(ctx context.Context) error {
+	if t.hasAgents() {
+		if err := t.awaitAgents(ctx); err != nil {
+			return err
+		}
+	}
+	if err := t.awaitServedBy(ctx, n3); err != nil {
+		return err
+	}
+	return t.awaitConnections(ctx)
+}
+
+// startKubeVIPsInTurn brings the others up only once n3 has every VIP.
+func (t *trial) startKubeVIPsInTurn(ctx context.Context) error {
 	if err := t.createWithKubeVIPOn(ctx, n3); err != nil {
 		return err
 	}
 	if err := t.awaitServedBy(ctx, n3); err != nil {
 		return err
 	}
-	if err := t.startKubeVIP(ctx, n2, n1); err != nil {
+	if err := t.startKubeVIP(ctx, n2, n1); err != nil || t.hasAgents() {
 		return err
 	}
 	// The candidates all took their first look at once. Let them drift apart, and meet the ARP tick at a random phase.
-	if err := bed.Sleep(ctx, t.opts.timings.LongestLook()+rand.N(standin.DefaultARPRate)); err != nil {
-		return err
-	}
-	return t.awaitServedBy(ctx, n3)
+	return bed.Sleep(ctx, t.opts.timings.LongestLook()+rand.N(standin.DefaultARPRate))
 }
 
-// setPodsReady spreads the changes over two ARP ticks, so that one run gives a distribution.
+// setPodsReady spreads the changes, so that one run gives a distribution.
 func (t *trial) setPodsReady(ctx context.Context, node string, ready bool) error {
-	return t.setPodsReadyOver(ctx, 2*standin.DefaultARPRate, node, ready)
+	return t.setPodsReadyOver(ctx, t.spread(), node, ready)
+}
+
+// spread is shorter where no client waits for kube-vip's tick.
+func (t *trial) spread() time.Duration {
+	if t.hasAgents() || t.isPeer() {
+		return 2 * time.Second
+	}
+	return 2 * standin.DefaultARPRate
 }
 
 func (t *trial) setPodsReadyOver(ctx context.Context, period time.Duration, node string, ready bool) error {
 	return t.staggered(ctx, period, func(s *service) error {
+		if s.due = time.Now(); ready {
+			s.due = s.due.Add(failbackDelay)
+		}
 		t.setServing(s, node, ready)
 		return t.bed.SetPodReady(ctx, t.namespace, s.podOn(node), ready)
 	})

@@ -15,16 +15,33 @@ type variant struct {
 	addressing addressing
 }
 
+var (
+	ipv6Variant      = variant{"ipv6", "IPv6", dualStack, ipv6Only}
+	dualStackVariant = variant{"dual-stack", "Dual stack", dualStack, bothFamilies}
+)
+
 func (v variant) of(list ...scenario) []scenario {
 	for i := range list {
 		s := &list[i]
 		s.name, s.title = v.group+"-"+s.name, v.title+", "+strings.ToLower(s.title)
-		s.group, s.layout, s.addressing = v.group, v.layout, v.addressing
-		if s.continues != "" {
-			s.continues = v.group + "-" + s.continues
+		s.group, s.layout, s.addressing, s.main = v.group, s.layout|v.layout, v.addressing, false
+		for _, other := range []*string{&s.continues, &s.peersRun} {
+			if *other != "" {
+				*other = v.group + "-" + *other
+			}
+		}
+		if v.layout == longNodeNames && s.agents != nil {
+			s.agents = also(s.agents.outcomes...)
 		}
 	}
 	return list
+}
+
+func (v variant) withAgentsOnly(list ...scenario) []scenario {
+	for i := range list {
+		list[i].agentsOnly = true
+	}
+	return v.of(list...)
 }
 
 // markedPodFailsScenario is for policy Cluster, where the old node goes on serving and so there must be no outage.
@@ -33,4 +50,5 @@ var markedPodFailsScenario = scenario{
 	rows:     []row{straightToN2Row, outageRow, onTwoNodesRow, onNoNodeRow},
 	outcomes: []threshold{forAll(wentStraight)},
 	times:    []threshold{neverOver(outage, 0)},
+	agents:   also(oneMove...),
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -19,24 +20,26 @@ const (
 
 // judge prints a verdict for each threshold, and fails if one is missed.
 func judge(opts options, all results) error {
-	if !slices.Contains(opts.columns, withProduct) {
+	if !slices.ContainsFunc(opts.columns, column.steered) {
 		return nil
 	}
-	fmt.Println()
 	if opts.timings != standin.DefaultTimings {
-		fmt.Printf("The thresholds are set for %s, so only where the VIPs end is judged.\n", standin.DefaultTimings)
+		fmt.Printf("\nMost thresholds are set for %s, so there only the ending is judged.\n", standin.DefaultTimings)
 	}
 	counts := map[verdict]int{}
-	for _, s := range opts.scenarios {
-		c := comparison{opts, all[withProduct][s.name], all[alone][s.name]}
-		for _, t := range s.thresholds(opts) {
-			v, figures := t.judge(c)
-			counts[v]++
-			fmt.Printf("%-4s  %s: %s\n", v, s.label(t.measure), figures)
+	for _, c := range opts.columns {
+		selected := opts.scenariosIn(c)
+		if !c.steered() || len(selected) == 0 {
+			continue
 		}
-		if s.printsRatio && c.product != nil && c.alone != nil && c.alone.median(outage) > 0 {
-			ratio := c.product.median(outage) / c.alone.median(outage)
-			fmt.Printf("%-4s  %s: the median is %.2f times that of kube-vip alone\n", "", s.label(outage), ratio)
+		fmt.Printf("\nThe product, %s:\n", columnTitles[c])
+		for _, s := range selected {
+			for _, t := range s.thresholds(c, opts) {
+				v, figures := t.judge(opts, all, c, s)
+				counts[v]++
+				fmt.Printf("%-4s  %s: %s\n", v, s.label(t.measure), figures)
+			}
+			printRatios(opts, all, c, s)
 		}
 	}
 	fmt.Printf("\n%d passed, %d failed, %d skipped\n", counts[met], counts[missed], counts[skipped])
@@ -46,29 +49,52 @@ func judge(opts options, all results) error {
 	return nil
 }
 
-// thresholds lists those that a run judges.
-func (s scenario) thresholds(opts options) []threshold {
-	atRest := []threshold{forNone(twoAtRest), forAll(s.lastRow().measure)}
-	switch {
-	case opts.timings != standin.DefaultTimings:
-		return atRest
-	case opts.outcomesOnly:
-		return slices.Concat(s.outcomes, atRest)
-	default:
-		return slices.Concat(s.outcomes, s.times, atRest)
+// printRatios sets the outage beside that of the columns which no threshold is relative to.
+func printRatios(opts options, all results, c column, s scenario) {
+	for _, other := range []column{alone, metalLB} {
+		pair := comparison{opts, all[c][s.name], all[other][s.name]}
+		judged := slices.ContainsFunc(s.thresholds(c, opts), func(t threshold) bool { return t.against == other })
+		if s.printsRatio && !judged && pair.product != nil && pair.baseline != nil && pair.baseline.median(outage) > 0 {
+			fmt.Printf("%-4s  %s: %s\n", "", s.label(outage), pair.ratio(outage, other))
+		}
 	}
 }
 
-func (t threshold) judge(c comparison) (v verdict, figures string) {
+// thresholds lists those that a run judges in a column.
+func (s scenario) thresholds(c column, opts options) []threshold {
+	outcomes, times := s.outcomes, s.times
+	if c.hasAgents() {
+		outcomes, times = s.agents.outcomes, s.agents.times
+	}
+	if c == withFastAgents {
+		times = s.agents.fastTimes
+	}
+	atRest := []threshold{forNone(twoAtRest), forAll(s.lastRow().measure)}
 	switch {
-	case t.localOnly && !c.opts.local():
+	case opts.timings != standin.DefaultTimings && !s.crowded:
+		return atRest
+	case opts.outcomesOnly:
+		return slices.Concat(outcomes, atRest)
+	default:
+		return slices.Concat(outcomes, times, atRest)
+	}
+}
+
+func (t threshold) judge(opts options, all results, c column, s scenario) (v verdict, figures string) {
+	baseline := s.name
+	if t.against != alone {
+		baseline = cmp.Or(s.peersRun, s.name)
+	}
+	pair := comparison{opts, all[c][s.name], all[t.against][baseline]}
+	switch relative := t.against != ""; {
+	case t.localOnly && !opts.local():
 		return skipped, "it is for policy Local"
-	case t.relative && !slices.Contains(c.opts.columns, alone):
-		return skipped, "kube-vip alone was not run"
-	case c.product[t.measure] == nil || t.relative && c.alone == nil:
+	case relative && !slices.Contains(scenarioNames(opts.scenariosIn(t.against)), baseline):
+		return skipped, fmt.Sprintf("%s did not run %s", columnTitles[t.against], baseline)
+	case pair.product[t.measure] == nil || relative && pair.baseline == nil:
 		return missed, "not measured"
 	}
-	ok, figures := t.check(c)
+	ok, figures := t.check(pair)
 	if !ok {
 		return missed, figures
 	}

@@ -67,6 +67,9 @@ func (t *trial) createService(ctx context.Context, s *service) error {
 			return fmt.Errorf("create Service %s: %w", object.Name, err)
 		}
 	}
+	if t.column == metalLB {
+		return t.assignAddresses(ctx, object, addresses)
+	}
 	return nil
 }
 
@@ -76,7 +79,7 @@ func (t *trial) addPod(ctx context.Context, s *service, name, node string) error
 	if !t.opts.local() {
 		spec.Annotations = map[string]string{bed.PodAnnotation: "true"}
 	}
-	if err := t.bed.AddPod(ctx, spec); err != nil || t.layout != dualStack {
+	if err := t.bed.AddPod(ctx, spec); err != nil || !t.layout.has(dualStack) {
 		return err
 	}
 	pods := t.bed.Clientset.CoreV1().Pods(t.namespace)
