@@ -1,0 +1,21 @@
+package peers
+
+import (
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// A switch that inspects ARP shuts a port at 15 packets in a second.
+const asksPerSecond, asksAtOnce = 8, 6
+
+// AskBudget is shared by the peers on one interface.
+type AskBudget struct{ limiter *rate.Limiter }
+
+// NewAskBudget returns a full budget.
+func NewAskBudget() AskBudget { return AskBudget{rate.NewLimiter(asksPerSecond, asksAtOnce)} }
+
+// Spend takes one ask if there is one. The last few are kept for those that a verdict waits for.
+func (b AskBudget) Spend(now time.Time, urgent bool) bool {
+	return (urgent || b.limiter.TokensAt(now) >= lastRounds+1) && b.limiter.AllowN(now, 1)
+}

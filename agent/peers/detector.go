@@ -1,0 +1,150 @@
+// Package peers tells a dead node from a slow one, a lossy link and this node's own trouble.
+//
+// A Detector judges one peer, with no I/O and no clock. A Pinger runs one for each peer, on real sockets.
+package peers
+
+import (
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
+)
+
+// MinTakeoverAfter is the shortest silence that can be judged.
+const MinTakeoverAfter = 100 * time.Millisecond
+
+const (
+	longestRound, fewestRounds = 50 * time.Millisecond, 5
+	// burst and witnessBurst are the pings of a round after a miss, so that loss is no silence.
+	burst, witnessBurst = 5, 2
+	// lastRounds of a silence also ask by ARP or NDP. No verdict comes until fewestAsks of those have gone unanswered.
+	lastRounds, fewestAsks = 3, 2
+	// A peer that answers no pings is asked at filteredSpacing, and one that answers nothing at silentSpacing.
+	filteredSpacing, silentSpacing = 250 * time.Millisecond, time.Second
+	witnessSpacing                 = 2 * time.Second
+)
+
+// Interval returns the length of a round, of which takeoverAfter is a whole number.
+func Interval(takeoverAfter time.Duration) time.Duration {
+	return takeoverAfter / max((takeoverAfter+longestRound-1)/longestRound, fewestRounds)
+}
+
+// Heard is what has happened since the last round.
+type Heard struct {
+	// Ping is set if the peer answered a ping, Ask if it answered by ARP or NDP, and Witness if any witness answered.
+	Ping, Ask, Witness bool
+	// Stalled is set if this round is far later than it should be, and NoCarrier if this node's own link is down.
+	Stalled, NoCarrier bool
+}
+
+// Probes are what to send in a round.
+type Probes struct {
+	Pings int
+	// Ask is a unicast ARP request or neighbour solicitation, in case only pings are filtered.
+	Ask bool
+	// WitnessPings go to each witness.
+	WitnessPings int
+}
+
+// Detector counts rounds and not time, so that time in which this node sent nothing is never held against the peer.
+type Detector struct {
+	interval time.Duration
+	// limit is takeoverAfter in rounds.
+	limit   int
+	verdict decide.Verdict
+	// silent counts the rounds since that of the last answered probe, and lastAsks the asks at the end of them.
+	silent, lastAsks int
+	// filtered is set if the last answer was to an ask alone. Silence then counts only from the next ask.
+	filtered, awaitsAsk bool
+	// witnessRounds counts the rounds of this silence that pinged the witnesses, since one last answered.
+	hadWitness    bool
+	witnessRounds int
+
+	sinceAsk, sinceWitnessPing time.Duration
+}
+
+// NewDetector returns the Detector of a peer that is Unheard.
+func NewDetector(takeoverAfter time.Duration) *Detector {
+	interval := Interval(takeoverAfter)
+	return &Detector{
+		interval: interval, limit: int(takeoverAfter / interval),
+		sinceAsk: silentSpacing, sinceWitnessPing: witnessSpacing,
+	}
+}
+
+// Verdict is that of the last round. A peer that cannot be judged stays Alive.
+func (d *Detector) Verdict() decide.Verdict { return d.verdict }
+
+// ForgetWitnesses says that none of the witnesses that have answered is one any longer.
+func (d *Detector) ForgetWitnesses() { d.hadWitness = false }
+
+// Round judges the peer, and says what to send. Call it every Interval, with all that has been received. mayAsk spends
+// one ask if the budget allows, and is told whether a verdict waits for it.
+func (d *Detector) Round(heard Heard, mayAsk func(urgent bool) bool) Probes {
+	d.sinceAsk, d.sinceWitnessPing = d.sinceAsk+d.interval, d.sinceWitnessPing+d.interval
+	d.listen(heard)
+	if d.verdict == decide.Alive && d.silent >= d.limit && d.lastAsks >= fewestAsks {
+		if heard.Witness {
+			d.verdict = decide.Dead
+		} else if !d.hadWitness {
+			d.verdict = decide.DeadWithoutWitness
+		}
+	}
+
+	probes := Probes{Pings: 1}
+	missed := d.verdict == decide.Alive && d.silent > 1
+	if missed && d.silent < d.limit {
+		probes.Pings = burst
+	}
+	if missed {
+		probes.WitnessPings, d.sinceWitnessPing = witnessBurst, 0
+		d.witnessRounds++
+	} else if d.sinceWitnessPing >= witnessSpacing {
+		probes.WitnessPings, d.sinceWitnessPing = 1, 0
+	}
+	if missed && d.silent >= d.limit-lastRounds && d.lastAsks < lastRounds {
+		if probes.Ask = mayAsk(true); probes.Ask {
+			d.lastAsks++
+		}
+	} else if d.routineAskIsDue() {
+		probes.Ask = mayAsk(false)
+	}
+	if probes.Ask {
+		d.sinceAsk = 0
+		if d.awaitsAsk {
+			d.silent, d.awaitsAsk = 0, false
+		}
+	}
+	return probes
+}
+
+func (d *Detector) listen(heard Heard) {
+	// When a switch comes back, a witness may be heard before the peer is.
+	if heard.NoCarrier || heard.Witness && d.witnessRounds-1 > d.limit/fewestRounds {
+		d.silent, d.lastAsks = min(d.silent, 1), 0
+	}
+	// The peer may have come back during the stall.
+	if heard.Stalled {
+		d.silent, d.lastAsks = min(d.silent, d.limit-lastRounds-1), 0
+	}
+	if heard.Witness {
+		d.hadWitness, d.witnessRounds = true, 0
+	}
+	if heard.Ping || heard.Ask {
+		d.verdict, d.filtered, d.awaitsAsk = decide.Alive, !heard.Ping, !heard.Ping
+		d.silent, d.lastAsks, d.witnessRounds = 1, 0, 0
+	} else if !d.awaitsAsk {
+		d.silent = min(d.silent+1, d.limit)
+	}
+}
+
+func (d *Detector) routineAskIsDue() bool {
+	judging := d.verdict == decide.Alive && d.silent < d.limit
+	switch {
+	case d.filtered && judging && !d.awaitsAsk:
+		return d.sinceAsk >= 2*d.interval
+	case d.filtered:
+		return d.sinceAsk >= filteredSpacing
+	default:
+		return !judging && d.sinceAsk >= silentSpacing
+	}
+}

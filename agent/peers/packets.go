@@ -1,0 +1,112 @@
+package peers
+
+import (
+	"encoding/binary"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/mdlayher/arp"
+	"github.com/mdlayher/ndp"
+	"golang.org/x/net/icmp"
+	"golang.org/x/net/ipv4"
+	"golang.org/x/net/ipv6"
+)
+
+const (
+	typeIPv4, typeARP, typeIPv6 = 0x0800, 0x0806, 0x86dd
+	protocolICMP, protocolICMP6 = 1, 58
+	// hopLimit is what NDP requires, and pings do not mind.
+	hopLimit = 255
+	// echoLength is that of an ICMP echo with no data.
+	echoLength = 8
+)
+
+// sender makes the packets that this node sends on one interface.
+type sender struct {
+	ip  netip.Addr
+	mac net.HardwareAddr
+	// id tells our pings from those of others, such as a second agent on this node.
+	id, sequence uint16
+}
+
+// echo returns an ICMP echo request, without its IP header.
+func (s *sender) echo(to netip.Addr) ([]byte, error) {
+	s.sequence++
+	body := &icmp.Echo{ID: int(s.id), Seq: int(s.sequence)}
+	if to.Is4() {
+		return (&icmp.Message{Type: ipv4.ICMPTypeEcho, Body: body}).Marshal(nil)
+	}
+	pseudoHeader := icmp.IPv6PseudoHeader(s.ip.AsSlice(), to.AsSlice())
+	return (&icmp.Message{Type: ipv6.ICMPTypeEchoRequest, Body: body}).Marshal(pseudoHeader)
+}
+
+func (s *sender) ping(to netip.Addr) (etherType uint16, packet []byte, err error) {
+	message, err := s.echo(to)
+	etherType, packet = s.withHeader(to, message)
+	return etherType, packet, err
+}
+
+func (s *sender) ask(to netip.Addr, mac net.HardwareAddr) (etherType uint16, packet []byte, err error) {
+	if to.Is4() {
+		request, err := arp.NewPacket(arp.OperationRequest, s.mac, s.ip, mac, to)
+		if err == nil {
+			packet, err = request.MarshalBinary()
+		}
+		return typeARP, packet, err
+	}
+	options := []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Source, Addr: s.mac}}
+	message, err := ndp.MarshalMessageChecksum(&ndp.NeighborSolicitation{TargetAddress: to, Options: options}, s.ip, to)
+	etherType, packet = s.withHeader(to, message)
+	return etherType, packet, err
+}
+
+// withHeader puts an ICMP message into an IP packet.
+func (s *sender) withHeader(to netip.Addr, message []byte) (etherType uint16, packet []byte) {
+	if to.Is6() {
+		header := []byte{ipv6.Version << 4, 0, 0, 0, 0, byte(len(message)), protocolICMP6, hopLimit}
+		return typeIPv6, slices.Concat(header, s.ip.AsSlice(), to.AsSlice(), message)
+	}
+	const dontFragment, checksumAt = 0x40, 10
+	header := []byte{ipv4.Version<<4 | ipv4.HeaderLen/4, 0, 0, byte(ipv4.HeaderLen + len(message))}
+	header = append(header, 0, 0, dontFragment, 0, hopLimit, protocolICMP, 0, 0)
+	packet = slices.Concat(header, s.ip.AsSlice(), to.AsSlice(), message)
+	var sum uint32
+	for word := range slices.Chunk(packet[:ipv4.HeaderLen], 2) {
+		sum += uint32(binary.BigEndian.Uint16(word))
+	}
+	sum = sum>>16 + sum&0xffff
+	binary.BigEndian.PutUint16(packet[checksumAt:], ^uint16(sum+sum>>16))
+	return typeIPv4, packet
+}
+
+// reply is an answer to one of our pings or, if toAsk is set, to an ARP request or a neighbour solicitation.
+type reply struct {
+	from  netip.Addr
+	toAsk bool
+}
+
+// parseReply reads a packet that anybody on the link may have sent.
+func parseReply(etherType uint16, packet []byte, id uint16) (reply, bool) {
+	isOurs := func(message []byte, kind byte) bool {
+		return len(message) >= echoLength && message[0] == kind && binary.BigEndian.Uint16(message[4:]) == id
+	}
+	switch {
+	case etherType == typeARP:
+		var answer arp.Packet
+		if answer.UnmarshalBinary(packet) == nil && answer.Operation == arp.OperationReply {
+			return reply{from: answer.SenderIP, toAsk: true}, true
+		}
+	case etherType == typeIPv4 && len(packet) >= ipv4.HeaderLen && packet[9] == protocolICMP:
+		message := packet[min(int(packet[0]&0xf)*4, len(packet)):]
+		return reply{from: netip.AddrFrom4([4]byte(packet[12:]))}, isOurs(message, byte(ipv4.ICMPTypeEchoReply))
+	case etherType == typeIPv6 && len(packet) >= ipv6.HeaderLen && packet[6] == protocolICMP6:
+		const solicited, targetAt, targetEnd = 0x40, 8, 24
+		message := packet[ipv6.HeaderLen:]
+		if len(message) >= targetEnd && message[0] == byte(ipv6.ICMPTypeNeighborAdvertisement) {
+			return reply{from: netip.AddrFrom16([16]byte(message[targetAt:])), toAsk: true}, message[4]&solicited != 0
+		}
+		return reply{from: netip.AddrFrom16([16]byte(packet[8:]))}, isOurs(message, byte(ipv6.ICMPTypeEchoReply))
+	}
+	return reply{}, false
+}

@@ -1,0 +1,184 @@
+package peers
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent"
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
+)
+
+const (
+	// An interface's addresses and gateway are read at lookSpacing, or at troubleSpacing while it does not work.
+	lookSpacing, troubleSpacing = 10 * time.Second, 500 * time.Millisecond
+	// stallRounds without a round are a stall.
+	stallRounds = 3
+)
+
+// Pinger is the agent.Pinger of a real node. It needs CAP_NET_RAW.
+type Pinger struct {
+	takeoverAfter time.Duration
+	log           logr.Logger
+	verdicts      chan agent.PeerVerdict
+	wake, stop    chan struct{}
+	running       sync.WaitGroup
+	// segments belong to the goroutine that runs the rounds.
+	segments map[segmentKey]*segment
+
+	mu    sync.Mutex
+	peers map[decide.Address]*peer
+}
+
+type segmentKey struct {
+	name string
+	is4  bool
+}
+
+func keyOf(peer decide.Address) segmentKey { return segmentKey{peer.Interface, peer.IP.Is4()} }
+
+// New returns a Pinger that finds a peer dead after a silence of takeoverAfter, which is MinTakeoverAfter or more.
+func New(takeoverAfter time.Duration, log logr.Logger) *Pinger {
+	const waitingVerdicts = 256
+	p := &Pinger{
+		takeoverAfter: takeoverAfter, log: log, verdicts: make(chan agent.PeerVerdict, waitingVerdicts),
+		wake: make(chan struct{}, 1), stop: make(chan struct{}), segments: map[segmentKey]*segment{},
+	}
+	p.running.Go(p.run)
+	return p
+}
+
+// Watch replaces the peers.
+func (p *Pinger) Watch(peers []decide.Peer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	before := p.peers
+	p.peers = make(map[decide.Address]*peer, len(peers))
+	for _, wanted := range peers {
+		// A peer without a MAC address cannot be pinged. It stays Unheard, which its standby reports.
+		mac, err := net.ParseMAC(wanted.MAC)
+		if err != nil {
+			continue
+		}
+		known := before[wanted.Address]
+		if known == nil {
+			known = &peer{detector: NewDetector(p.takeoverAfter)}
+		}
+		known.Peer, known.mac, p.peers[wanted.Address] = wanted, mac, known
+	}
+	if len(before) == 0 && len(p.peers) > 0 {
+		select {
+		case p.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Verdicts delivers each change of a peer's verdict.
+func (p *Pinger) Verdicts() <-chan agent.PeerVerdict { return p.verdicts }
+
+// Close stops the pings.
+func (p *Pinger) Close() (err error) {
+	close(p.stop)
+	p.running.Wait()
+	for _, s := range p.segments {
+		err = errors.Join(err, s.close())
+	}
+	return err
+}
+
+func (p *Pinger) run() {
+	interval := Interval(p.takeoverAfter)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for due, last := time.Now(), time.Now(); ; {
+		wake := p.wake
+		if len(p.segments) > 0 {
+			wake = nil
+		}
+		select {
+		case <-p.stop:
+			return
+		case <-timer.C:
+		case <-wake:
+			due = time.Now()
+		}
+		if p.attach(); len(p.segments) == 0 {
+			continue
+		}
+		p.round(time.Since(last) > stallRounds*interval)
+		// Rounds keep their beat, so that a verdict is punctual. A late one still leaves time for its answers.
+		last, due = time.Now(), due.Add(interval)
+		if earliest := last.Add(interval / 2); due.Before(earliest) {
+			due = earliest
+		}
+		timer.Reset(time.Until(due))
+	}
+}
+
+// attach keeps a segment for each interface that has peers. It holds no lock while it asks the kernel.
+func (p *Pinger) attach() {
+	wanted := map[segmentKey]netip.Addr{}
+	p.mu.Lock()
+	for address := range p.peers {
+		if known, ok := wanted[keyOf(address)]; !ok || address.IP.Less(known) {
+			wanted[keyOf(address)] = address.IP
+		}
+	}
+	p.mu.Unlock()
+	for key, s := range p.segments {
+		if !wanted[key].IsValid() {
+			delete(p.segments, key)
+			p.noteFailure(key, s, s.close())
+		}
+	}
+	for key, ip := range wanted {
+		s := p.segments[key]
+		if s == nil {
+			s = &segment{budget: NewAskBudget()}
+			p.segments[key] = s
+		}
+		if since := time.Since(s.lookedAt); since >= lookSpacing || s.troubled && since >= troubleSpacing {
+			p.noteFailure(key, s, s.look(key.name, ip))
+		}
+	}
+}
+
+func (p *Pinger) noteFailure(key segmentKey, s *segment, err error) {
+	if err == nil {
+		s.failure = ""
+	} else if err.Error() != s.failure {
+		p.log.Error(err, "Cannot ping", "interface", key.name)
+		s.failure = err.Error()
+	}
+}
+
+func (p *Pinger) round(stalled bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for key, s := range p.segments {
+		// The map's random order shares a scarce budget fairly.
+		var peers []*peer
+		for address, peer := range p.peers {
+			if keyOf(address) == key {
+				peers = append(peers, peer)
+			}
+		}
+		if s.sockets != nil {
+			s.round(peers, stalled)
+		}
+	}
+	for _, peer := range p.peers {
+		if verdict := peer.detector.Verdict(); verdict != peer.told {
+			select {
+			case p.verdicts <- agent.PeerVerdict{Peer: peer.Address, Verdict: verdict}:
+				peer.told = verdict
+			default: // the next round tries again
+			}
+		}
+	}
+}

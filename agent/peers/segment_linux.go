@@ -1,0 +1,119 @@
+package peers
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
+)
+
+type peer struct {
+	decide.Peer
+	mac      net.HardwareAddr
+	detector *Detector
+	told     decide.Verdict
+	// vouchers are the witnesses that have answered.
+	vouchers []netip.Addr
+}
+
+// segment is an interface and a family, on which there are peers.
+type segment struct {
+	// sockets is nil while the interface is missing or has no address.
+	sockets  *sockets
+	budget   AskBudget
+	lookedAt time.Time
+	troubled bool
+	failure  string
+}
+
+// look reads how the interface is attached, and opens new sockets if that has changed.
+func (s *segment) look(name string, peer netip.Addr) error {
+	at, err := findAttachment(name, peer)
+	if s.lookedAt, s.troubled = time.Now(), err != nil; err != nil {
+		return err
+	}
+	if old := s.sockets; old != nil && old.index == at.index && old.ip == at.ip && bytes.Equal(old.mac, at.mac) {
+		// A link that goes down loses its routes, and its gateway is then a witness that does not answer.
+		at.gateway = cmp.Or(at.gateway, old.gateway)
+		old.attachment = at
+		return nil
+	}
+	closeErr := s.close()
+	s.sockets, err = openSockets(name, at)
+	s.troubled = err != nil
+	return errors.Join(closeErr, err)
+}
+
+func (s *segment) close() error {
+	old := s.sockets
+	if s.sockets = nil; old == nil {
+		return nil
+	}
+	return old.close()
+}
+
+// round reads all that has come, and only then judges. A probe that cannot be sent is one that is lost, as is
+// what goes to the witnesses, so that this node's own trouble is no verdict.
+func (s *segment) round(peers []*peer, stalled bool) {
+	pinged, asked := map[netip.Addr]bool{}, map[netip.Addr]bool{}
+	s.sockets.drain(func(answer reply, from net.HardwareAddr) {
+		if !answer.toAsk {
+			pinged[answer.from] = true
+			return
+		}
+		// A router may answer by proxy, when the kernel asks for a dead peer.
+		if slices.ContainsFunc(peers, func(p *peer) bool { return p.IP == answer.from && bytes.Equal(p.mac, from) }) {
+			asked[answer.from] = true
+		}
+	})
+	allAnswered := !slices.ContainsFunc(peers, func(p *peer) bool { return !pinged[p.IP] })
+	noCarrier := !allAnswered && !s.sockets.hasCarrier()
+	s.troubled = s.troubled || noCarrier
+
+	now, witnessPings := time.Now(), map[netip.Addr]int{}
+	for _, p := range peers {
+		witnesses := s.witnessesOf(p)
+		heard := Heard{Ping: pinged[p.IP], Ask: asked[p.IP], Stalled: stalled, NoCarrier: noCarrier}
+		heard.Witness = p.hearWitnesses(witnesses, pinged)
+		probes := p.detector.Round(heard, func(urgent bool) bool { return s.budget.Spend(now, urgent) })
+		for range probes.Pings {
+			_ = s.sockets.ping(p.IP, p.mac)
+		}
+		if probes.Ask {
+			_ = s.sockets.ask(p.IP, p.mac)
+		}
+		for _, ip := range witnesses {
+			witnessPings[ip] = max(witnessPings[ip], probes.WitnessPings)
+		}
+	}
+	for ip, count := range witnessPings {
+		for range count {
+			_ = s.sockets.pingWitness(ip)
+		}
+	}
+}
+
+func (s *segment) witnessesOf(p *peer) []netip.Addr {
+	return slices.DeleteFunc(slices.Concat(p.Witnesses, []netip.Addr{s.sockets.gateway}), func(ip netip.Addr) bool {
+		return !ip.IsValid() || ip.Is4() != p.IP.Is4() || ip == p.IP || slices.Contains(s.sockets.own, ip)
+	})
+}
+
+// hearWitnesses reports whether any has answered.
+func (p *peer) hearWitnesses(witnesses []netip.Addr, answered map[netip.Addr]bool) (heard bool) {
+	p.vouchers = slices.DeleteFunc(p.vouchers, func(ip netip.Addr) bool { return !slices.Contains(witnesses, ip) })
+	for _, ip := range witnesses {
+		if heard = heard || answered[ip]; answered[ip] && !slices.Contains(p.vouchers, ip) {
+			p.vouchers = append(p.vouchers, ip)
+		}
+	}
+	if len(p.vouchers) == 0 {
+		p.detector.ForgetWitnesses()
+	}
+	return heard
+}
