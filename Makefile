@@ -57,8 +57,8 @@ endef
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
-build: ## Build bin/kube-vip-balancer
-	$(BUILD) -o bin/kube-vip-balancer ./cmd/kube-vip-balancer
+build: ## Build bin/kube-vip-balancer and bin/kube-vip-balancer-agent
+	$(BUILD) -o bin/ ./cmd/kube-vip-balancer ./cmd/kube-vip-balancer-agent
 
 install: build ## Install the binary in PREFIX/bin (~/.local/bin), also as kubectl-vip
 	install -d "$(DESTDIR)$(PREFIX)/bin"
