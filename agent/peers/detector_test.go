@@ -1,0 +1,226 @@
+package peers
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
+)
+
+const (
+	ms       = time.Millisecond
+	standard = 700 * ms
+	// onset leaves time to hear the peer and the witness first.
+	onset   = 3 * time.Second
+	forever = time.Hour
+)
+
+// span is a stretch of time, counted from onset.
+type span struct{ from, to time.Duration }
+
+func (s span) has(at time.Duration) bool { return s.from <= at && at < s.to }
+
+var always = span{-forever, forever}
+
+// world is what happens around one detector.
+type world struct {
+	peerAway, witnessAway, pingsFiltered, frozen, noCarrier span
+	// loss is that of each packet, each way.
+	loss float64
+	seed uint64
+}
+
+type change struct {
+	at      time.Duration
+	verdict decide.Verdict
+}
+
+type outcome struct {
+	changes []change
+	asks    []time.Duration
+	// lastAnswered is when the last probe that the peer answered was sent.
+	lastAnswered        time.Duration
+	pings, witnessPings int
+}
+
+// play runs a detector until a time after onset. Only what is sent after onset is counted.
+func (w world) play(takeoverAfter, until time.Duration) (o outcome) {
+	detector, budget, random := NewDetector(takeoverAfter), NewAskBudget(), rand.New(rand.NewPCG(w.seed, 0))
+	anyReturns := func(packets int) (returns bool) {
+		for range packets {
+			returns = returns || random.Float64() < (1-w.loss)*(1-w.loss)
+		}
+		return returns
+	}
+	var heard Heard
+	interval := Interval(takeoverAfter)
+	for at := -onset / interval * interval; at <= until; at += interval {
+		if w.frozen.has(at) {
+			heard.Stalled = true
+			continue
+		}
+		heard.NoCarrier = w.noCarrier.has(at)
+		before := detector.Verdict()
+		probes := detector.Round(heard, func(urgent bool) bool { return budget.Spend(time.Unix(1e6, 0).Add(at), urgent) })
+		if detector.Verdict() != before {
+			o.changes = append(o.changes, change{at, detector.Verdict()})
+		}
+		reachable := !w.peerAway.has(at) && !w.noCarrier.has(at)
+		heard = Heard{
+			Ping:    reachable && !w.pingsFiltered.has(at) && anyReturns(probes.Pings),
+			Ask:     reachable && probes.Ask && anyReturns(1),
+			Witness: !w.witnessAway.has(at) && !w.noCarrier.has(at) && anyReturns(probes.WitnessPings),
+		}
+		if heard.Ping || heard.Ask {
+			o.lastAnswered = at
+		}
+		if probes.Ask {
+			o.asks = append(o.asks, at)
+		}
+		if at > 0 {
+			o.pings, o.witnessPings = o.pings+probes.Pings, o.witnessPings+probes.WitnessPings
+		}
+	}
+	return o
+}
+
+func TestVerdicts(t *testing.T) {
+	dies, dead := span{ms, forever}, func(at time.Duration) []change { return []change{{at, decide.Dead}} }
+	for name, tc := range map[string]struct {
+		world
+		takeoverAfter time.Duration
+		// want follows the first verdict, which is Alive.
+		want []change
+	}{
+		"at rest":                    {},
+		"dies":                       {world: world{peerAway: dies}, want: dead(standard)},
+		"dies, at the least setting": {world{peerAway: dies}, MinTakeoverAfter, dead(100 * ms)},
+		"dies, with no witness ever": {
+			world: world{peerAway: dies, witnessAway: always}, want: []change{{standard, decide.DeadWithoutWitness}},
+		},
+		"dies and returns": {
+			world: world{peerAway: span{ms, 20 * time.Second}},
+			want:  []change{{standard, decide.Dead}, {20050 * ms, decide.Alive}},
+		},
+		"pauses":                            {world: world{peerAway: span{ms, 400 * ms}}},
+		"pauses until the last round":       {world: world{peerAway: span{ms, 650 * ms}}},
+		"pings come to be filtered":         {world: world{pingsFiltered: dies}},
+		"pings come to be filtered, at 0.1": {world{pingsFiltered: dies}, MinTakeoverAfter, nil},
+		"pings were always filtered":        {world: world{pingsFiltered: always}},
+		"pings are filtered, and it pauses": {world: world{pingsFiltered: always, peerAway: span{ms, 500 * ms}}},
+		"pings are filtered, and it dies": {
+			world: world{pingsFiltered: always, peerAway: dies}, want: dead(250*ms + standard),
+		},
+		"this node is cut off":         {world: world{peerAway: dies, witnessAway: dies}},
+		"this node is cut off, at 0.1": {world{peerAway: dies, witnessAway: dies}, MinTakeoverAfter, nil},
+		"the witness follows the peer": {world: world{peerAway: dies, witnessAway: span{500 * ms, forever}}},
+		"the witness returns before the peer": {
+			world: world{peerAway: span{ms, 10500 * ms}, witnessAway: span{ms, 10 * time.Second}},
+		},
+		"the witness returns, and the peer does not": {
+			world: world{peerAway: dies, witnessAway: span{ms, 10 * time.Second}}, want: dead(10650 * ms),
+		},
+		"this node has no carrier, and no witness": {
+			world: world{noCarrier: span{ms, 5 * time.Second}, peerAway: span{ms, 5400 * ms}, witnessAway: always},
+		},
+		"this node freezes": {world: world{frozen: span{ms, 5 * time.Second}}},
+		"this node freezes at the end of a pause": {
+			world: world{peerAway: span{ms, 660 * ms}, frozen: span{660 * ms, 5 * time.Second}},
+		},
+		"dies while this node is frozen": {
+			world: world{peerAway: dies, frozen: span{ms, 5 * time.Second}}, want: dead(5650 * ms),
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := tc.play(cmp.Or(tc.takeoverAfter, standard), time.Minute).changes
+			if len(got) == 0 || got[0].verdict != decide.Alive || !slices.Equal(got[1:], tc.want) {
+				t.Errorf("got %v, want Alive and then %v", got, tc.want)
+			}
+		})
+	}
+}
+
+func TestAPeerThatNeverAnsweredIsNeverDead(t *testing.T) {
+	if got := (world{peerAway: always}).play(standard, time.Minute).changes; len(got) > 0 {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestTraffic(t *testing.T) {
+	for name, tc := range map[string]struct {
+		world
+		asks int
+	}{
+		"at rest":            {asks: 1},
+		"to a dead peer":     {world{peerAway: span{-2 * time.Second, forever}}, 15},
+		"with pings dropped": {world{pingsFiltered: always}, 53},
+	} {
+		got := tc.play(standard, 10*time.Second)
+		if got.pings != 200 || got.witnessPings != 5 || len(got.asks) != tc.asks {
+			t.Errorf("%s: %d pings, %d to the witness and %d asks, want 200, 5 and %d",
+				name, got.pings, got.witnessPings, len(got.asks), tc.asks)
+		}
+	}
+}
+
+func TestLossIsNoVerdict(t *testing.T) {
+	for _, takeoverAfter := range []time.Duration{MinTakeoverAfter, standard} {
+		for seed := range uint64(20) {
+			if got := (world{loss: 0.2, seed: seed}).play(takeoverAfter, 10*time.Minute).changes; len(got) != 1 {
+				t.Errorf("at %v with seed %d: got %v", takeoverAfter, seed, got)
+			}
+		}
+	}
+}
+
+func duration(least, most time.Duration) *rapid.Generator[time.Duration] {
+	return rapid.Map(rapid.Int64Range(least.Milliseconds(), most.Milliseconds()),
+		func(n int64) time.Duration { return time.Duration(n) * ms })
+}
+
+func drawSpan(t *rapid.T, name string) span {
+	from := duration(0, 5*time.Second).Draw(t, name+" from")
+	return span{from, from + duration(0, 5*time.Second).Draw(t, name+" for")}
+}
+
+func TestADeathIsFoundAtTakeoverAfter(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		takeoverAfter := duration(MinTakeoverAfter, 5*time.Second).Draw(t, "takeoverAfter")
+		got := world{peerAway: span{duration(0, time.Second).Draw(t, "death"), forever}}.play(takeoverAfter, 7*time.Second)
+		if len(got.changes) != 2 || (got.changes[1].at-got.lastAnswered-takeoverAfter).Abs() > time.Microsecond {
+			t.Fatalf("last answered at %v, and got %v", got.lastAnswered, got.changes)
+		}
+	})
+}
+
+func TestOnlyAPeerThatWasAwayIsDeadAndAsksAreFew(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		takeoverAfter := duration(MinTakeoverAfter, 2*time.Second).Draw(t, "takeoverAfter")
+		w := world{
+			peerAway: drawSpan(t, "away"), witnessAway: drawSpan(t, "witness away"), frozen: drawSpan(t, "frozen"),
+			noCarrier: drawSpan(t, "no carrier"),
+		}
+		if rapid.Bool().Draw(t, "filtered") {
+			w.pingsFiltered = always
+		}
+		got, interval := w.play(takeoverAfter, 15*time.Second), Interval(takeoverAfter)
+		for _, c := range got.changes {
+			if c.verdict == decide.DeadWithoutWitness || c.verdict == decide.Dead && !w.peerAway.has(c.at-interval) {
+				t.Fatalf("got %v", got.changes)
+			}
+		}
+		if last := got.changes[len(got.changes)-1]; last.verdict != decide.Alive {
+			t.Fatalf("the return went unnoticed: %v", got.changes)
+		}
+		for i := 14; i < len(got.asks); i++ {
+			if got.asks[i]-got.asks[i-14] <= time.Second {
+				t.Fatalf("15 asks in a second: %v", got.asks[i-14:i+1])
+			}
+		}
+	})
+}
