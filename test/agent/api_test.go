@@ -1,0 +1,175 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/go-logr/logr/testr"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent"
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
+)
+
+// node is the Network and the Pinger of an agent on n1, and its way to the API server.
+type node struct {
+	plan   atomic.Pointer[decide.Plan]
+	closed atomic.Int32
+	// stoodDown is set by any plan that is.
+	stoodDown atomic.Bool
+	// While away is set, no connection can be made. Those that are older than generation carry nothing.
+	away       atomic.Bool
+	generation atomic.Int32
+	stop       func()
+}
+
+func (n *node) Links(named []string, _ func(netip.Addr) bool) ([]record.Link, map[netip.Addr]bool, error) {
+	links := []record.Link{{Name: "eth0", Up: true}}
+	for _, name := range named {
+		links = append(links, record.Link{Name: name})
+	}
+	return links, nil, nil
+}
+
+func (n *node) Enforce(plan decide.Plan) error {
+	n.plan.Store(&plan)
+	n.stoodDown.CompareAndSwap(false, plan.StoodDown)
+	return nil
+}
+
+func (n *node) Close() error {
+	n.closed.Add(1)
+	return nil
+}
+
+func (*node) LinksChanged() <-chan struct{}                       { return nil }
+func (*node) CannotFence() string                                 { return "" }
+func (*node) Announce(decide.Announcement) error                  { return nil }
+func (*node) Ask(decide.Address) error                            { return nil }
+func (*node) Claims() <-chan agent.Claim                          { return nil }
+func (*node) Connected([]netip.Addr) (map[netip.Addr]bool, error) { return nil, nil }
+func (*node) Watch([]decide.Peer)                                 {}
+func (*node) Verdicts() <-chan agent.PeerVerdict                  { return nil }
+
+func (n *node) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if n.away.Load() {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	generation := n.generation.Load()
+	conn, err := (&net.Dialer{}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return mutable{conn, func() bool { return n.generation.Load() != generation }}, nil
+}
+
+// mutable loses all that passes once it is muted, as a connection to a dead host does.
+type mutable struct {
+	net.Conn
+	muted func() bool
+}
+
+func (c mutable) Write(data []byte) (int, error) {
+	if c.muted() {
+		return len(data), nil
+	}
+	return c.Conn.Write(data)
+}
+
+func (c mutable) Read(data []byte) (int, error) {
+	for {
+		if n, err := c.Conn.Read(data); err != nil || !c.muted() {
+			return n, err
+		}
+	}
+}
+
+func (c *cluster) startAgent() *node {
+	n, api := &node{}, rest.CopyConfig(c.agentConfig)
+	n.plan.Store(&decide.Plan{})
+	api.Dial = n.dial
+	ctx, cancel := context.WithCancel(context.Background())
+	result := make(chan error)
+	go func() {
+		result <- agent.Run(ctx, agent.Config{
+			REST: api, Namespace: namespace, Options: decide.Options{Node: "n1"}, Network: n, Pinger: n,
+			Log: testr.NewWithInterface(c.TB, testr.Options{}),
+		})
+	}()
+	n.stop = sync.OnceFunc(func() {
+		cancel()
+		c.Must(<-result)
+	})
+	c.Cleanup(n.stop)
+	return n
+}
+
+func (n *node) answers(want ...netip.Addr) func() error {
+	return func() error {
+		var got []netip.Addr
+		for _, address := range n.plan.Load().Answer {
+			got = append(got, address.IP)
+		}
+		if !slices.Equal(got, want) {
+			return fmt.Errorf("the agent answers for %v, want %v", got, want)
+		}
+		return nil
+	}
+}
+
+func (n *node) neverStoodDown() error { return bedtest.Equal("stood down", n.stoodDown.Load(), false) }
+
+// The steps build on each other.
+func TestAnAgentAndItsAPIServer(t *testing.T) {
+	c, ctx := newCluster(t, bed.Options{}), t.Context()
+	first, second := netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2")
+	c.Must(c.Client.Create(ctx, assignment(first, "n1", "n2")))
+
+	t.Log("With no balancer it reports that it is stood down, and begins at the first heartbeat.")
+	old := c.startAgent()
+	c.Eventually(c.reportIs("n1", func(r record.Report) bool { return r.StoodDown && len(r.Links) == 1 }))
+	stopBeating := c.beat()
+	c.Eventually(c.reportIs("n1", func(r record.Report) bool { return r.VIPs[first.String()].Announced }))
+
+	t.Log("Its successor is never stood down, and the old one closes all but leaves the Lease.")
+	n := c.startAgent()
+	c.Eventually(n.answers(first))
+	old.stop()
+	c.Must(n.neverStoodDown(), bedtest.Equal("closed", old.closed.Load(), 2),
+		c.reportIs("n1", func(r record.Report) bool { return !r.StoodDown })())
+
+	t.Log("It leaves a connection that has fallen silent, and reports an interface that a VIP names.")
+	n.generation.Add(1)
+	named := assignment(second, "n1", "n2")
+	named.Spec.Interface = "eth9"
+	c.Must(c.Client.Create(ctx, named))
+	c.Eventually(n.answers(first, second))
+	c.Eventually(c.reportIs("n1", func(r record.Report) bool { return len(r.Links) == 2 }))
+
+	t.Log("It holds its VIPs through an outage, and then learns what it missed.")
+	n.away.Store(true)
+	n.generation.Add(1)
+	c.Must(c.Client.Delete(ctx, named), c.Client.Delete(ctx, lease("n1")))
+	c.Throughout(record.BalancerGrace+2*record.HeartbeatPeriod, n.answers(first, second))
+	n.away.Store(false)
+	c.Eventually(n.answers(first))
+	c.Eventually(c.reportIs("n1", func(r record.Report) bool { return len(r.Links) == 1 }))
+	c.Must(n.neverStoodDown())
+
+	t.Log("It stands down without a balancer, also while its writes are refused.")
+	c.Must(c.Client.DeleteAllOf(ctx, &rbacv1.RoleBinding{}, client.InNamespace(namespace)))
+	stopBeating()
+	c.Eventually(n.answers())
+}
