@@ -9,7 +9,6 @@ import (
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"github.com/mdlayher/arp"
-	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 )
 
@@ -82,7 +81,9 @@ func (f *fence) build(addresses []netip.Addr, ports []port) error {
 			return err
 		}
 		for _, p := range ports {
-			f.addChain(p)
+			if err := f.addChain(p); err != nil {
+				return err
+			}
 		}
 		return f.update(addresses)
 	})
@@ -91,38 +92,13 @@ func (f *fence) build(addresses []netip.Addr, ports []port) error {
 
 // addDiscardChain sends a frame to lo. A drop would fail the sender's write, and kube-vip would log that at each tick.
 func addDiscardChain(t *table) error {
-	toLoopback, err := expr.Marshal(byte(t.Family), &expr.Immediate{Register: 1, Data: hostOrder(loopbackIndex)})
-	if err != nil {
-		return err
-	}
-	if err := t.create(unix.NFT_MSG_NEWCHAIN, func(e *netlink.AttributeEncoder) {
-		e.String(unix.NFTA_CHAIN_TABLE, t.Name)
-		e.String(unix.NFTA_CHAIN_NAME, discardChain)
-	}); err != nil {
-		return err
-	}
-	fwd := func(e *netlink.AttributeEncoder) error {
-		e.String(unix.NFTA_EXPR_NAME, "fwd")
-		e.Nested(unix.NFTA_EXPR_DATA, func(e *netlink.AttributeEncoder) error {
-			e.Uint32(unix.NFTA_FWD_SREG_DEV, 1)
-			return nil
-		})
-		return nil
-	}
-	return t.create(unix.NFT_MSG_NEWRULE, func(e *netlink.AttributeEncoder) {
-		e.String(unix.NFTA_RULE_TABLE, t.Name)
-		e.String(unix.NFTA_RULE_CHAIN, discardChain)
-		e.Nested(unix.NFTA_RULE_EXPRESSIONS, func(e *netlink.AttributeEncoder) error {
-			e.Bytes(netlink.Nested|unix.NFTA_LIST_ELEM, toLoopback)
-			e.Nested(unix.NFTA_LIST_ELEM, fwd)
-			return nil
-		})
-	})
+	chain := t.conn.AddChain(&nftables.Chain{Table: t.Table, Name: discardChain})
+	return t.addRuleEndingIn(chain, value(hostOrder(loopbackIndex)), "fwd", map[uint16]uint32{unix.NFTA_FWD_SREG_DEV: 1})
 }
 
 var discard = terms{&expr.Verdict{Kind: expr.VerdictGoto, Chain: discardChain}}
 
-func (f *fence) addChain(p port) {
+func (f *fence) addChain(p port) error {
 	chain := f.table.addBaseChain(&nftables.Chain{
 		Name: "egress-" + p.name, Device: p.name,
 		Hooknum: nftables.ChainHookEgress, Priority: nftables.ChainPriorityFilter,
@@ -136,27 +112,34 @@ func (f *fence) addChain(p port) {
 	rule(isARP, field(arpOperation, 2), is(bigEndian(uint16(arp.OperationReply))...), sender, isFenced, discard)
 	rule(isARP, sender, isFenced, target, isFenced, discard)
 	rule(isARP, sender, is(make([]byte, 4)...), target, isFenced, discard)
-	rule(isARP, sender, isFenced, rewrite(expr.Payload{Offset: arpSender}, p.sender4))
+	if err := f.rewrite(chain, slices.Concat(isARP, sender, isFenced), arpSender, p.sender4); err != nil {
+		return err
+	}
 
 	isICMP := slices.Concat(meta(expr.MetaKeyPROTOCOL), is(bigEndian(ipv6.etherType)...),
 		field(ip6NextHeader, 1), is(unix.IPPROTO_ICMPV6), field(ndpType, 1))
 	sender, target, isFenced = field(ip6Source, 16), field(ndpTarget, 16), in(f.fenced6.Set)
-	// The same for NDP, whose checksum covers the sender.
+	// The same for NDP.
 	rule(isICMP, is(advertisement), target, isFenced, discard)
 	rule(isICMP, is(solicitation), sender, is(make([]byte, 16)...), target, isFenced, discard)
-	rule(isICMP, is(solicitation), sender, isFenced,
-		rewrite(expr.Payload{Offset: ip6Source, CsumType: expr.CsumTypeInet, CsumOffset: ndpChecksum}, p.sender6))
+	return f.rewrite(chain, slices.Concat(isICMP, is(solicitation), sender, isFenced), ip6Source, p.sender6)
 }
 
 // rewrite makes the node the sender of a question. With a VIP as sender it would move the neighbour's cache back, and
 // without the question the node could not reply to that neighbour.
-func rewrite(write expr.Payload, sender netip.Addr) terms {
+func (f *fence) rewrite(chain *nftables.Chain, match terms, offset uint32, sender netip.Addr) error {
 	if !sender.IsValid() {
-		return discard
+		f.table.addRule(chain, match, discard)
+		return nil
 	}
-	write.OperationType, write.Base = expr.PayloadWrite, expr.PayloadBaseNetworkHeader
-	write.SourceRegister, write.Len = 1, uint32(sender.BitLen()/8)
-	return terms{&expr.Immediate{Register: 1, Data: sender.AsSlice()}, &write}
+	write := map[uint16]uint32{
+		unix.NFTA_PAYLOAD_SREG: 1, unix.NFTA_PAYLOAD_BASE: unix.NFT_PAYLOAD_NETWORK_HEADER,
+		unix.NFTA_PAYLOAD_OFFSET: offset, unix.NFTA_PAYLOAD_LEN: uint32(sender.BitLen() / 8),
+	}
+	if sender.Is6() {
+		write[unix.NFTA_PAYLOAD_CSUM_FLAGS] = unix.NFT_PAYLOAD_L4CSUM_PSEUDOHDR // ICMPv6's checksum covers the sender
+	}
+	return f.table.addRuleEndingIn(chain, slices.Concat(match, value(sender.AsSlice())), "payload", write)
 }
 
 func (f *fence) renew() error {

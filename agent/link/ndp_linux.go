@@ -12,7 +12,7 @@ import (
 const (
 	// Offsets into an IPv6 packet that holds a solicitation or an advertisement, and no extension header.
 	ip6Length, ip6NextHeader, ip6HopLimit, ip6Source, ip6Destination = 4, 6, 7, 8, 24
-	ndpType, ndpCode, ndpChecksum, ndpTarget, ndpOptions             = 40, 41, 42, 48, 64
+	ndpType, ndpCode, ndpTarget, ndpOptions                          = 40, 41, 48, 64
 
 	solicitation, advertisement = 135, 136
 	// onLink is the hop limit of a packet that has passed no router.

@@ -72,7 +72,7 @@ func buildTable(family nftables.TableFamily, etherTypes []uint16, fill func(*tab
 	return t, nil
 }
 
-// create sends at once what package nftables cannot express: a table's flags, and fwd.
+// create sends at once what package nftables cannot express: a table's flags, fwd, and a pseudo-header's checksum.
 func (t *table) create(kind netlink.HeaderType, encode func(*netlink.AttributeEncoder)) error {
 	e := netlink.NewAttributeEncoder()
 	e.ByteOrder = networkOrder
@@ -87,11 +87,12 @@ func (t *table) create(kind netlink.HeaderType, encode func(*netlink.AttributeEn
 	}
 	request := netlink.Message{
 		Header: netlink.Header{
-			Type: unix.NFNL_SUBSYS_NFTABLES<<8 | kind, Flags: netlink.Request | netlink.Acknowledge | netlink.Create,
+			Type:  unix.NFNL_SUBSYS_NFTABLES<<8 | kind,
+			Flags: netlink.Request | netlink.Acknowledge | netlink.Create | netlink.Append,
 		},
 		Data: append([]byte{byte(t.Family), unix.NFNETLINK_V0, 0, 0}, attributes...),
 	}
-	if err := t.socket.SetDeadline(time.Now().Add(kernelPatience)); err != nil {
+	if err := t.commit(); err != nil {
 		return err
 	}
 	batch := []netlink.Message{bracket(unix.NFNL_MSG_BATCH_BEGIN), request, bracket(unix.NFNL_MSG_BATCH_END)}
@@ -118,6 +119,31 @@ func (t *table) addBaseChain(chain *nftables.Chain) *nftables.Chain {
 
 func (t *table) addRule(chain *nftables.Chain, parts ...terms) {
 	t.conn.AddRule(&nftables.Rule{Table: t.Table, Chain: chain, Exprs: slices.Concat(parts...)})
+}
+
+// addRuleEndingIn adds a rule whose last expression is given by its name and its attributes.
+func (t *table) addRuleEndingIn(chain *nftables.Chain, first terms, name string, attributes map[uint16]uint32) error {
+	last := func(e *netlink.AttributeEncoder) error {
+		e.String(unix.NFTA_EXPR_NAME, name)
+		e.Nested(unix.NFTA_EXPR_DATA, func(e *netlink.AttributeEncoder) error {
+			for kind, value := range attributes {
+				e.Uint32(kind, value)
+			}
+			return nil
+		})
+		return nil
+	}
+	return t.create(unix.NFT_MSG_NEWRULE, func(e *netlink.AttributeEncoder) {
+		e.String(unix.NFTA_RULE_TABLE, t.Name)
+		e.String(unix.NFTA_RULE_CHAIN, chain.Name)
+		e.Nested(unix.NFTA_RULE_EXPRESSIONS, func(e *netlink.AttributeEncoder) error {
+			for _, term := range first {
+				e.Do(netlink.Nested|unix.NFTA_LIST_ELEM, func() ([]byte, error) { return expr.Marshal(byte(t.Family), term) })
+			}
+			e.Nested(unix.NFTA_LIST_ELEM, last)
+			return nil
+		})
+	})
 }
 
 // update queues the changes that make a set hold what is wanted.

@@ -14,10 +14,12 @@ var networkOrder = binary.BigEndian
 
 func meta(key expr.MetaKey) terms { return terms{&expr.Meta{Key: key, Register: 1}} }
 
-// field counts from the network header: on the egress hook, not every kernel finds the transport header.
+// field counts from the network header.
 func field(offset, length uint32) terms {
 	return terms{&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: length}}
 }
+
+func value(data []byte) terms { return terms{&expr.Immediate{Register: 1, Data: data}} }
 
 func compare(op expr.CmpOp, value ...byte) terms {
 	return terms{&expr.Cmp{Op: op, Register: 1, Data: value}}
@@ -44,7 +46,9 @@ func notIn(set *nftables.Set) terms {
 }
 
 func lookUp(set *nftables.Set, into uint32) terms {
-	return terms{&expr.Lookup{SourceRegister: 1, SetName: set.Name, SetID: set.ID, DestRegister: into, IsDestRegSet: true}}
+	return terms{&expr.Lookup{
+		SourceRegister: 1, SetName: set.Name, SetID: set.ID, DestRegister: into, IsDestRegSet: true,
+	}}
 }
 
 func verdict(kind expr.VerdictKind) terms { return terms{&expr.Verdict{Kind: kind}} }

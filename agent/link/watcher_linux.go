@@ -33,9 +33,13 @@ type watcher struct {
 	generation atomic.Int64
 }
 
-func watch(log logr.Logger) (*watcher, error) {
-	events, err := mdnetlink.Dial(unix.NETLINK_ROUTE, &mdnetlink.Config{Groups: unix.RTMGRP_LINK |
+func subscribe() (*mdnetlink.Conn, error) {
+	return mdnetlink.Dial(unix.NETLINK_ROUTE, &mdnetlink.Config{Groups: unix.RTMGRP_LINK |
 		unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE})
+}
+
+func watch(log logr.Logger) (*watcher, error) {
+	events, err := subscribe()
 	if err != nil {
 		return nil, err
 	}
