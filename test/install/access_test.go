@@ -28,8 +28,15 @@ func (s shipped) testPodSecurity(t *testing.T) {
 	require.ErrorContains(t, s.Client.Create(t.Context(), pod, client.DryRunAll), `violates PodSecurity "restricted`)
 }
 
-// rightsOf returns a function that asks what an account may do. A resource is written "name.group/subresource".
-func rightsOf(t *testing.T, account *rest.Config) func(verb, resource, namespace, name string) bool {
+// rights asks what an account may do. A resource is written "name.group/subresource".
+type rights func(verb, resource, namespace, name string) bool
+
+func (may rights) verbs(resource, namespace, name string) []string {
+	verbs := []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}
+	return slices.DeleteFunc(verbs, func(verb string) bool { return !may(verb, resource, namespace, name) })
+}
+
+func rightsOf(t *testing.T, account *rest.Config) rights {
 	reviews := kubernetes.NewForConfigOrDie(account).AuthorizationV1().SelfSubjectAccessReviews()
 	return func(verb, resource, namespace, name string) bool {
 		resource, subresource, _ := strings.Cut(resource, "/")
@@ -49,10 +56,7 @@ func checkAssignmentRights(t *testing.T, account *rest.Config, want ...string) {
 	t.Helper()
 	may := rightsOf(t, account)
 	operator.Eventually(t, func() error {
-		verbs := []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}
-		return bedtest.Differs(want, slices.DeleteFunc(verbs, func(verb string) bool {
-			return !may(verb, "vipassignments.kube-vip-balancer.io", "", "")
-		}))
+		return bedtest.Differs(want, may.verbs("vipassignments.kube-vip-balancer.io", "", ""))
 	})
 }
 

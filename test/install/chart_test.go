@@ -3,6 +3,7 @@ package install
 import (
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,7 +22,9 @@ import (
 const everyValue = "testdata/every-value.yaml"
 
 // testedApart are the values that have tests of their own.
-var testedApart = []string{"tls.issuerRef", "tls.caBundle", "monitoring", "healer", "consulSync", "kafkaSync"}
+var testedApart = []string{
+	"tls.issuerRef", "tls.caBundle", "agent.enabled", "monitoring", "healer", "consulSync", "kafkaSync",
+}
 
 func render(t *testing.T, flags ...string) (string, error) {
 	args := []string{"template", operator.Name, operator.Path(t, "manifests/chart"), "--namespace=edge"}
@@ -42,6 +45,12 @@ func TestChartRefuses(t *testing.T) {
 		"--set=tls.issuerRef.kind=ClusterIssuer":         "'/tls/issuerRef'",
 		"--set=tls.caBundle=ca.pem":                      "'/tls/caBundle'",
 		"--set=tls.caBundle=-----BEGIN CERTIFICATE-----": "set tls.issuerRef too",
+		"--set=agent.enable=false":                       "'enable' not allowed",
+		"--set=agent.takeoverAfter=99ms":                 "'/agent/takeoverAfter'",
+		"--set=agent.takeoverAfter=0.09s":                "'/agent/takeoverAfter'",
+		"--set=agent.takeoverAfter=1":                    "'/agent/takeoverAfter'",
+		"--set=agent.arpRate=-1":                         "'/agent/arpRate'",
+		"--namespace=" + strings.Repeat("n", 58):         "over 63 characters",
 		"--namespace=default":                            "a namespace of its own",
 		"--namespace=kube-system":                        "a namespace of its own",
 		"--kube-version=1.29.0":                          "requires kubeVersion",
@@ -82,7 +91,11 @@ func TestEveryValue(t *testing.T) {
 	manifest, err := render(t, "--values="+everyValue, "--namespace="+s.namespace)
 	require.NoError(t, err)
 	assert.NotContains(t, manifest, "tokenreviews", "plain metrics need no reviews")
+	agentNamespace := s.agentKey("").Namespace
+	premade := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: agentNamespace}}
+	require.NoError(t, s.Client.Create(t.Context(), premade))
 	s.create(t, manifest)
+	checkAgentValues(t, s.agents(t).Template)
 
 	var deployment appsv1.Deployment
 	require.NoError(t, s.Client.Get(t.Context(), s.key(operator.Name), &deployment))
@@ -105,9 +118,11 @@ func TestEveryValue(t *testing.T) {
 		_, err := s.Clientset.CoordinationV1().Leases(s.namespace).Get(t.Context(), operator.Name, metav1.GetOptions{})
 		return err
 	})
-	own := bed.ServiceSpec{Namespace: s.namespace, Name: "own", Priority: operator.BadPriority}
-	assert.NoError(t, s.Client.Create(t.Context(), own.Object(), client.DryRunAll),
-		"the webhooks must skip their own namespace")
+	for _, namespace := range []string{s.namespace, agentNamespace} {
+		own := bed.ServiceSpec{Namespace: namespace, Name: "own", Priority: operator.BadPriority}
+		assert.NoError(t, s.Client.Create(t.Context(), own.Object(), client.DryRunAll),
+			"the webhooks must skip %s", namespace)
+	}
 }
 
 func checkPodValues(t *testing.T, template corev1.PodTemplateSpec) {

@@ -28,6 +28,10 @@ func (s *site) hasColumn(t *testing.T, column string) {
 	})
 }
 
+func previousChart(t *testing.T) string {
+	return filepath.Join(operator.Setting(t, "PREVIOUS_SOURCE"), "manifests/chart")
+}
+
 // laterChart is this chart with a column of the definition renamed.
 func laterChart(t *testing.T) string {
 	chart := t.TempDir()
@@ -44,11 +48,12 @@ func laterChart(t *testing.T) string {
 
 func TestHelmUpgradeAddsTheDefinitionAndLaterUpdatesIt(t *testing.T) {
 	s := newSite(t, bed.ProductNamespace)
-	previous := filepath.Join(operator.Setting(t, "PREVIOUS_SOURCE"), "manifests/chart")
 	for name, flags := range map[string][]string{"with new values": nil, "with the old values": {"--reuse-values"}} {
 		t.Run(name, func(t *testing.T) {
+			// The agents' namespace could not be made a second time: no controller is there to finish deleting it.
+			flags = append(flags, "--set=agent.enabled=false")
 			// Going back to the previous chart removes the definition that the other case added.
-			s.helmChart(t, previous, "--set=replicas=3")
+			s.helmChart(t, previousChart(t), "--set=replicas=3")
 			operator.Eventually(t, func() error {
 				_, err := s.AssignmentTable(t.Context())
 				return bedtest.Equal("the kind is unknown", apierrors.IsNotFound(err), true)

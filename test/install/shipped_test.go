@@ -32,6 +32,8 @@ func TestShippedManifest(t *testing.T) {
 
 	t.Run("the pod meets the restricted level", s.testPodSecurity)
 	t.Run("the ServiceAccount has no more than it needs", s.testPermissions)
+	t.Run("the agent's pod has the host's network and two capabilities", s.testAgentPod)
+	t.Run("the agent's ServiceAccount has no more than it needs", s.testAgentPermissions)
 	t.Run("viewers may read assignments", s.testViewerRole)
 	t.Run("it ships the definition", func(t *testing.T) { s.hasColumn(t, "HOLDER") })
 	t.Run("metrics need the reader role", s.testMetricsAccess)

@@ -20,6 +20,7 @@ import (
 // The names that the chart gives.
 const (
 	Name               = "kube-vip-balancer"
+	AgentName          = "kube-vip-balancer-agent"
 	ServingCertificate = "kube-vip-balancer-webhook"
 	CACertificate      = "kube-vip-balancer-ca"
 )

@@ -14,6 +14,23 @@ balancer:
   kubeVipRenewDeadline: 7s
   kubeVipRetryPeriod: 1500ms
   resources: {requests: {cpu: 12m, memory: 72Mi}, limits: {memory: 302Mi}}
+agent:
+  takeoverAfter: 250ms
+  # Helm would print this as 1e+06.
+  arpRate: 1000000
+  keepConnections: false
+  createNamespace: false
+  imagePullSecrets: [{name: agents}]
+  probePort: 9447
+  extraArgs: ["--metrics-bind-address=:9448"]
+  env: [{name: KUBERNETES_SERVICE_PORT, value: "6443"}]
+  resources: {requests: {cpu: 13m, memory: 73Mi}, limits: {memory: 303Mi}}
+  nodeSelector: {kubernetes.io/os: other, role: vip}
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms: [{matchExpressions: [{key: row, operator: Exists}]}]
+  tolerations: [{key: vip, operator: Exists}]
 tls: {duration: 48h, renewBefore: 24h}
 metrics: {secure: false}
 priorityClassName: important
