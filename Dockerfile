@@ -7,13 +7,13 @@ COPY . .
 ARG TARGETARCH
 ARG VERSION=dev
 RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH \
-    go build -ldflags "-s -w -X main.version=$VERSION" -o /kube-vip-balancer ./cmd/kube-vip-balancer
+    go build -ldflags "-s -w -X main.version=$VERSION" -o /out/ ./cmd/kube-vip-balancer ./cmd/kube-vip-balancer-agent
 
 FROM scratch
 ARG VERSION=dev
 LABEL org.opencontainers.image.title=kube-vip-balancer org.opencontainers.image.version=$VERSION
 # For the companions, which talk to Consul, Kafka and OpenStack.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /kube-vip-balancer /kube-vip-balancer
+COPY --from=build /out/ /
 USER 65532:65532
 ENTRYPOINT ["/kube-vip-balancer"]
