@@ -17,14 +17,14 @@ cluster-programs:
 
 # The builds are in the recipe, so that even with -j a missing program is named before any of them starts.
 # The test binary runs without "go test", which would not wait for it to clean up after Ctrl-C.
-e2e-cluster: cluster-programs ## Install the image on three real kubelets, as root; takes KUBE_VIP_BIN
+e2e-cluster: cluster-programs ## Install the image on three real kubelets, as root; takes KUBE_VIP_BIN and AGENTS=false
 	@$(MAKE) --no-print-directory $(HELM) $(CLUSTER_ETCD)
 	go mod download
 	go build -o bin/ ./test/standin/kube-vip-standin
 	go build -C $(INSTALL_MODULE) -o "$(CURDIR)/bin/" ./cluster/answer
 	go test -C $(INSTALL_MODULE) -c -tags cluster -o "$(CURDIR)/bin/cluster.test" ./cluster
 	$(INSTALL_ENV) ETCD="$(abspath $(CLUSTER_ETCD))" KUBE_VIP_BIN="$(abspath $(or $(KUBE_VIP_BIN),bin/kube-vip-standin))" \
-		exec bin/cluster.test -test.v -test.timeout 40m $(TEST_FLAGS)
+		AGENTS="$(or $(AGENTS),true)" exec bin/cluster.test -test.v -test.timeout 40m $(TEST_FLAGS)
 
 vet-install: ## Run go vet on the install's tests
 	go vet -C $(INSTALL_MODULE) -tags cluster ./...

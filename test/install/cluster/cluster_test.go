@@ -31,12 +31,16 @@ func TestCluster(t *testing.T) {
 		{"the containers are stamped, unprivileged and measured", c.testContainers},
 		{"a killed pod's VIP fails over and back", c.testPodKilled},
 		{"a rolling restart fails no request", c.testRollingRestart},
+		{"a rolling restart of the agents moves no VIP", c.testAgentRollout},
+		{"kubectl drain keeps an open connection until its pod exits", c.testKubectlDrain},
+		{"kubectl vip drain does too", c.testVIPDrain},
 		{"a renewal fails no request", c.testRenewal},
 		{"a killed node's VIP fails over and back", c.testNodeKilled},
 		{"a reinstall works with the webhook configurations left behind", c.testReinstall},
 		{"every VIP is served after kubectl delete", c.testDelete},
 		{"helm install", c.testHelmInstall},
 		{"helm upgrade fails no request", c.testHelmUpgrade},
+		{"helm upgrade removes the agents and brings them back", c.testDecliningAgents},
 		{"the emergency command unblocks Services", c.testEmergency},
 		{"both replicas fit on the only schedulable node", c.testOneNode},
 		{"the companions start, and the chart's token scrapes every container", c.testCompanions},
@@ -59,6 +63,7 @@ func (c *cluster) testColdInstall(t *testing.T) {
 func (c *cluster) testPlacement(t *testing.T) {
 	c.addServices(t)
 	c.awaitVIPsHome(t)
+	c.awaitAnnouncers(t)
 }
 
 func (c *cluster) testPodKilled(t *testing.T) {
@@ -106,11 +111,15 @@ func (c *cluster) testNodeKilled(t *testing.T) {
 		c.kubectl(t, "uncordon", c.gateway.name)
 		c.awaitVIPsHome(t)
 	}
+	c.awaitAnnouncers(t)
 	victim := c.leaderNode(t)
 	killed := time.Now()
 	victim.powerOff(t)
 	t.Log("The next node answered after",
 		c.awaitVIP(t, victim.vip(), c.next(victim)).Sub(killed).Round(10*time.Millisecond))
+	if c.agents {
+		c.requireTakeover(t, victim)
+	}
 
 	// Until Kubernetes gives the node up, the Service still sends some new connections to its webhook.
 	var writes, failures int
@@ -164,6 +173,8 @@ func (c *cluster) testReinstall(t *testing.T) {
 }
 
 func (c *cluster) testDelete(t *testing.T) {
+	c.awaitAnnouncers(t)
+	c.awaitFences(t)
 	c.keepingVIPs(t, leaseOutlived, func() {
 		c.kubectl(t, "delete", "-k", c.kustomization(t), timeout)
 		c.requireGone(t)
@@ -215,6 +226,8 @@ func (c *cluster) testOneNode(t *testing.T) {
 }
 
 func (c *cluster) testHelmUninstall(t *testing.T) {
+	c.awaitAnnouncers(t)
+	c.awaitFences(t)
 	c.keepingVIPs(t, leaseOutlived, func() {
 		operator.Helm(t, c.bed, "uninstall", operator.Name, inNamespace, "--wait", timeout)
 		c.kubectl(t, "delete", "namespace", namespace, timeout)

@@ -31,8 +31,12 @@ func (c *cluster) kustomization(t *testing.T) string {
 	dir := filepath.Join(c.scratch, "mine")
 	manifests, err := filepath.Rel(dir, operator.Path(t, "manifests"))
 	require.NoError(t, err)
-	writeFile(t, filepath.Join(dir, "kustomization.yaml"),
-		fmt.Sprintf("resources: [%q]\nimages: [{name: kube-vip-balancer, newName: %s}]\n", manifests, productRepository))
+	text := fmt.Sprintf("resources: [%q]\nimages: [{name: kube-vip-balancer, newName: %s}]\n",
+		manifests, productRepository)
+	if !c.agents {
+		text += fmt.Sprintf("components: [%q]\n", filepath.Join(manifests, "without-agent"))
+	}
+	writeFile(t, filepath.Join(dir, "kustomization.yaml"), text)
 	return dir
 }
 
@@ -44,7 +48,7 @@ func (c *cluster) apply(t *testing.T) {
 func (c *cluster) helm(t *testing.T, verb string, flags ...string) string {
 	args := []string{
 		verb, operator.Name, operator.Path(t, "manifests/chart"), inNamespace, "--set=image.repository=" + productRepository,
-		"--wait", timeout,
+		fmt.Sprint("--set=agent.enabled=", c.agents), "--wait", timeout,
 	}
 	return operator.Helm(t, c.bed, append(args, flags...)...)
 }
@@ -53,6 +57,9 @@ func (c *cluster) helm(t *testing.T, verb string, flags ...string) string {
 func (c *cluster) awaitProduct(t *testing.T) []corev1.Pod {
 	t.Helper()
 	c.kubectl(t, "rollout", "status", deployment, inNamespace, timeout)
+	if c.agents {
+		c.awaitAgents(t)
+	}
 	var pods []corev1.Pod
 	operator.Eventually(t, func() error {
 		if pods = c.pods(t); len(pods) != 2 {
@@ -136,4 +143,5 @@ func (c *cluster) requireGone(t *testing.T) {
 		}
 		return operator.TryService(t.Context(), c.bed, operator.BadPriority)
 	})
+	c.awaitNoAgentTraces(t)
 }

@@ -21,6 +21,7 @@ for package in runc buildah iptables conntrack mount; do
 	need "Debian: $package" "$package"
 done
 need "Debian: iproute2" ip
+need "Debian: nftables" nft
 need "Debian: util-linux" nsenter unshare
 need "Debian: libc-bin" ldd
 need "conda-forge: kubernetes-server=1.34" kube-apiserver kube-controller-manager kube-scheduler

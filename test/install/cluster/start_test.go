@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -24,12 +25,16 @@ type cluster struct {
 	nodes        []*node
 	scratch      string
 	kubeVIPImage string
+	// agents says whether the product is installed with them.
+	agents bool
 	// gateway is the node whose kube-proxy takes the API server to a Service. It is never killed.
 	gateway *node
 }
 
 func startCluster(t *testing.T) *cluster {
-	c := &cluster{scratch: os.TempDir()}
+	agents, err := strconv.ParseBool(operator.Setting(t, "AGENTS"))
+	require.NoError(t, err)
+	c := &cluster{scratch: os.TempDir(), agents: agents}
 	t.Chdir(operator.Path(t, "test/install"))
 	c.buildImages(t)
 
@@ -87,5 +92,7 @@ func (c *cluster) kubectl(t *testing.T, args ...string) string {
 // describe logs what someone would look at first.
 func (c *cluster) describe(t *testing.T) {
 	t.Log(c.kubectl(t, "get", "nodes,pods,services,leases,certificates", "--all-namespaces", "--output=wide"))
+	// After an uninstall there is no such kind.
+	t.Log(operator.Try(t.Context(), "kubectl", "get", "vipassignments", "--output=yaml"))
 	t.Log(c.kubectl(t, "events", "--all-namespaces", "--types=Warning"))
 }

@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
@@ -28,8 +30,11 @@ func productContainers(t *testing.T) []container {
 	for _, path := range commands {
 		// A process may have ended since the listing.
 		command, _ := os.ReadFile(path)
-		if args := strings.Split(string(command), "\x00"); args[0] == "/kube-vip-balancer" {
+		if args := strings.Split(string(command), "\x00"); strings.HasPrefix(args[0], "/kube-vip-balancer") {
 			c := container{name: args[1], proc: filepath.Dir(path)}
+			if args[0] == "/"+operator.AgentName {
+				c.name = "agent"
+			}
 			c.node = find(t, `/(node-\d+)/`, c.read(t, "cgroup"))
 			containers = append(containers, c)
 		}
@@ -63,9 +68,19 @@ func number(t *testing.T, text string) int {
 
 func (c *cluster) testContainers(t *testing.T) {
 	containers := productContainers(t)
-	require.Len(t, containers, 4)
+	want := 4
+	if c.agents {
+		want += len(c.nodes)
+	}
+	require.Len(t, containers, want)
 	for _, container := range containers {
-		require.Equal(t, "65532", find(t, `Uid:\s+(\d+)`, container.read(t, "status")))
+		user, capabilities := "65532", 0
+		if container.name == "agent" {
+			user, capabilities = "0", 1<<unix.CAP_NET_ADMIN|1<<unix.CAP_NET_RAW
+		}
+		status := container.read(t, "status")
+		require.Equal(t, user, find(t, `Uid:\s+(\d+)`, status))
+		require.Equal(t, fmt.Sprintf("%016x", capabilities), find(t, `CapEff:\s+(\w+)`, status))
 		require.NoFileExists(t, filepath.Join(container.proc, "root/bin/sh"))
 		require.FileExists(t, filepath.Join(container.proc, "root", publicCAs))
 		require.Contains(t, operator.Run(t, filepath.Join(container.proc, "exe"), "--version"), stampedVersion)

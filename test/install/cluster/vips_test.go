@@ -23,6 +23,8 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
 )
 
+const vipRange = "10.77.128.0/24"
+
 var backendLabels = map[string]string{"app": "backend"}
 
 // vip is the address of the Service that prefers this node, and then the next.
@@ -82,6 +84,8 @@ func (c *cluster) addBackend(t *testing.T, n *node) {
 			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "backend-" + n.name, Labels: backendLabels},
 			Spec: corev1.PodSpec{
 				NodeName: n.name, Containers: []corev1.Container{{Name: "answer", Image: answerImage, Args: []string{n.name}}},
+				// So that it is the test that ends a session, and not the kubelet.
+				TerminationGracePeriodSeconds: new(int64(300)),
 			},
 		})
 	})
@@ -123,16 +127,23 @@ func (c *cluster) awaitVIP(t *testing.T, vip string, want *node) (answered time.
 	t.Helper()
 	operator.Eventually(t, func() error { return checkAnswers(t.Context(), vip, want, 250*time.Millisecond) })
 	answered = time.Now()
-	operator.Eventually(t, func() error {
-		for _, n := range c.nodes {
-			if n.init.Running() && (ip(t, "-n %s address show to %s/32", n.name, vip) != "") != (n == want) {
-				return fmt.Errorf("%s should be on %s alone, but %s disagrees", vip, want.name, n.name)
-			}
-		}
-		// The old holder's last announcement may have drawn the client back.
-		return checkAnswers(t.Context(), vip, want, 250*time.Millisecond)
-	})
+	operator.Eventually(t, func() error { return c.checkOnlyOn(t, vip, want) })
 	return answered
+}
+
+func (c *cluster) checkOnlyOn(t *testing.T, vip string, want *node) error {
+	for _, n := range c.nodes {
+		// On the holder, wait for kube-vip's address: an agent may have put one on lo.
+		where := ""
+		if n == want {
+			where = "dev eth0"
+		}
+		if n.init.Running() && (ip(t, "-n %s address show to %s/32 %s", n.name, vip, where) != "") != (n == want) {
+			return fmt.Errorf("%s should be on %s alone, but %s disagrees", vip, want.name, n.name)
+		}
+	}
+	// The old holder's last announcement may have drawn the client back.
+	return checkAnswers(t.Context(), vip, want, 250*time.Millisecond)
 }
 
 func (c *cluster) awaitVIPsHome(t *testing.T) {
