@@ -13,15 +13,13 @@ const arpOperation, arpSender, arpTarget = 6, 14, 24
 
 var broadcast = mac{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
 
-// arpFilter passes a reply whose sender, or a request whose target, is in a range.
-func arpFilter(low, high uint32) []bpf.Instruction {
-	return append([]bpf.Instruction{
-		bpf.LoadAbsolute{Off: arpOperation, Size: 2},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(arp.OperationReply), SkipFalse: 2},
-		bpf.LoadAbsolute{Off: arpSender, Size: 4},
-		bpf.Jump{Skip: 1},
-		bpf.LoadAbsolute{Off: arpTarget, Size: 4},
-	}, passInRange(low, high)...)
+// arpSubject is the sender of a reply, and the target of a request.
+var arpSubject = []bpf.Instruction{
+	bpf.LoadAbsolute{Off: arpOperation, Size: 2},
+	bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(arp.OperationReply), SkipFalse: 2},
+	bpf.LoadAbsolute{Off: arpSender, Size: 4},
+	bpf.Jump{Skip: 1},
+	bpf.LoadAbsolute{Off: arpTarget, Size: 4},
 }
 
 func parseARP(f frame) (message, outcome) {

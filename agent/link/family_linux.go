@@ -14,8 +14,9 @@ type family struct {
 	name string
 
 	// etherType is that of the frames that resolve an address.
-	etherType    uint16
-	filter       func(low, high uint32) []bpf.Instruction
+	etherType uint16
+	// loadSubject is BPF that loads the last 32 bits of the address that a frame is about.
+	loadSubject  []bpf.Instruction
 	parse        func(frame) (message, outcome)
 	question     func(own mac, sender, target netip.Addr) (frame, error)
 	answer       func(own mac, question message) (frame, error)
@@ -30,13 +31,13 @@ type family struct {
 
 var (
 	ipv4 = &family{
-		name: "IPv4", etherType: unix.ETH_P_ARP, filter: arpFilter, parse: parseARP,
+		name: "IPv4", etherType: unix.ETH_P_ARP, loadSubject: arpSubject, parse: parseARP,
 		question: arpQuestion, answer: arpAnswer, announcement: arpAnnouncement,
 		table: nftables.TableFamilyIPv4, addressType: nftables.TypeIPAddr,
 		packetType: unix.ETH_P_IP, ttlOffset: 8, daddrOffset: 16,
 	}
 	ipv6 = &family{
-		name: "IPv6", etherType: unix.ETH_P_IPV6, filter: ndpFilter, parse: parseNDP,
+		name: "IPv6", etherType: unix.ETH_P_IPV6, loadSubject: ndpSubject, parse: parseNDP,
 		question: ndpQuestion, answer: ndpAnswer, announcement: ndpAnnouncement,
 		table: nftables.TableFamilyIPv6, addressType: nftables.TypeIP6Addr,
 		packetType: unix.ETH_P_IPV6, ttlOffset: ip6HopLimit, daddrOffset: ip6Destination,

@@ -19,17 +19,15 @@ const (
 	onLink = 255
 )
 
-// ndpFilter passes a solicitation or an advertisement whose target ends in a number within a range.
-func ndpFilter(low, high uint32) []bpf.Instruction {
-	return append([]bpf.Instruction{
-		bpf.LoadAbsolute{Off: ip6NextHeader, Size: 1},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.IPPROTO_ICMPV6, SkipFalse: 3},
-		bpf.LoadAbsolute{Off: ndpType, Size: 1},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: solicitation, SkipTrue: 2},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: advertisement, SkipTrue: 1},
-		bpf.RetConstant{},
-		bpf.LoadAbsolute{Off: ndpOptions - 4, Size: 4},
-	}, passInRange(low, high)...)
+// ndpSubject is the target of a solicitation or an advertisement. All other IPv6 packets are refused.
+var ndpSubject = []bpf.Instruction{
+	bpf.LoadAbsolute{Off: ip6NextHeader, Size: 1},
+	bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.IPPROTO_ICMPV6, SkipFalse: 3},
+	bpf.LoadAbsolute{Off: ndpType, Size: 1},
+	bpf.JumpIf{Cond: bpf.JumpEqual, Val: solicitation, SkipTrue: 2},
+	bpf.JumpIf{Cond: bpf.JumpEqual, Val: advertisement, SkipTrue: 1},
+	bpf.RetConstant{},
+	bpf.LoadAbsolute{Off: ndpOptions - 4, Size: 4},
 }
 
 // parseNDP reads no options: the frame's source says who sent it.

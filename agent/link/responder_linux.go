@@ -82,14 +82,6 @@ func (r *responder) set(plan decide.Plan, v view, until time.Time) error {
 	}
 	r.duties.Store(&duties{addresses: addresses, ports: v.ports, until: until})
 
-	span4, span6 := emptySpan, emptySpan
-	for ip := range addresses {
-		if ip.Is4() {
-			span4 = span4.with(ip)
-		} else {
-			span6 = span6.with(ip)
-		}
-	}
 	for key := range r.sockets {
 		if !v.has(key.device) {
 			r.drop(key)
@@ -97,7 +89,7 @@ func (r *responder) set(plan decide.Plan, v view, until time.Time) error {
 	}
 	var errs []error
 	for _, p := range v.ports {
-		errs = append(errs, r.listen(p, ipv4, span4), r.listen(p, ipv6, span6))
+		errs = append(errs, r.listen(p, ipv4, plan, v), r.listen(p, ipv6, plan, v))
 	}
 	return errors.Join(errs...)
 }
@@ -108,8 +100,21 @@ func (r *responder) renew(until time.Time) {
 	r.duties.Store(&renewed)
 }
 
-func (r *responder) listen(p port, family *family, passes span) error {
-	if passes == emptySpan && r.sockets[socketKey{p.device, family}] == nil {
+// listen opens a socket for a fence too, so that a takeover need not.
+func (r *responder) listen(p port, family *family, plan decide.Plan, v view) error {
+	var passes sieve
+	for _, a := range plan.Answer {
+		if a.Interface == p.name && familyOf(a.IP) == family {
+			passes.add(a.IP)
+		}
+	}
+	for ip := range v.vips {
+		if familyOf(ip) == family {
+			passes.add(ip)
+		}
+	}
+	if passes == (sieve{}) && r.sockets[socketKey{p.device, family}] == nil &&
+		!slices.ContainsFunc(plan.Fence, func(ip netip.Addr) bool { return familyOf(ip) == family }) {
 		return nil
 	}
 	s, err := r.socket(p, family)

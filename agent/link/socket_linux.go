@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"syscall"
 
 	"github.com/mdlayher/packet"
-	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 )
 
@@ -28,19 +26,8 @@ type socket struct {
 	raw    syscall.RawConn
 	index  int
 	family *family
-	passes span
+	passes sieve
 }
-
-// span covers the last 32 bits of some addresses. VIPs come from pools, so it keeps most other frames in the kernel.
-type span struct{ low, high uint32 }
-
-func (s span) with(ip netip.Addr) span {
-	b := ip.As16()
-	end := binary.BigEndian.Uint32(b[12:])
-	return span{min(s.low, end), max(s.high, end)}
-}
-
-var emptySpan = span{low: ^uint32(0)}
 
 func checkCapabilities() error {
 	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
@@ -53,8 +40,8 @@ func checkCapabilities() error {
 }
 
 func openSocket(index int, family *family) (*socket, error) {
-	s := &socket{index: index, family: family, passes: emptySpan}
-	filter, err := s.filter(emptySpan)
+	s := &socket{index: index, family: family}
+	filter, err := s.passes.filter(index, family)
 	if err != nil {
 		return nil, err
 	}
@@ -90,31 +77,11 @@ func (s *socket) control(use func(fd int) error) (err error) {
 	return err
 }
 
-// filter also leaves out what a socket gets for its interface's VLANs, and in promiscuous mode for other hosts.
-func (s *socket) filter(passes span) ([]bpf.RawInstruction, error) {
-	return bpf.Assemble(append([]bpf.Instruction{
-		bpf.LoadExtension{Num: bpf.ExtInterfaceIndex},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(s.index), SkipFalse: 2},
-		bpf.LoadExtension{Num: bpf.ExtType},
-		bpf.JumpIf{Cond: bpf.JumpLessThan, Val: unix.PACKET_OTHERHOST, SkipTrue: 1},
-		bpf.RetConstant{},
-	}, s.family.filter(passes.low, passes.high)...))
-}
-
-func passInRange(low, high uint32) []bpf.Instruction {
-	return []bpf.Instruction{
-		bpf.JumpIf{Cond: bpf.JumpLessThan, Val: low, SkipTrue: 2},
-		bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: high, SkipTrue: 1},
-		bpf.RetConstant{Val: maxFrame},
-		bpf.RetConstant{},
-	}
-}
-
-func (s *socket) pass(passes span) error {
+func (s *socket) pass(passes sieve) error {
 	if passes == s.passes {
 		return nil
 	}
-	filter, err := s.filter(passes)
+	filter, err := passes.filter(s.index, s.family)
 	if err == nil {
 		err = s.conn.SetBPF(filter)
 	}

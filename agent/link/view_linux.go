@@ -80,9 +80,9 @@ func newView(s *snapshot, isVIP func(netip.Addr) bool, before view) view {
 			v.links = append(v.links, reported)
 		}
 	}
-	for _, name := range s.named {
-		if !slices.ContainsFunc(v.links, func(link record.Link) bool { return link.Name == name }) {
-			v.links = append(v.links, record.Link{Name: name})
+	for _, name := range append([]string{s.defaultName}, s.named...) {
+		if name != "" && !slices.ContainsFunc(v.links, func(link record.Link) bool { return link.Name == name }) {
+			v.links = append(v.links, record.Link{Name: name, Default: name == s.defaultName})
 		}
 	}
 	slices.SortFunc(v.links, func(a, b record.Link) int { return strings.Compare(a.Name, b.Name) })

@@ -1,0 +1,196 @@
+package link
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// The tap's writes must succeed, too: kube-vip logs each one that fails.
+func TestFenceSilencesTheKernelAndPacketSocketsButNotTheAgent(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, l *lan) {
+		node, client := l.add(1), l.add(9).tap("eth0")
+		kubeVip, a, vip := node.tap("eth0"), node.start(), l.vip(1)
+		node.addVIP(vip)
+		client.resolve(vip, 1)
+		a.enforce(fencing(vip))
+		if leaks(kubeVip, client, vip) {
+			t.Errorf("a fenced address was claimed:\n%s", node.nft("list ruleset"))
+		}
+		if !leaks(kubeVip, client, l.vip(2)) {
+			t.Error("another address was silenced")
+		}
+		a.announce(vip, false)
+		client.until(claimTo(vip))
+		a.enforce(fencing())
+		if !leaks(kubeVip, client, vip) {
+			t.Error("the fence did not lift")
+		}
+	})
+}
+
+func TestFencedNodeAsksForNeighboursAsItself(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, l *lan) {
+		node, client, vip := l.add(1), l.add(9).tap("eth0"), l.vip(1)
+		node.addVIP(vip)
+		node.start().enforce(fencing(vip))
+		client.ip("neighbour add %s lladdr %s dev eth0 nud stale", vip, macOf(2))
+		node.sendUDP(vip, client.address())
+		seen := client.until(func(m message) bool { return !m.isClaim && m.about == client.address() })
+		if sender := seen[len(seen)-1].sender; sender != node.address() {
+			t.Errorf("the node asked as %s", sender)
+		}
+		eventually(t, "the client's kernel accepts the question", func() bool { return node.believes(client.address(), 9) })
+		if client.believes(vip, 1) {
+			t.Error("the client's cache moved back")
+		}
+	})
+}
+
+func TestFenceStopsProbesForADuplicate(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, l *lan) {
+		node, client, vip := l.add(1).tap("eth0"), l.add(9).tap("eth0"), l.vip(1)
+		nobody := netip.IPv6Unspecified()
+		if l.family == ipv4 {
+			nobody = netip.IPv4Unspecified()
+		}
+		node.start().enforce(fencing(vip))
+		for ip, want := range map[netip.Addr]bool{vip: false, l.vip(2): true} {
+			node.send(l.family.question(node.mac(), nobody, ip))
+			if got := slices.Contains(client.since(node), message{}); got != want {
+				t.Errorf("a probe for %s left the node: %t", ip, got)
+			}
+		}
+	})
+}
+
+func TestFencedCopyPassesDuplicateDetection(t *testing.T) {
+	t.Parallel()
+	l := newLAN(t, ipv6)
+	node, holder, vip := l.add(1), l.add(2), l.vip(1)
+	holder.addVIP(vip)
+	node.sysctl("ipv6/conf/eth0/accept_dad", "1")
+	node.start().enforce(fencing(vip))
+	node.addVIP(vip)
+	eventually(t, "detection ends", func() bool { return node.ip("address show tentative -dadfailed") == "" })
+	if failed := node.ip("-6 address show dadfailed"); failed != "" {
+		t.Error(failed)
+	}
+}
+
+func TestFenceCoversASecondInterfaceAndNoPods(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, l *lan) {
+		node, client, vip := l.add(1), l.add(9).tap("eth0"), l.vip(1)
+		node.plug("eth1", 2)
+		node.addVIP(vip)
+		node.ip("link add pod0 up type veth peer name kube-ipvs0")
+		node.ip("address add %s dev pod0", l.address(200))
+		node.ip("address add %s dev kube-ipvs0", vip)
+		node.start().enforce(fencing(vip))
+		if leaks(node.tap("eth1"), client, vip) {
+			t.Error("the second interface claimed the address")
+		}
+		if rules := node.nft("list ruleset"); strings.Count(rules, "hook egress") != 2 {
+			t.Errorf("want a chain for eth0 and one for eth1:\n%s", rules)
+		}
+	})
+}
+
+func TestFenceOutlastsAFlushedRuleset(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, l *lan) {
+		node, client, vip := l.add(1).tap("eth0"), l.add(9).tap("eth0"), l.vip(1)
+		node.start().enforce(fencing(vip))
+		node.nft("flush ruleset")
+		if leaks(node, client, vip) {
+			t.Error("the fence is gone")
+		}
+	})
+}
+
+func TestRecreatedLinkIsFencedAndAnswersAgain(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, l *lan) {
+		node, client := l.add(1), l.add(9).tap("eth0")
+		a, plan := node.start(), answering(l.vips(maxOnLoopback+1)...)
+		plan.Fence = []netip.Addr{l.vip(100)}
+		a.enforce(plan)
+		node.ip("link delete eth0")
+		node.plug("eth0", 1)
+		kubeVip := node.tap("eth0")
+		eventually(t, "the fence is back", func() bool { return !leaks(kubeVip, client, l.vip(100)) })
+		client.resolve(l.vip(maxOnLoopback), 1)
+	})
+}
+
+func TestAllEndsWhenTheAgentFreezesAndReturnsWithIt(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, l *lan) {
+		node, client := l.add(1).tap("eth0"), l.add(9).tap("eth0")
+		held, other := l.vip(1), l.vip(2)
+		a, plan := node.start(), answering(held)
+		plan.Fence = []netip.Addr{other}
+		a.enforce(plan)
+		a.freeze()
+		eventually(t, "the fence ends", func() bool { return leaks(node, client, other) })
+		eventually(t, "the address leaves lo", func() bool { return !node.hasOnLoopback(held) })
+		// One reader takes both frames, so by the claim it has dealt with the question.
+		client.ask(held)
+		client.announce(held, true)
+		for a.claim().IP != held {
+		}
+		if slices.ContainsFunc(client.since(node), claimTo(held)) {
+			t.Error("a frozen agent answered")
+		}
+		a.enforce(plan)
+		if leaks(node, client, other) || !node.hasOnLoopback(held) {
+			t.Error("the plan is not back in force")
+		}
+		client.resolve(held, 1)
+	})
+}
+
+func TestTwoAgentsShareANodeAndTheLastLeavesNothing(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, l *lan) {
+		node, client := l.add(1).tap("eth0"), l.add(9).tap("eth0")
+		held, other := l.vip(1), l.vip(2)
+		plan := forwarding(answering(held), held, l.address(2))
+		plan.Fence = []netip.Addr{other}
+		old := node.start()
+		old.enforce(plan)
+		young := node.start()
+		young.enforce(fencing(held))
+		old.announce(held, false) // through the other's fence
+		client.until(claimTo(held))
+		young.enforce(plan)
+		old.stop()
+		if leaks(node, client, other) || !node.hasOnLoopback(held) || !strings.Contains(node.nft("list ruleset"), "dup") {
+			t.Error("one agent took away what the other enforces")
+		}
+		client.resolve(held, 1)
+		young.stop()
+		if rules := node.nft("list ruleset"); rules != "" || node.hasOnLoopback(held) {
+			t.Errorf("left behind: %s%s", rules, node.ip("address show dev lo"))
+		}
+		if strings.Contains(node.ip("maddress show dev eth0"), solicitedNode(held).String()) {
+			t.Error("the node is still in the address's group")
+		}
+	})
+}
+
+func TestWithoutTheHookTheRestWorks(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, l *lan) {
+		node, client := l.add(1), l.add(9)
+		a := node.start()
+		a.must(func() error {
+			// The kernel refuses this as it would refuse the hook.
+			a.fence.unsupported = new(fence).build(nil, []port{{name: "too-long-for-an-interface"}})
+			return nil
+		})
+		plan := answering(l.vip(1))
+		plan.Fence = []netip.Addr{l.vip(2)}
+		a.enforce(plan)
+		client.resolve(l.vip(1), 1)
+		if a.CannotFence() == "" {
+			t.Error("the agent claims that it can fence")
+		}
+	})
+}
