@@ -58,6 +58,7 @@ func Examine(ctx context.Context, live *inspect.Live, namespace string) (Diagnos
 	e.checkSharedAddresses()
 	e.checkMarks()
 	e.checkBalancer()
+	e.checkAgents()
 	e.attempt("WatcherRunning", e.checkWatcher(ctx))
 	e.attempt("Webhook", e.checkWebhookConfigurations(ctx, namespace))
 	e.attempt("Certificate", e.checkCertificates(ctx))

@@ -43,6 +43,10 @@ func (e *examination) checkPriority(group *snapshot.Group) {
 				fmt.Sprintf("%s lists %s, where no kube-vip runs", placement.PriorityKey, node),
 				"run kube-vip there (see its DaemonSet's affinity and tolerations), or take the node off the list")
 		}
+		if named := group.Lead.Interface; node != "" && named != "" && group.Decision.Of(node).Reason == placement.LinkDown {
+			e.fault("LinkDown", nameOf(group.Lead),
+				fmt.Sprintf("%s lists %s, where %s is down or missing", placement.PriorityKey, node, named), lookAtLinks)
+		}
 	}
 }
 

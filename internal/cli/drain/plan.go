@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -60,7 +61,7 @@ func (r *Run) planVIPs(p *plan) {
 		case why != "":
 			step = "stays: " + why
 		default:
-			step, moving = "moves to "+view.Group.Decision.Target, append(moving, view.Name())
+			step, moving = describeMove(view, holder), append(moving, view.Name())
 		}
 		p.vips = append(p.vips, []string{holder, "VIP of " + view.Name(), step})
 	}
@@ -80,6 +81,19 @@ func (r *Run) planVIPs(p *plan) {
 	}
 }
 
+// describeMove says why a move will be slow, in a cluster whose agents make the others at once.
+func describeMove(view snapshot.View, holder string) string {
+	target := view.Group.Decision.Target
+	why := cmp.Or(inspect.WhyKubeVip(view, holder), view.WhyNoAgent(target))
+	if inspect.AgentOn(view.Topology, holder) == inspect.AgentCannotFence {
+		why = "the agent on " + holder + " cannot fence"
+	}
+	if why == "" || !view.Topology.HasAgents() {
+		return "moves to " + target
+	}
+	return fmt.Sprintf("moves to %s, in a timed handover that resets connections: %s", target, why)
+}
+
 func strandedObstacle(names []string) string {
 	return fmt.Sprintf("no other node can take the VIP of %s (use %s to go on, and accept an outage)", notice.Few(names),
 		strandedFlag)
@@ -87,9 +101,10 @@ func strandedObstacle(names []string) string {
 
 func (r *Run) drains(node string) bool { return slices.Contains(r.nodes, node) }
 
-// involves reports whether a Lease names one of the nodes, or its latest move left one.
+// involves reports whether a VIPAssignment or a Lease names one of the nodes, or the Lease's latest move left one.
 func (r *Run) involves(view snapshot.View) bool {
-	return view.Lease != nil && (r.drains(view.Lease.Node(view.Topology)) || r.drains(view.Lease.Record.Move.From))
+	return view.Assignment != nil && r.drains(view.Assignment.Spec.Holder) ||
+		view.Lease != nil && (r.drains(view.Lease.Node(view.Topology)) || r.drains(view.Lease.Record.Move.From))
 }
 
 // isStranded reports whether a managed VIP has no able node that is not being emptied, by this drain or another.

@@ -23,6 +23,7 @@ type NodeLoad struct {
 	// Reasons count against it for every VIP.
 	Reasons     []placement.Reason `json:"reasons"`
 	EvacuatedBy string             `json:"evacuatedBy,omitempty"`
+	Agent       AgentState         `json:"agent"`
 }
 
 // Balance reports how the VIPs in scope are spread over the nodes.
@@ -38,10 +39,11 @@ func (l *Live) Balance(scope Scope) Balance {
 		}
 	}
 	balance := Balance{Nodes: []NodeLoad{}, Notes: clusterNotes(l.BalancerProblem())}
-	for node := range l.Topology().Nodes.All() {
+	topology := l.Topology()
+	for node := range topology.Nodes.All() {
 		balance.Nodes = append(balance.Nodes, NodeLoad{
 			Node: node.Name, VIPs: held[node.Name], Preferred: preferred[node.Name],
-			Reasons: reasonsAgainst(node), EvacuatedBy: node.EvacuatedBy,
+			Reasons: reasonsAgainst(node), EvacuatedBy: node.EvacuatedBy, Agent: AgentOn(topology, node.Name),
 		})
 	}
 	return balance
@@ -57,6 +59,7 @@ func reasonsAgainst(node placement.Node) []placement.Reason {
 	addIf(!node.Ready, placement.NodeNotReady)
 	addIf(node.NetworkUnavailable, placement.NetworkUnavailable)
 	addIf(node.KubeVipAbsent, placement.KubeVipAbsent)
+	addIf(node.DownLinks.Has(""), placement.LinkDown)
 	addIf(node.Silent, placement.NodeSilent)
 	addIf(node.Evacuating, placement.NodeEvacuating)
 	addIf(node.Cordoned, placement.NodeCordoned)
@@ -65,7 +68,7 @@ func reasonsAgainst(node placement.Node) []placement.Reason {
 
 // Table implements report.Report.
 func (b Balance) Table() report.Table {
-	table := report.Table{Header: []string{"NODE", "VIPS", "PREFERRED", "STATE"}, KeyColumns: 1, Below: b.Notes}
+	table := report.Table{Header: []string{"NODE", "VIPS", "PREFERRED", "STATE", "AGENT"}, KeyColumns: 1, Below: b.Notes}
 	for _, node := range b.Nodes {
 		var words []string
 		for _, reason := range node.Reasons {
@@ -79,7 +82,7 @@ func (b Balance) Table() report.Table {
 			words = []string{"Ready"}
 		}
 		table.Rows = append(table.Rows, []string{
-			node.Node, strconv.Itoa(node.VIPs), strconv.Itoa(node.Preferred), strings.Join(words, ", "),
+			node.Node, strconv.Itoa(node.VIPs), strconv.Itoa(node.Preferred), strings.Join(words, ", "), string(node.Agent),
 		})
 	}
 	return table

@@ -52,7 +52,7 @@ func (l *Live) Explain(ctx context.Context, key snapshot.Key, without []string) 
 	}
 	step := next(view, service, l.BalancerProblem())
 	explanation := Explanation{
-		VIP: describe(view, service, step.State), WithoutNodes: failed, Ranking: []Rank{}, Next: step.Reason,
+		VIP: describe(view, service, step), WithoutNodes: failed, Ranking: []Rank{}, Next: step.Reason,
 	}
 	if !slices.Contains(view.Services, service) {
 		return explanation, nil
@@ -103,6 +103,8 @@ func (e Explanation) Table() report.Table {
 	field("VIP", strings.Join(e.Addresses, ", "))
 	field("Priority", e.Priority)
 	field("Holder", e.Holder)
+	field("Standby", e.Standby)
+	field("Announcer", string(e.AnnouncedBy))
 	field("Last move", e.LastMove.text(false))
 	for i, rank := range e.Ranking {
 		place := ""

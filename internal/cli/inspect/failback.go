@@ -33,8 +33,12 @@ func (l *Live) Failback(ctx context.Context, key snapshot.Key, timeout time.Dura
 			return false, fmt.Errorf("the Service %s has been deleted", key)
 		}
 		current = next(view, service, l.BalancerProblem())
-		state, holder := current.State, Locate(view).Holder
+		at := Locate(view)
+		state, holder := current.State, at.Holder
 		switch held := state == move.FailbackHeld || state == move.Returning; {
+		case at.ByAgent && !at.Ready && leaving != "" && holder != leaving:
+			current.Reason = "is on " + holder + ", which has yet to announce it"
+			return false, nil
 		case (state == move.Placed || state == move.Fallback) && holder != leaving:
 			report.Line(out, "The VIP of %s %s.", key, current.Reason)
 			return true, nil

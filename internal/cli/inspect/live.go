@@ -102,7 +102,7 @@ func (l *Live) Settle(ctx context.Context, keep func(snapshot.View) bool) error 
 	return Poll(ctx, func() (bool, error) {
 		_, sure := l.leaderState()
 		return sure && !slices.ContainsFunc(l.Views(), func(view snapshot.View) bool {
-			return keep(view) && Locate(view).Unsure
+			return keep(view) && (Locate(view).Unsure || l.awaitsHeartbeat(view))
 		}), nil
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
@@ -50,9 +51,15 @@ type VIP struct {
 	State     move.State `json:"state"`
 	LastMove  *Move      `json:"lastMove,omitempty"`
 	Notes     []string   `json:"notes"`
+
+	// AnnouncedBy is empty while no node has the VIP.
+	AnnouncedBy v1alpha1.Announcer `json:"announcedBy"`
+	// WhyKubeVip says why no agent announces a VIP that the balancer places.
+	WhyKubeVip string `json:"whyKubeVip,omitempty"`
+	Standby    string `json:"standby"`
 }
 
-// Move is the balancer's latest move of a VIP.
+// Move is the latest move of a VIP.
 type Move struct {
 	Kind   record.Kind      `json:"kind"`
 	Reason placement.Reason `json:"reason"`
@@ -71,7 +78,7 @@ func (l *Live) Status(scope Scope) Status {
 				continue
 			}
 			step := next(view, service, problem)
-			vip := describe(view, service, step.State)
+			vip := describe(view, service, step)
 			if !slices.Contains([]move.State{move.Placed, move.Moving, move.Returning, move.Unmanaged}, vip.State) {
 				vip.Notes = append(vip.Notes, "the VIP "+step.Reason)
 			}
@@ -91,10 +98,14 @@ func clusterNotes(balancerProblem string) []string {
 	return []string{"No VIP will be moved: " + balancerProblem + "."}
 }
 
-func describe(view snapshot.View, service *snapshot.Service, state move.State) VIP {
+func describe(view snapshot.View, service *snapshot.Service, step move.Step) VIP {
+	at := Locate(view)
 	vip := VIP{
 		Namespace: service.Namespace, Service: service.Name, Addresses: append([]string{}, service.Addresses...),
-		Holder: Locate(view).Holder, State: state, Notes: []string{},
+		Holder: at.Holder, State: step.State, Notes: []string{},
+	}
+	if at.Holder != "" {
+		vip.AnnouncedBy = v1alpha1.KubeVip
 	}
 	if !slices.Contains(view.Services, service) {
 		return vip
@@ -103,23 +114,49 @@ func describe(view snapshot.View, service *snapshot.Service, state move.State) V
 	for _, note := range view.Topology.Nodes.WhyUnmatched(view.Group.Lead.Policy.Priority) {
 		vip.Notes = append(vip.Notes, placement.PriorityKey+": "+note)
 	}
-	if view.Lease != nil && view.Lease.Record.Move.Kind != "" {
-		last := view.Lease.Record.Move
-		vip.LastMove = &Move{last.Kind, last.Reason, last.From, last.To, last.Started.UTC().Truncate(time.Second)}
+	if view.Assignment != nil {
+		vip.Standby = view.Assignment.Spec.Standby
 	}
+	switch {
+	case at.ByAgent:
+		vip.AnnouncedBy = v1alpha1.Agent
+	case at.Holder != "":
+		// Where no node has an agent, that is doctor's to say, once.
+		if vip.WhyKubeVip = WhyKubeVip(view, at.Holder); view.Topology.HasAgents() {
+			vip.Notes = append(vip.Notes, "kube-vip announces the VIP: "+vip.WhyKubeVip)
+		}
+	}
+	vip.Notes, vip.LastMove = append(vip.Notes, agentNotes(step)...), lastMove(view)
 	return vip
+}
+
+// lastMove goes by the VIPAssignment where the Lease has only followed the agents.
+func lastMove(view snapshot.View) *Move {
+	var recorded record.Move
+	if view.Lease != nil {
+		recorded = view.Lease.Record.Move
+	}
+	switch followed := view.ByAgent || recorded.Kind == record.Follow; {
+	case !followed && recorded.Kind != "":
+		return &Move{recorded.Kind, recorded.Reason, recorded.From, recorded.To, recorded.Started.UTC().Truncate(time.Second)}
+	case followed && view.Assignment != nil && len(view.Assignment.Status.Moves) > 0:
+		last := view.Assignment.Status.Moves[0]
+		return &Move{record.Kind(last.Kind), placement.Reason(last.Reason), last.From, last.To, last.Time.UTC()}
+	}
+	return nil
 }
 
 // Table implements report.Report.
 func (s Status) Table() report.Table {
 	table := report.Table{
-		Header: []string{"NAMESPACE", "SERVICE", "VIP", "HOLDER", "PREFERRED", "STATE", "LAST MOVE"}, KeyColumns: 2,
+		Header:     []string{"NAMESPACE", "SERVICE", "VIP", "HOLDER", "PREFERRED", "STATE", "LAST MOVE", "ANNOUNCER", "STANDBY"},
+		KeyColumns: 2,
 	}
 	notes := report.Notes{}
 	for _, vip := range s.Services {
 		table.Rows = append(table.Rows, []string{
 			vip.Namespace, vip.Service, strings.Join(vip.Addresses, ","), vip.Holder, vip.Preferred,
-			string(vip.State), vip.LastMove.text(s.scope.Watch),
+			string(vip.State), vip.LastMove.text(s.scope.Watch), string(vip.AnnouncedBy), vip.Standby,
 		})
 		for _, note := range vip.Notes {
 			notes[note] = append(notes[note], vip.Namespace+"/"+vip.Service)
@@ -143,6 +180,9 @@ func (m *Move) text(timeOfDay bool) string {
 	when := duration.HumanDuration(max(time.Since(m.At), 0)) + " ago"
 	if timeOfDay {
 		when = m.At.Local().Format(time.Stamp)
+	}
+	if m.Reason == "" {
+		return fmt.Sprintf("%s from %s, %s", m.Kind, m.From, when)
 	}
 	return fmt.Sprintf("%s from %s (%s), %s", m.Kind, m.From, m.Reason, when)
 }

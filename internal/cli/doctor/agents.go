@@ -1,0 +1,83 @@
+package doctor
+
+import (
+	"fmt"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+)
+
+const (
+	slowMoves   = ", so kube-vip announces the VIPs there, and a move takes seconds and resets connections"
+	lookAtLinks = "bring the interface up; on the node, see: ip -brief link"
+)
+
+// checkAgents needs a balancer, which alone says whether agents are wanted and which of them are lost.
+func (e *examination) checkAgents() {
+	if e.BalancerProblem() != "" || e.topology.State.Settings.NoAgents {
+		return
+	}
+	kubectl := "kubectl -n " + record.AgentNamespace(e.StateKey().Namespace)
+	if !e.topology.HasAgents() {
+		e.warn("NoAgents", "the cluster", "no agent has reported, so a move takes seconds and resets connections",
+			"set the chart's value agent.enabled to false to do without them, or see: "+kubectl+" describe daemonsets,pods")
+		return
+	}
+	for node := range e.topology.Nodes.All() {
+		// A node that is down, or that runs no kube-vip, holds no VIP.
+		if !node.Ready || node.KubeVipAbsent {
+			continue
+		}
+		name := "Node " + node.Name
+		switch inspect.AgentOn(e.topology, node.Name) {
+		case inspect.AgentMissing:
+			e.warn("AgentMissing", name, "no agent has reported from it"+slowMoves,
+				"have the agent run wherever kube-vip does; see: "+kubectl+" describe daemonsets,pods")
+		case inspect.AgentLost:
+			e.warn("AgentLost", name, "its agent has stopped reporting"+slowMoves,
+				"look at the agent's pod with: "+kubectl+" describe pods")
+		case inspect.AgentStoodDown:
+			e.warn("AgentStoodDown", name, "its agent hears no balancer"+slowMoves,
+				"see whether the balancer's writes fail: kubectl get events -A --field-selector reason=WriteFailed")
+		case inspect.AgentCannotFence:
+			e.warn("CannotFence", name, fmt.Sprintf("its agent cannot fence (%s), so a move off the node is timed, and "+
+				"resets connections", e.topology.Agent(node.Name).CannotFence),
+				"give it Linux 5.16 or later, with nftables; see: kubectl get nodes -o wide")
+		}
+		if node.DownLinks.Has("") {
+			e.fault("LinkDown", name, "kube-vip's interface is down or missing, so the node can hold no VIP on it", lookAtLinks)
+		}
+	}
+	for _, view := range e.views {
+		if view.ByAgent && view.Leads() {
+			e.checkReports(view)
+		}
+	}
+}
+
+func (e *examination) checkReports(view snapshot.View) {
+	spec := view.Assignment.Spec
+	for node, report := range view.Reports {
+		if addresses := spec.Link(spec.Holder).Addresses; report.HolderUnheard && len(addresses) > 0 {
+			e.warn("HolderUnheard", nameOf(view.Group.Lead),
+				fmt.Sprintf("the standby %s has never heard %s, and so would not take over", node, spec.Holder),
+				fmt.Sprintf("put the two on one network; on %s, try: ping -c 3 -I %s %s",
+					node, spec.Link(node).Interface, addresses[0]))
+		}
+		if report.Rival != "" {
+			e.fault("TwoAnnouncers", nameOf(view.Group.Lead),
+				fmt.Sprintf("the VIP is on %s, and %s announces it too", node, e.hostWith(view, report.Rival)),
+				"remove the address from that host; there, see: ip address show to "+view.Addresses[0].String())
+		}
+	}
+}
+
+func (e *examination) hostWith(view snapshot.View, mac string) string {
+	for node := range e.topology.Nodes.All() {
+		if link, _ := e.topology.Link(node.Name, view.Group.Lead.Interface); link.MAC == mac {
+			return node.Name
+		}
+	}
+	return "the host with the MAC address " + mac
+}
