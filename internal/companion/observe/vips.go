@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -33,11 +34,12 @@ type VIPs struct {
 	// deadlines holds Leases, each until it would run out.
 	deadlines workqueue.TypedDelayingInterface[Key]
 	// expired has the reading of each Lease that the API server has confirmed to have run out.
-	expired sync.Map
+	expired   sync.Map
+	heartbeat heartbeat
 }
 
 func watchVIPs(ctx context.Context, o *Observer, namespace string, changed func(Key)) (*VIPs, error) {
-	// One worker makes one request at a time, which is limit enough.
+	// Two goroutines make one request at a time, which is limit enough.
 	config := rest.CopyConfig(o.manager.GetConfig())
 	config.QPS = -1
 	live, clientErr := coordinationclient.NewForConfigAndClient(config, o.manager.GetHTTPClient())
@@ -68,6 +70,9 @@ func (v *VIPs) Service(key Key) (*corev1.Service, Holding) {
 		return nil, Holding{}
 	}
 	view := v.snapshot.View(service.Lease)
+	if v.inDoubt(view) {
+		return service.Service, readHolding(service, view, assignment.Location{Unsure: true})
+	}
 	// It may be this process that is cut off, and then every Lease looks stale. So until that is ruled out, the
 	// Lease's silence has not begun.
 	now := time.Now()
@@ -88,6 +93,7 @@ func (v *VIPs) announce(lease Key) {
 func (v *VIPs) run(ctx context.Context) {
 	context.AfterFunc(ctx, v.deadlines.ShutDown)
 	v.snapshot.Listen(snapshot.Listener{Lease: v.announce})
+	go wait.UntilWithContext(ctx, v.checkHeartbeat, heartbeatPoll)
 	for lease, stopped := v.deadlines.Get(); !stopped; lease, stopped = v.deadlines.Get() {
 		if err := v.checkDeadline(ctx, lease); err != nil && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "Cannot tell whether a Lease has run out", "lease", lease.String())
@@ -109,14 +115,19 @@ func (v *VIPs) checkDeadline(ctx context.Context, key Key) error {
 		}
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
-	defer cancel()
-	live, err := v.live.Leases(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
-	if err != nil || live.ResourceVersion != view.Lease.Object.ResourceVersion {
+	if current, err := v.isCurrent(ctx, view.Lease); !current {
 		v.deadlines.AddAfter(key, confirmRetry)
 		return client.IgnoreNotFound(err)
 	}
 	v.expired.Store(key, view.Lease)
 	v.announce(key)
 	return nil
+}
+
+// isCurrent asks the API server whether a reading of a Lease is its latest.
+func (v *VIPs) isCurrent(ctx context.Context, lease *snapshot.Lease) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
+	defer cancel()
+	live, err := v.live.Leases(lease.Object.Namespace).Get(ctx, lease.Object.Name, metav1.GetOptions{})
+	return err == nil && live.ResourceVersion == lease.Object.ResourceVersion, err
 }
