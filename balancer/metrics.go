@@ -19,8 +19,8 @@ func newMoveMetrics() *moveMetrics {
 		}, []string{"kind", "reason"}),
 		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "kube_vip_balancer_move_duration_seconds",
-			Help:    "Time from the first write of a move until its target renewed the Lease.",
-			Buckets: []float64{0.25, 0.5, 1, 2, 3, 5, 8, 12, 16, 30},
+			Help:    "Time from the first write of a move until its target announced the VIP, or renewed the Lease.",
+			Buckets: []float64{0.05, 0.1, 0.25, 0.5, 1, 2, 3, 5, 8, 12, 16, 30},
 		}, []string{"kind"}),
 	}
 }
@@ -36,13 +36,31 @@ var (
 		"1 if the Service's VIP is on the best able node.", []string{"namespace", "service"}, nil)
 	unheldDesc = prometheus.NewDesc("kube_vip_balancer_vip_unheld",
 		"1 if no node has the Service's VIP.", []string{"namespace", "service"}, nil)
+
+	byAgentDesc = prometheus.NewDesc("kube_vip_balancer_vip_announced_by_agent",
+		"1 if an agent announces the Service's VIP.", []string{"namespace", "service"}, nil)
+	unheardDesc = prometheus.NewDesc("kube_vip_balancer_vip_holder_unheard",
+		"1 if the standby has never heard the holder, and would not take over.", []string{"namespace", "service"}, nil)
+	rivalDesc = prometheus.NewDesc("kube_vip_balancer_vip_two_announcers",
+		"1 if another host keeps announcing the Service's VIP.", []string{"namespace", "service"}, nil)
+	agentUpDesc = prometheus.NewDesc("kube_vip_balancer_agent_up",
+		"1 if the agent reports, on a node that runs kube-vip.", []string{"node"}, nil)
+	stoodDownDesc = prometheus.NewDesc("kube_vip_balancer_agent_stood_down",
+		"1 while the node's agent hears no balancer, and leaves all to kube-vip.", []string{"node"}, nil)
+	cannotFenceDesc = prometheus.NewDesc("kube_vip_balancer_agent_cannot_fence",
+		"1 if the node's agent cannot keep it silent about a VIP.", []string{"node"}, nil)
+	linkDownDesc = prometheus.NewDesc("kube_vip_balancer_node_link_down",
+		"1 while the node's agent finds kube-vip's interface down or missing.", []string{"node"}, nil)
 )
 
 // Describe implements prometheus.Collector.
 func (b *Balancer) Describe(descs chan<- *prometheus.Desc) {
 	b.metrics.moves.Describe(descs)
 	b.metrics.duration.Describe(descs)
-	for _, desc := range []*prometheus.Desc{leaderDesc, vipsDesc, silentDesc, preferredDesc, unheldDesc} {
+	for _, desc := range []*prometheus.Desc{
+		leaderDesc, vipsDesc, silentDesc, preferredDesc, unheldDesc,
+		byAgentDesc, unheardDesc, rivalDesc, agentUpDesc, stoodDownDesc, cannotFenceDesc, linkDownDesc,
+	} {
 		descs <- desc
 	}
 }
@@ -68,8 +86,11 @@ func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 		if view.Group == nil {
 			continue
 		}
-		holder := b.locate(view).Holder
+		holder, unheard, rival := b.locate(view).Holder, false, false
 		held[holder]++
+		for _, report := range view.Reports {
+			unheard, rival = unheard || report.HolderUnheard, rival || report.Rival != ""
+		}
 		for _, service := range view.Services {
 			// A Service that changes its Lease during a scrape could otherwise appear twice.
 			if !reported[service.Key] {
@@ -77,11 +98,22 @@ func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 				preferred := holder != "" && holder == view.Group.Decision.Preferred
 				flag(preferredDesc, preferred, service.Namespace, service.Name)
 				flag(unheldDesc, holder == "", service.Namespace, service.Name)
+				flag(byAgentDesc, view.ByAgent, service.Namespace, service.Name)
+				flag(unheardDesc, unheard, service.Namespace, service.Name)
+				flag(rivalDesc, rival, service.Namespace, service.Name)
 			}
 		}
 	}
-	for node := range b.Snapshot.Topology().Nodes.All() {
+	topology := b.Snapshot.Topology()
+	for node := range topology.Nodes.All() {
 		metrics <- prometheus.MustNewConstMetric(vipsDesc, prometheus.GaugeValue, float64(held[node.Name]), node.Name)
 		flag(silentDesc, node.Silent, node.Name)
+		// A node that is down, or that runs no kube-vip, holds no VIP.
+		if agent := topology.Agent(node.Name); !b.options.NoAgents && node.Ready && !node.KubeVipAbsent {
+			flag(agentUpDesc, agent != nil, node.Name)
+			flag(stoodDownDesc, agent != nil && agent.StoodDown, node.Name)
+			flag(cannotFenceDesc, agent != nil && agent.CannotFence != "", node.Name)
+			flag(linkDownDesc, node.DownLinks.Has(""), node.Name)
+		}
 	}
 }

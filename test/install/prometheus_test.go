@@ -55,7 +55,12 @@ func TestQueries(t *testing.T) {
 			})
 		}
 		p.await(t, m.alert(t, "KubeVipMovesFailing"))
-		quiet := []string{"KubeVipBalancerWritesFailing", "KubeVipBalancerCertificateExpiring", "KubeVipBalancerDown"}
+		// No agent runs here.
+		p.await(t, m.alert(t, "KubeVipAgentDown"))
+		quiet := []string{
+			"KubeVipBalancerWritesFailing", "KubeVipBalancerCertificateExpiring", "KubeVipBalancerDown",
+			"KubeVipTwoAnnouncers", "KubeVipHolderUnheard", "KubeVipAgentCannotFence", "KubeVipLinkDown",
+		}
 		for _, alert := range quiet {
 			samples, err := p.ask(t.Context(), m.alert(t, alert))
 			assert.NoError(t, err)

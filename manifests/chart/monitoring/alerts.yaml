@@ -9,7 +9,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No node holds a VIP.
-          description: No kube-vip renews the Lease of {{ $labels.namespace }}/{{ $labels.service }}. Its Events say why.
+          description: Neither an agent nor kube-vip announces {{ $labels.namespace }}/{{ $labels.service }}. Its Events say why.
 
       - alert: KubeVipOffPreferredNode
         expr: max by (namespace, service) (kube_vip_balancer_vip_on_preferred_node + kube_vip_balancer_vip_unheld) == 0
@@ -30,6 +30,46 @@ groups:
         annotations:
           summary: A kube-vip did not take a VIP that was moved to it.
           description: The FailedPickup Events name the kube-vip pod.
+
+      - alert: KubeVipTwoAnnouncers
+        expr: min by (namespace, service) (kube_vip_balancer_vip_two_announcers) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Two hosts announce a VIP.
+          description: Another host announces the address of {{ $labels.namespace }}/{{ $labels.service }}. Its TwoAnnouncers Event names the MAC address.
+
+      - alert: KubeVipHolderUnheard
+        expr: min by (namespace, service) (kube_vip_balancer_vip_holder_unheard) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A standby would not take over.
+          description: The standby of {{ $labels.namespace }}/{{ $labels.service }} has never heard the holder. Its HolderUnheard Event names both.
+
+      - alert: KubeVipAgentDown
+        expr: max by (node) (kube_vip_balancer_agent_up) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A node that runs kube-vip has no agent.
+          description: No agent reports from {{ $labels.node }}, so a move from there takes seconds and resets connections.
+
+      - alert: KubeVipAgentCannotFence
+        expr: min by (node) (kube_vip_balancer_agent_cannot_fence) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: An agent cannot keep its node silent.
+          description: A move off {{ $labels.node }} is timed, and resets connections. The command doctor says why.
+
+      - alert: KubeVipLinkDown
+        expr: min by (node) (kube_vip_balancer_node_link_down) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A node has lost the VIPs' network.
+          description: kube-vip's interface is down or missing on {{ $labels.node }}, so the node is passed over.
 
       - alert: KubeVipBalancerWritesFailing
         expr: sum(rate(controller_runtime_reconcile_errors_total{job="kube-vip-balancer-metrics", controller="leases"}[5m])) > 0

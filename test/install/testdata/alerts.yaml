@@ -16,7 +16,7 @@ tests:
           - exp_labels: {severity: critical, namespace: shop, service: web}
             exp_annotations:
               summary: No node holds a VIP.
-              description: No kube-vip renews the Lease of shop/web. Its Events say why.
+              description: Neither an agent nor kube-vip announces shop/web. Its Events say why.
       - {alertname: KubeVipUnheld, eval_time: 4m}
 
   - name: a VIP off its preferred node alerts after 30 minutes, unless it is unheld or has returned
@@ -102,3 +102,83 @@ tests:
             exp_annotations:
               summary: No balancer is active, or Prometheus cannot scrape it.
               description: kube-vip carries on alone, and the alerts about VIPs cannot fire.
+
+  - name: KubeVipTwoAnnouncers waits 2 minutes, across a change of leader, and ignores a short spell
+    interval: 1m
+    input_series:
+      - {series: 'kube_vip_balancer_vip_two_announcers{namespace="shop",service="web",pod="a"}', values: 0 1 stale}
+      - {series: 'kube_vip_balancer_vip_two_announcers{namespace="shop",service="web",pod="b"}', values: _ _ 1x20}
+      - {series: 'kube_vip_balancer_vip_two_announcers{namespace="shop",service="brief",pod="b"}', values: 0 1 1 0x20}
+    alert_rule_test:
+      - {alertname: KubeVipTwoAnnouncers, eval_time: 2m}
+      - alertname: KubeVipTwoAnnouncers
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, service: web}
+            exp_annotations:
+              summary: Two hosts announce a VIP.
+              description: Another host announces the address of shop/web. Its TwoAnnouncers Event names the MAC address.
+
+  - name: KubeVipHolderUnheard waits 10 minutes, across a change of leader, and ignores a short spell
+    interval: 1m
+    input_series:
+      - {series: 'kube_vip_balancer_vip_holder_unheard{namespace="shop",service="web",pod="a"}', values: 0 1 stale}
+      - {series: 'kube_vip_balancer_vip_holder_unheard{namespace="shop",service="web",pod="b"}', values: _ _ 1x20}
+      - {series: 'kube_vip_balancer_vip_holder_unheard{namespace="shop",service="brief",pod="b"}', values: 0 1 1 0x20}
+    alert_rule_test:
+      - {alertname: KubeVipHolderUnheard, eval_time: 10m}
+      - alertname: KubeVipHolderUnheard
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, service: web}
+            exp_annotations:
+              summary: A standby would not take over.
+              description: The standby of shop/web has never heard the holder. Its HolderUnheard Event names both.
+
+  - name: KubeVipAgentDown waits 10 minutes, across a change of leader, and ignores a short spell
+    interval: 1m
+    input_series:
+      - {series: 'kube_vip_balancer_agent_up{node="n1",pod="a"}', values: 1 0 stale}
+      - {series: 'kube_vip_balancer_agent_up{node="n1",pod="b"}', values: _ _ 0x20}
+      - {series: 'kube_vip_balancer_agent_up{node="n2",pod="b"}', values: 1 0 0 1x20}
+    alert_rule_test:
+      - {alertname: KubeVipAgentDown, eval_time: 10m}
+      - alertname: KubeVipAgentDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1}
+            exp_annotations:
+              summary: A node that runs kube-vip has no agent.
+              description: No agent reports from n1, so a move from there takes seconds and resets connections.
+
+  - name: KubeVipAgentCannotFence waits 10 minutes, across a change of leader, and ignores a short spell
+    interval: 1m
+    input_series:
+      - {series: 'kube_vip_balancer_agent_cannot_fence{node="n1",pod="a"}', values: 0 1 stale}
+      - {series: 'kube_vip_balancer_agent_cannot_fence{node="n1",pod="b"}', values: _ _ 1x20}
+      - {series: 'kube_vip_balancer_agent_cannot_fence{node="n2",pod="b"}', values: 0 1 1 0x20}
+    alert_rule_test:
+      - {alertname: KubeVipAgentCannotFence, eval_time: 10m}
+      - alertname: KubeVipAgentCannotFence
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1}
+            exp_annotations:
+              summary: An agent cannot keep its node silent.
+              description: A move off n1 is timed, and resets connections. The command doctor says why.
+
+  - name: KubeVipLinkDown waits 5 minutes, across a change of leader, and ignores a short spell
+    interval: 1m
+    input_series:
+      - {series: 'kube_vip_balancer_node_link_down{node="n1",pod="a"}', values: 0 1 stale}
+      - {series: 'kube_vip_balancer_node_link_down{node="n1",pod="b"}', values: _ _ 1x20}
+      - {series: 'kube_vip_balancer_node_link_down{node="n2",pod="b"}', values: 0 1 1 0x20}
+    alert_rule_test:
+      - {alertname: KubeVipLinkDown, eval_time: 5m}
+      - alertname: KubeVipLinkDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1}
+            exp_annotations:
+              summary: A node has lost the VIPs' network.
+              description: kube-vip's interface is down or missing on n1, so the node is passed over.
