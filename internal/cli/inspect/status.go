@@ -138,7 +138,8 @@ func lastMove(view snapshot.View) *Move {
 	}
 	switch followed := view.ByAgent || recorded.Kind == record.Follow; {
 	case !followed && recorded.Kind != "":
-		return &Move{recorded.Kind, recorded.Reason, recorded.From, recorded.To, recorded.Started.UTC().Truncate(time.Second)}
+		started := recorded.Started.UTC().Truncate(time.Second)
+		return &Move{recorded.Kind, recorded.Reason, recorded.From, recorded.To, started}
 	case followed && view.Assignment != nil && len(view.Assignment.Status.Moves) > 0:
 		last := view.Assignment.Status.Moves[0]
 		return &Move{record.Kind(last.Kind), placement.Reason(last.Reason), last.From, last.To, last.Time.UTC()}
