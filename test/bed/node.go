@@ -46,6 +46,7 @@ type Node struct {
 	port           *kubeletPort
 	stopHeartbeats func()
 	kubeVIP        *standin.KubeVIP
+	agent          *standin.Agent
 	segment        *standin.Segment
 }
 
@@ -102,7 +103,7 @@ func (n *Node) SetReady(ctx context.Context, ready bool) error {
 	})
 }
 
-// Die ends its heartbeats, its kubelet port, its stand-in and that one's addresses. The Node still reads Ready.
+// Die ends its heartbeats, its kubelet port, its stand-in, its agent and its addresses. The Node still reads Ready.
 func (n *Node) Die() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -113,7 +114,7 @@ func (n *Node) Die() error {
 	return n.port.fallSilent()
 }
 
-// CutOff parts its kubelet and its stand-in from the API server. The kubelet port still answers.
+// CutOff parts its kubelet, its stand-in and its agent from the API server. The kubelet port still answers.
 func (n *Node) CutOff() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -121,9 +122,12 @@ func (n *Node) CutOff() {
 	if n.kubeVIP != nil {
 		n.kubeVIP.CutOff()
 	}
+	if n.agent != nil {
+		n.agent.CutOff()
+	}
 }
 
-// Revive undoes CutOff or Die, and writes a heartbeat at once. After Die, start kube-vip again yourself.
+// Revive undoes CutOff or Die, and writes a heartbeat at once. After Die, start kube-vip and the agent yourself.
 func (n *Node) Revive(ctx context.Context) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -134,6 +138,9 @@ func (n *Node) Revive(ctx context.Context) error {
 	}
 	if n.kubeVIP != nil {
 		n.kubeVIP.Reconnect()
+	}
+	if n.agent != nil {
+		n.agent.Reconnect()
 	}
 	n.startHeartbeats()
 	return n.heartbeat(ctx)
@@ -161,11 +168,16 @@ func (n *Node) shutDown() {
 
 func (n *Node) powerOff() {
 	n.stopHeartbeats()
+	if n.agent != nil {
+		n.agent.Kill()
+	}
 	if n.kubeVIP != nil {
 		n.kubeVIP.Kill()
-		n.segment.Unplug(n.Name)
-		n.kubeVIP = nil
 	}
+	if n.segment != nil {
+		n.segment.Unplug(n.Name)
+	}
+	n.agent, n.kubeVIP, n.segment = nil, nil, nil
 }
 
 func (n *Node) startHeartbeats() {

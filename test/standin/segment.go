@@ -7,11 +7,15 @@ import (
 	"time"
 )
 
-// A Segment is a network in memory: it knows which nodes have each address. The zero value is ready to use.
+// A Segment is a network in memory: it knows which nodes have each address. A node has one while its agent answers
+// for it, or kube-vip has added it and it is not fenced. The zero value is ready to use.
 type Segment struct {
 	mu        sync.Mutex
 	history   map[string][]Change
 	announced map[string]string
+	subnet    uint32
+	ports     map[string]*port
+	parted    map[[2]string]bool
 }
 
 // A Change says which nodes had an address from a moment on.
@@ -22,6 +26,7 @@ type Change struct {
 
 // Interface returns a node's interface on the segment.
 func (s *Segment) Interface(node string) Interface {
+	s.change(node, func(p *port) { p.dead = false })
 	return segmentInterface{s, node}
 }
 
@@ -62,11 +67,7 @@ func (s *Segment) LastAnnouncer(address string) string {
 
 // Unplug takes all of a node's addresses off the segment, as its death does.
 func (s *Segment) Unplug(node string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for address := range s.history {
-		s.set(address, node, false)
-	}
+	s.change(node, func(p *port) { p.dead, p.added, p.answered, p.fenced = true, map[netip.Addr]bool{}, nil, nil })
 }
 
 func (s *Segment) holders(address string) []string {
@@ -99,26 +100,29 @@ type segmentInterface struct {
 }
 
 func (i segmentInterface) Add(address netip.Addr) error {
-	i.segment.mu.Lock()
-	defer i.segment.mu.Unlock()
-	i.segment.set(address.String(), i.node, true)
+	i.put(address, true)
 	return nil
 }
 
 func (i segmentInterface) Remove(address netip.Addr) error {
-	i.segment.mu.Lock()
-	defer i.segment.mu.Unlock()
-	i.segment.set(address.String(), i.node, false)
+	i.put(address, false)
 	return nil
 }
 
 func (i segmentInterface) Announce(address netip.Addr) error {
+	i.put(address, true)
 	i.segment.mu.Lock()
 	defer i.segment.mu.Unlock()
-	if i.segment.announced == nil {
-		i.segment.announced = map[string]string{}
-	}
-	i.segment.set(address.String(), i.node, true)
-	i.segment.announced[address.String()] = i.node
+	i.segment.announce(i.segment.port(i.node), address)
 	return nil
+}
+
+func (i segmentInterface) put(address netip.Addr, added bool) {
+	i.segment.mu.Lock()
+	defer i.segment.mu.Unlock()
+	if p := i.segment.port(i.node); p.added[address] != added {
+		p.added[address] = added
+		i.segment.set(address.String(), i.node, p.holds(address))
+		p.linksChanged()
+	}
 }

@@ -1,0 +1,119 @@
+package standin
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent"
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+)
+
+// InterfaceName is that of every node's one interface on a Segment.
+const InterfaceName = "eth0"
+
+// agentNetwork is an agent.Network on a Segment. It carries no connections.
+type agentNetwork struct {
+	segment      *Segment
+	node         string
+	cannotFence  string
+	claims       chan agent.Claim
+	linksChanged chan struct{}
+}
+
+func (s *Segment) newAgentNetwork(node, cannotFence string) *agentNetwork {
+	n := &agentNetwork{s, node, cannotFence, make(chan agent.Claim, 64), make(chan struct{}, 1)}
+	s.change(node, func(p *port) { p.agent, p.dead = n, false })
+	return n
+}
+
+// use does nothing once the agent has been killed or replaced.
+func (n *agentNetwork) use(edit func(*port)) {
+	n.segment.change(n.node, func(p *port) {
+		if p.agent == n {
+			edit(p)
+		}
+	})
+}
+
+func (n *agentNetwork) Links(named []string, isVIP func(netip.Addr) bool) ([]record.Link, map[netip.Addr]bool, error) {
+	links, present := []record.Link{{Name: InterfaceName, Default: true}}, map[netip.Addr]bool{}
+	n.use(func(p *port) {
+		links[0].Up, links[0].MAC, links[0].Addresses = !p.down, p.mac, []netip.Prefix{p.own}
+		for address, added := range p.added {
+			if added && isVIP(address) {
+				present[address] = true
+			}
+		}
+	})
+	for _, name := range named {
+		if name != InterfaceName {
+			links = append(links, record.Link{Name: name})
+		}
+	}
+	slices.SortFunc(links, func(a, b record.Link) int { return strings.Compare(a.Name, b.Name) })
+	return links, present, nil
+}
+
+func (n *agentNetwork) LinksChanged() <-chan struct{} { return n.linksChanged }
+
+func (n *agentNetwork) CannotFence() string { return n.cannotFence }
+
+func (n *agentNetwork) Enforce(plan decide.Plan) error {
+	n.use(func(p *port) {
+		p.answered, p.fenced = map[netip.Addr]bool{}, map[netip.Addr]bool{}
+		for _, address := range plan.Answer {
+			p.answered[address.IP] = true
+		}
+		for _, address := range plan.Fence {
+			p.fenced[address] = true
+		}
+		p.fenceless = n.cannotFence != ""
+	})
+	return nil
+}
+
+func (n *agentNetwork) Announce(announcement decide.Announcement) error {
+	n.use(func(p *port) { n.segment.announce(p, announcement.IP) })
+	return nil
+}
+
+func (n *agentNetwork) Ask(address decide.Address) error {
+	n.use(func(p *port) {
+		for _, other := range n.segment.ports {
+			if n.segment.connects(p, other) && other.holds(address.IP) {
+				p.hears(agent.Claim{IP: address.IP, MAC: other.mac})
+			}
+		}
+	})
+	return nil
+}
+
+func (n *agentNetwork) Claims() <-chan agent.Claim { return n.claims }
+
+func (n *agentNetwork) Connected(vips []netip.Addr) (map[netip.Addr]bool, error) {
+	connected := map[netip.Addr]bool{}
+	for _, vip := range vips {
+		connected[vip] = false
+	}
+	return connected, nil
+}
+
+func (n *agentNetwork) Close() error {
+	n.use(func(p *port) { p.agent, p.answered, p.fenced = nil, nil, nil })
+	return nil
+}
+
+// abandon leaves the fence to run out, as a killed agent does.
+func (n *agentNetwork) abandon() {
+	n.use(func(p *port) { p.agent, p.answered = nil, nil })
+	time.AfterFunc(3*agent.RenewInterval, func() {
+		n.segment.change(n.node, func(p *port) {
+			if p.agent == nil {
+				p.fenced = nil
+			}
+		})
+	})
+}

@@ -1,0 +1,107 @@
+package standin
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent"
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
+)
+
+const (
+	pingInterval = 50 * time.Millisecond
+	// missedPings makes the agent's default of 0.7 s.
+	missedPings = 14
+)
+
+// pinger is an agent.Pinger on a Segment. It counts rounds and not time, so a busy machine is no verdict.
+type pinger struct {
+	segment  *Segment
+	node     string
+	verdicts chan agent.PeerVerdict
+	stop     context.CancelFunc
+
+	mu    sync.Mutex
+	peers map[decide.Address]watchedPeer
+}
+
+type watchedPeer struct {
+	witnesses  []netip.Addr
+	verdict    decide.Verdict
+	missed     int
+	hadWitness bool
+}
+
+func (s *Segment) newPinger(node string) *pinger {
+	ctx, stop := context.WithCancel(context.Background())
+	p := &pinger{segment: s, node: node, verdicts: make(chan agent.PeerVerdict), stop: stop}
+	go wait.UntilWithContext(ctx, func(ctx context.Context) {
+		for _, verdict := range p.round() {
+			select {
+			case p.verdicts <- verdict:
+			case <-ctx.Done():
+			}
+		}
+	}, pingInterval)
+	return p
+}
+
+func (p *pinger) Watch(peers []decide.Peer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	before := p.peers
+	p.peers = map[decide.Address]watchedPeer{}
+	for _, peer := range peers {
+		watched := before[peer.Address]
+		watched.witnesses = peer.Witnesses
+		p.peers[peer.Address] = watched
+	}
+}
+
+func (p *pinger) Verdicts() <-chan agent.PeerVerdict { return p.verdicts }
+
+func (p *pinger) Close() error {
+	p.stop()
+	return nil
+}
+
+func (p *pinger) round() (changes []agent.PeerVerdict) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for address, peer := range p.peers {
+		before, witnessed := peer.verdict, slices.ContainsFunc(peer.witnesses, p.reaches)
+		peer.missed, peer.hadWitness = peer.missed+1, peer.hadWitness || witnessed
+		switch {
+		case p.reaches(address.IP):
+			peer.verdict, peer.missed = decide.Alive, 0
+		case peer.hadWitness && !witnessed:
+			peer.missed = 0 // it is this node that is cut off
+		case peer.verdict != decide.Alive || peer.missed < missedPings:
+		case witnessed:
+			peer.verdict = decide.Dead
+		default:
+			peer.verdict = decide.DeadWithoutWitness
+		}
+		if p.peers[address] = peer; peer.verdict != before {
+			changes = append(changes, agent.PeerVerdict{Peer: address, Verdict: peer.verdict})
+		}
+	}
+	return changes
+}
+
+func (p *pinger) reaches(ip netip.Addr) bool {
+	s := p.segment
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, other := range s.ports {
+		if other.own.Addr() == ip {
+			return s.connects(s.port(p.node), other)
+		}
+	}
+	return false
+}
