@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
 func main() {
@@ -33,7 +34,7 @@ func run(keep bool) error {
 	}
 	defer b.Stop()
 
-	d := &demo{bed: b, nodes: map[string]*bed.Node{}}
+	d := &demo{bed: b, nodes: map[string]*bed.Node{}, agents: map[string]*standin.Agent{}}
 	if err := d.play(ctx); err != nil {
 		if ctx.Err() != nil {
 			return fmt.Errorf("interrupted: %w", ctx.Err())
@@ -52,7 +53,7 @@ func (d *demo) stayUp(ctx context.Context) error {
 	if err := d.nodes[second].Revive(ctx); err != nil {
 		return err
 	}
-	if err := d.startKubeVIP(ctx, second); err != nil {
+	if err := d.startNode(ctx, second); err != nil {
 		return err
 	}
 	fmt.Printf(`

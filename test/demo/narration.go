@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
@@ -24,7 +25,9 @@ type narration struct {
 	stepBegan   time.Time
 	toldChanges int
 	toldHolder  string
-	toldEvents  map[types.UID]bool
+	// toldAgent is the node whose agent announces the VIP.
+	toldAgent  string
+	toldEvents map[types.UID]bool
 }
 
 func (n *narration) begin(title string) {
@@ -37,7 +40,7 @@ func (n *narration) say(format string, args ...any) {
 	fmt.Printf("  %5.1f s  %s\n", time.Since(n.stepBegan).Seconds(), fmt.Sprintf(format, args...))
 }
 
-// follow tells what happens until the VIP has settled on the node.
+// follow tells what happens until the VIP has settled on the node, and its agent announces it.
 func (d *demo) follow(ctx context.Context, node string) error {
 	// Two renewals: time for the balancer to see that the move is done, and to say so.
 	settled := 2 * standin.FastTimings.RetryPeriod
@@ -46,6 +49,9 @@ func (d *demo) follow(ctx context.Context, node string) error {
 			d.report(ctx)
 			if holders := d.segment.Holders(vip); !slices.Equal(holders, []string{node}) {
 				return fmt.Errorf("the VIP is on %v, not on %s alone", holders, node)
+			}
+			if d.toldAgent != node {
+				return fmt.Errorf("the VIP has not been given to the agent on %s", node)
 			}
 			return nil
 		})
@@ -61,6 +67,11 @@ func (d *demo) report(ctx context.Context) {
 		} else {
 			d.say("VIP    %s is on %s", vip, strings.Join(change.Holders, " and "))
 		}
+	}
+	if a, err := d.bed.Assignment(ctx, vip); err == nil && a.Spec.AnnouncedBy == v1alpha1.Agent &&
+		a.Spec.Holder != d.toldAgent {
+		d.toldAgent = a.Spec.Holder
+		d.say("Agent  the VIPAssignment names the one on %s", d.toldAgent)
 	}
 	if holder, err := d.bed.LeaseHolder(ctx, namespace, serviceName); err == nil && holder != d.toldHolder {
 		d.toldHolder = holder

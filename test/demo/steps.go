@@ -29,6 +29,7 @@ var preference = []string{first, second, third}
 type demo struct {
 	bed     *bed.Bed
 	nodes   map[string]*bed.Node
+	agents  map[string]*standin.Agent
 	segment standin.Segment
 	narration
 }
@@ -56,13 +57,13 @@ func (d *demo) setUp(ctx context.Context) (err error) {
 	fmt.Printf("Adding %s, %s and %s, each with a ready pod of %q.\n", third, second, first, serviceName)
 	fmt.Printf("  The nodes are stand-ins: each imitates a kubelet and kube-vip %s (Lease timings %s s),\n",
 		standin.Version, standin.FastTimings)
-	fmt.Println("  with the real leader election but with addresses in memory.")
+	fmt.Println("  with the real leader election. Each also runs the real agent. Their network is in memory.")
 	for _, name := range preference {
 		if d.nodes[name], err = d.bed.AddNode(ctx, bed.NodeSpec{Name: name}); err != nil {
 			return err
 		}
 		pod := bed.PodSpec{Namespace: namespace, Name: podOn(name), Node: name, App: serviceName}
-		if err := errors.Join(d.startKubeVIP(ctx, name), d.bed.AddPod(ctx, pod)); err != nil {
+		if err := errors.Join(d.startNode(ctx, name), d.bed.AddPod(ctx, pod)); err != nil {
 			return err
 		}
 	}
@@ -74,8 +75,11 @@ func (d *demo) setUp(ctx context.Context) (err error) {
 	return err
 }
 
-func (d *demo) startKubeVIP(ctx context.Context, node string) error {
+func (d *demo) startNode(ctx context.Context, node string) error {
 	_, err := d.nodes[node].StartKubeVIP(ctx, &d.segment, bed.KubeVIPSpec{Timings: standin.FastTimings})
+	if err == nil {
+		d.agents[node], err = d.nodes[node].StartAgent(ctx, &d.segment, bed.AgentSpec{})
+	}
 	return err
 }
 
@@ -120,13 +124,30 @@ func (d *demo) failPod(ctx context.Context) error {
 }
 
 func (d *demo) killNode(ctx context.Context) error {
-	d.begin("A node dies: the VIP moves before Kubernetes has noticed")
+	d.begin("A node dies: its standby takes over, before Kubernetes has noticed")
+	err := bed.Until(ctx, stepTimeout, func() error {
+		if !d.agents[third].Hears(second) {
+			return fmt.Errorf("the standby %s has not heard %s", third, second)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	d.say("The agent on %s is the standby, and pings %s", third, second)
 	d.say("%s loses power. Its Node still reads Ready, and its Lease lasts %s from the last renewal", second,
 		standin.FastTimings.LeaseDuration)
 	if err := d.nodes[second].Die(); err != nil {
 		return err
 	}
-	return d.follow(ctx, third)
+	if err := d.follow(ctx, third); err != nil {
+		return err
+	}
+	assignment, err := d.bed.Assignment(ctx, vip)
+	if err == nil && assignment.Status.Moves[0].Kind != "Takeover" {
+		err = fmt.Errorf("the move was no takeover: %+v", assignment.Status.Moves[0])
+	}
+	return err
 }
 
 func (d *demo) failBack(ctx context.Context) error {
