@@ -110,7 +110,7 @@ func TestDoctorFindsEachFaultAndNoneInAHealthyCluster(t *testing.T) {
 	ctx := t.Context()
 	s.diagnoses("KubeVipNotFound NoBalancer NoCertManager WebhookMissing")
 	webhook := s.product(s.StartWebhook(ctx))
-	s.product(s.StartBalancer(ctx, "--leader-elect"))
+	s.product(s.StartBalancer(ctx, "--leader-elect", "--agents=false"))
 	s.defineCertificates()
 
 	// kube-vip as it is installed by default, which creates no Lease.
