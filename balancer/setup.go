@@ -28,6 +28,7 @@ import (
 const (
 	// Enough to keep the API server busy when a node's VIPs all move at once, and few enough to leave it to them.
 	moveWorkers, recordWorkers = 16, 2
+	recordPause                = 100 * time.Millisecond
 	// A failed move is tried again soon, however often it has failed.
 	firstRetry, slowestRetry = 50 * time.Millisecond, 2 * time.Second
 )
@@ -55,12 +56,19 @@ func Setup(ctx context.Context, mgr manager.Manager, watches *watch.Watches, opt
 	if !options.DryRun {
 		kinds = append(kinds, &v1alpha1.VIPAssignment{})
 	}
+	// When a node's VIPs all move, the API server's time is better spent on them than on the records.
+	afterMoves := func(ctx context.Context, name string) (time.Time, error) {
+		if leases.Len() > moveWorkers {
+			time.Sleep(recordPause)
+		}
+		return b.ReconcileAssignment(ctx, name)
+	}
 	return b, errors.Join(
 		b.Snapshot.Watch(ctx, watches, kinds...),
 		metrics.Registry.Register(b),
 		addController(mgr, "leases", moveWorkers, leases, b.ReconcileLease),
 		addController(mgr, "nodes", moveWorkers, nodes, b.ReconcileNode),
-		addController(mgr, "assignments", recordWorkers, assignments, b.ReconcileAssignment),
+		addController(mgr, "assignments", recordWorkers, assignments, afterMoves),
 		addController(mgr, "accounts", recordWorkers, accounts, b.ReconcileAccount),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return b.run(ctx, watches, elections) })),
 	)

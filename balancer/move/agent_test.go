@@ -61,6 +61,8 @@ func TestWhoAnnounces(t *testing.T) {
 		"not for egress":   {func(w *world) { w.withAgents(); w.annotate("kube-vip.io/egress=true") }, "Placed: wait"},
 		"not on an interface of kube-vip's choosing": {
 			func(w *world) { w.withAgents(); w.annotate("kube-vip.io/serviceInterface=auto") }, "Placed: wait"},
+		"not against another namespace": {
+			func(w *world) { w.byAgents(); w.Apply(feed.Service("younger/web", address)) }, toKubeVip},
 		"not under BGP": {
 			func(w *world) { w.withAgents(); w.Apply(feed.KubeVip("n3", "v1.2.3", "bgp_enable=true")) }, "Placed: wait"},
 		"not without an address of that family": {

@@ -174,6 +174,9 @@ func (v View) WhyNoAgent(node string) string {
 	switch agent, why := t.Agent(node), t.Fleet.On(node).WhyOnlyItAnnounces(); {
 	case t.State.Settings.NoAgents:
 		return "the agents are turned off"
+	case v.contested:
+		// A fence would take the address from that Service wholly.
+		return "a Service of another namespace has the address too"
 	case agent == nil:
 		return "no agent runs on " + node
 	case why != "":

@@ -29,6 +29,8 @@ type Group struct {
 	vip        placement.VIP
 	addresses  []netip.Addr
 	assignment *v1alpha1.VIPAssignment
+	// contested is set if a Service of another namespace has one of the addresses too.
+	contested bool
 	// serving has, for each member under policy Local, the nodes with a pod that serves, even if it terminates.
 	serving  []sets.Set[string]
 	topology *Topology
@@ -81,6 +83,11 @@ func (s *Snapshot) readGroup(t *Topology, service *Service) *Group {
 	group.vip.Interface = group.Lead.Interface
 	if group.addresses = s.ownAddresses(t, group); len(group.addresses) > 0 {
 		group.assignment = s.Assignment(v1alpha1.AssignmentName(group.addresses[0]))
+	}
+	for _, address := range group.addresses {
+		for _, other := range s.services.Find(byAssignment, v1alpha1.AssignmentName(address)) {
+			group.contested = group.contested || other.Namespace != service.Namespace
+		}
 	}
 	// While an agent announces, the Lease says nothing of where the VIP is, or can be.
 	byAgent := agentHolder(group.assignment) != ""

@@ -37,6 +37,7 @@ type View struct {
 	Reports map[string]VIPReport
 
 	identities map[string]string
+	contested  bool
 }
 
 // LeftAlone is a Service with its Exclusion.
@@ -115,7 +116,7 @@ func (s *Snapshot) view(key Key, wait bool) (view View, ok bool) {
 		return view, true
 	}
 	view.Addresses, view.ByAgent = view.Group.addresses, agentHolder(view.Group.assignment) != "" && s.balancerBeats()
-	if view.Leads() || view.ByAgent {
+	if view.contested = view.Group.contested; view.Leads() || view.ByAgent {
 		view.Assignment, view.Reports = view.Group.assignment, s.agents.about(view.Group.assignment)
 	}
 	if view.Group.Lead.Policy.Spread != "" {
