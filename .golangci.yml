@@ -76,6 +76,16 @@ linters:
           deny:
             - {pkg: github.com/kube-vip-balancer/kube-vip-balancer/balancer$, desc: only the balancer moves a VIP; mark the Node and wait}
             - {pkg: github.com/kube-vip-balancer/kube-vip-balancer/webhook, desc: share code through placement or internal}
+        the-agent-knows-only-the-api-and-the-record:
+          files: ["**/agent/**", "**/cmd/kube-vip-balancer-agent/**", "!**/test/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/kube-vip-balancer/kube-vip-balancer/agent
+            - github.com/kube-vip-balancer/kube-vip-balancer/api
+            - github.com/kube-vip-balancer/kube-vip-balancer/internal/record
+          deny:
+            - {pkg: github.com/kube-vip-balancer/kube-vip-balancer, desc: the agent follows its assignments and decides no placement}
+            - {pkg: sigs.k8s.io/controller-runtime, desc: it runs on every node and has to stay small}
         only-the-balancer-judges-nodes:
           files: ["$all", "!**/balancer/*.go", "!$test"]
           deny:
