@@ -93,15 +93,17 @@ func (r *agentReports) update(node string, report *record.Report, now time.Time)
 	return (known == nil) != (report == nil) || !reflect.DeepEqual(was.Host, is.Host), changed
 }
 
-// about returns what each node says about the present term of a VIPAssignment.
-func (r *agentReports) about(assignment *v1alpha1.VIPAssignment) map[string]VIPReport {
+// about returns what each agent that is not lost says about the present term of a VIPAssignment.
+func (r *agentReports) about(t *Topology, assignment *v1alpha1.VIPAssignment) map[string]VIPReport {
 	if assignment == nil {
 		return nil
 	}
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	reports := maps.Clone(r.byAssignment[assignment.Name])
-	maps.DeleteFunc(reports, func(_ string, report VIPReport) bool { return report.Term != assignment.Term() })
+	maps.DeleteFunc(reports, func(node string, report VIPReport) bool {
+		return report.Term != assignment.Term() || t.Agent(node) == nil
+	})
 	return reports
 }
 

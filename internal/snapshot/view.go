@@ -117,7 +117,7 @@ func (s *Snapshot) view(key Key, wait bool) (view View, ok bool) {
 	}
 	view.Addresses, view.ByAgent = view.Group.addresses, agentHolder(view.Group.assignment) != "" && s.balancerBeats()
 	if view.contested = view.Group.contested; view.Leads() || view.ByAgent {
-		view.Assignment, view.Reports = view.Group.assignment, s.agents.about(view.Group.assignment)
+		view.Assignment, view.Reports = view.Group.assignment, s.agents.about(view.Topology, view.Group.assignment)
 	}
 	if view.Group.Lead.Policy.Spread != "" {
 		if view.Group = s.spreadGroup(view.Topology, view.Group, wait); view.Group == nil {
