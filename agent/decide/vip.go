@@ -30,6 +30,8 @@ type vip struct {
 // memory lasts for one term.
 type memory struct {
 	since time.Time
+	// watchingSince is when this node became the standby, which may change within a term.
+	watchingSince time.Time
 	// armed is set once a standby has heard the holder.
 	armed, tookOver, witnessed bool
 	// yielded is set while this node should answer, and leaves it to another. lifted is set while it should fence,
@@ -75,18 +77,27 @@ func (v *vip) heard(now time.Time, mac string, apiAnswers bool) bool {
 		}
 		return changed
 	case v.tookOver && mac == v.holder.MAC:
-		v.announceAfresh(now) // a takeover stands until the epoch changes
+		// A takeover stands until the epoch changes. A holder that does not yield knows of an epoch that we cannot see.
+		v.noteRival(now, mac)
+		v.yielded = !apiAnswers && v.rivalPersists()
+		v.announceAfresh(now)
 	case !apiAnswers, v.isHolder && mac == v.standbyMAC && now.Sub(v.since) > youngTerm:
 		v.yielded = true
 	default:
-		if mac != v.rival || now.Sub(v.rivalAt) >= rivalFor {
-			v.rival, v.rivalSince = mac, now
-		}
-		v.rivalAt = now
+		v.noteRival(now, mac)
 		v.announceAfresh(now.Add(epochWait))
 	}
 	return true
 }
+
+func (v *vip) noteRival(now time.Time, mac string) {
+	if mac != v.rival || now.Sub(v.rivalAt) >= rivalFor {
+		v.rival, v.rivalSince = mac, now
+	}
+	v.rivalAt = now
+}
+
+func (v *vip) rivalPersists() bool { return v.rivalAt.Sub(v.rivalSince) > youngTerm }
 
 // decide adds one VIP to a plan, and reports whether it has a packet to send now.
 func (a *Agent) decide(now time.Time, v *vip, plan *Plan) (sends bool) {
@@ -120,8 +131,11 @@ func (a *Agent) watchHolder(now time.Time, v *vip, plan *Plan) {
 		plan.ping(v.former)
 	}
 	if !v.isStandby && !v.tookOver {
-		v.armed = false
+		v.armed, v.watchingSince = false, time.Time{}
 		return
+	}
+	if v.watchingSince.IsZero() {
+		v.watchingSince = now
 	}
 	plan.ping(v.holder)
 	switch verdict := a.verdicts[v.holder.Address]; {
@@ -161,12 +175,12 @@ func (a *Agent) report(now time.Time, v *vip, plan *Plan) {
 	// A first announcement that is due goes out before the report does.
 	report.Announced = v.isHolder && !v.yielded && !v.ready && a.linkUp[v.link] &&
 		(v.announced > 0 || a.options.ARPRate == 0)
-	if at := v.since.Add(unheardAfter); v.isStandby && !v.armed {
+	if at := v.watchingSince.Add(unheardAfter); v.isStandby && !v.armed {
 		if report.HolderUnheard = !now.Before(at); !report.HolderUnheard {
 			plan.lookAgainAt(at)
 		}
 	}
-	if at := v.rivalAt.Add(rivalFor); v.rivalAt.Sub(v.rivalSince) > youngTerm && now.Before(at) {
+	if at := v.rivalAt.Add(rivalFor); v.rivalPersists() && now.Before(at) {
 		report.Rival = v.rival
 		plan.lookAgainAt(at)
 	}

@@ -107,6 +107,10 @@ func (f Facts) handOverByAgent(holder, target string) Step {
 	reason := f.Group.Decision.Of(holder).Reason
 	step, check := handingOver(holder, target, reason), Check{Question: AgentLives, From: holder, To: target}
 	switch lives, checked := f.Checks[check]; {
+	case f.at.Kind == record.Takeover && f.at.From == target && f.Reports[target].HolderUnheard:
+		return wait(Stuck, "stays on %s, because %s is not back on the VIP's network", holder, target)
+	case !f.agentsCanMove(holder, target) && !f.renewedBy(f.Lease.Node(f.Topology)):
+		return step.orRenewal() // no kube-vip may have the address yet
 	case !f.agentsCanMove(holder, target):
 		return f.fallBack(step)
 	case !checked:
@@ -160,7 +164,27 @@ func (f Facts) agentsCanStart(holder, target string) bool {
 	return !f.ReadOnly && f.Leads() && f.Assignment != nil && f.at.Holder == holder && !f.at.Unsure &&
 		!f.Topology.Fleet.ElectionOff() && f.Group.Decision.Of(holder).Able &&
 		f.WhyNoAgent(holder) == "" && !f.Topology.Agent(holder).StoodDown &&
-		(target == "" || f.agentsCanMove(holder, target))
+		(target == "" || f.agentsCanMove(holder, target)) && !f.awaitsBackOff(holder)
+}
+
+// awaitsBackOff reports whether a node is passed over that only kube-vip could move the VIP to. Under the agents
+// no back-off counts, so they would give the VIP back at once.
+func (f Facts) awaitsBackOff(holder string) bool {
+	for node := range f.Lease.Record.BackOffs {
+		if node != holder && isBackOff(f.Group.Decision.Of(node).Reason) && !f.agentsCanMove(holder, node) {
+			return true
+		}
+	}
+	return false
+}
+
+// formerLetsGo is when the kube-vip that was displaced has dropped the address, if no agent silences it before.
+// A holder's agent would take its announcements for a takeover.
+func (f Facts) formerLetsGo() time.Time {
+	if agent := f.Topology.Agent(f.at.Former); agent == nil || agent.CannotFence == "" {
+		return time.Time{}
+	}
+	return f.Lease.DisplacedAt.Add(f.Timings(f.at.Former).ReleaseDelay())
 }
 
 // follow brings the Lease to the holder, so that kube-vip is on the right node if the agents go. No client waits for it.

@@ -138,7 +138,18 @@ func TestMovesByAgent(t *testing.T) {
 			func(w *world) { tookOver(w, true); silent(w, "n3", false) }, "Moving: Agent on n2 by Takeover(NodeSilent)"},
 		"one without a witness, from a holder that speaks": {
 			func(w *world) { tookOver(w, false) }, "Moving: Agent on n3 +TakeoverOverruled"},
-		"or that has yet to":      {func(w *world) { tookOver(w, false); w.dead = "n3" }, "Moving: wait for 0.2 s"},
+		"or that has yet to": {func(w *world) { tookOver(w, false); w.dead = "n3" }, "Moving: wait for 0.2 s"},
+		"no return while the node is deaf": {func(w *world) {
+			tookOver(w, true)
+			for range 2 {
+				w.take()
+			}
+			w.heldBy("n2")
+			view, now := w.View(feed.LeaseKey(web)), w.Clock.Now()
+			w.Apply(assignment.Build(view, assignment.Locate(view, now, now), "", now))
+			w.says("n3", record.VIPReport{HolderUnheard: true})
+			w.pass(10)
+		}, "Stuck: wait +HolderUnheard"},
 		"one of an earlier epoch": {func(w *world) { tookOver(w, false); w.take() }, "Placed: wait"},
 	}.run(t)
 }

@@ -34,7 +34,9 @@ func (f Facts) held() Step {
 	if kept := f.recordWhileHeld(holder, step.Failback); !f.ReadOnly && f.worthRecording(holder, kept) {
 		return step.orChore(Step{Action: WriteRecord, Record: kept})
 	}
-	if f.agentsCanStart(holder, target) {
+	if at := f.formerLetsGo(); f.Now.Before(at) {
+		step = step.until(at)
+	} else if f.agentsCanStart(holder, target) {
 		return f.assignByAgent(step, holder, "", "")
 	}
 	if target != "" {

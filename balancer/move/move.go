@@ -116,7 +116,7 @@ func Next(f Facts) Step {
 	f.Memory = f.remember()
 	step := f.byPhase()
 	if step.Action == Wait && !f.ReadOnly && f.Lease != nil {
-		step = step.orChore(f.wakeKubeVip()).orChore(f.correctVIPHost())
+		step = step.orChore(f.noteCleanStop()).orChore(f.wakeKubeVip()).orChore(f.correctVIPHost())
 	}
 	step.Memory, step.Completed = f.Memory, completed
 	return f.explain(step).until(f.Group.Until)

@@ -77,6 +77,22 @@ func (f Facts) recordWhileHeld(holder string, awaited record.Failback) record.Re
 	return next
 }
 
+// noteCleanStop records that a displaced kube-vip lost its endpoints before its deadline. That ends its election
+// without a loss, so it does compete again.
+func (f Facts) noteCleanStop() Step {
+	move := f.Lease.Record.Move
+	if move.Kind != record.Handover || move.FromIncarnation == "" || f.Group.Serves(move.From) && f.Group.HasEndpoints ||
+		!f.Topology.Fleet.On(move.From).NeverCompetesAgain() ||
+		f.Now.Sub(move.Started.Time).Abs() > f.Timings(move.From).ReleaseDelay() {
+		return Step{}
+	}
+	next := f.nextRecord()
+	if next.Move.FromIncarnation = ""; next.BackOffs[move.From].Reason == placement.StoppedCompeting {
+		delete(next.BackOffs, move.From)
+	}
+	return Step{Action: WriteRecord, Record: next}
+}
+
 // worthRecording spares the write when a Lease that has no record yet is about to be moved anyway.
 func (f Facts) worthRecording(holder string, next record.Record) bool {
 	stored := f.Lease.Record

@@ -27,6 +27,7 @@ type Instance struct {
 	Running     bool
 	// Version is the image's tag, if that is a version.
 	Version string
+	release release
 	// ServesServices is false only for a kube-vip that is known to leave Services alone.
 	ServesServices bool
 	// ElectionOff is true only if per-Service election is known to be off.
@@ -79,7 +80,6 @@ func InstanceOf(pod *corev1.Pod) Instance {
 	instance := Instance{
 		Pod:            types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name},
 		Node:           pod.Spec.NodeName,
-		Version:        imageVersion(c.Image),
 		ServesServices: isTrue(services) || services == "" && (s.opaque || !controlPlane),
 		ElectionOff:    isTrue(services) && !s.opaque && !isTrue(s.get("svc_election", "servicesElection")),
 		Identity:       s.get("vip_nodename", "nodeName"),
@@ -104,6 +104,7 @@ func InstanceOf(pod *corev1.Pod) Instance {
 	if milliseconds, err := strconv.ParseUint(s.env["vip_arpRate"], 10, 32); err == nil {
 		instance.arpRate = time.Duration(milliseconds) * time.Millisecond
 	}
+	instance.Version, instance.release = imageVersion(c.Image)
 	instance.Running, instance.Incarnation = runState(pod)
 	return instance
 }
@@ -129,13 +130,14 @@ func (i Instance) ARPTick() time.Duration {
 	return min(i.arpRate, most)
 }
 
-func imageVersion(image string) string {
+func imageVersion(image string) (string, release) {
 	name, _, _ := strings.Cut(image, "@")
 	_, tag, _ := strings.Cut(name[strings.LastIndex(name, "/")+1:], ":")
-	if _, err := version.ParseGeneric(tag); err != nil {
-		return ""
+	v, err := version.ParseGeneric(tag)
+	if err != nil {
+		return "", release{}
 	}
-	return tag
+	return tag, release{v.Major(), v.Minor(), v.Patch()}
 }
 
 type settings struct {

@@ -32,7 +32,7 @@ func InferTimings(override Timings, pod Instance, seen Timings) Timings {
 		RetryPeriod:   cmp.Or(override.RetryPeriod, pod.Stated.RetryPeriod, seen.RetryPeriod),
 	}
 	defaults := currentDefaults
-	if pod.versionIn("0.0.0", "1.1.0") || pod.Version == "" && t.Duration == earlierDefaults.Duration {
+	if pod.versionIn(release{}, release{1, 1, 0}) || pod.Version == "" && t.Duration == earlierDefaults.Duration {
 		defaults = earlierDefaults
 	}
 	t.Duration = min(cmp.Or(t.Duration, defaults.Duration), MaxDuration)

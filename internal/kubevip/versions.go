@@ -1,28 +1,30 @@
 package kubevip
 
-import "k8s.io/apimachinery/pkg/util/version"
+import "slices"
+
+// release is a version's major, minor and patch number.
+type release [3]uint
 
 // NeverCompetesAgain reports whether this kube-vip, once it has lost a Lease, ignores it until it is restarted.
-func (i Instance) NeverCompetesAgain() bool { return i.versionIn("1.1.0", "1.2.2") }
+func (i Instance) NeverCompetesAgain() bool { return i.versionIn(release{1, 1, 0}, release{1, 2, 2}) }
 
 // SleepsAfterLoss reports whether this kube-vip, once it has lost the Lease of a Service under policy Cluster,
 // ignores it until the Service changes.
-func (i Instance) SleepsAfterLoss() bool { return i.versionIn("0.0.0", "0.8.8") }
+func (i Instance) SleepsAfterLoss() bool { return i.versionIn(release{0, 0, 0}, release{0, 8, 8}) }
 
 // KnownFault describes what is wrong with this version, or returns "".
 func (i Instance) KnownFault() string {
 	switch {
 	case i.NeverCompetesAgain():
 		return "never competes again for a Lease that it lost, until it is restarted"
-	case i.versionIn("1.0.1", "1.0.4"):
+	case i.versionIn(release{1, 0, 1}, release{1, 0, 4}):
 		return "can stall its election after an API timeout"
-	case i.versionIn("0.6.4", "0.8.11"):
+	case i.versionIn(release{0, 6, 4}, release{0, 8, 11}):
 		return "takes a VIP off the interface for up to 3 s at any change to its Service"
 	}
 	return ""
 }
 
-func (i Instance) versionIn(from, before string) bool {
-	v, err := version.ParseGeneric(i.Version)
-	return err == nil && v.AtLeast(version.MustParseGeneric(from)) && v.LessThan(version.MustParseGeneric(before))
+func (i Instance) versionIn(from, before release) bool {
+	return i.Version != "" && slices.Compare(i.release[:], from[:]) >= 0 && slices.Compare(i.release[:], before[:]) < 0
 }
