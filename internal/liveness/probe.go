@@ -131,8 +131,12 @@ func (t *Tracker) reachOf(ctx context.Context, target, holder string) reach {
 		}
 		nodes := append([]string{target, holder}, pickWitnesses(topology, target, holder)...)
 		answers := t.probe(ctx, targetTimeout, nodes...)
-		if topology.State.Silent[holder].Unreachable && !slices.Contains(answers, true) {
+		recently := t.Clock.Now().Add(-recentRenewal)
+		switch heard := slices.Contains(answers, true); {
+		case !heard && topology.State.Silent[holder].Unreachable:
 			answers = t.probe(ctx, holderTimeout, nodes...) // some node has just answered, so we are far from them
+		case heard && !answers[0] && (t.lastRenewal(target).After(recently) || t.AgentRenewedSince(target, recently)):
+			answers[0] = t.probe(ctx, holderTimeout, target)[0] // it has just spoken, so it may only be slow
 		}
 		return reach{target: answers[0], holder: answers[1], witness: slices.Contains(answers[2:], true)}, nil
 	})
