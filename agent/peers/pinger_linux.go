@@ -18,6 +18,8 @@ const (
 	lookSpacing, troubleSpacing = 10 * time.Second, 500 * time.Millisecond
 	// stallRounds without a round are a stall.
 	stallRounds = 3
+	// quickAnswer after a round, a peer that has come back is looked for: it may still answer for what it held.
+	quickAnswer = 2 * time.Millisecond
 )
 
 // Pinger is the agent.Pinger of a real node. It needs CAP_NET_RAW.
@@ -110,11 +112,16 @@ func (p *Pinger) run() {
 		if p.attach(); len(p.segments) == 0 {
 			continue
 		}
-		p.round(time.Since(last) > stallRounds*interval)
+		stalled := time.Since(last) > stallRounds*interval
+		anyMissing := p.visit(func(s *segment, peers []*peer) { s.round(peers, stalled) })
 		// Rounds keep their beat, so that a verdict is punctual. A late one still leaves time for its answers.
 		last, due = time.Now(), due.Add(interval)
 		if earliest := last.Add(interval / 2); due.Before(earliest) {
 			due = earliest
+		}
+		if anyMissing {
+			time.Sleep(quickAnswer)
+			p.visit((*segment).read)
 		}
 		timer.Reset(time.Until(due))
 	}
@@ -139,7 +146,7 @@ func (p *Pinger) attach() {
 	for key, ip := range wanted {
 		s := p.segments[key]
 		if s == nil {
-			s = &segment{budget: NewAskBudget()}
+			s = newSegment()
 			p.segments[key] = s
 		}
 		if since := time.Since(s.lookedAt); since >= lookSpacing || s.troubled && since >= troubleSpacing {
@@ -157,7 +164,8 @@ func (p *Pinger) noteFailure(key segmentKey, s *segment, err error) {
 	}
 }
 
-func (p *Pinger) round(stalled bool) {
+// visit works on each segment, and then tells what has changed. It reports whether any peer is not Alive.
+func (p *Pinger) visit(do func(*segment, []*peer)) (anyMissing bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for key, s := range p.segments {
@@ -169,11 +177,15 @@ func (p *Pinger) round(stalled bool) {
 			}
 		}
 		if s.sockets != nil {
-			s.round(peers, stalled)
+			do(s, peers)
 		}
 	}
 	for _, peer := range p.peers {
-		if verdict := peer.detector.Verdict(); verdict != peer.told {
+		verdict := peer.detector.Verdict()
+		if peer.answered {
+			verdict = decide.Alive
+		}
+		if anyMissing = anyMissing || verdict != decide.Alive; verdict != peer.told {
 			select {
 			case p.verdicts <- agent.PeerVerdict{Peer: peer.Address, Verdict: verdict}:
 				peer.told = verdict
@@ -181,4 +193,5 @@ func (p *Pinger) round(stalled bool) {
 			}
 		}
 	}
+	return anyMissing
 }

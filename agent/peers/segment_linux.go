@@ -17,6 +17,8 @@ type peer struct {
 	mac      net.HardwareAddr
 	detector *Detector
 	told     decide.Verdict
+	// answered is as of the last reading, which may be later than the detector's last round.
+	answered bool
 	// vouchers are the witnesses that have answered.
 	vouchers []netip.Addr
 }
@@ -29,6 +31,8 @@ type segment struct {
 	lookedAt time.Time
 	troubled bool
 	failure  string
+	// pinged and asked have answered since the last round.
+	pinged, asked map[netip.Addr]bool
 }
 
 // look reads how the interface is attached, and opens new sockets if that has changed.
@@ -57,29 +61,41 @@ func (s *segment) close() error {
 	return old.close()
 }
 
-// round reads all that has come, and only then judges. A probe that cannot be sent is one that is lost, as is
-// what goes to the witnesses, so that this node's own trouble is no verdict.
-func (s *segment) round(peers []*peer, stalled bool) {
-	pinged, asked := map[netip.Addr]bool{}, map[netip.Addr]bool{}
+func newSegment() *segment {
+	return &segment{budget: NewAskBudget(), pinged: map[netip.Addr]bool{}, asked: map[netip.Addr]bool{}}
+}
+
+func (s *segment) read(peers []*peer) {
 	s.sockets.drain(func(answer reply, from net.HardwareAddr) {
 		if !answer.toAsk {
-			pinged[answer.from] = true
+			s.pinged[answer.from] = true
 			return
 		}
 		// A router may answer by proxy, when the kernel asks for a dead peer.
 		if slices.ContainsFunc(peers, func(p *peer) bool { return p.IP == answer.from && bytes.Equal(p.mac, from) }) {
-			asked[answer.from] = true
+			s.asked[answer.from] = true
 		}
 	})
-	allAnswered := !slices.ContainsFunc(peers, func(p *peer) bool { return !pinged[p.IP] })
+	for _, p := range peers {
+		p.answered = s.pinged[p.IP] || s.asked[p.IP]
+	}
+}
+
+// round reads all that has come, and only then judges. A probe that cannot be sent counts as lost: those to the
+// witnesses are then lost too, so this node's own trouble is no verdict.
+func (s *segment) round(peers []*peer, stalled bool) {
+	s.read(peers)
+	defer clear(s.pinged)
+	defer clear(s.asked)
+	allAnswered := !slices.ContainsFunc(peers, func(p *peer) bool { return !p.answered })
 	noCarrier := !allAnswered && !s.sockets.hasCarrier()
 	s.troubled = s.troubled || noCarrier
 
 	now, witnessPings := time.Now(), map[netip.Addr]int{}
 	for _, p := range peers {
 		witnesses := s.witnessesOf(p)
-		heard := Heard{Ping: pinged[p.IP], Ask: asked[p.IP], Stalled: stalled, NoCarrier: noCarrier}
-		heard.Witness = p.hearWitnesses(witnesses, pinged)
+		heard := Heard{Ping: s.pinged[p.IP], Ask: s.asked[p.IP], Stalled: stalled, NoCarrier: noCarrier}
+		heard.Witness = p.hearWitnesses(witnesses, s.pinged)
 		probes := p.detector.Round(heard, func(urgent bool) bool { return s.budget.Spend(now, urgent) })
 		for range probes.Pings {
 			_ = s.sockets.ping(p.IP, p.mac)

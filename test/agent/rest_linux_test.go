@@ -28,8 +28,10 @@ const (
 	// settling lets the first announcements pass, and the memory of the listing return.
 	settling, window = 20 * time.Second, 40 * time.Second
 
-	auditPolicy = `{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived],
-  rules: [{level: Metadata, users: ["system:serviceaccount:` + namespace + ":" + account + `"]}]}`
+	auditPolicy = `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules: [{level: Metadata, users: ["system:serviceaccount:` + namespace + ":" + account + `"]}]`
 )
 
 // BenchmarkRest runs the agent's binary on one of three nodes. It holds a third of the VIPs, and stands by for the rest.
