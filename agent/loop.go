@@ -87,7 +87,7 @@ func (l *loop) run(ctx context.Context) {
 		}
 		l.catchUp()
 		now := time.Now()
-		l.health.loopedAt.Store(&now)
+		l.awake(now)
 		if l.startAt.IsZero() {
 			timer.Reset(RenewInterval)
 			continue
@@ -117,18 +117,21 @@ func (l *loop) catchUp() {
 
 func (l *loop) apply(event func(time.Time)) {
 	l.stepAt = time.Now()
+	l.awake(l.stepAt)
 	event(l.stepAt)
+}
+
+// awake keeps time in which this process was frozen out of the balancer's grace: no heartbeat could be seen in it.
+func (l *loop) awake(now time.Time) {
+	if last := l.health.loopedAt.Swap(&now); last != nil && now.Sub(*last) > 2*RenewInterval {
+		l.agent.APIAnswered(now, false)
+	}
 }
 
 func (l *loop) setVerdict(v PeerVerdict) {
 	l.stepAt = time.Now()
 	l.agent.SetVerdict(l.stepAt, v.Peer, v.Verdict)
 	l.Log.Info("Peer is "+verdictNames[v.Verdict], "interface", v.Peer.Interface, "peer", v.Peer.IP.String())
-}
-
-var verdictNames = map[decide.Verdict]string{
-	decide.Unheard: "unheard", decide.Alive: "alive", decide.Dead: "silent",
-	decide.DeadWithoutWitness: "silent, and there is no witness",
 }
 
 func (l *loop) heard(claim Claim) {
@@ -251,30 +254,6 @@ func (l *loop) count(ctx context.Context, now time.Time, draining []netip.Addr) 
 			})
 		})
 	}
-}
-
-// observe logs and counts how a plan differs from the last.
-func (l *loop) observe(plan decide.Plan) {
-	if plan.StoodDown != l.plan.StoodDown || l.steppedAt.IsZero() {
-		message := "Following the balancer"
-		if plan.StoodDown {
-			message = "Standing down, because no balancer is at work: kube-vip is in charge"
-		}
-		l.Log.Info(message)
-	}
-	for name, report := range plan.Reports {
-		if before := l.plan.Reports[name]; report.TookOver && (!before.TookOver || before.Term != report.Term) {
-			l.Log.Info("Took over from a silent holder", "vipassignment", name, "witnessed", report.Witnessed)
-			l.metrics.takeovers.Inc()
-		}
-	}
-	if !slices.Equal(plan.Answer, l.plan.Answer) || !slices.Equal(plan.Fence, l.plan.Fence) {
-		l.Log.Info("Addresses changed", "answering", len(plan.Answer), "fenced", len(plan.Fence))
-		l.Log.V(1).Info("Addresses", "answering", plan.Answer, "fenced", plan.Fence)
-	}
-	l.metrics.answering.Set(float64(len(plan.Answer)))
-	l.metrics.fenced.Set(float64(len(plan.Fence)))
-	l.metrics.stoodDown.Set(oneIf(plan.StoodDown))
 }
 
 func (l *loop) report(plan decide.Plan) {

@@ -19,8 +19,8 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 )
 
-// watchRetry, and up to as much again, passes between attempts. The usual back-off would outlast the balancer's
-// grace after an outage, and the agent would stand down for want of a heartbeat.
+// watchRetry, and up to as much again, passes from one attempt to the next. The usual back-off would outlast the
+// balancer's grace after an outage, and the agent would stand down for want of a heartbeat.
 const watchRetry = 400 * time.Millisecond
 
 func (c *apiClient) watchAssignments(ctx context.Context, l *loop) {
@@ -90,7 +90,7 @@ func (c *apiClient) reflect(ctx context.Context, what string, get func() *rest.R
 		if err := reflector.ListAndWatchWithContext(ctx); err != nil && ctx.Err() == nil {
 			failures.note(err)
 		}
-	}, watchRetry, 1, true)
+	}, watchRetry, 1, false)
 }
 
 // store passes on what a Reflector finds, and keeps nothing.

@@ -136,7 +136,7 @@ func BenchmarkVerdict(b *testing.B) {
 			for i := range time.Duration(deaths) {
 				// Each falls at another point of a round.
 				offset := peers.Interval(takeoverAfter) * i / deaths
-				time.Sleep(offset)
+				time.Sleep(time.Second + offset) // for the budget of ARP requests to refill
 				start := time.Now()
 				w.unplug(holder)
 				w.finds(decide.Dead)
