@@ -34,7 +34,7 @@ omitStages: [RequestReceived]
 rules: [{level: Metadata, users: ["system:serviceaccount:` + namespace + ":" + account + `"]}]`
 )
 
-// BenchmarkRest runs the agent's binary on one of three nodes. It holds a third of the VIPs, and stands by for the rest.
+// BenchmarkRest runs the agent's binary on one of three nodes. It holds a third of the VIPs and stands by for the rest.
 func BenchmarkRest(b *testing.B) {
 	binary := os.Getenv("KUBE_VIP_BALANCER_AGENT_BIN")
 	if binary == "" {
