@@ -27,7 +27,7 @@ var (
 // verdictRows name the measures that a scenario may judge without listing them in its rows.
 var verdictRows = []row{
 	onNoNodeRow, clientSwitchesRow, movesRow, {drops, "times on no node"}, {twoAtRest, "on two nodes at rest"},
-	straightToN2Row, outageRow, secondOutageRow, onTwoNodesRow, movedRow, longestGapRow,
+	{wentStraight, "straight to the right node"}, outageRow, secondOutageRow, onTwoNodesRow, movedRow, longestGapRow,
 	{lostPackets, "lost packets"}, {resets, "TCP connections reset"}, {untilMoved, "until the client has moved, s"},
 	{untilSettled, "until one node answers for good, s"}, {untilEviction, "until the first eviction, s"},
 	{firstToLast, "from the first VIP to the last, s"}, {servedMeanwhile, "all on n2 before the API returns"},
