@@ -29,7 +29,7 @@ func planJobs(opts options) (together, apart []job) {
 		}
 	}
 	// Shorter jobs would end more evenly, but each has a cluster to start, which disturbs the others.
-	longest := total / time.Duration(opts.clusters) * 2 / 3
+	longest := total / time.Duration(opts.clusters)
 	longestFirst := func(a, b job) int { return cmp.Compare(b.takes, a.takes) }
 	slices.SortStableFunc(chains, longestFirst)
 	for _, chain := range chains {

@@ -39,6 +39,7 @@ type options struct {
 	columns       []column
 	clusters      int
 	outcomesOnly  bool
+	mainOnly      bool
 	brief         bool
 	balancerFlags []string
 	agentFlags    []string
@@ -66,8 +67,8 @@ func parseOptions() (options, error) {
 	flag.StringVar(&o.peers.speakerCRDs, "metallb-crds", "", "folder of MetalLB's CRDs")
 	flag.IntVar(&o.clusters, "clusters", 4, "clusters at a time; more take less time and more CPU")
 	flag.IntVar(&o.clusters, "lanes", 4, "the same as -clusters")
-	flag.BoolVar(&o.brief, "brief", false,
-		"run only the main scenarios without agents, and kube-vip alone only where the agents are compared with it")
+	flag.BoolVar(&o.brief, "brief", false, "run kube-vip alone only where a verdict needs it")
+	flag.BoolVar(&o.mainOnly, "main", false, "without agents, run only the main scenarios")
 	flag.BoolVar(&o.outcomesOnly, "outcomes", false, "judge only where the VIPs go and how often, and print no times")
 	flag.BoolVar(&o.keepLogs, "keep-logs", false, "keep the logs of a run that passes, too")
 	flag.StringVar(&o.workerDir, "worker-dir", "", "internal: run one cluster into this folder")

@@ -31,9 +31,9 @@ type scenario struct {
 	continues string
 	// productOnly means that kube-vip alone has nothing to set beside it.
 	productOnly bool
-	// agentsOnly leaves out the product without agents, and kube-vip alone unless the agents are compared with it.
+	// agentsOnly leaves out the product without agents, and kube-vip alone unless a verdict needs it.
 	agentsOnly bool
-	// main means that it runs without agents under -brief too.
+	// main means that it runs without agents under -main too.
 	main bool
 	// byNameOnly keeps it out of every group.
 	byNameOnly bool
@@ -93,9 +93,11 @@ func (s scenario) runsIn(c column, opts options) bool {
 	case withFastAgents:
 		return s.agents != nil && s.agents.fastTimes != nil
 	case withoutAgents:
-		return !s.agentsOnly && (s.main || !opts.brief)
+		return !s.agentsOnly && (s.main || !opts.mainOnly)
 	case alone:
-		needed := s.agents != nil && slices.ContainsFunc(s.agents.times, func(t threshold) bool { return t.against == alone })
+		needed := slices.ContainsFunc(opts.columns, func(judged column) bool {
+			return judged.steered() && s.runsIn(judged, opts) && s.judgedAgainst(alone, judged, opts)
+		})
 		return needed || !s.agentsOnly && !s.productOnly && !opts.brief
 	default:
 		return slices.Contains(s.peers, c)

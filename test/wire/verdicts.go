@@ -53,11 +53,15 @@ func judge(opts options, all results) error {
 func printRatios(opts options, all results, c column, s scenario) {
 	for _, other := range []column{alone, metalLB} {
 		pair := comparison{opts, all[c][s.name], all[other][s.name]}
-		judged := slices.ContainsFunc(s.thresholds(c, opts), func(t threshold) bool { return t.against == other })
+		judged := s.judgedAgainst(other, c, opts)
 		if s.printsRatio && !judged && pair.product != nil && pair.baseline != nil && pair.baseline.median(outage) > 0 {
 			fmt.Printf("%-4s  %s: %s\n", "", s.label(outage), pair.ratio(outage, other))
 		}
 	}
+}
+
+func (s scenario) judgedAgainst(other, c column, opts options) bool {
+	return slices.ContainsFunc(s.thresholds(c, opts), func(t threshold) bool { return t.against == other })
 }
 
 // thresholds lists those that a run judges in a column.

@@ -14,5 +14,5 @@ e2e: wire-programs ## Run the wire suite as root; docs/testing.md has its option
 
 # Many clusters at kube-vip's default timings: shorter ones would end sooner, and leave a busy machine no margin.
 e2e-outcomes: wire-programs ## Run the wire scenarios as root with the stand-in, and judge no times
-	$(WIRE) -kube-vip bin/kube-vip-standin -outcomes -brief -columns product,no-agents -services 3 -clusters 8 \
+	$(WIRE) -kube-vip bin/kube-vip-standin -outcomes -main -columns product,no-agents -services 3 -clusters 8 \
 		-scenarios $(or $(SCENARIOS),all) $(E2E_FLAGS)
