@@ -142,7 +142,7 @@ test: control-plane build ## Run the unit and integration tests, on a real contr
 
 # The race detector needs cgo. The product is built with it too, and then stops at its first race.
 test-race: control-plane ## Run the packages that have goroutines, and failovers, under the race detector; needs a C compiler
-	CGO_ENABLED=1 go test -race ./balancer/... ./certs ./internal/...
+	CGO_ENABLED=1 go test -race ./agent/... ./balancer/... ./certs ./internal/...
 	CGO_ENABLED=1 go build -race -o bin/kube-vip-balancer-race ./cmd/kube-vip-balancer
 	GORACE=halt_on_error=1 KUBE_VIP_BALANCER_BIN="$(CURDIR)/bin/kube-vip-balancer-race" \
 		go test -count=1 -timeout 20m -run '$(RACE_TESTS)' ./test/integration
@@ -164,8 +164,10 @@ vet: ## Run go vet
 lint: $(filter $(PINNED_LINT),$(LINT)) ## Run golangci-lint: from PATH, else the pinned version, built from source
 	$(LINT) run ./...
 
-fuzz: ## Fuzz the priority parser for FUZZ_TIME (30s)
+fuzz: ## Fuzz the priority parser and the agent's packet parsers, each for FUZZ_TIME (30s)
 	go test -run '^$$' -fuzz '^FuzzParsePriority$$' -fuzztime $(FUZZ_TIME) ./placement
+	go test -run '^$$' -fuzz '^FuzzFrames$$' -fuzztime $(FUZZ_TIME) ./agent/link
+	go test -run '^$$' -fuzz '^FuzzParseReply$$' -fuzztime $(FUZZ_TIME) ./agent/peers
 
 deflake: control-plane build ## Run the tests of PACKAGES (./...) RUNS (10) times in random order, up to the first failure
 	@for run in $$(seq $(RUNS)); do \

@@ -26,7 +26,8 @@ type Network interface {
 	Enforce(plan decide.Plan) error
 	Announce(decide.Announcement) error
 	Ask(decide.Address) error
-	// Claims delivers other hosts' announcements of, and answers about, the addresses in force. It may drop some.
+	// Claims delivers other hosts' claims to the VIPs that this node answers for or has, and their answers to Ask.
+	// It may drop some.
 	Claims() <-chan Claim
 	// Connected reports, for each VIP, whether this node tracks an open TCP connection to it. It may be slow, and is
 	// the one method that another goroutine may call.

@@ -15,6 +15,9 @@ import (
 // heartbeatPoll is how soon to ask again whether an agent has renewed its Lease.
 const heartbeatPoll = 250 * time.Millisecond
 
+// agentStart is how long a node that is back may take to show its agent, which spares the VIP a timed handover.
+const agentStart = 5 * time.Second
+
 // byAgent is the step for a VIP that the agents announce. The assignment moves it, and the Lease follows.
 func (f Facts) byAgent() Step {
 	holder := f.at.Holder
@@ -39,6 +42,9 @@ func (f Facts) byAgent() Step {
 		return f.failingOver(holder, f.Group.Decision.TargetWithout(holder), placement.NodeSilent).until(expiry).orRenewal()
 	}
 	step, target := f.stayOrLeave(verdict)
+	if step = f.awaitAnnouncement(holder, step); step.Action != Wait {
+		return step
+	}
 	if step = f.follow(holder, step); step.Action != Wait {
 		return step
 	}
@@ -47,6 +53,25 @@ func (f Facts) byAgent() Step {
 	}
 	if target != "" {
 		return f.handOverByAgent(holder, target)
+	}
+	return step
+}
+
+// awaitAnnouncement gives up on a new holder whose agent says nothing. It may have died idle, with a long Lease.
+func (f Facts) awaitAnnouncement(holder string, step Step) Step {
+	move := f.Memory.moving
+	if move.To != holder || f.at.Ready {
+		return step
+	}
+	due := later(move.Started.Time, f.APITroubleAt).Add(record.MissedHeartbeats * record.HeartbeatPeriod)
+	check := Check{Question: HolderRenews, From: holder, Since: move.Started.Time}
+	switch renews, checked := f.Checks[check]; {
+	case f.Now.Before(due):
+		return step.until(due)
+	case !checked:
+		return step.ask(check)
+	case !renews:
+		return f.fallBack(step)
 	}
 	return step
 }
@@ -106,7 +131,10 @@ func (f Facts) failOverByAgent(kind record.Kind, reason placement.Reason, holder
 func (f Facts) handOverByAgent(holder, target string) Step {
 	reason := f.Group.Decision.Of(holder).Reason
 	step, check := handingOver(holder, target, reason), Check{Question: AgentLives, From: holder, To: target}
+	_, hadAgent := f.Topology.Link(target, f.Group.Lead.Interface)
 	switch lives, checked := f.Checks[check]; {
+	case hadAgent && f.Topology.Agent(target) == nil && f.Now.Before(f.betterSince(target).Add(agentStart)):
+		return step.until(f.betterSince(target).Add(agentStart))
 	case f.at.Kind == record.Takeover && f.at.From == target && f.Reports[target].HolderUnheard:
 		return wait(Stuck, "stays on %s, because %s is not back on the VIP's network", holder, target)
 	case !f.agentsCanMove(holder, target) && !f.renewedBy(f.Lease.Node(f.Topology)):
@@ -164,7 +192,13 @@ func (f Facts) agentsCanStart(holder, target string) bool {
 	return !f.ReadOnly && f.Leads() && f.Assignment != nil && f.at.Holder == holder && !f.at.Unsure &&
 		!f.Topology.Fleet.ElectionOff() && f.Group.Decision.Of(holder).Able &&
 		f.WhyNoAgent(holder) == "" && !f.Topology.Agent(holder).StoodDown &&
-		(target == "" || f.agentsCanMove(holder, target)) && !f.awaitsBackOff(holder)
+		(target == "" || f.agentsCanMove(holder, target)) && !f.awaitsBackOff(holder) && !f.awaitsRelease()
+}
+
+// awaitsRelease reports whether the node that a timed handover has displaced may still answer, and cannot be fenced.
+// The agent's first announcement would make the VIP Ready too soon.
+func (f Facts) awaitsRelease() bool {
+	return !f.at.Ready && f.at.Kind == record.Handover && !f.Topology.Fences(f.at.From)
 }
 
 // awaitsBackOff reports whether a node is passed over that only kube-vip could move the VIP to. Under the agents

@@ -97,27 +97,37 @@ func TestWhoAnnounces(t *testing.T) {
 
 func TestMovesByAgent(t *testing.T) {
 	failed := func(w *world) { w.byAgents(); w.pods("n1", "n2") }
+	announced := func(w *world) { failed(w); w.take(); w.says("n2", record.VIPReport{Announced: true}); w.take() }
 	tookOver := func(w *world, witnessed bool) {
 		w.byAgents()
 		w.says("n2", record.VIPReport{TookOver: true, Witnessed: witnessed})
 	}
 	cases{
-		"the pod fails":     {failed, "Moving: Agent on n2 by Failover(NoReadyEndpoint)"},
-		"the Lease follows": {func(w *world) { failed(w); w.take() }, `Fallback: Follow(NotHolder) writes "n2" for 15 s`},
-		"and is awaited":    {func(w *world) { failed(w); w.take(); w.take() }, "Fallback: wait for 4.9 s"},
+		"the pod fails": {failed, "Moving: Agent on n2 by Failover(NoReadyEndpoint)"},
+		"the Lease follows": {
+			func(w *world) { failed(w); w.take() }, `Fallback: Follow(NotHolder) writes "n2" for 15 s for 6.0 s`},
+		"and is awaited": {func(w *world) { failed(w); w.take(); w.take() }, "Fallback: wait for 4.9 s"},
 		"in vain": {
-			func(w *world) { failed(w); w.take(); w.take(); w.pass(4.9) },
+			func(w *world) { announced(w); w.pass(4.9) },
 			`Fallback: Release(FailedPickup) writes "" for 1 s backing off n2 (FailedPickup)`},
 		"which is no move": {
 			func(w *world) {
-				failed(w)
-				w.take()
-				w.take()
+				announced(w)
 				w.pass(4.9)
 				w.take()
 				w.Renew(web, "n1")
 			},
 			"Fallback: wait for 29.1 s +FailedPickup"},
+		"the new holder's agent says nothing": {
+			func(w *world) {
+				failed(w)
+				w.take()
+				w.take()
+				w.heldBy("n2")
+				w.pass(6)
+				w.dead = "n2"
+			},
+			"Fallback: KubeVip on n2"},
 		"the target has no agent": {func(w *world) { failed(w); lost(w, "n2") }, "Moving: KubeVip on n3"},
 		"no pod is left":          {func(w *world) { w.byAgents(); w.pods() }, "Stuck: KubeVip on n3 +NoAbleNode"},
 		"the link goes down": {

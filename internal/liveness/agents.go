@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 )
 
 // NoteAgent takes in a change to the Lease of a node's agent.
@@ -55,6 +56,11 @@ func (t *Tracker) AgentRenewedSince(name string, since time.Time) bool {
 
 // AgentLives reports whether the target of a planned move has just shown that it is there.
 func (t *Tracker) AgentLives(ctx context.Context, target, holder string) (bool, error) {
+	// A probe shows only that the node is there, and an idle agent's Lease runs for long.
+	lease := t.Snapshot.Lease(t.Snapshot.AgentKey(target))
+	if lease == nil || t.Clock.Since(lease.Since) > lease.Seen.Duration/record.MissedHeartbeats+cacheLife {
+		return false, nil
+	}
 	if answers, err := t.Answers(ctx, target, holder); err != nil || answers {
 		return answers, err
 	}
