@@ -85,7 +85,10 @@ func (c *cluster) testVIPDrain(t *testing.T) {
 	containers := productContainers(t)
 	i := slices.IndexFunc(containers, func(c container) bool { return c.name == "balancer" })
 	require.NotEqual(t, -1, i)
-	c.testDrain(t, filepath.Join(containers[i].proc, "exe"))
+	// A copy, because the drain may evict that container.
+	program := filepath.Join(t.TempDir(), "kubectl-vip")
+	operator.Run(t, "cp", filepath.Join(containers[i].proc, "exe"), program)
+	c.testDrain(t, program)
 }
 
 func (c *cluster) testDrain(t *testing.T, program string) {
@@ -102,7 +105,7 @@ func (c *cluster) testDrain(t *testing.T, program string) {
 	}
 	c.awaitVIP(t, victim.vip(), c.next(victim))
 
-	c.kubectl(t, "uncordon", victim.name)
+	operator.Run(t, program, "uncordon", victim.name)
 	c.addBackend(t, victim)
 	c.awaitProduct(t)
 	c.awaitVIPsHome(t)
