@@ -6,7 +6,7 @@ PREVIOUS_BIN := $(PREVIOUS)/kube-vip-balancer
 
 .PHONY: test-upgrade previous-source
 
-test-upgrade: control-plane build $(PREVIOUS_BIN) ## Upgrade from the previous release while moves are pending; needs git
+test-upgrade: control-plane build $(PREVIOUS_BIN) ## Upgrade from the previous release while moves are pending, and roll back; needs git
 	KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" PREVIOUS_BIN="$(PREVIOUS_BIN)" PREVIOUS_SOURCE="$(PREVIOUS_SOURCE)" \
 		go test -count=1 $(TEST_FLAGS) ./test/upgrade
 

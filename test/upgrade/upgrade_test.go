@@ -27,17 +27,21 @@ const (
 // The nodes. Nothing is wrong with a and b.
 const a, b, deaf, dead, slow = "a", "b", "deaf", "dead", "slow"
 
-func TestUpgradeHonoursWhatThePreviousReleaseStored(t *testing.T) {
-	previousBinary, previousSource := os.Getenv("PREVIOUS_BIN"), os.Getenv("PREVIOUS_SOURCE")
-	if previousBinary == "" {
+func previousRelease(t *testing.T) (manifest, binary string) {
+	if binary = os.Getenv("PREVIOUS_BIN"); binary == "" {
 		t.Skip(`run "make test-upgrade", which builds the previous release`)
 	}
+	return filepath.Join(os.Getenv("PREVIOUS_SOURCE"), bed.ManifestPath), binary
+}
+
+func TestUpgradeHonoursWhatThePreviousReleaseStored(t *testing.T) {
+	manifest, binary := previousRelease(t)
 	s := newSite(t)
 	for _, node := range []string{a, b, deaf, dead} {
 		s.addNode(node, timings)
 	}
 	s.addNode(slow, slowTimings)
-	s.run(filepath.Join(previousSource, bed.ManifestPath), previousBinary)
+	s.run(manifest, binary)
 	s.bringAboutEachState()
 
 	s.Must(s.balancer.Stop(), s.webhook.Stop())
@@ -97,8 +101,7 @@ func (s *site) bringAboutEachState() {
 	}
 	s.settlesOn(silent, b)
 	s.Eventually(s.isSilent(dead))
-	s.setEndpoints(held, a, b)
-	s.Eventually(func() error { return bedtest.Equal("FailbackHeld Events", s.countEvents(held, "FailbackHeld"), 1) })
+	s.holdFailback()
 
 	s.setEndpoints(pending, a, b)
 	s.Eventually(func() error { return bedtest.Equal("the awaited node", s.record(pending).Failback.Node, a) })
@@ -115,6 +118,11 @@ func (s *site) bringAboutEachState() {
 	}))
 	s.Eventually(s.holderIs(handover, "kube-vip-balancer:"+b))
 	s.Eventually(func() error { return bedtest.Equal("Handover Events", s.countEvents(handover, "Handover"), 1) })
+}
+
+func (s *site) holdFailback() {
+	s.setEndpoints(held, a, b)
+	s.Eventually(func() error { return bedtest.Equal("FailbackHeld Events", s.countEvents(held, "FailbackHeld"), 1) })
 }
 
 func (s *site) isAssigned(service, node string) {
