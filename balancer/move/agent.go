@@ -103,6 +103,7 @@ func (f Facts) agentFailure(holder placement.Verdict) (record.Kind, placement.Re
 		return record.Failover, holder.Reason
 	case f.Topology.Agent(holder.Node) != nil || f.Topology.State.Settings.NoAgents:
 	case f.Lease.Phase == snapshot.Held && f.Lease.Node(f.Topology) != holder.Node,
+		!f.at.Ready && !f.renewedBy(holder.Node), // it never announced, so it cannot still be answering
 		!f.Now.Before(f.silentSince().Add(f.Timings(holder.Node).Duration)):
 		return record.Failover, placement.LeaseExpired
 	}
@@ -231,6 +232,10 @@ func (f Facts) follow(holder string, step Step) Step {
 	switch retryAt := f.Lease.BackOffEnd(holder); {
 	case f.Lease.Phase == snapshot.Held && (node == holder || node == ""):
 		return step
+	case f.Lease.Phase == snapshot.Held && !f.Lease.SawChange && !f.Topology.Fences(node) &&
+		f.Now.Before(f.Lease.Since.Add(f.Timings(node).RenewalWindow())):
+		// One renewal will tell whether a kube-vip that nothing silences has the VIP.
+		return step.until(f.Lease.Since.Add(f.Timings(node).RenewalWindow())).orRenewal()
 	case f.Lease.Phase == snapshot.Assigned && node == holder:
 		if due := f.silentSince().Add(f.Timings(holder).PickupWindow()); f.Now.Before(due) {
 			return step.until(due)

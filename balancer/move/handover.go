@@ -83,7 +83,9 @@ func (f Facts) placeholder() Step {
 	}
 	// SwitchAt may come from another replica's clock, so our own sets the limit.
 	step := moving(move).until(move.SwitchAt.Time).until(f.Lease.Since.Add(f.Timings(move.From).ReleaseDelay()))
-	if from.Able && f.Now.Before(step.LookAgain) {
+	// A node that is silent but on the network still serves.
+	serves := from.Able || from.Reason == placement.NodeSilent && !f.Topology.State.Silent[move.From].Unreachable
+	if serves && f.Now.Before(step.LookAgain) {
 		return step
 	}
 	return f.assign(moving(move), f.settle(f.nextRecord()))
