@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
 // This file is "The bound" of docs/failure-modes.md: what each event of a play may cost, and from when.
@@ -38,6 +39,10 @@ func (v *vip) allowOverlap(cause string, length time.Duration) {
 	v.overlaps.allow(allowance{cause: cause, span: v.next(length + roundTrips)})
 }
 
+func (v *vip) isOnKubeVip(name string) bool {
+	return slices.ContainsFunc(v.electors, func(e *elector) bool { return e.hasAddress && e.node.name == name })
+}
+
 // onStop sees a kube-vip stop that has the address or the Lease.
 func (v *vip) onStop(n *node, released bool) {
 	if released {
@@ -54,6 +59,11 @@ func (v *vip) onStop(n *node, released bool) {
 		cause: "the holder vanishes", span: v.next(v.timings.RetryPeriod + roundTrips),
 		extra: 2 * v.window(), needsBalancer: v.next(v.timings.Duration),
 	})
+	// kube-vip alone pays less if the address was left on a node, or if the holder had missed renewals anyway.
+	if len(v.replicas) == 0 && (slices.ContainsFunc(v.electors, func(e *elector) bool { return e.leftBehind }) ||
+		n.clock.Since(v.api.leases[v.leaseKey].Spec.RenewTime.Time) > v.timings.RetryPeriod+roundTrips) {
+		return
+	}
 	v.gaps.allow(allowance{
 		cause: "the holder vanishes, in this play only", span: v.next(v.timings.Duration + roundTrips),
 		extra: 2 * v.window(), unlessShared: true,
@@ -79,7 +89,7 @@ func (v *vip) onLoss(n *node) {
 
 // onOutage sees requests begin to fail. Under kube-vip alone the VIP may be at rest, and so stay up for longer.
 func (v *vip) onOutage(requests link) {
-	if slices.Contains(v.holders, v.leaseHolder()) {
+	if v.isOnKubeVip(v.leaseHolder()) {
 		return
 	}
 	length := v.holdOver()
@@ -119,8 +129,8 @@ func (v *vip) onAdmission(version string, admitted bool, delay time.Duration) {
 }
 
 // onTakeover sees a kube-vip overwrite or blank another holder.
-func (v *vip) onTakeover(holder string) {
-	if _, isPlaceholder := record.PlaceholderTarget(holder); isPlaceholder {
+func (v *vip) onTakeover(holder string, expired bool) {
+	if _, isPlaceholder := record.PlaceholderTarget(holder); isPlaceholder && expired {
 		v.allowOverlap("a placeholder expires", 2*v.timings.RetryPeriod)
 		return
 	}
@@ -142,7 +152,7 @@ func (v *vip) onMove(holder string, move record.Move) {
 	}
 	if holder == "" {
 		v.allowGap("the Lease is opened to all", v.window(), 0)
-		if slices.Contains(v.holders, move.From) {
+		if v.isOnKubeVip(move.From) {
 			v.allowOverlap("a hand-back is not picked up", v.holdOver())
 		}
 		return
@@ -150,10 +160,12 @@ func (v *vip) onMove(holder string, move record.Move) {
 	// The write restarts every candidate's clock, which matters if nobody undoes it when the target fails.
 	v.allowGap("a target is written", v.window()+roundTrips, v.timings.Duration+v.window())
 
-	switch from := v.nodeNamed(move.From); {
+	switch {
+	case move.Kind == record.Follow:
+		v.allowOverlap("the Lease follows, and the fence goes", v.holdOver())
 	case move.Kind == record.Handover && (move.Careful || v.placeholderSkew != v.writerSkew()):
 		v.allowOverlap("a careful handover", v.holdOver())
-	case !from.podReady():
+	case !v.nodeNamed(move.From).podReady() || move.Kind == record.Failover && move.Reason == placement.NoReadyEndpoint:
 		v.allowOverlap("a move from a pod that is not ready", v.holdOver())
 	case move.Kind == record.Handover:
 		v.allowOverlap("a timed handover", v.timings.RetryPeriod/2)

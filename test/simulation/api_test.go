@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,10 +35,13 @@ type api struct {
 	stalls, refusals int
 	version          int
 	leases           map[snapshot.Key]*coordinationv1.Lease
-	objects          map[string]client.Object
+	assignments      map[string]*v1alpha1.VIPAssignment
+	objects          map[objectKey]client.Object
 	feeds            []*feed
 
 	// The rest concerns the product's processes.
+	refusesAssignments, refusesLeases int
+	// requests leaves out heartbeats.
 	requests      int
 	leader        *process
 	leaderRenewed time.Duration
@@ -54,20 +59,41 @@ func (a *api) linkFrom(n *node) link {
 	return up
 }
 
-// put stores an object that only the schedule writes, or a Lease that has passed its precondition.
-func (a *api) put(object client.Object) {
+// kind is one that the product watches.
+type kind int
+
+const (
+	nodeKind kind = iota
+	podKind
+	serviceKind
+	sliceKind
+	leaseKind
+	assignmentKind
+	kinds
+)
+
+type objectKey struct {
+	kind            kind
+	namespace, name string
+}
+
+// put stores an object that only the schedule writes, or one that has passed its precondition.
+func (a *api) put(kind kind, object client.Object) {
 	a.version++
 	object.SetResourceVersion(strconv.Itoa(a.version))
-	key := client.ObjectKeyFromObject(object)
-	if lease, isLease := object.(*coordinationv1.Lease); isLease {
-		if a.leases[key] = lease; key.Namespace == "kube-node-lease" {
-			return
-		}
-	}
-	kind := fmt.Sprintf("%T", object)
-	a.objects[kind+key.String()] = object
+	a.objects[objectKey{kind, object.GetNamespace(), object.GetName()}] = object
 	for _, f := range a.feeds {
-		f.send(kind, object)
+		f.send(kind, object, false)
+	}
+}
+
+func (a *api) putLease(lease *coordinationv1.Lease) {
+	key := client.ObjectKeyFromObject(lease)
+	if a.leases[key] = lease; key.Namespace != corev1.NamespaceNodeLease {
+		a.put(leaseKind, lease)
+	}
+	if key == heartbeatKey {
+		a.synced((*agent).sendBeat)
 	}
 }
 
@@ -82,45 +108,129 @@ func (a *api) writeLease(lease *coordinationv1.Lease) error {
 	case lease.ResourceVersion != stored.ResourceVersion:
 		return apierrors.NewConflict(resource, lease.Name, nil)
 	}
-	a.put(lease)
+	a.putLease(lease)
 	return nil
 }
 
-// writeAssignment creates or replaces one. No Service of a schedule goes, so none may be deleted.
+// writeAssignment creates, replaces or deletes one.
 func (a *api) writeAssignment(before, after *v1alpha1.VIPAssignment) error {
+	written := cmp.Or(after, before)
+	stored := a.assignments[written.Name]
+	if cmp.Or(stored, &v1alpha1.VIPAssignment{}).ResourceVersion != written.ResourceVersion {
+		return apierrors.NewConflict(v1alpha1.GroupVersion.WithResource("vipassignments").GroupResource(), "", nil)
+	}
 	if after == nil {
-		a.violate("lost assignment", "%s was deleted", before.Name)
+		// No Service of a schedule goes, but a balancer whose watch is behind may not know of a new one.
+		if a.vipOf(stored).index < len(a.nodes) || len(a.unattended) == 0 {
+			a.violate("lost assignment", "%s was deleted", stored.Name)
+		}
+		a.deleteAssignment(stored)
 		return nil
 	}
-	if stored := a.assignment(after.Name); stored.ResourceVersion != after.ResourceVersion {
-		return apierrors.NewConflict(v1alpha1.GroupVersion.WithResource("vipassignments").GroupResource(), after.Name, nil)
+	if stored == nil {
+		after.UID = types.UID(fmt.Sprintf("%08d", a.version))
 	}
-	a.put(after)
+	a.vipOf(after).checkAssignment(stored, after)
+	a.putAssignment(after)
 	return nil
 }
 
-func (a *api) assignment(name string) *v1alpha1.VIPAssignment {
-	stored, _ := a.objects["*v1alpha1.VIPAssignment/"+name].(*v1alpha1.VIPAssignment)
-	return cmp.Or(stored, &v1alpha1.VIPAssignment{})
+func (w *world) vipOf(assignment *v1alpha1.VIPAssignment) *vip {
+	return w.vipAt(netip.MustParseAddr(assignment.Name))
 }
 
-// feed is one process's watches. Each kind arrives in order, but kinds overtake each other.
-type feed struct {
-	*replica
-	informers informers.Feed
-	closed    bool
-	backlog   map[string][]delivery
+func (a *api) putAssignment(assignment *v1alpha1.VIPAssignment) {
+	v, spec := a.vipOf(assignment), &assignment.Spec
+	if a.tracing {
+		a.logf("%s is assigned to %q by %s, with the standby %q, in term %s, %s", v.name, spec.Holder, spec.AnnouncedBy,
+			spec.Standby, assignment.Term(), assignment.Status.Conditions[0].Reason)
+	}
+	v.onAssignment(a.assignments[assignment.Name], assignment)
+	a.assignments[assignment.Name], v.stored = assignment, append(v.stored, storedAssignment{assignment, a.now})
+	a.put(assignmentKind, assignment)
+	a.synced(func(agent *agent) { agent.sendAssignment(assignment, false) })
+	v.account()
+}
+
+func (a *api) deleteAssignment(assignment *v1alpha1.VIPAssignment) {
+	delete(a.assignments, assignment.Name)
+	delete(a.objects, objectKey{kind: assignmentKind, name: assignment.Name})
+	for _, f := range a.feeds {
+		f.send(assignmentKind, assignment, true)
+	}
+	a.synced(func(agent *agent) { agent.sendAssignment(assignment, true) })
+	a.vipOf(assignment).account()
+}
+
+// stream is one watch. Its events arrive in order, but streams overtake each other.
+type stream struct {
+	*world
+	blocked func() bool
+	lag     *time.Duration
+	closed  bool
+	backlog []delivery
 }
 
 type delivery struct {
-	sent, latency time.Duration
-	object        client.Object
+	due time.Duration
+	do  func()
 }
 
-func (r *replica) openFeed(cluster *snapshot.Snapshot) *feed {
-	f := &feed{replica: r, informers: informers.New(cluster), backlog: map[string][]delivery{}}
-	for _, key := range slices.Sorted(maps.Keys(r.api.objects)) {
-		f.informers.Apply(r.api.objects[key])
+func (s *stream) send(do func()) {
+	if s.backlog = append(s.backlog, delivery{s.now + s.latency(), do}); len(s.backlog) == 1 {
+		s.deliver()
+	}
+}
+
+func (s *stream) deliver() {
+	for !s.closed && len(s.backlog) > 0 {
+		next := s.backlog[0]
+		if wait := next.due + *s.lag - s.now; wait > 0 {
+			s.after(wait, s.deliver)
+			return
+		}
+		if s.blocked() {
+			s.atNextFault(s.deliver)
+			return
+		}
+		next.do()
+		s.backlog = slices.Delete(s.backlog, 0, 1)
+	}
+}
+
+// feed is the watches of one of a replica's processes.
+type feed struct {
+	*replica
+	streams [kinds]stream
+	closed  bool
+	// receive takes each event that arrives.
+	receive func(change)
+}
+
+type change struct {
+	object  client.Object
+	deleted bool
+}
+
+func (c change) applyTo(cache informers.Feed) {
+	if c.deleted {
+		cache.Remove(c.object)
+	} else {
+		cache.Apply(c.object)
+	}
+}
+
+func (r *replica) openFeed(receive func(change)) *feed {
+	f := &feed{replica: r, receive: receive}
+	for kind := range f.streams {
+		f.streams[kind] = stream{world: r.world, lag: &r.cacheLag, blocked: func() bool {
+			return r.api.linkFrom(r.node) != up || r.brokenWatches[kind] > 0
+		}}
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(r.api.objects), func(a, b objectKey) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name))
+	}) {
+		receive(change{object: r.api.objects[key]})
 	}
 	r.api.feeds = append(r.api.feeds, f)
 	return f
@@ -128,28 +238,12 @@ func (r *replica) openFeed(cluster *snapshot.Snapshot) *feed {
 
 func (f *feed) close() {
 	f.closed = true
+	for kind := range f.streams {
+		f.streams[kind].closed = true
+	}
 	f.api.feeds = slices.DeleteFunc(slices.Clone(f.api.feeds), func(other *feed) bool { return other == f })
 }
 
-func (f *feed) send(kind string, object client.Object) {
-	f.backlog[kind] = append(f.backlog[kind], delivery{sent: f.now, latency: f.latency(), object: object})
-	if len(f.backlog[kind]) == 1 {
-		f.deliver(kind)
-	}
-}
-
-func (f *feed) deliver(kind string) {
-	for !f.closed && len(f.backlog[kind]) > 0 {
-		next := f.backlog[kind][0]
-		wait := next.sent + next.latency + f.cacheLag - f.now
-		if wait <= 0 && (f.api.linkFrom(f.node) != up || f.brokenWatches[kind] > 0) {
-			wait = hangPoll
-		}
-		if wait > 0 {
-			f.after(wait, func() { f.deliver(kind) })
-			return
-		}
-		f.backlog[kind] = f.backlog[kind][1:]
-		f.informers.Apply(next.object)
-	}
+func (f *feed) send(kind kind, object client.Object, deleted bool) {
+	f.streams[kind].send(func() { f.receive(change{object, deleted}) })
 }

@@ -80,6 +80,13 @@ func compare(ours, alone *timeline, unattended []span) comparison {
 	return c
 }
 
+// plus adds a state that only the agents bring about.
+func (c comparison) plus(ours *timeline) comparison {
+	more := compare(ours, &timeline{}, nil)
+	c.ours, c.allowed = c.ours+more.ours, c.allowed+more.allowed
+	return c
+}
+
 // excess is positive if the bound is broken.
 func (c comparison) excess() time.Duration { return c.ours - c.alone - c.allowed - roundTrips }
 
@@ -89,10 +96,30 @@ type verdict struct {
 	gaps, overlaps []comparison
 }
 
-func judge(s schedule) verdict {
-	result := verdict{ours: play(s, true), alone: play(s, false)}
-	check := func(invariant, name, state string, ours, alone *timeline) comparison {
-		c := compare(ours, alone, result.ours.unattended)
+// needsAlone reports whether a play's verdict depends on how kube-vip alone would have fared.
+func (w *world) needsAlone() bool {
+	return slices.ContainsFunc(w.vips, func(v *vip) bool {
+		// Against its own allowances, every one counts as shared.
+		gaps := compare(&v.gaps, &timeline{allowances: v.gaps.allowances}, w.unattended).plus(&v.silenced)
+		return gaps.excess() > 0 || compare(&v.overlaps, &timeline{}, w.unattended).plus(&v.rivalled).excess() > 0
+	})
+}
+
+// judge plays kube-vip alone only if the verdict or the caller needs that.
+func judge(s schedule, bothWays bool) verdict {
+	result := verdict{ours: play(s, true)}
+	for i, v := range result.ours.vips {
+		v.checkAgents()
+		if promised := s.promised(); promised != nil && i < len(result.ours.nodes) {
+			v.checkPromise(*promised)
+		}
+	}
+	if !bothWays && !result.ours.needsAlone() {
+		return result
+	}
+	result.alone = play(s, false)
+	check := func(invariant, name, state string, ours, byAgents, alone *timeline) comparison {
+		c := compare(ours, alone, result.ours.unattended).plus(byAgents)
 		for _, a := range c.granted {
 			if ours.within(a.span) > 0 {
 				result.ours.logf("%s may be on %s from %.3f to %.3f: %s",
@@ -107,9 +134,10 @@ func judge(s schedule) verdict {
 	}
 	for i, v := range result.ours.vips {
 		alone := result.alone.vips[i]
-		result.gaps = append(result.gaps, check("worse than alone", v.name, "no node", &v.gaps, &alone.gaps))
+		result.gaps = append(result.gaps,
+			check("worse than alone", v.name, "no node", &v.gaps, &v.silenced, &alone.gaps))
 		result.overlaps = append(result.overlaps,
-			check("long overlap", v.name, "two nodes", &v.overlaps, &alone.overlaps))
+			check("long overlap", v.name, "two nodes", &v.overlaps, &v.rivalled, &alone.overlaps))
 	}
 	return result
 }
@@ -118,7 +146,16 @@ func judge(s schedule) verdict {
 func (w *world) watchBalancers() {
 	const period = 250 * time.Millisecond
 	w.after(period, w.watchBalancers)
-	if p := w.api.leader; p != nil && !p.closed && p.leading && w.api.linkFrom(p.node) == up && p.watchesWork() {
+	p := w.api.leader
+	attended := p != nil && !p.closed && p.leading && w.api.linkFrom(p.node) == up && p.watchesWork() &&
+		w.api.refusesAssignments == 0
+	if attended != w.attended {
+		w.attended = attended
+		for _, v := range w.vips {
+			v.account()
+		}
+	}
+	if attended {
 		return
 	}
 	if last := len(w.unattended) - 1; last >= 0 && w.unattended[last].to >= w.now {
@@ -129,6 +166,5 @@ func (w *world) watchBalancers() {
 }
 
 func (r *replica) watchesWork() bool {
-	broken := func(kind string) bool { return r.brokenWatches[kind] > 0 }
-	return r.cacheLag == 0 && !slices.ContainsFunc(watchedKinds, broken)
+	return r.cacheLag == 0 && r.brokenWatches == [kinds]int{}
 }

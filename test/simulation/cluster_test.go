@@ -2,7 +2,7 @@ package simulation
 
 import (
 	"fmt"
-	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
@@ -28,7 +29,8 @@ const (
 type node struct {
 	*world
 	index                          int
-	name                           string
+	name, mac                      string
+	ip                             netip.Addr
 	clock                          nodeClock
 	dead, cutOff, cordons          int
 	kubeVipDown, unready, draining int
@@ -38,13 +40,25 @@ type node struct {
 	restarts                        int32
 	diedAt                          time.Duration
 	lastHeartbeat, nextHeartbeatDue time.Duration
+
+	// The VIPs' network need not be the one that leads to the API server. A paused node is off both.
+	paused, noCarrier, isolated int
+	partitioned                 [3]int
+
+	hasAgent, cannotFence               bool
+	agents                              []*agent
+	agentDown, agentFrozen, agentCutOff int
+	frozenAt, assignmentLag, beatLag    time.Duration
 }
 
-func (n *node) address() string { return fmt.Sprint("192.0.2.", n.index+1) }
+func (n *node) String() string { return n.name }
 
 func (w *world) nodeAt(hostPort string) *node {
-	host, _, _ := net.SplitHostPort(hostPort)
-	return w.nodes[slices.IndexFunc(w.nodes, func(n *node) bool { return n.address() == host })]
+	return w.nodeWith(netip.MustParseAddrPort(hostPort).Addr())
+}
+
+func (n *node) stamp() *metav1.MicroTime {
+	return &metav1.MicroTime{Time: n.clock.Now().Truncate(time.Microsecond)}
 }
 
 func (w *world) nodeNamed(name string) *node {
@@ -61,9 +75,9 @@ func (n *node) kubelet() {
 	case n.api.stalls+n.api.refusals > 0:
 	case n.api.linkFrom(n) == up && n.now >= n.nextHeartbeatDue:
 		n.lastHeartbeat, n.nextHeartbeatDue = n.now, n.now+heartbeatPeriod
-		n.api.put(&coordinationv1.Lease{
+		n.api.putLease(&coordinationv1.Lease{
 			ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: n.name},
-			Spec:       coordinationv1.LeaseSpec{RenewTime: &metav1.MicroTime{Time: n.clock.Now().Truncate(time.Microsecond)}},
+			Spec:       coordinationv1.LeaseSpec{RenewTime: n.stamp()},
 		})
 		n.setNotReady(false)
 	case n.api.linkFrom(n) != up && n.now-n.lastHeartbeat > nodeGracePeriod:
@@ -86,21 +100,24 @@ func (n *node) changed() {
 	if n.notReady {
 		ready = corev1.ConditionUnknown
 	}
-	n.api.put(&corev1.Node{
+	n.api.put(nodeKind, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: n.name},
 		Spec:       corev1.NodeSpec{Unschedulable: n.cordons > 0},
 		Status: corev1.NodeStatus{
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}},
-			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: n.address()}},
+			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: n.ip.String()}},
 		},
 	})
-	n.api.put(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+	n.api.put(podKind, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
 		Namespace: namespace, Name: n.name, Annotations: map[string]string{"kubeVipBalanceIP": "true"},
 	}})
 	if n.image != "" {
-		n.api.put(&corev1.Pod{
+		n.api.put(podKind, &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "kube-vip-" + n.name},
-			Spec:       corev1.PodSpec{NodeName: n.name, Containers: []corev1.Container{{Name: "kube-vip", Image: n.image}}},
+			Spec: corev1.PodSpec{NodeName: n.name, Containers: []corev1.Container{{
+				Name: "kube-vip", Image: n.image,
+				Env: []corev1.EnvVar{{Name: "vip_arp", Value: "true"}, {Name: "svc_election", Value: "true"}},
+			}}},
 			Status: corev1.PodStatus{
 				Phase:             corev1.PodRunning,
 				ContainerStatuses: []corev1.ContainerStatus{{Name: "kube-vip", RestartCount: n.restarts}},
@@ -115,31 +132,41 @@ func (n *node) changed() {
 // vip is a Service with a pod on every node.
 type vip struct {
 	*world
-	name     string
-	priority []string
-	electors []*elector
+	index         int
+	name, address string
+	ip            netip.Addr
+	leaseKey      snapshot.Key
+	priority      []string
+	electors      []*elector
+	// stored has every version of its VIPAssignment.
+	stored  []storedAssignment
+	epochAt time.Duration
 
-	holders []string
-	since   time.Duration
-	// gaps is the time on no node, and overlaps that on two or more.
-	gaps, overlaps timeline
-	// awaitsRestart is set while every kube-vip that could take the VIP has stopped competing.
-	// The bound exempts the product from that time.
-	awaitsRestart bool
+	// holders answer for it where the client hears them, and cached is the node in the client's ARP cache.
+	holders []*node
+	cached  *node
+	history
+	state *timeline
+	since time.Duration
 	// firstDenial is when the gate first denied a claim, for each version of the Lease.
 	firstDenial     map[string]time.Duration
 	placeholderSkew time.Duration
 	holderWrites    int
 }
 
-func (v *vip) lease() snapshot.Key {
-	return snapshot.Key{Namespace: namespace, Name: "kubevip-" + v.name}
+type storedAssignment struct {
+	*v1alpha1.VIPAssignment
+	at time.Duration
 }
 
 // addVIP creates a Service. If it has a headStart, the first node of its priority gets to it first.
 func (w *world) addVIP(headStart time.Duration) {
 	index := len(w.vips)
-	v := &vip{world: w, name: fmt.Sprint("web-", index), since: w.now, firstDenial: map[string]time.Duration{}}
+	v := &vip{
+		world: w, index: index, name: fmt.Sprint("web-", index), address: fmt.Sprint("198.51.100.", index+1),
+		since: w.now, firstDenial: map[string]time.Duration{},
+	}
+	v.ip, v.leaseKey = netip.MustParseAddr(v.address), snapshot.Key{Namespace: namespace, Name: "kubevip-" + v.name}
 	first := index
 	if w.samePriority {
 		first = w.preferred
@@ -156,10 +183,9 @@ func (w *world) addVIP(headStart time.Duration) {
 		}
 		v.electors = append(v.electors, e)
 	}
+	v.account()
 	v.publishEndpoints()
 }
-
-func (v *vip) address() string { return fmt.Sprint("198.51.100.", slices.Index(v.vips, v)+1) }
 
 func (v *vip) publishService() {
 	service := &corev1.Service{
@@ -171,11 +197,11 @@ func (v *vip) publishService() {
 		},
 		Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, ExternalTrafficPolicy: v.policy},
 	}
-	service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: v.address()}}
+	service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: v.address}}
 	if v.spread {
 		service.Annotations["kubeVipBalancePriority"], service.Annotations["kubeVipBalanceSpread"] = "*", "all"
 	}
-	v.api.put(service)
+	v.api.put(serviceKind, service)
 }
 
 func (v *vip) publishEndpoints() {
@@ -188,30 +214,8 @@ func (v *vip) publishEndpoints() {
 			Conditions: discoveryv1.EndpointConditions{Ready: ptr.To(n.podReady()), Serving: ptr.To(n.podServing())},
 		})
 	}
-	v.api.put(slice)
+	v.api.put(sliceKind, slice)
 	for _, e := range v.electors {
 		v.after(v.latency(), e.follow)
 	}
-}
-
-// account must be called whenever an elector's state has changed.
-func (v *vip) account() {
-	switch {
-	case len(v.holders) > 1:
-		v.overlaps.add(span{v.since, v.now})
-	case len(v.holders) == 0 && !v.awaitsRestart:
-		v.gaps.add(span{v.since, v.now})
-	}
-	var holders []string
-	willing, usedUp := false, false
-	for _, e := range v.electors {
-		if e.hasAddress {
-			holders = append(holders, e.node.name)
-		}
-		willing, usedUp = willing || e.running && e.node.cutOff == 0, usedUp || e.usedUp
-	}
-	if !slices.Equal(holders, v.holders) {
-		v.logf("%s is on %v", v.name, holders)
-	}
-	v.holders, v.since, v.awaitsRestart = holders, v.now, usedUp && !willing && len(v.replicas) > 0
 }

@@ -23,8 +23,10 @@ type elector struct {
 	// term voids the timers of an election that has ended.
 	term                        int
 	running, hasAddress, usedUp bool
-	observed                    coordinationv1.LeaseSpec
-	observedAt                  time.Duration
+	// leftBehind is an address that a killed kube-vip left on the interface.
+	leftBehind, ticking bool
+	observed            coordinationv1.LeaseSpec
+	observedAt          time.Duration
 }
 
 func (e *elector) later(delay time.Duration, do func()) {
@@ -36,12 +38,27 @@ func (e *elector) later(delay time.Duration, do func()) {
 	})
 }
 
+// afterHang goes on with a request that hangs, once it may have come free.
+func (e *elector) afterHang(do func()) {
+	term := e.term
+	e.atNextFault(func() {
+		if e.term == term {
+			do()
+		}
+	})
+}
+
+func (e *elector) isOnInterface() bool { return e.hasAddress || e.leftBehind }
+
 // follow starts or stops the election as the Service's endpoints say. It learns of them through the API server.
 func (e *elector) follow() {
 	switch {
 	case e.node.dead > 0 || e.node.kubeVipDown > 0:
 		return
-	case e.api.linkFrom(e.node) != up || e.now < e.notBefore:
+	case e.api.linkFrom(e.node) != up:
+		e.afterHang(func() { e.later(between(e.rand, 0, time.Second-hangPoll), e.follow) })
+		return
+	case e.now < e.notBefore:
 		e.later(between(e.rand, hangPoll, time.Second), e.follow)
 		return
 	}
@@ -66,16 +83,16 @@ func (e *elector) quit(graceful bool) {
 }
 
 func (v *vip) leaseHolder() string {
-	if lease := v.api.leases[v.lease()]; lease != nil {
+	if lease := v.api.leases[v.leaseKey]; lease != nil {
 		return *lease.Spec.HolderIdentity
 	}
 	return ""
 }
 
 // noteTakeover tells the bound if the Lease that this kube-vip has just written was another's.
-func (e *elector) noteTakeover(holder string) {
+func (e *elector) noteTakeover(holder string, expired bool) {
 	if holder != "" && holder != e.node.name {
-		e.vip.onTakeover(holder)
+		e.vip.onTakeover(holder, expired)
 	}
 }
 
@@ -84,6 +101,7 @@ func (e *elector) stop(graceful bool) {
 	led := e.running && e.leads()
 	e.term++
 	e.running, e.hasAddress = false, false
+	e.node.linksChanged()
 	e.vip.account()
 	if graceful && led && e.api.linkFrom(e.node) == up {
 		e.after(e.latency(), e.release)
@@ -91,20 +109,16 @@ func (e *elector) stop(graceful bool) {
 }
 
 func (e *elector) release() {
-	lease := e.api.leases[e.vip.lease()].DeepCopy()
+	lease := e.api.leases[e.vip.leaseKey].DeepCopy()
 	lease.Spec = coordinationv1.LeaseSpec{
-		HolderIdentity: ptr.To(""), LeaseDurationSeconds: ptr.To[int32](1), RenewTime: e.stamp(),
+		HolderIdentity: ptr.To(""), LeaseDurationSeconds: ptr.To[int32](1), RenewTime: e.node.stamp(),
 	}
-	e.noteTakeover(e.vip.leaseHolder())
+	e.noteTakeover(e.vip.leaseHolder(), false)
 	e.logf("%s releases %s", e.node.name, e.vip.name)
-	e.api.put(lease)
+	e.api.putLease(lease)
 }
 
 func (e *elector) leads() bool { return ptr.Deref(e.observed.HolderIdentity, "") == e.node.name }
-
-func (e *elector) stamp() *metav1.MicroTime {
-	return &metav1.MicroTime{Time: e.node.clock.Now().Truncate(time.Microsecond)}
-}
 
 func (e *elector) campaign() {
 	e.try(func(won bool) {
@@ -112,8 +126,14 @@ func (e *elector) campaign() {
 			e.later(between(e.rand, e.timings.RetryPeriod, e.timings.RetryPeriod*22/10), e.campaign)
 			return
 		}
-		e.hasAddress = true
-		e.vip.gaps.resets = append(e.vip.gaps.resets, e.now)
+		if e.hasAddress, e.leftBehind = true, false; e.node.onNetwork() {
+			e.vip.gaps.resets = append(e.vip.gaps.resets, e.now)
+		}
+		if !e.ticking {
+			e.ticking = true
+			e.after(between(e.rand, 0, arpTick), e.tick)
+		}
+		e.node.linksChanged()
 		e.vip.account()
 		e.renew()
 	})
@@ -162,15 +182,15 @@ func (e *elector) lose(giveUp time.Duration) {
 func (e *elector) try(done func(won bool)) {
 	switch e.api.linkFrom(e.node) {
 	case hangs:
-		e.later(between(e.rand, hangPoll/2, hangPoll), func() { e.try(done) })
+		e.afterHang(func() { e.try(done) })
 		return
 	case refused:
 		done(false)
 		return
 	case up:
 	}
-	stored := e.api.leases[e.vip.lease()]
-	claim := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: e.vip.lease().Name}}
+	stored := e.api.leases[e.vip.leaseKey]
+	claim := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: e.vip.leaseKey.Name}}
 	if stored != nil {
 		e.observe(stored.Spec)
 		valid := e.now < e.observedAt+time.Duration(*stored.Spec.LeaseDurationSeconds)*time.Second
@@ -181,7 +201,7 @@ func (e *elector) try(done func(won bool)) {
 		claim.ObjectMeta = stored.ObjectMeta
 	}
 	claim.Spec = coordinationv1.LeaseSpec{
-		HolderIdentity: &e.node.name, RenewTime: e.stamp(),
+		HolderIdentity: &e.node.name, RenewTime: e.node.stamp(),
 		LeaseDurationSeconds: ptr.To(int32(e.timings.Duration.Seconds())),
 	}
 	admitted, delay := true, e.latency()
@@ -194,7 +214,7 @@ func (e *elector) try(done func(won bool)) {
 		won := admitted && e.api.linkFrom(e.node) == up && e.api.writeLease(claim) == nil
 		if won {
 			e.observe(claim.Spec)
-			e.noteTakeover(holder)
+			e.noteTakeover(holder, true)
 		}
 		done(won)
 	})

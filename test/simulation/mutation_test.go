@@ -34,6 +34,19 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 			"../../balancer/move/failover.go", "case !checked:", "case !checked && kind == record.EarlyFailover:",
 			"failover to a dead node",
 		},
+		"the epoch": {
+			"../../internal/assignment/agents.go", "view.Assignment.Spec.Epoch + 1", "view.Assignment.Spec.Epoch",
+			"unbounded moves",
+		},
+		"the yield": {
+			"../../agent/decide/vip.go", "\t\tv.yielded = true\n", "", "rival agents",
+		},
+		"the fence's timeout": {
+			"../../agent/network.go", "RenewInterval = 2 * time.Second", "RenewInterval = time.Hour", "silenced",
+		},
+		"the lifting of a fence": {
+			"../../agent/decide/vip.go", "case !v.lifted:", "default:", "silenced",
+		},
 	} {
 		t.Run(guard, func(t *testing.T) {
 			path, err := filepath.Abs(mutant.file)
@@ -53,7 +66,7 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 				}
 			}
 			output, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay,
-				"-run", "^TestSchedules$", ".", "-stop-at", mutant.violation).CombinedOutput()
+				"-run", "^TestSchedules$", ".", "-schedules", "3000", "-stop-at", mutant.violation).CombinedOutput()
 			if err == nil || !strings.Contains(string(output), mutant.violation+": ") {
 				t.Fatalf("no %q without it (%v):\n%.2000s", mutant.violation, err, output)
 			}

@@ -1,8 +1,10 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -11,15 +13,18 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
 const (
 	warmUp = 30 * time.Second
 	// longestSettling outlasts the back-off of a node that has failed several pickups.
 	longestSettling = 20 * time.Minute
-	rest            = 30 * time.Second
+	// recovery is how long the operator waits for the VIPs to find their places, and rest how long they must stay.
+	recovery, rest = 30 * time.Second, 15 * time.Second
 	// A change may cost a handover's two writes and their undoing, and then the same towards the next best node.
 	writesPerChange = 6
 	// A kube-vip that stays hung is tried again after each back-off, which is thrice in the longest fault.
@@ -27,18 +32,22 @@ const (
 )
 
 func newWorld(s schedule, withProduct bool) *world {
-	w := &world{setup: s.setup, rand: rand.New(rand.NewPCG(s.seed, 1))}
+	w := &world{setup: s.setup, tracing: s.traced, rand: rand.New(rand.NewPCG(s.seed, 1))}
 	w.api = &api{
 		world: w, leaderRenewed: -time.Hour,
-		leases: map[snapshot.Key]*coordinationv1.Lease{}, objects: map[string]client.Object{},
+		leases: map[snapshot.Key]*coordinationv1.Lease{}, objects: map[objectKey]client.Object{},
+		assignments: map[string]*v1alpha1.VIPAssignment{},
 	}
 	for i, skew := range s.skews {
 		n := &node{world: w, index: i, name: fmt.Sprint("n", i+1), clock: nodeClock{w, skew}}
+		n.ip, n.mac = netip.AddrFrom4([4]byte{192, 0, 2, byte(i + 1)}), fmt.Sprint("02:00:00:00:00:0", i+1)
+		n.hasAgent = withProduct && s.agents != nowhere && (s.agents != missingOnOne || i != s.oddNode)
+		n.cannotFence = s.agents == unfencedOnOne && i == s.oddNode
 		w.nodes = append(w.nodes, n)
 		n.changed()
 		w.after(between(w.rand, 0, heartbeatPeriod), n.kubelet)
 		if withProduct && i < 2 {
-			w.replicas = append(w.replicas, &replica{world: w, node: n, brokenWatches: map[string]int{}})
+			w.replicas = append(w.replicas, &replica{world: w, node: n})
 		}
 	}
 	for range w.nodes {
@@ -49,13 +58,18 @@ func newWorld(s schedule, withProduct bool) *world {
 	for _, r := range w.replicas {
 		r.follow()
 	}
+	for _, n := range w.nodes {
+		n.followAgents()
+	}
 	w.runFor(warmUp - w.now)
 	w.changes = 0
 	if withProduct {
 		w.watchBalancers()
 	}
 	for _, v := range w.vips {
-		v.gaps, v.overlaps = timeline{}, timeline{}
+		v.account()
+		v.history = history{}
+		v.onState()
 	}
 	return w
 }
@@ -69,8 +83,11 @@ func play(s schedule, withProduct bool) *world {
 		w.after(f.at, func() {
 			w.logf("FAULT %v", f)
 			n.everFaulty = n.everFaulty || f.kind.scope == hitsNode || f.kind.scope == hitsLink
-			f.kind.apply(n, f, 1)
+			w.apply(f, 1)
 			for _, v := range w.vips {
+				if !n.onNetwork() && v.electors[n.index].hasAddress {
+					v.onStop(n, false)
+				}
 				if f.kind.scope.cutsAPI() {
 					v.onOutage(w.api.linkFrom(n))
 				}
@@ -78,18 +95,23 @@ func play(s schedule, withProduct bool) *world {
 		})
 		w.after(f.at+f.lasts, func() {
 			w.logf("HEALED %v", f)
-			f.kind.apply(n, f, -1)
+			wasAway := !n.onNetwork()
+			w.apply(f, -1)
 			for _, v := range w.vips {
-				if f.kind.scope != sparesKubeVip {
+				if wasAway && v.isOnKubeVip(n.name) {
+					v.allowOverlap("a holder comes back", v.holdOver())
+				}
+				if f.kind.scope != sparesKubeVip && f.kind.scope != hitsAgent {
 					v.onRecovery(f.kind.scope.cutsAPI())
 				}
 			}
 		})
 		lastHealed = max(lastHealed, f.at+f.lasts)
 	}
-	w.runFor(lastHealed + time.Minute)
-	if withProduct {
+	if w.runFor(lastHealed); withProduct {
 		w.settle()
+	} else {
+		w.runFor(2 * recovery)
 	}
 	for _, v := range w.vips {
 		v.account()
@@ -100,18 +122,48 @@ func play(s schedule, withProduct bool) *world {
 	return w
 }
 
+// apply begins a fault with by = 1 and ends it with by = -1, and lets all react that may have been waiting for that.
+func (w *world) apply(f fault, by int) {
+	changes := w.changes
+	f.kind.apply(w.nodes[f.node], f, by)
+	w.changes = max(w.changes, changes+1)
+	for _, do := range w.waiting {
+		w.after(between(w.rand, 0, hangPoll), do)
+	}
+	w.waiting = nil
+	w.synced(func(a *agent) { a.run(a.listen) })
+	for _, n := range w.nodes {
+		n.followAgents()
+	}
+	for _, v := range w.vips {
+		v.onFault(f)
+		v.account()
+	}
+}
+
 // settle checks the invariants about where things end.
 func (w *world) settle() {
 	for end := w.now + longestSettling; ; {
+		w.awaitPlaces()
 		// The operator does as the Events say. A kube-vip that never competes again leaves no other cure.
 		for _, n := range w.nodes {
-			if slices.ContainsFunc(w.vips, func(v *vip) bool { return v.electors[n.index].usedUp }) {
+			if slices.ContainsFunc(w.vips, func(v *vip) bool { return v.needsRestart(n) }) {
 				w.logf("the operator restarts kube-vip on %s", n.name)
 				n.everFaulty = true
 				n.stopKubeVip(1)
 				w.runFor(time.Second)
 				n.stopKubeVip(-1)
-				w.runFor(rest)
+				w.runFor(recovery)
+			}
+		}
+		for _, v := range w.vips {
+			for _, e := range v.electors {
+				if len(v.holders) > 1 && v.isBeyondReach(e.node) {
+					w.logf("the operator takes %s off %s", v.name, e.node.name)
+					e.leftBehind = false
+					e.node.linksChanged()
+					v.account()
+				}
 			}
 		}
 		requests, placed := w.api.requests, w.misplaced() == ""
@@ -135,18 +187,40 @@ func (w *world) settle() {
 	}
 }
 
+func (w *world) awaitPlaces() {
+	const poll = 5 * time.Second
+	for end := w.now + recovery; ; {
+		if w.runFor(poll); w.now >= end || w.misplaced() == "" {
+			return
+		}
+	}
+}
+
+// needsRestart includes a kube-vip that is taken to have stopped competing, if the balancer could not see otherwise.
+func (v *vip) needsRestart(n *node) bool {
+	backOff := record.Read(v.api.leases[v.leaseKey]).BackOffs[n.name]
+	marked := backOff.Reason == placement.StoppedCompeting && backOff.Until.IsZero() &&
+		backOff.Incarnation == fmt.Sprint("/", n.restarts)
+	return v.electors[n.index].usedUp || marked && len(v.unattended) > 0
+}
+
 // misplaced judges by the schedule alone, without asking placement.
 func (w *world) misplaced() string {
 	load := make([]int, len(w.nodes))
 	for _, v := range w.vips {
-		if len(v.holders) != 1 || !w.spread && v.holders[0] != v.priority[0] {
+		if len(v.holders) != 1 || !w.spread && v.holders[0].name != v.priority[0] {
 			return fmt.Sprintf("%s is on %v, with the priority %v", v.name, v.holders, v.priority)
 		}
-		a := w.api.assignment(v.address())
-		if a.Spec.Holder != v.holders[0] || !meta.IsStatusConditionTrue(a.Status.Conditions, "Ready") {
-			return fmt.Sprintf("%s is on %v, and its assignment says %+v %+v", v.name, v.holders, a.Spec, a.Status)
+		holder, a := v.holders[0], cmp.Or(w.api.assignments[v.address], &v1alpha1.VIPAssignment{})
+		byAgent := holder.hasAgent && w.agentsCanAnnounce()
+		if a.Spec.Holder != holder.name || !meta.IsStatusConditionTrue(a.Status.Conditions, "Ready") ||
+			byAgent != (a.Spec.AnnouncedBy == v1alpha1.Agent) || byAgent != holder.agentAnswers(v) {
+			return fmt.Sprintf("%s is on %v, and its assignment says %+v %+v", v.name, holder, a.Spec, a.Status)
 		}
-		load[w.nodeNamed(v.holders[0]).index]++
+		if v.leaseHolder() != holder.name || !v.isOnKubeVip(holder.name) || v.cached != holder {
+			return fmt.Sprintf("%s is on %v, its Lease on %q and the client on %v", v.name, holder, v.leaseHolder(), v.cached)
+		}
+		load[holder.index]++
 	}
 	if w.spread && slices.Max(load)-slices.Min(load) > 1 {
 		return fmt.Sprint("the spread is ", load)
@@ -156,7 +230,7 @@ func (w *world) misplaced() string {
 
 // checkWrite sees each write of a balancer that lands.
 func (w *world) checkWrite(before, after *coordinationv1.Lease) {
-	i := slices.IndexFunc(w.vips, func(v *vip) bool { return v.lease().Name == after.Name })
+	i := slices.IndexFunc(w.vips, func(v *vip) bool { return v.leaseKey.Name == after.Name })
 	for name := range record.ReadState(after).Silent {
 		w.nodeNamed(name).knownDead = w.nodeNamed(name).dead > 0
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"maps"
 	"slices"
 	"time"
 
@@ -12,13 +11,16 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	informers "github.com/kube-vip-balancer/kube-vip-balancer/test/feed"
 	"github.com/kube-vip-balancer/kube-vip-balancer/webhook"
 )
 
@@ -30,21 +32,56 @@ type replica struct {
 	node                                    *node
 	balancerDown, webhookDown, slowWebhooks int
 	cacheLag                                time.Duration
-	brokenWatches                           map[string]int
+	brokenWatches                           [kinds]int
 
-	process  *process
-	gate     *webhook.Gate
-	gateFeed *feed
+	process *process
+	gate    *gate
+}
+
+// gate is a webhook's process. Few plays have a claim for it to judge, so it takes in its watches' events only then,
+// each with its clock set to when that arrived.
+type gate struct {
+	*feed
+	judge   *webhook.Gate
+	cache   informers.Feed
+	arrived []arrival
+	time    time.Time
+}
+
+type arrival struct {
+	change
+	at time.Duration
+}
+
+func (g *gate) Now() time.Time                  { return g.time }
+func (g *gate) Since(t time.Time) time.Duration { return g.time.Sub(t) }
+
+func (r *replica) startGate() {
+	g := &gate{}
+	g.feed = r.openFeed(func(c change) { g.arrived = append(g.arrived, arrival{c, r.now}) })
+	r.gate = g
+}
+
+func (g *gate) reservedFor(claim webhook.Claim) string {
+	if g.judge == nil {
+		cluster := snapshot.New(g, productNamespace, nil)
+		g.cache, g.judge = informers.New(cluster), webhook.NewGate(g, cluster, func() bool { return true })
+	}
+	for _, next := range g.arrived {
+		g.time = g.node.clock.Now().Add(next.at - g.now)
+		next.applyTo(g.cache)
+	}
+	g.arrived, g.time = g.arrived[:0], g.node.clock.Now()
+	node, _ := g.judge.Judge(claim)
+	return node
 }
 
 // follow starts and ends the pod's two processes as the faults on it say.
 func (r *replica) follow() {
 	if wanted := r.node.dead+r.webhookDown == 0; wanted && r.gate == nil {
-		cluster := snapshot.New(r.node.clock, productNamespace, nil)
-		r.gateFeed = r.openFeed(cluster)
-		r.gate = webhook.NewGate(r.node.clock, cluster, func() bool { return true })
+		r.startGate()
 	} else if !wanted && r.gate != nil {
-		r.gateFeed.close()
+		r.gate.close()
 		r.gate = nil
 	}
 	if wanted := r.node.dead+r.balancerDown == 0; wanted && r.process == nil {
@@ -64,7 +101,7 @@ func (w *world) admit(old, claim *coordinationv1.Lease) (admitted bool, delay ti
 	if r.gate == nil || r.node.cutOff > 0 {
 		return true, gateTimeout
 	}
-	reservedFor, _ := r.gate.Judge(webhook.Claim{Old: old, New: claim})
+	reservedFor := r.gate.reservedFor(webhook.Claim{Old: old, New: claim})
 	if delay = w.latency(); r.slowWebhooks > 0 {
 		delay = min(between(w.rand, gateTimeout/2, 2*gateTimeout), gateTimeout)
 	}
@@ -102,7 +139,8 @@ func (r *replica) startBalancer() {
 		WakeLease: func(key snapshot.Key) { leases.add(key.String()) },
 		WakeNode:  nodes.add, WakeAssignment: assignments.add,
 	}, balancer.Options{Namespace: productNamespace, EarlyFailover: r.earlyFailover, LeaderElect: true})
-	p.feed = r.openFeed(p.balancer.Snapshot)
+	cache := informers.New(p.balancer.Snapshot)
+	p.feed = r.openFeed(func(c change) { c.applyTo(cache) })
 	p.balancer.Start()
 	p.elect(r.now)
 }
@@ -138,14 +176,15 @@ func (p *process) elect(lastContact time.Duration) {
 // worker is a work queue with one coroutine, so that a reconcile can wait on the fake clock.
 type worker struct {
 	*process
-	pending map[string]bool
+	// pending is sorted, since the product wakes keys in the order of its maps.
+	pending []string
 	due     map[string]time.Duration
 	busy    bool
 	resume  func() (time.Duration, bool)
 }
 
 func (p *process) newWorker(reconcile func(context.Context, string) (time.Time, error)) *worker {
-	w := &worker{process: p, pending: map[string]bool{}, due: map[string]time.Duration{}}
+	w := &worker{process: p, due: map[string]time.Duration{}}
 	ctx := log.IntoContext(context.Background(), logr.Discard())
 	resume, stop := iter.Pull(func(yield func(time.Duration) bool) {
 		var pause func(time.Duration)
@@ -160,8 +199,8 @@ func (p *process) newWorker(reconcile func(context.Context, string) (time.Time, 
 				pause(never)
 				continue
 			}
-			key := slices.Min(slices.Collect(maps.Keys(w.pending)))
-			delete(w.pending, key)
+			key := w.pending[0]
+			w.pending = slices.Delete(w.pending, 0, 1)
 			p.pause = pause
 			switch at, err := reconcile(ctx, key); {
 			case err != nil:
@@ -176,7 +215,10 @@ func (p *process) newWorker(reconcile func(context.Context, string) (time.Time, 
 }
 
 func (w *worker) add(key string) {
-	if w.pending[key] = true; !w.busy {
+	if i, known := slices.BinarySearch(w.pending, key); !known {
+		w.pending = slices.Insert(w.pending, i, key)
+	}
+	if !w.busy {
 		w.busy = true
 		w.after(0, w.run)
 	}
@@ -206,8 +248,15 @@ func (w *worker) run() {
 
 var errUnreachable = errors.New("the API server cannot be reached")
 
+var errForbidden = apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("by an admission policy"))
+
+func (p *process) count(key snapshot.Key) {
+	if key != heartbeatKey {
+		p.api.requests++
+	}
+}
+
 func (p *process) reach(timeout time.Duration) error {
-	p.api.requests++
 	giveUp := p.now + timeout
 	for p.pause(p.latency()); !p.closed && p.api.linkFrom(p.node) == hangs && p.now < giveUp; {
 		p.pause(hangPoll)
@@ -219,6 +268,7 @@ func (p *process) reach(timeout time.Duration) error {
 }
 
 func (p *process) GetLease(_ context.Context, key snapshot.Key) (*coordinationv1.Lease, error) {
+	p.count(key)
 	if err := p.reach(time.Second); err != nil {
 		return nil, err
 	}
@@ -233,10 +283,15 @@ func (p *process) CreateLease(ctx context.Context, lease *coordinationv1.Lease) 
 }
 
 func (p *process) PatchLease(_ context.Context, before, after *coordinationv1.Lease) error {
+	key := client.ObjectKeyFromObject(after)
+	p.count(key)
 	if err := p.reach(5 * time.Second); err != nil {
 		return err
 	}
-	if err := p.api.writeLease(after); err != nil {
+	if p.api.refusesLeases > 0 {
+		return errForbidden
+	}
+	if err := p.api.writeLease(after); err != nil || key == heartbeatKey {
 		return err
 	}
 	p.checkWrite(before, after)
@@ -248,13 +303,15 @@ func (p *process) PatchLease(_ context.Context, before, after *coordinationv1.Le
 
 // AnnotateService only counts the request: the model's kube-vip neither writes vipHost nor sleeps.
 func (p *process) AnnotateService(context.Context, *corev1.Service, string, string) error {
+	p.api.requests++
 	return p.reach(5 * time.Second)
 }
 
 func (p *process) probe(_ context.Context, timeout time.Duration, addresses ...string) []bool {
 	answers := make([]bool, len(addresses))
 	for i, address := range addresses {
-		answers[i] = p.nodeAt(address).dead == 0
+		n := p.nodeAt(address)
+		answers[i] = n == p.node || n.dead+n.paused+p.node.paused == 0
 	}
 	if slices.Contains(answers, false) {
 		p.pause(timeout)
@@ -265,8 +322,19 @@ func (p *process) probe(_ context.Context, timeout time.Duration, addresses ...s
 func (p *process) MayServeServices(context.Context, string) (bool, error) { return false, nil }
 
 func (p *process) WriteAssignment(_ context.Context, before, after *v1alpha1.VIPAssignment) error {
+	p.api.requests++
 	if err := p.reach(5 * time.Second); err != nil {
 		return err
 	}
-	return p.api.writeAssignment(before, after)
+	if p.api.refusesAssignments > 0 {
+		return errForbidden
+	}
+	if err := p.api.writeAssignment(before, after); err != nil {
+		return err
+	}
+	if p.api.onWrite != nil && before != nil && before.Spec.Holder != after.Spec.Holder &&
+		after.Spec.AnnouncedBy == v1alpha1.Agent {
+		p.api.onWrite(p.replica)
+	}
+	return nil
 }

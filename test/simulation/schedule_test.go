@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -23,12 +24,25 @@ type setup struct {
 	// samePriority puts every VIP on the preferred node, so that no missed renewal shows another's death.
 	samePriority bool
 	preferred    int
+	agents       agentSetup
+	// oddNode is the one that has no agent, or cannot fence.
+	oddNode int
 }
+
+type agentSetup int
+
+const (
+	nowhere agentSetup = iota
+	onEveryNode
+	missingOnOne
+	unfencedOnOne
+)
 
 type schedule struct {
 	seed uint64
 	setup
 	faults []fault
+	traced bool
 }
 
 type fault struct {
@@ -46,9 +60,10 @@ func (f fault) String() string {
 
 // faultKind applies a fault with by = 1, and heals it with by = -1.
 type faultKind struct {
-	name  string
-	scope scope
-	apply func(n *node, f fault, by int)
+	name    string
+	scope   scope
+	promise *promise
+	apply   func(n *node, f fault, by int)
 }
 
 // scope says whose kube-vip a fault can keep from holding a VIP.
@@ -60,6 +75,8 @@ const (
 	// hitsLink is between one node and the API server.
 	hitsLink
 	hitsAPI
+	// hitsAgent spares kube-vip too.
+	hitsAgent
 )
 
 func (s scope) cutsAPI() bool { return s == hitsLink || s == hitsAPI }
@@ -97,12 +114,19 @@ func newSchedule(seed uint64) schedule {
 			s.skews[i] = pick(r, -1, time.Duration(1)) * pick(r, 3*time.Second, 40*time.Second, time.Hour)
 		}
 	}
+	kinds := faultKinds
+	s.agents = pick(r, nowhere, nowhere, missingOnOne, unfencedOnOne, onEveryNode, onEveryNode, onEveryNode, onEveryNode)
+	if s.oddNode = r.IntN(3); s.agents != nowhere {
+		if kinds = allFaults; s.image == "" && r.IntN(4) > 0 {
+			s.image = "kube-vip:latest"
+		}
+	}
 	for range 1 + r.IntN(4) {
-		s.faults = append(s.faults, fault{
-			kind: &faultKinds[r.IntN(len(faultKinds))], node: r.IntN(3), count: r.IntN(6),
-			at:    between(r, 0, 40*time.Second),
-			lasts: between(r, time.Second, pick(r, 10*time.Second, 40*time.Second, 200*time.Second)),
-		})
+		f := fault{kind: &kinds[r.IntN(len(kinds))], node: r.IntN(3), count: r.IntN(6), at: between(r, 0, 40*time.Second)}
+		// Most of a long fault is a steady state, which costs time and shows little.
+		f.lasts = between(r, time.Second, pick[time.Duration](r, 10, 10, 10, 40, 40, 40, 40, 200)*time.Second)
+		f.lasts = cmp.Or(fixedLengths[f.kind.name], f.lasts)
+		s.faults = append(s.faults, f)
 	}
 	s.samePriority, s.preferred = !s.spread && r.IntN(3) == 0, r.IntN(3)
 	return s
@@ -120,57 +144,62 @@ func onReplica(apply func(*replica, fault, int)) func(*node, fault, int) {
 	}
 }
 
-var watchedKinds = []string{"*v1.Lease", "*v1.Lease", "*v1.EndpointSlice", "*v1.Node", "*v1.Service", "*v1.Pod"}
+var watchedKinds = []kind{leaseKind, leaseKind, sliceKind, nodeKind, serviceKind, podKind}
+
+var allFaults = slices.Concat(faultKinds, agentFaults)
 
 var faultKinds = []faultKind{
-	{"pod fails", hitsNode, func(n *node, _ fault, by int) { n.failPod(by) }},
-	{"pod flaps", hitsNode, flap},
-	{"pod drains", hitsNode, func(n *node, _ fault, by int) { n.draining += by; n.changed() }},
-	{"node dies", hitsNode, die},
-	{"node dies", hitsNode, die},
-	{"two nodes die", hitsNode, func(n *node, f fault, by int) {
+	{"pod fails", hitsNode, podFault, func(n *node, _ fault, by int) { n.failPod(by) }},
+	{"pod flaps", hitsNode, podFault, flap},
+	{"pod drains", hitsNode, planned, func(n *node, _ fault, by int) { n.draining += by; n.changed() }},
+	{"node dies", hitsNode, &promise{gap: takeover}, die},
+	{"node dies", hitsNode, &promise{gap: takeover}, die},
+	{"two nodes die", hitsNode, nil, func(n *node, f fault, by int) {
 		die(n, f, by)
 		die(n.other(f), f, by)
 	}},
-	{"node dies, then another's pod fails", hitsNode, func(n *node, f fault, by int) {
+	{"node dies, then another's pod fails", hitsNode, nil, func(n *node, f fault, by int) {
 		die(n, f, by)
 		other := n.other(f)
 		n.after(time.Duration(f.count)*time.Second, func() { other.failPod(by) })
 	}},
-	{"node is cut off", hitsLink, func(n *node, _ fault, by int) { n.cutOff += by; n.changed() }},
-	{"kube-vip hangs", hitsNode, func(n *node, _ fault, by int) { n.kubeVipDown += by; n.restartKubeVip(by, false) }},
-	{"kube-vip stops", hitsNode, func(n *node, _ fault, by int) { n.stopKubeVip(by) }},
-	{"kube-vip stops with only the gate at work", hitsNode, func(n *node, _ fault, by int) {
-		for _, r := range n.replicas {
-			r.balancerDown += by
-		}
+	{"node is cut off", hitsLink, &promise{overlap: brief}, func(n *node, _ fault, by int) {
+		n.cutOff += by
+		n.changed()
+	}},
+	{"kube-vip hangs", hitsNode, &promise{}, func(n *node, _ fault, by int) {
+		n.kubeVipDown += by
+		n.restartKubeVip(by, false)
+	}},
+	{"kube-vip stops", hitsNode, &promise{}, func(n *node, _ fault, by int) { n.stopKubeVip(by) }},
+	{"kube-vip stops with only the gate at work", hitsNode, nil, func(n *node, _ fault, by int) {
+		n.stopBalancers(by)
 		n.stopKubeVip(by)
 	}},
-	{"node is cordoned", sparesKubeVip, func(n *node, _ fault, by int) { n.cordons += by; n.changed() }},
-	{"priorities are edited", sparesKubeVip, func(n *node, _ fault, _ int) {
-		n.changes++
+	{"node is cordoned", sparesKubeVip, planned, func(n *node, _ fault, by int) { n.cordons += by; n.changed() }},
+	{"priorities are edited", sparesKubeVip, planned, func(n *node, _ fault, _ int) {
 		for _, v := range n.vips {
 			v.priority = slices.Concat(v.priority[1:], v.priority[:1])
 			v.publishService()
 		}
 	}},
-	{"a Service is created", sparesKubeVip, func(n *node, _ fault, by int) {
-		if n.changes++; by > 0 {
+	{"a Service is created", sparesKubeVip, nil, func(n *node, _ fault, by int) {
+		if by > 0 {
 			n.addVIP(0)
 		}
 	}},
-	{"API stalls", hitsAPI, func(n *node, _ fault, by int) { n.api.stalls += by; n.changes++ }},
-	{"API refuses", hitsAPI, func(n *node, _ fault, by int) { n.api.refusals += by; n.changes++ }},
-	{"watch breaks", sparesKubeVip, onReplica(func(r *replica, f fault, by int) {
+	{"API stalls", hitsAPI, unnoticed, func(n *node, _ fault, by int) { n.api.stalls += by }},
+	{"API refuses", hitsAPI, unnoticed, func(n *node, _ fault, by int) { n.api.refusals += by }},
+	{"watch breaks", sparesKubeVip, unnoticed, onReplica(func(r *replica, f fault, by int) {
 		r.brokenWatches[watchedKinds[f.count]] += by
 	})},
-	{"caches are stale", sparesKubeVip, onReplica(func(r *replica, f fault, by int) {
+	{"caches are stale", sparesKubeVip, unnoticed, onReplica(func(r *replica, f fault, by int) {
 		r.cacheLag += time.Duration(by*(f.count+1)) * time.Second / 2
 	})},
-	{"webhook is dead", sparesKubeVip, onReplica(func(r *replica, _ fault, by int) { r.webhookDown += by })},
-	{"webhook is slow", sparesKubeVip, onReplica(func(r *replica, _ fault, by int) { r.slowWebhooks += by })},
-	{"balancer is dead", sparesKubeVip, onReplica(func(r *replica, _ fault, by int) { r.balancerDown += by })},
-	{"balancer crashes at its writes", sparesKubeVip, crashAtWrites},
+	{"webhook is dead", sparesKubeVip, planned, onReplica(func(r *replica, _ fault, by int) { r.webhookDown += by })},
+	{"webhook is slow", sparesKubeVip, planned, onReplica(func(r *replica, _ fault, by int) { r.slowWebhooks += by })},
+	{"balancer is dead", sparesKubeVip, unnoticed, onReplica(func(r *replica, _ fault, by int) { r.balancerDown += by })},
+	{"balancer crashes at its writes", sparesKubeVip, nil, crashAtWrites},
 }
 
 func die(n *node, _ fault, by int) {
@@ -179,6 +208,7 @@ func die(n *node, _ fault, by int) {
 		n.diedAt = n.now
 	}
 	n.dead += by
+	n.followAgents()
 	n.restartKubeVip(by, false)
 }
 
@@ -227,7 +257,7 @@ func (n *node) restartKubeVip(by int, graceful bool) {
 	}
 	for _, v := range n.vips {
 		e := v.electors[n.index]
-		e.usedUp = false
+		e.usedUp, e.leftBehind = false, e.leftBehind && n.dead == 0
 		e.quit(graceful)
 	}
 	n.changed()

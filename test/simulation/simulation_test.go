@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -16,13 +17,19 @@ import (
 )
 
 var (
-	schedules = flag.Uint64("schedules", 1000, "how many schedules to play, from seed 1")
+	schedules = flag.Uint64("schedules", 1000, "how many schedules to play")
+	firstSeed = flag.Uint64("from", 1, "the first seed")
 	stopAt    = flag.String("stop-at", "", "stop at the first schedule that breaks this invariant")
 	replay    = flag.Uint64("seed", 0, "play only this schedule, and print all that happens")
 )
 
+// summarized is how many schedules the summary is drawn from.
+const summarized = 1000
+
 func TestSchedules(t *testing.T) {
-	first, last := uint64(1), *schedules
+	// A play's garbage is many times what it keeps.
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
+	first, last := *firstSeed, *firstSeed+*schedules-1
 	if *replay != 0 {
 		first, last = *replay, *replay
 	}
@@ -36,21 +43,24 @@ func TestSchedules(t *testing.T) {
 	for seed := first; seed <= last && !stopped.Load(); seed++ {
 		players.Go(func() error {
 			s := newSchedule(seed)
-			result := judge(s)
+			s.traced = *replay != 0
+			result := judge(s, seed-first < summarized)
 			ours, alone := result.ours, result.alone
 			if *replay != 0 {
 				t.Logf("%+v\nWith the product:\n%s\nkube-vip alone:\n%s",
 					s.setup, strings.Join(ours.trace, "\n"), strings.Join(alone.trace, "\n"))
 			}
 			if len(ours.violations) > 0 {
-				stopped.CompareAndSwap(false, strings.HasPrefix(ours.violations[0], *stopAt+": "))
+				stopped.CompareAndSwap(false, slices.ContainsFunc(ours.violations, func(violation string) bool {
+					return strings.HasPrefix(violation, *stopAt+": ")
+				}))
 				t.Errorf("%s\n\t%v; replay with: go test ./test/simulation -run Schedules -seed %d",
 					strings.Join(ours.violations, "; "), s.faults, seed)
 			}
 			mu.Lock()
 			defer mu.Unlock()
 			// A kube-vip that never competes again can be down without end when alone, which would flatter us.
-			if !s.neverCompetesAgain {
+			if !s.neverCompetesAgain && seed-first < summarized {
 				gaps, overlaps = append(gaps, result.gaps...), append(overlaps, result.overlaps...)
 			}
 			return nil
@@ -85,7 +95,9 @@ func quantiles(values []time.Duration) string {
 
 func TestASeedReplaysExactly(t *testing.T) {
 	for seed := range uint64(50) {
-		if diff := cmp.Diff(play(newSchedule(seed), true).trace, play(newSchedule(seed), true).trace); diff != "" {
+		s := newSchedule(seed)
+		s.traced = true
+		if diff := cmp.Diff(play(s, true).trace, play(s, true).trace); diff != "" {
 			t.Fatalf("seed %d:\n%s", seed, diff)
 		}
 	}

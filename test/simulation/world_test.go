@@ -1,9 +1,8 @@
-// Package simulation runs the real placement, gate and move logic on a fake clock, against a model of kube-vip's
-// election. One seed gives one schedule of faults, which is played with the product and with kube-vip alone.
+// Package simulation runs the real balancer, gate and agents' decisions on a fake clock, against a model of kube-vip
+// and the network. One seed gives one schedule of faults, which is played with the product and with kube-vip alone.
 package simulation
 
 import (
-	"container/heap"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -28,12 +27,19 @@ type world struct {
 	vips     []*vip
 	replicas []*replica
 
+	// waiting is called when the next fault begins or ends.
+	waiting []func()
+	// lossy counts the faults under which half of all announcements and answers are lost.
+	lossy int
+
 	// changes counts what the schedule has done to the cluster, which is what moves are held against.
 	changes int
 	// unattended has the spans in which no balancer was at work.
 	unattended []span
+	attended   bool
 	// violations has the first breach of each invariant.
 	violations []string
+	tracing    bool
 	trace      []string
 }
 
@@ -43,31 +49,50 @@ type event struct {
 	do     func()
 }
 
-type eventQueue []event
-
-func (q eventQueue) Len() int      { return len(q) }
-func (q eventQueue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
-func (q *eventQueue) Push(e any)   { *q = append(*q, e.(event)) }
-
-func (q eventQueue) Less(i, j int) bool {
-	return q[i].at < q[j].at || q[i].at == q[j].at && q[i].serial < q[j].serial
+func (e *event) before(other *event) bool {
+	return e.at < other.at || e.at == other.at && e.serial < other.serial
 }
 
-func (q *eventQueue) Pop() any {
-	last := (*q)[len(*q)-1]
-	*q = (*q)[:len(*q)-1]
-	return last
+// eventQueue is a binary heap. container/heap would allocate for each event.
+type eventQueue []event
+
+func (q *eventQueue) push(e event) {
+	*q = append(*q, e)
+	heap, i := *q, len(*q)-1
+	for ; i > 0 && e.before(&heap[(i-1)/2]); i = (i - 1) / 2 {
+		heap[i] = heap[(i-1)/2]
+	}
+	heap[i] = e
+}
+
+func (q *eventQueue) pop() event {
+	heap, size := *q, len(*q)-1
+	first, last, i := heap[0], heap[size], 0
+	for child := 1; child < size; i, child = child, 2*child+1 {
+		if child+1 < size && heap[child+1].before(&heap[child]) {
+			child++
+		}
+		if last.before(&heap[child]) {
+			break
+		}
+		heap[i] = heap[child]
+	}
+	heap[i], *q = last, heap[:size]
+	return first
 }
 
 func (w *world) after(delay time.Duration, do func()) {
 	w.serial++
-	heap.Push(&w.queue, event{at: w.now + delay, serial: w.serial, do: do})
+	w.queue.push(event{at: w.now + delay, serial: w.serial, do: do})
 }
+
+// atNextFault stands in for polling: only the beginning or the end of a fault changes what a request meets.
+func (w *world) atNextFault(do func()) { w.waiting = append(w.waiting, do) }
 
 func (w *world) runFor(span time.Duration) {
 	end := w.now + span
 	for len(w.queue) > 0 && w.queue[0].at <= end {
-		next := heap.Pop(&w.queue).(event)
+		next := w.queue.pop()
 		w.now = next.at
 		next.do()
 	}
@@ -84,7 +109,9 @@ func (w *world) latency() time.Duration {
 }
 
 func (w *world) logf(format string, args ...any) {
-	w.trace = append(w.trace, fmt.Sprintf("%8.3f  ", w.now.Seconds())+fmt.Sprintf(format, args...))
+	if w.tracing {
+		w.trace = append(w.trace, fmt.Sprintf("%8.3f  ", w.now.Seconds())+fmt.Sprintf(format, args...))
+	}
 }
 
 func (w *world) violate(invariant, format string, args ...any) {

@@ -1,0 +1,164 @@
+package simulation
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
+)
+
+// This file is the VIPs' network: who hears whom, announcements, questions and pings.
+
+const (
+	hop           = time.Millisecond
+	arpTick       = 3 * time.Second
+	pingInterval  = 50 * time.Millisecond
+	takeoverAfter = 700 * time.Millisecond
+)
+
+// onNetwork reports whether clients reach the node.
+func (n *node) onNetwork() bool { return n.dead+n.paused+n.noCarrier+n.isolated == 0 }
+
+func (n *node) reaches(other *node) bool {
+	return n.onNetwork() && other.onNetwork() && n.partitioned[other.index] == 0
+}
+
+func (w *world) vipAt(ip netip.Addr) *vip { return w.vips[ip.As4()[3]-1] }
+
+func (w *world) nodeWith(ip netip.Addr) *node { return w.nodes[ip.As4()[3]-1] }
+
+func (n *node) agentAnswers(v *vip) bool {
+	return slices.ContainsFunc(n.agents, func(a *agent) bool { return a.answers.has(v) })
+}
+
+func (n *node) fences(v *vip) bool {
+	return slices.ContainsFunc(n.agents, func(a *agent) bool { return a.fences.has(v) })
+}
+
+// answers is what it means for a node to hold a VIP.
+func (n *node) answers(v *vip) bool {
+	return n.agentAnswers(v) || v.electors[n.index].isOnInterface() && !n.fences(v)
+}
+
+func (w *world) isLost() bool { return w.lossy > 0 && w.rand.IntN(2) == 0 }
+
+// tick is kube-vip's announcement of an address that it has.
+func (e *elector) tick() {
+	if !e.hasAddress {
+		e.ticking = false
+		return
+	}
+	if !e.node.fences(e.vip) {
+		e.vip.announce(e.node)
+	}
+	e.after(arpTick, e.tick)
+}
+
+func (v *vip) announce(from *node) {
+	switch {
+	case v.cached == from:
+	case !from.onNetwork() || v.isLost():
+		v.onLostAnnouncement()
+	default:
+		v.logf("the client has %s at %s", v.name, from.name)
+		v.cached = from
+		v.switches++
+		v.account()
+	}
+	v.synced(func(a *agent) { a.claim(v, from) })
+}
+
+func (v *vip) ask(asker *agent) {
+	for _, n := range v.nodes {
+		if n.answers(v) {
+			asker.claim(v, n)
+		}
+	}
+}
+
+// claim carries a node's word that it has a VIP to an agent.
+func (a *agent) claim(v *vip, from *node) {
+	if from == a.node {
+		return
+	}
+	if !from.reaches(a.node) || a.isLost() {
+		if a.answers.has(v) {
+			v.onLostAnnouncement()
+		}
+		return
+	}
+	a.later(hop, func() {
+		if a.decider.Heard(a.time(), v.ip, from.mac) {
+			a.step()
+		}
+	})
+}
+
+// peer is a node that an agent pings. No ping is played: a verdict is worked out when the network changes.
+type peer struct {
+	decide.Peer
+	verdict    decide.Verdict
+	hadWitness bool
+	// due is the verdict that comes if the network stays as it is, and round voids the timer of an earlier one.
+	due   decide.Verdict
+	round int
+}
+
+func (a *agent) watch(wanted []decide.Peer) {
+	same := func(p *peer, q decide.Peer) bool {
+		return p.Address == q.Address && slices.Equal(p.Witnesses, q.Witnesses)
+	}
+	if slices.EqualFunc(a.peers, wanted, same) {
+		return
+	}
+	known := a.peers
+	a.peers = nil
+	for _, want := range wanted {
+		p := &peer{}
+		if i := slices.IndexFunc(known, func(p *peer) bool { return p.Address == want.Address }); i >= 0 {
+			p = known[i]
+		}
+		p.Peer, a.peers = want, append(a.peers, p)
+	}
+	a.listen()
+}
+
+// listen must be called whenever the network or the peers have changed.
+func (a *agent) listen() {
+	reached := func(ip netip.Addr) bool { return a.node.reaches(a.nodeWith(ip)) }
+	for _, p := range a.peers {
+		witnessed := slices.ContainsFunc(p.Witnesses, reached)
+		p.hadWitness = p.hadWitness && len(p.Witnesses) > 0 || witnessed
+		due, wait := p.verdict, takeoverAfter
+		switch {
+		case reached(p.IP):
+			due, wait = decide.Alive, hop
+		case p.verdict != decide.Alive:
+		case witnessed:
+			due = decide.Dead
+		case !p.hadWitness:
+			due = decide.DeadWithoutWitness
+		}
+		if due == p.due {
+			continue
+		}
+		if p.due, p.round = due, p.round+1; due == p.verdict {
+			continue
+		}
+		round := p.round
+		a.later(wait+between(a.rand, 0, pingInterval), func() {
+			if p.round == round && slices.Contains(a.peers, p) {
+				a.logf("the agent on %s finds %s %s", a.node.name, a.nodeWith(p.IP).name, verdictNames[due])
+				p.verdict = due
+				a.onVerdict(a.nodeWith(p.IP), due)
+				a.decider.SetVerdict(a.time(), p.Address, due)
+				a.step()
+			}
+		})
+	}
+}
+
+var verdictNames = map[decide.Verdict]string{
+	decide.Alive: "alive", decide.Dead: "dead", decide.DeadWithoutWitness: "dead, without a witness",
+}
