@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -8,6 +9,7 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
@@ -202,14 +204,15 @@ func TestAgentsFollowOnlyABalancerThatIsAtWork(t *testing.T) {
 	s.segment.Part(s.name("n2"), s.name("n3"), true)
 	s.startAgents(bed.AgentSpec{CannotFence: "no egress hook"}, "n2")
 	stranger, vip := s.segment.Interface("stranger"), netip.MustParseAddr(s.vips["web"])
-	s.Eventually(func() error {
-		return errors.Join(stranger.Announce(vip), s.MetricIs(balancer, 1, "vip_two_announcers")())
-	})
+	announcing, fallSilent := context.WithCancel(ctx)
+	defer fallSilent()
+	go wait.UntilWithContext(announcing, func(context.Context) { _ = stranger.Announce(vip) }, standin.DefaultARPRate/10)
+	s.MetricBecomes(balancer, 1, "vip_two_announcers")
 	s.diagnoses("AgentMissing CannotFence HolderUnheard NoCertManager TwoAnnouncers",
 		"no egress hook", "on n2, try: ping -c 3 -I eth0 10.", "the host with the MAC address 02:")
 	s.run("status -A", 0, "The standby n2 has never heard n3", "announces it too")
 	s.getsEvent("web", "TwoAnnouncers", "announces it too")
-	s.Must(stranger.Remove(vip))
+	fallSilent()
 	s.startAgents(bed.AgentSpec{}, "n1")
 	s.segment.SetCarrier(s.name("n1"), false)
 	s.agents["n2"].Kill()
@@ -218,6 +221,7 @@ func TestAgentsFollowOnlyABalancerThatIsAtWork(t *testing.T) {
 	s.segment.Part(s.name("n2"), s.name("n3"), false)
 	s.startAgents(bed.AgentSpec{}, "n2")
 	s.diagnoses("NoCertManager")
+	s.Must(stranger.Remove(vip))
 
 	t.Log("Neither deleting every assignment nor the balancer's end moves the VIP.")
 	deleted, changes := s.announcedBy(v1alpha1.Agent, "web", "n3").UID, len(s.segment.History(s.vips["web"]))
