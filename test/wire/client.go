@@ -21,9 +21,14 @@ const (
 	socketBuffer = 16 << 20
 )
 
-// askInterval gives 100 questions a second to each VIP, or fewer to hundreds, which would take a core.
-func askInterval(vips int) time.Duration {
-	return min(max(time.Second/100, time.Duration(vips)*200*time.Microsecond), time.Second/10)
+// askInterval gives 100 questions a second to each VIP, or fewer to hundreds, which would take a core. Outcomes need
+// fewer too, and their many clusters need the processor.
+func askInterval(vips int, outcomesOnly bool) time.Duration {
+	least := time.Second / 100
+	if outcomesOnly {
+		least = time.Second / 25
+	}
+	return min(max(least, time.Duration(vips)*200*time.Microsecond), time.Second/10)
 }
 
 // addClient keeps few packets waiting for a VIP's ARP reply. Else they fill the socket, and hold up the other VIPs.
@@ -67,7 +72,7 @@ func (c *cluster) ask(ctx context.Context, vips []netip.Addr) error {
 		return fmt.Errorf("open the client's sockets: %w", err)
 	}
 	go func() {
-		for tick := time.Tick(askInterval(len(vips))); ctx.Err() == nil; <-tick {
+		for tick := time.Tick(askInterval(len(vips), c.opts.outcomesOnly)); ctx.Err() == nil; <-tick {
 			for i, vip := range vips {
 				c.recorder.sendQuestion(sockets[i], vip)
 			}

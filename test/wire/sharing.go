@@ -34,14 +34,14 @@ var sharedAddressScenarios = []scenario{
 		rows:     []row{straightToN2Row, outageRow, onTwoNodesRow},
 		outcomes: []threshold{forAll(wentStraight), neverOver(onTwoNodes, 0)},
 	},
-	// The fence ends that limit.
+	// The fence keeps the old node silent, so the failover needs no restart.
 	{
 		name: "fenced-pod-fails", title: "Pod fails", run: startingOnN3(podFails), takes: 15 * time.Second,
 		agentsOnly: true, agents: also(oneMove...),
 	},
 	{
-		name: "fenced-pod-returns", title: "Pod returns", run: podReturns, takes: 15 * time.Second,
-		continues: "fenced-pod-fails", agentsOnly: true, agents: also(oneMove...),
+		name: "fenced-pod-returns", title: "Pod returns", run: sharedPodReturns, takes: 25 * time.Second,
+		continues: "fenced-pod-fails", agentsOnly: true, agents: also(forNone(moved), forAll(explained)),
 	},
 }
 
