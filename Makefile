@@ -147,7 +147,7 @@ test-race: control-plane ## Run the packages that have goroutines, and failovers
 	GORACE=halt_on_error=1 KUBE_VIP_BALANCER_BIN="$(CURDIR)/bin/kube-vip-balancer-race" \
 		go test -count=1 -timeout 20m -run '$(RACE_TESTS)' ./test/integration
 
-demo: control-plane build ## Show placement, failover and failback without root; KEEP=1 leaves it running
+demo: control-plane build ## Show placement, failover, a takeover and failback without root; KEEP=1 leaves it running
 	go build -o bin/demo ./test/demo
 	@KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" bin/demo $(if $(filter-out 0,$(KEEP)),-keep)
 

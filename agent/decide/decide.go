@@ -113,6 +113,11 @@ func (a *Agent) SetAssignment(now time.Time, assignment *v1alpha1.VIPAssignment)
 	if a.DeleteAssignment(assignment.Name); known != nil && known.holder.Address != v.holder.Address {
 		v.armed = false
 	}
+	if known != nil && !v.isHolder && !v.isDraining {
+		if v.left = known.left; known.isDraining {
+			v.left = leftChain{link: known.link, next: known.next, until: now.Add(watchSkew)}
+		}
+	}
 	a.vips[v.name] = v
 	for _, ip := range v.addresses {
 		a.byAddress[ip] = v

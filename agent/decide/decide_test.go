@@ -492,3 +492,14 @@ func TestAFormerHolderIsDrainedOnceEachAddressIsCountedWithNoConnection(t *testi
 		n.reports(record.VIPReport{Drained: tc.drained})
 	}
 }
+
+func TestANodeThatLeavesTheChainPassesPacketsOnForAMoment(t *testing.T) {
+	n := newNode(t, Options{Node: "n2", KeepConnections: true})
+	n.assign(assigned(1, "n1", "n4", "n2", "n3"))
+	if n.assign(assigned(1, "n1", "n4", "n3")); n.plan.Forward[address] != addressOf("n3") {
+		t.Errorf("at first it passes on to %v", n.plan.Forward)
+	}
+	if n.wait(watchSkew); len(n.plan.Forward) > 0 {
+		t.Errorf("later it passes on to %v", n.plan.Forward)
+	}
+}

@@ -18,6 +18,8 @@ const (
 	unanswered = 3 * time.Second
 	// afterCarrier is the same for a holder that has been away, and asks before it announces.
 	afterCarrier = 300 * time.Millisecond
+	// watchSkew outlasts the time between two agents' news of one change.
+	watchSkew = 2 * time.Second
 	// unheardAfter and rivalFor keep the report steady.
 	unheardAfter, rivalFor = 5 * time.Second, 10 * time.Second
 )
@@ -25,6 +27,15 @@ const (
 type vip struct {
 	orders
 	memory
+	left leftChain
+}
+
+// leftChain is where a node that is no longer draining goes on passing packets for a moment. The node before it may
+// learn of that later, and a packet that ended here would reset a connection of the node after it.
+type leftChain struct {
+	link  string
+	next  []netip.Addr
+	until time.Time
 }
 
 // memory lasts for one term.
@@ -104,6 +115,11 @@ func (a *Agent) decide(now time.Time, v *vip, plan *Plan) (sends bool) {
 	a.watchHolder(now, v, plan)
 	a.awaitAnswer(now, v, plan)
 	answers := v.shouldAnswer() && !v.yielded
+	link, chain := v.link, v.next
+	if now.Before(v.left.until) {
+		link, chain = v.left.link, v.left.next
+		plan.lookAgainAt(v.left.until)
+	}
 	for _, ip := range v.addresses {
 		switch {
 		case answers:
@@ -111,8 +127,8 @@ func (a *Agent) decide(now time.Time, v *vip, plan *Plan) (sends bool) {
 		case !v.lifted:
 			plan.Fence = append(plan.Fence, ip)
 		}
-		if next := sameFamily(v.next, ip); next.IsValid() && a.options.KeepConnections {
-			plan.Forward[ip] = Address{Interface: v.link, IP: next}
+		if next := sameFamily(chain, ip); next.IsValid() && a.options.KeepConnections {
+			plan.Forward[ip] = Address{Interface: link, IP: next}
 		}
 	}
 	a.report(now, v, plan)
