@@ -11,6 +11,12 @@ import (
 
 // Each guard is cut out of the product's source through a build overlay, so the product needs no switch for it.
 func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
+	// Few schedules call on these guards.
+	needs := map[string]string{
+		"the epoch":              "two nodes are partitioned",
+		"the fence's timeout":    "agent is frozen;node dies",
+		"the lifting of a fence": "agent is cut off;priorities are edited",
+	}
 	for guard, mutant := range map[string]struct{ file, old, new, violation string }{
 		"passing over a silent node": {
 			"../../placement/rank.go", "case node.Silent:", "case false:", "return to a dead node",
@@ -36,7 +42,7 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 		},
 		"the epoch": {
 			"../../internal/assignment/agents.go", "view.Assignment.Spec.Epoch + 1", "view.Assignment.Spec.Epoch",
-			"unbounded moves",
+			"misplaced",
 		},
 		"the yield": {
 			"../../agent/decide/vip.go", "\t\tv.yielded = true\n", "", "rival agents",
@@ -66,7 +72,8 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 				}
 			}
 			output, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay,
-				"-run", "^TestSchedules$", ".", "-schedules", "3000", "-stop-at", mutant.violation).CombinedOutput()
+				"-run", "^TestSchedules$", ".", "-schedules", "20000", "-faults", needs[guard],
+				"-stop-at", mutant.violation).CombinedOutput()
 			if err == nil || !strings.Contains(string(output), mutant.violation+": ") {
 				t.Fatalf("no %q without it (%v):\n%.2000s", mutant.violation, err, output)
 			}

@@ -17,10 +17,11 @@ import (
 )
 
 var (
-	schedules = flag.Uint64("schedules", 1000, "how many schedules to play")
-	firstSeed = flag.Uint64("from", 1, "the first seed")
-	stopAt    = flag.String("stop-at", "", "stop at the first schedule that breaks this invariant")
-	replay    = flag.Uint64("seed", 0, "play only this schedule, and print all that happens")
+	schedules  = flag.Uint64("schedules", 1000, "how many schedules to play")
+	firstSeed  = flag.Uint64("from", 1, "the first seed")
+	stopAt     = flag.String("stop-at", "", "stop at the first schedule that breaks this invariant")
+	withFaults = flag.String("faults", "", "skip schedules that lack one of these faults, separated by semicolons")
+	replay     = flag.Uint64("seed", 0, "play only this schedule, and print all that happens")
 )
 
 // summarized is how many schedules the summary is drawn from.
@@ -41,8 +42,11 @@ func TestSchedules(t *testing.T) {
 	var stopped atomic.Bool
 	players.SetLimit(runtime.GOMAXPROCS(0))
 	for seed := first; seed <= last && !stopped.Load(); seed++ {
+		s := newSchedule(seed)
+		if !s.has(*withFaults) {
+			continue
+		}
 		players.Go(func() error {
-			s := newSchedule(seed)
 			s.traced = *replay != 0
 			result := judge(s, seed-first < summarized)
 			ours, alone := result.ours, result.alone
@@ -69,6 +73,12 @@ func TestSchedules(t *testing.T) {
 	_ = players.Wait()
 	t.Log("Time on no node", summary(gaps))
 	t.Log("Time on two nodes", summary(overlaps))
+}
+
+func (s schedule) has(faults string) bool {
+	return faults == "" || !slices.ContainsFunc(strings.Split(faults, ";"), func(name string) bool {
+		return !slices.ContainsFunc(s.faults, func(f fault) bool { return f.kind.name == name })
+	})
 }
 
 func summary(comparisons []comparison) string {
