@@ -24,6 +24,7 @@ type trial struct {
 	*cluster
 	number     int
 	addressing addressing
+	crowded    bool
 	namespace  string
 	// others are the further namespaces that its scenarios have filled.
 	others   []string
@@ -56,13 +57,14 @@ func (c *cluster) newTrial(ctx context.Context, of scenario, number int) (*trial
 	namespace, err := c.bed.AddNamespace(ctx, of.name)
 	asking, stopAsking := context.WithCancel(ctx)
 	t := &trial{
-		cluster: c, number: number, addressing: of.addressing, namespace: namespace, standby: n2, stopAsking: stopAsking,
+		cluster: c, number: number, addressing: of.addressing, crowded: of.crowded, namespace: namespace,
+		standby: n2, stopAsking: stopAsking,
 	}
 	t.startMeasuring()
 	for i := 0; i < c.opts.services && err == nil; i++ {
 		s := &service{name: fmt.Sprintf("web-%02d", i+1), vips: of.addressing.vips(vipAddress(number, i))}
 		t.services, t.vips = append(t.services, s), append(t.vips, s.vips...)
-		if of.crowded {
+		if t.crowded {
 			err = c.bed.SetEndpoints(ctx, namespace, s.name, nodeNames...)
 			continue
 		}

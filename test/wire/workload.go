@@ -52,6 +52,10 @@ func (t *trial) createService(ctx context.Context, s *service) error {
 		Policy: t.opts.policy,
 	}.Object()
 	object.Spec.IPFamilies = families
+	if t.crowded {
+		// The controller would add an empty EndpointSlice, and kube-vip goes by the last one that it saw.
+		object.Spec.Selector = nil
+	}
 	if len(families) > 1 {
 		object.Spec.IPFamilyPolicy = ptr.To(corev1.IPFamilyPolicyRequireDualStack)
 	}
