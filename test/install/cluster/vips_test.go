@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -26,6 +27,9 @@ import (
 const vipRange = "10.77.128.0/24"
 
 var backendLabels = map[string]string{"app": "backend"}
+
+// someCPU is requested because on a busy machine a pod without a request stands still while another starts beside it.
+var someCPU = corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("200m")}}
 
 // vip is the address of the Service that prefers this node, and then the next.
 func (n *node) vip() string { return strings.Replace(n.address, "10.77.1.", "10.77.128.", 1) }
@@ -55,7 +59,7 @@ func (c *cluster) deployKubeVIP(t *testing.T) {
 			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{
 				HostNetwork: true,
 				Containers: []corev1.Container{{
-					Name: "kube-vip", Image: c.kubeVIPImage, Args: []string{"manager"}, Env: env,
+					Name: "kube-vip", Image: c.kubeVIPImage, Args: []string{"manager"}, Env: env, Resources: someCPU,
 					SecurityContext: &corev1.SecurityContext{
 						Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"NET_ADMIN", "NET_RAW"}},
 					},
@@ -83,7 +87,8 @@ func (c *cluster) addBackend(t *testing.T, n *node) {
 		return c.bed.Client.Create(t.Context(), &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "backend-" + n.name, Labels: backendLabels},
 			Spec: corev1.PodSpec{
-				NodeName: n.name, Containers: []corev1.Container{{Name: "answer", Image: answerImage, Args: []string{n.name}}},
+				NodeName:   n.name,
+				Containers: []corev1.Container{{Name: "answer", Image: answerImage, Args: []string{n.name}, Resources: someCPU}},
 				// So that it is the test that ends a session, and not the kubelet.
 				TerminationGracePeriodSeconds: new(int64(300)),
 			},
@@ -165,6 +170,9 @@ func (c *cluster) keepingVIPs(t *testing.T, after time.Duration, action func()) 
 			for _, n := range c.nodes {
 				err = errors.Join(err, checkAnswers(t.Context(), n.vip(), n, 10*time.Second))
 			}
+		}
+		if err != nil {
+			err = fmt.Errorf("at %s: %w", time.Now().Format(time.TimeOnly), err)
 		}
 		verdict <- err
 	}()
