@@ -57,7 +57,7 @@ linters:
             - github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot
             - github.com/kube-vip-balancer/kube-vip-balancer/placement
         the-api-and-the-conventions-know-nothing-of-the-rest:
-          files: ["**/api/v1alpha1/*.go", "**/internal/kubevip/*.go", "**/internal/notice/*.go", "**/internal/probe/*.go"]
+          files: ["**/api/v1alpha1/*.go", "**/internal/kubevip/*.go", "**/internal/notice/*.go", "**/internal/probe/*.go", "!$test"]
           deny:
             - {pkg: github.com/kube-vip-balancer/kube-vip-balancer, desc: everything else builds on this package}
         the-snapshot-comes-before-any-decision:

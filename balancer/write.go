@@ -15,7 +15,8 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 )
 
-// write is the one place that moves a VIP, or changes a Service or its Lease. A step is not done if another write came first.
+// write is the one place that moves a VIP, or changes a Service or its Lease.
+// A step is not done if another write came first.
 func (b *Balancer) write(ctx context.Context, m *memory, facts move.Facts, step move.Step) (done bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()

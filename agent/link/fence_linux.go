@@ -42,7 +42,7 @@ func firstOf(err error) error {
 
 func (f *fence) set(addresses []netip.Addr, ports []port) error {
 	if f.unsupported != nil {
-		return nil
+		return nil //nolint:nilerr // the agent reports once that it cannot fence, and works on without
 	}
 	if f.failure == nil && f.table != nil && slices.Equal(ports, f.ports) &&
 		errors.Join(f.update(addresses), f.table.commit()) == nil {
@@ -144,7 +144,7 @@ func (f *fence) rewrite(chain *nftables.Chain, match terms, offset uint32, sende
 
 func (f *fence) renew() error {
 	if f.table == nil || f.failure != nil {
-		return nil // an outdated fence should run out
+		return nil //nolint:nilerr // an outdated fence should run out
 	}
 	f.failure = wrap(firstOf(f.table.renew()), "renewing the fence")
 	return f.failure

@@ -28,7 +28,9 @@ type Watches struct {
 }
 
 // Add gives connect the indexer of a kind, and has the Handler that it returns called after each change to it.
-func (w *Watches) Add(ctx context.Context, kind client.Object, connect func(toolscache.Indexer) (Handler, error)) error {
+func (w *Watches) Add(
+	ctx context.Context, kind client.Object, connect func(toolscache.Indexer) (Handler, error),
+) error {
 	informer, err := w.Informers.GetInformer(ctx, kind)
 	if err != nil {
 		return fmt.Errorf("watching %T: %w", kind, err)

@@ -44,6 +44,7 @@ func (e *examination) checkAgents() {
 			e.warn("CannotFence", name, fmt.Sprintf("its agent cannot fence (%s), so a move off the node is timed, and "+
 				"resets connections", e.topology.Agent(node.Name).CannotFence),
 				"give it Linux 5.16 or later, with nftables; see: kubectl get nodes -o wide")
+		case inspect.AgentReady, inspect.AgentOff:
 		}
 		if node.DownLinks.Has("") {
 			e.fault("LinkDown", name, "kube-vip's interface is down or missing, so the node can hold no VIP on it", lookAtLinks)

@@ -150,7 +150,9 @@ func lastMove(view snapshot.View) *Move {
 // Table implements report.Report.
 func (s Status) Table() report.Table {
 	table := report.Table{
-		Header:     []string{"NAMESPACE", "SERVICE", "VIP", "HOLDER", "PREFERRED", "STATE", "LAST MOVE", "ANNOUNCER", "STANDBY"},
+		Header: []string{
+			"NAMESPACE", "SERVICE", "VIP", "HOLDER", "PREFERRED", "STATE", "LAST MOVE", "ANNOUNCER", "STANDBY",
+		},
 		KeyColumns: 2,
 	}
 	notes := report.Notes{}
