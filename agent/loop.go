@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
@@ -32,6 +33,8 @@ type loop struct {
 	workers    sync.WaitGroup
 	health     *health
 	metrics    *metrics
+	// blind is set while the assignments cannot be watched.
+	blind atomic.Bool
 
 	agent *decide.Agent
 	// addresses are those of each VIPAssignment.
@@ -41,6 +44,7 @@ type loop struct {
 	sawBeat                    bool
 	links                      []record.Link
 	linksKnown, linksOutdated  bool
+	announceFailed             bool
 	connections                connections
 	plan                       decide.Plan
 	heartbeat                  heartbeat
@@ -235,6 +239,9 @@ func (l *loop) send(plan decide.Plan) {
 			l.metrics.announcements.Inc()
 		}
 	}
+	if len(plan.Announce) > 0 {
+		l.announceFailed = failed != nil
+	}
 	for _, address := range plan.Ask {
 		failed = cmp.Or(l.Network.Ask(address), failed)
 	}
@@ -257,6 +264,11 @@ func (l *loop) count(ctx context.Context, now time.Time, draining []netip.Addr) 
 }
 
 func (l *loop) report(plan decide.Plan) {
+	// A drain goes ahead on the word that a VIP has been announced.
+	for name, report := range plan.Reports {
+		report.Announced = report.Announced && !l.announceFailed
+		plan.Reports[name] = report
+	}
 	host := record.Host{CannotFence: l.Network.CannotFence(), StoodDown: plan.StoodDown, Links: l.links}
 	latest := heartbeat{report: record.Report{Host: host, VIPs: plan.Reports}.Encode(), period: plan.HeartbeatPeriod}
 	if latest == l.heartbeat {

@@ -11,13 +11,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 )
 
 const (
 	writeTimeout = 1500 * time.Millisecond
-	// writeRetry counts from the start of the attempt that failed.
+	// writeRetry counts from the start of the attempt that failed, and doubles with each failure in a row.
 	writeRetry = 500 * time.Millisecond
 	// writeSpacing gathers the changes of a mass move into few writes.
 	writeSpacing = 20 * time.Millisecond
@@ -41,6 +42,7 @@ func (r *reporter) run(ctx context.Context, changes <-chan heartbeat, attempted 
 	failures := failureLog{log: r.log, what: "Renewing the agent's Lease"}
 	var latest heartbeat
 	var due <-chan time.Time
+	retry := writeRetry / 2
 	for {
 		select {
 		case <-ctx.Done():
@@ -59,9 +61,12 @@ func (r *reporter) run(ctx context.Context, changes <-chan heartbeat, attempted 
 		}
 		failures.note(err)
 		attempted(err)
+		// An API server that is struggling must not get more from every node than it does at rest.
 		next := latest.period
-		if err != nil {
-			next = writeRetry
+		if retry = min(2*retry, next); err != nil {
+			next = min(wait.Jitter(retry, 0.25), next)
+		} else {
+			retry = writeRetry / 2
 		}
 		due = time.After(next - time.Since(started))
 		time.Sleep(writeSpacing - time.Since(started))

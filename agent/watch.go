@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -25,7 +26,7 @@ const watchRetry = 400 * time.Millisecond
 
 func (c *apiClient) watchAssignments(ctx context.Context, l *loop) {
 	request := func() *rest.Request { return c.assignments.Get().Resource("vipassignments") }
-	c.reflect(ctx, "VIPAssignments", request, "", &store[*v1alpha1.VIPAssignment]{
+	c.reflect(ctx, "VIPAssignments", request, "", &l.blind, &store[*v1alpha1.VIPAssignment]{
 		trim: func(a *v1alpha1.VIPAssignment) {
 			a.ObjectMeta = metav1.ObjectMeta{Name: a.Name, UID: a.UID, ResourceVersion: a.ResourceVersion}
 			a.Spec.Services, a.Status = nil, v1alpha1.VIPAssignmentStatus{Conditions: a.Status.Conditions}
@@ -41,7 +42,12 @@ func (c *apiClient) watchAssignments(ctx context.Context, l *loop) {
 func (c *apiClient) watchHeartbeat(ctx context.Context, namespace string, l *loop) {
 	request := func() *rest.Request { return c.leases.Get().Namespace(namespace).Resource("leases") }
 	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, record.HeartbeatLease).String()
-	c.reflect(ctx, "the balancer's heartbeat", request, selector, renewals(func() { l.post(ctx, l.balancerBeat) }))
+	c.reflect(ctx, "the balancer's heartbeat", request, selector, &atomic.Bool{}, renewals(func() {
+		// An agent that cannot see its assignments must stand down, and not enforce old ones.
+		if !l.blind.Load() {
+			l.post(ctx, l.balancerBeat)
+		}
+	}))
 }
 
 // renewals calls renewed for each change to a Lease's renewTime. The first listing shows none.
@@ -65,9 +71,9 @@ func renewals(renewed func()) *store[*coordinationv1.Lease] {
 	}
 }
 
-// reflect keeps a store up to date until the context ends.
+// reflect keeps a store up to date until the context ends. failing is set while no watch can be opened.
 func (c *apiClient) reflect(ctx context.Context, what string, get func() *rest.Request, selector string,
-	into cache.ReflectorStore,
+	failing *atomic.Bool, into cache.ReflectorStore,
 ) {
 	request := func(options metav1.ListOptions) *rest.Request {
 		options.FieldSelector = selector
@@ -80,7 +86,9 @@ func (c *apiClient) reflect(ctx context.Context, what string, get func() *rest.R
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.Watch = true
-			return request(options).Watch(ctx)
+			watcher, err := request(options).Watch(ctx)
+			failing.Store(err != nil)
+			return watcher, err
 		},
 	}
 	reflector := cache.NewReflectorWithOptions(source, nil, into, cache.ReflectorOptions{
@@ -88,6 +96,7 @@ func (c *apiClient) reflect(ctx context.Context, what string, get func() *rest.R
 	})
 	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
 		if err := reflector.ListAndWatchWithContext(ctx); err != nil && ctx.Err() == nil {
+			failing.Store(true)
 			failures.note(err)
 		}
 	}, watchRetry, 1, false)

@@ -10,19 +10,22 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
 // ReconcileAssignment brings the VIPAssignment of this name up to date, and returns when to call it again, or zero.
 // It is apart from ReconcileLease, so that no failover waits for it.
 func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAgain time.Time, err error) {
-	now := b.Clock.Now()
+	now, wanted := b.Clock.Now(), (*v1alpha1.VIPAssignment)(nil)
+	// The agents would go on answering for one that cannot be deleted.
+	defer func() { b.noteAssignmentWrite(snapshot.Key{Name: name}, err != nil && wanted == nil) }()
 	switch {
 	case !b.leading() || b.options.DryRun:
 		return time.Time{}, nil
 	case !b.speaksForCluster():
 		return now.Add(republishPause), nil
 	}
-	stored, wanted := b.Snapshot.Assignment(name), (*v1alpha1.VIPAssignment)(nil)
+	stored := b.Snapshot.Assignment(name)
 	view, planned := b.Snapshot.ViewOfAssignment(name)
 	if !planned {
 		return now.Add(planPoll), nil

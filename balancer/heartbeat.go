@@ -23,7 +23,7 @@ const (
 
 // heartbeat tells the agents that a balancer is at work.
 type heartbeat struct {
-	// unwritten has, for each Lease whose step to write a VIPAssignment fails, since when it has.
+	// unwritten has, for each Lease or VIPAssignment whose write to the agents fails, since when it has.
 	unwritten sync.Map
 	notBefore atomic.Pointer[time.Time]
 }

@@ -503,3 +503,19 @@ func TestANodeThatLeavesTheChainPassesPacketsOnForAMoment(t *testing.T) {
 		t.Errorf("later it passes on to %v", n.plan.Forward)
 	}
 }
+
+func TestAHolderThatHasYieldedResumesAgainstAnyHostButItsStandby(t *testing.T) {
+	for rival, resumes := range map[string]bool{"n2": false, "n9": true} {
+		n := newNode(t, Options{Node: "n1"})
+		n.assign(assigned(1, "n1", "n2"))
+		n.carrier(false)
+		n.carrier(true)
+		for range 5 {
+			n.hear(rival)
+			n.wait(time.Second)
+		}
+		if answers := len(n.plan.Answer) > 0; answers != resumes {
+			t.Errorf("with %s answering: it answers too: %v", rival, answers)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/binaryutil"
@@ -24,6 +25,8 @@ type forwarder struct {
 	family  *family
 	table   *table
 	to, via addressSet
+	// retryAt keeps a kernel that lacks a module from being asked at every step.
+	retryAt time.Time
 }
 
 func (f *forwarder) set(forward map[netip.Addr]decide.Address, v view) error {
@@ -38,13 +41,16 @@ func (f *forwarder) set(forward map[netip.Addr]decide.Address, v view) error {
 	if f.table != nil && errors.Join(update(f.table), f.table.commit()) == nil {
 		return nil
 	}
-	if err := f.close(); err != nil || len(to) == 0 {
+	if err := f.close(); err != nil || len(to) == 0 || time.Now().Before(f.retryAt) {
 		return err
 	}
 	var err error
 	f.table, err = buildTable(f.family.table, []uint16{f.family.packetType}, func(t *table) error {
 		return errors.Join(f.addRules(t), update(t))
 	})
+	if err != nil {
+		f.retryAt = time.Now().Add(time.Minute)
+	}
 	return wrap(firstOf(err), "keeping %s connections, which needs Linux 5.12 and nftables with ct and dup", f.family.name)
 }
 

@@ -67,7 +67,7 @@ func readSnapshot(kernel *netlink.Handle, named []string, defaultName string) (*
 	}
 	index, err := defaultRouteIndex(kernel)
 	if err == nil && index != 0 {
-		if err = s.add(kernel.LinkByIndex(index)); s.links[index] != nil {
+		if err = s.add(kernel.LinkByIndex(index)); s.links[index] != nil && !hasLostCarrier(kernel, s.defaultName) {
 			s.defaultName = s.links[index].Name
 		}
 	}
@@ -77,6 +77,12 @@ func readSnapshot(kernel *netlink.Handle, named []string, defaultName string) (*
 		}
 	}
 	return s, err
+}
+
+// hasLostCarrier keeps a backup route on another network from standing in for the VIPs' own interface.
+func hasLostCarrier(kernel *netlink.Handle, name string) bool {
+	link, err := kernel.LinkByName(name)
+	return name != "" && err == nil && link.Attrs().RawFlags&unix.IFF_LOWER_UP == 0
 }
 
 func (s *snapshot) add(link netlink.Link, err error) error {

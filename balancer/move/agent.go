@@ -26,7 +26,7 @@ func (f Facts) byAgent() Step {
 		return f.follow(holder, f.settled(holder))
 	}
 	for _, node := range slices.Sorted(maps.Keys(f.Reports)) {
-		if report := f.Reports[node]; report.TookOver {
+		if report := f.Reports[node]; report.TookOver && f.Lease != nil {
 			return f.judgeTakeover(verdict, node, report)
 		}
 	}
@@ -222,7 +222,8 @@ func (f Facts) formerLetsGo() time.Time {
 	return f.Lease.DisplacedAt.Add(f.Timings(f.at.Former).ReleaseDelay())
 }
 
-// follow brings the Lease to the holder, so that kube-vip is on the right node if the agents go. No client waits for it.
+// follow brings the Lease to the holder, so that kube-vip is on the right node if the agents go.
+// No client waits for it.
 func (f Facts) follow(holder string, step Step) Step {
 	if f.Lease == nil || f.ReadOnly {
 		return step

@@ -160,6 +160,8 @@ func TestMovesByAgent(t *testing.T) {
 			w.says("n3", record.VIPReport{HolderUnheard: true})
 			w.pass(10)
 		}, "Stuck: wait +HolderUnheard"},
+		"one whose Lease has gone": {
+			func(w *world) { tookOver(w, true); w.Remove(w.Lease(feed.LeaseKey(web)).Object) }, "Placed: KubeVip on "},
 		"one of an earlier epoch": {func(w *world) { tookOver(w, false); w.take() }, "Placed: wait"},
 	}.run(t)
 }
@@ -186,5 +188,13 @@ func TestAConnectionOutlivesTwoMovesAndNoChainLeadsBackToTheHolder(t *testing.T)
 	view, now := w.View(feed.LeaseKey(web)), w.Clock.Now()
 	if left := assignment.Build(view, assignment.Locate(view, now, now), "", now).Spec.Draining; len(left) > 0 {
 		t.Errorf("with no connection on n1 and no pod on n2: %v", left)
+	}
+}
+
+func TestAnAddressThatAnAgentReportsAsItsNodesIsNotAssigned(t *testing.T) {
+	w := newWorld()
+	w.report("n1", func(r *record.Report) { r.Links[0].Addresses[0] = netip.MustParsePrefix(address + "/24") })
+	if got := w.View(feed.LeaseKey(web)).Addresses; len(got) > 0 {
+		t.Errorf("got %v", got)
 	}
 }

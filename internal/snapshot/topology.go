@@ -112,6 +112,12 @@ func (s *Snapshot) readTopology(before *Topology) *Topology {
 		if agent := s.agents.host(n.Name); agent != nil && !t.State.Settings.NoAgents {
 			t.agents[n.Name] = agent
 			n.DownLinks = t.downLinks(n.Name)
+			// The Node's status may leave out those of its other networks.
+			for _, link := range agent.Links {
+				for _, own := range link.Addresses {
+					t.addresses.Insert(own.Addr().String())
+				}
+			}
 		}
 		call(s.suppose, &n.Node)
 		nodes, t.hosts[n.Name] = append(nodes, n.Node), n.host
