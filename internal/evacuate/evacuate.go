@@ -28,6 +28,8 @@ type vip struct {
 type Wait struct {
 	Nodes   []string
 	Cluster *snapshot.Snapshot
+	// Planned names VIPs that were on the nodes. An agent can finish a move before the wait first looks.
+	Planned []string
 	// Skip, if set, says of a VIP that it is not to be waited for. Its error ends the wait.
 	Skip func(snapshot.View, assignment.Location) (bool, error)
 	// Progress, if set, is told of each stage that a VIP reaches, as a phrase whose subject is the VIP.
@@ -39,6 +41,9 @@ type Wait struct {
 // Run returns once each VIP has left the nodes and its clients have followed. If it fails, it says what was left.
 func (w Wait) Run(ctx context.Context) (left []string, err error) {
 	stages, lastMove := map[string]string{}, time.Now()
+	for _, name := range w.Planned {
+		stages[name] = ""
+	}
 	err = wait.PollUntilContextCancel(ctx, pollInterval, true, func(context.Context) (bool, error) {
 		vips, err := w.list()
 		if err != nil {

@@ -120,7 +120,7 @@ func (r *Run) drain(ctx context.Context) error {
 		return r.finishDryRun(ctx, plan)
 	}
 
-	err = r.moveVIPs(ctx)
+	err = r.moveVIPs(ctx, plan.moving)
 	if err == nil && !r.VIPsOnly {
 		err = r.evictPods(ctx)
 	}

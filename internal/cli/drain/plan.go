@@ -24,6 +24,7 @@ const strandedFlag = "--allow-stranded-vips"
 // plan is what a drain would do, and what stands in its way.
 type plan struct {
 	vips, podSteps [][]string
+	moving         []string
 	pods           []corev1.Pod
 	notes          []string
 	obstacles      []string
@@ -42,7 +43,7 @@ func (r *Run) plan(ctx context.Context) (*plan, error) {
 }
 
 func (r *Run) planVIPs(p *plan) {
-	var moving, stranded []string
+	var stranded []string
 	for _, view := range r.live.Suppose(func(node *placement.Node) {
 		if r.drains(node.Name) {
 			node.Cordoned, node.Evacuating = true, true
@@ -61,7 +62,7 @@ func (r *Run) planVIPs(p *plan) {
 		case why != "":
 			step = "stays: " + why
 		default:
-			step, moving = describeMove(view, holder), append(moving, view.Name())
+			step, p.moving = describeMove(view, holder), append(p.moving, view.Name())
 		}
 		p.vips = append(p.vips, []string{holder, "VIP of " + view.Name(), step})
 	}
@@ -69,7 +70,7 @@ func (r *Run) planVIPs(p *plan) {
 	slices.Sort(stranded)
 	problem := r.live.BalancerProblem()
 	switch {
-	case len(moving) == 0 || problem == "":
+	case len(p.moving) == 0 || problem == "":
 	case r.AllowStranded:
 		p.notes = append(p.notes, "No VIP will be moved first: "+problem+".")
 	default:

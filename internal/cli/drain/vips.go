@@ -18,7 +18,7 @@ import (
 const balancerPatience = 20 * time.Second
 
 // moveVIPs returns once every VIP that can leave the nodes has been announced from its new one.
-func (r *Run) moveVIPs(ctx context.Context) error {
+func (r *Run) moveVIPs(ctx context.Context, planned []string) error {
 	if r.AllowStranded && r.live.BalancerProblem() != "" {
 		return nil
 	}
@@ -27,7 +27,7 @@ func (r *Run) moveVIPs(ctx context.Context) error {
 		return r.stopped(ctx, []string{"the evacuation mark to show"})
 	}
 	left, err := evacuate.Wait{
-		Nodes: r.nodes, Cluster: r.live.Snapshot, Skip: r.cannotMove, Patience: balancerPatience,
+		Nodes: r.nodes, Planned: planned, Cluster: r.live.Snapshot, Skip: r.cannotMove, Patience: balancerPatience,
 		Progress: func(vip, stage string) { r.say("The VIP of %s %s.", vip, stage) },
 	}.Run(ctx)
 	switch problem := r.live.BalancerProblem(); {
