@@ -81,7 +81,7 @@ func (v *vip) heard(now time.Time, mac string, apiAnswers bool) bool {
 	switch {
 	case !v.byAgent:
 		return false
-	case v.yielded && apiAnswers && mac != v.standbyMAC:
+	case v.isHolder && v.yielded && apiAnswers && mac != v.standbyMAC:
 		// Only a takeover outranks the assignment, so this does not put off the time to resume.
 		v.noteRival(now, mac)
 	case v.yielded || !v.shouldAnswer():
