@@ -113,8 +113,8 @@ func (a *Agent) SetAssignment(now time.Time, assignment *v1alpha1.VIPAssignment)
 	if a.DeleteAssignment(assignment.Name); known != nil && known.holder.Address != v.holder.Address {
 		v.armed = false
 	}
-	if known != nil && !v.isHolder && !v.isDraining {
-		if v.left = known.left; known.isDraining {
+	if known != nil && !v.isHolder && len(v.next) == 0 {
+		if v.left = known.left; len(known.next) > 0 {
 			v.left = leftChain{link: known.link, next: known.next, until: now.Add(watchSkew)}
 		}
 	}

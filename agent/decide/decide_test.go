@@ -519,3 +519,15 @@ func TestAHolderThatHasYieldedResumesAgainstAnyHostButItsStandby(t *testing.T) {
 		}
 	}
 }
+
+// The new holder may hear of the move later, and until it announces, its own connections still arrive here.
+func TestAHolderThatHandsBackPassesPacketsOnForAMoment(t *testing.T) {
+	n := newNode(t, Options{Node: "n2", KeepConnections: true})
+	n.assign(assigned(1, "n2", "n4", "n3"))
+	if n.assign(assigned(2, "n3", "n4", "n2")); n.plan.Forward[address] != addressOf("n3") {
+		t.Errorf("at first it passes on to %v", n.plan.Forward)
+	}
+	if n.wait(watchSkew); len(n.plan.Forward) > 0 {
+		t.Errorf("later it passes on to %v", n.plan.Forward)
+	}
+}

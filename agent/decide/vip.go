@@ -30,8 +30,8 @@ type vip struct {
 	left leftChain
 }
 
-// leftChain is where a node that is no longer draining goes on passing packets for a moment. The node before it may
-// learn of that later, and a packet that ended here would reset a connection of the node after it.
+// leftChain is where a node that has left the chain, or become its end, goes on passing packets for a moment. Others
+// may learn of that later, and a packet that ended here would reset a connection of the node that came after it.
 type leftChain struct {
 	link  string
 	next  []netip.Addr
