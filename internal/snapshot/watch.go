@@ -34,6 +34,7 @@ func CacheOptions() cache.Options {
 	return cache.Options{
 		DefaultTransform:            func(object any) (any, error) { return Trim(object), nil },
 		ReaderFailOnMissingInformer: true,
+		NewInformer:                 watch.NewInformer,
 		ByObject: map[client.Object]cache.ByObject{
 			&coordinationv1.Lease{}: {Field: noHeartbeats},
 			&corev1.Pod{}:           {Field: fields.OneTermNotEqualSelector("spec.nodeName", ""), Transform: shrinkPod},
