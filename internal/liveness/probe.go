@@ -44,12 +44,13 @@ func ProbeTCP(ctx context.Context, timeout time.Duration, addresses ...string) [
 
 func answersTCP(ctx context.Context, address netip.AddrPort, timeout time.Duration) bool {
 	// The kernel repeats a lost SYN only after a second, so fresh connections stand in for that.
-	const attempts = 3
+	// With a fifth of all packets lost, three attempts would all fail one time in twenty.
+	const attempts = 12
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var answered atomic.Bool
 	for attempt := range time.Duration(attempts) {
-		defer time.AfterFunc(attempt*timeout/5, func() {
+		defer time.AfterFunc(attempt*timeout/20, func() {
 			if err := probe.TCP(ctx, address, timeout); err == nil || errors.Is(err, syscall.ECONNREFUSED) {
 				answered.Store(true)
 				cancel()
