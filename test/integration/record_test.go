@@ -41,7 +41,6 @@ func TestALeaseWithALaterRecordVersionIsNeverWritten(t *testing.T) {
 	s.getsEvent("web", "FailbackHeld", "stays on n2")
 
 	later := s.editRecord(map[string]any{"v": 2, "future": map[string]any{"field": 1}})
-	edited := time.Now()
 	untouched := func() error {
 		return bedtest.Equal("record", s.lease("kubevip-web").Annotations[bed.RecordAnnotation], later)
 	}
@@ -49,6 +48,8 @@ func TestALeaseWithALaterRecordVersionIsNeverWritten(t *testing.T) {
 		s.Must(untouched())
 		return bedtest.Equal("Warnings", len(s.notes("web", "UnknownRecordVersion")), 1)
 	})
+	// Until the product has seen the edit it may attempt a write, which its precondition fails.
+	seen := time.Now()
 
 	command := s.start("failback web -n " + s.namespace)
 	if command.cmd.Wait() == nil {
@@ -64,7 +65,7 @@ func TestALeaseWithALaterRecordVersionIsNeverWritten(t *testing.T) {
 
 	s.optOut("web")
 	s.Throughout(3*time.Second, untouched)
-	s.wroteNoLease(edited)
+	s.wroteNoLease(seen)
 	events := s.events("web", "UnknownRecordVersion")
 	if len(events) != 1 || events[0].Type != corev1.EventTypeWarning || events[0].Series != nil {
 		t.Errorf("got %v, want one Warning, once", events)
