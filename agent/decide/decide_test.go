@@ -520,6 +520,20 @@ func TestAHolderThatHasYieldedResumesAgainstAnyHostButItsStandby(t *testing.T) {
 	}
 }
 
+// A former holder that reboots has no fence at first, and its kube-vip may still have the Lease.
+func TestAHolderDoesNotYieldToTheFormerHoldersKubeVip(t *testing.T) {
+	for after, want := range map[time.Duration]bool{2 * second: true, formerTerm + second: false} {
+		n, a := newNode(t, Options{Node: "n1"}), assigned(1, "n1", "n2")
+		a.Spec.FormerHolder = "n2"
+		n.assign(a)
+		n.wait(after)
+		n.hear("n2")
+		if answers := len(n.plan.Answer) > 0; answers != want {
+			t.Errorf("%v into the term, it answers: %v", after, answers)
+		}
+	}
+}
+
 // The new holder may hear of the move later, and until it announces, its own connections still arrive here.
 func TestAHolderThatHandsBackPassesPacketsOnForAMoment(t *testing.T) {
 	n := newNode(t, Options{Node: "n2", KeepConnections: true})

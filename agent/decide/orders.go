@@ -20,8 +20,9 @@ type orders struct {
 	isHolder, isStandby, isDraining bool
 	holder                          Peer
 	// former is set only if it lost the VIP by failing, and so may not know.
-	former     Peer
-	standbyMAC string
+	former          Peer
+	standbyMAC      string
+	standbyIsFormer bool
 	// next are the addresses of the former holder that comes after this node among those that are draining.
 	next []netip.Addr
 }
@@ -33,7 +34,7 @@ func readOrders(assignment *v1alpha1.VIPAssignment, node string) orders {
 		link: spec.Link(node).Interface, named: spec.Interface, standbyMAC: spec.Link(spec.Standby).MAC,
 		byAgent:  spec.AnnouncedBy == v1alpha1.Agent,
 		ready:    meta.IsStatusConditionTrue(assignment.Status.Conditions, v1alpha1.ConditionReady),
-		isHolder: spec.Holder == node, isStandby: spec.Standby == node,
+		isHolder: spec.Holder == node, isStandby: spec.Standby == node, standbyIsFormer: spec.Standby == spec.FormerHolder,
 	}
 	if o.link == "" || len(o.addresses) == 0 {
 		o.isHolder, o.isStandby = false, false

@@ -12,8 +12,10 @@ import (
 const (
 	// epochWait is how long a holder gives its watch to explain another node's announcement.
 	epochWait = 250 * time.Millisecond
-	// youngTerm is how long the last holder, which is often the new standby, may go on announcing.
+	// youngTerm is how long another agent may go on announcing by the last term.
 	youngTerm = time.Second
+	// formerTerm is the same for the former holder's kube-vip, which has no fence while its agent starts.
+	formerTerm = 15 * time.Second
 	// unanswered is how long an address may go without an answer before this node stops keeping silent about it.
 	unanswered = 3 * time.Second
 	// afterCarrier is the same for a holder that has been away, and asks before it announces.
@@ -95,13 +97,21 @@ func (v *vip) heard(now time.Time, mac string, apiAnswers bool) bool {
 		v.noteRival(now, mac)
 		v.yielded = !apiAnswers && v.rivalPersists()
 		v.announceAfresh(now)
-	case !apiAnswers, v.isHolder && mac == v.standbyMAC && now.Sub(v.since) > youngTerm:
+	case !apiAnswers, v.isHolder && mac == v.standbyMAC && now.Sub(v.since) > v.standbyMayLag():
 		v.yielded = true
 	default:
 		v.noteRival(now, mac)
 		v.announceAfresh(now.Add(epochWait))
 	}
 	return true
+}
+
+// standbyMayLag is how far into a term the standby's announcements are no takeover.
+func (v *vip) standbyMayLag() time.Duration {
+	if v.standbyIsFormer {
+		return formerTerm
+	}
+	return youngTerm
 }
 
 func (v *vip) noteRival(now time.Time, mac string) {
