@@ -18,7 +18,7 @@ import (
 func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAgain time.Time, err error) {
 	now, wanted := b.Clock.Now(), (*v1alpha1.VIPAssignment)(nil)
 	// The agents would go on answering for one that cannot be deleted.
-	defer func() { b.noteAssignmentWrite(snapshot.Key{Name: name}, err != nil && wanted == nil) }()
+	defer func() { b.noteAssignmentWrite(snapshot.Key{Name: name}, name, err != nil && wanted == nil) }()
 	switch {
 	case !b.leading() || b.options.DryRun:
 		return time.Time{}, nil

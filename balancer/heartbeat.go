@@ -17,19 +17,26 @@ import (
 const (
 	// overdue is how long a VIPAssignment may go unwritten before the agents had better leave all to kube-vip.
 	overdue = 2 * time.Second
-	// catchUp lets a new leader find out what kube-vip has done while the agents were stood down.
-	catchUp = time.Second
+	// catchUp lets a new leader see kube-vip renew what it has taken while the agents were stood down.
+	catchUp = 2500 * time.Millisecond
 )
 
 // heartbeat tells the agents that a balancer is at work.
 type heartbeat struct {
 	// unwritten has, for each Lease or VIPAssignment whose write to the agents fails, since when it has.
 	unwritten sync.Map
+	// refused names the VIPAssignment whose write failed last.
+	refused   atomic.Pointer[string]
 	notBefore atomic.Pointer[time.Time]
+
+	// Only beat touches these. last is when the last one began.
+	last   time.Time
+	wedged bool
 }
 
-func (b *Balancer) noteAssignmentWrite(key snapshot.Key, failed bool) {
+func (b *Balancer) noteAssignmentWrite(key snapshot.Key, name string, failed bool) {
 	if failed {
+		b.heartbeat.refused.Store(&name)
 		b.heartbeat.unwritten.LoadOrStore(key, b.Clock.Now())
 	} else {
 		b.heartbeat.unwritten.Delete(key)
@@ -61,15 +68,11 @@ func (b *Balancer) beat(ctx context.Context) (time.Time, error) {
 	case now.Before(*b.heartbeat.notBefore.Load()):
 		return *b.heartbeat.notBefore.Load(), nil
 	}
-	next, wedged := now.Add(record.HeartbeatPeriod), !b.speaksForCluster()
-	for _, since := range b.heartbeat.unwritten.Range {
-		wedged = wedged || now.Sub(since.(time.Time)) > overdue
-	}
-	if wedged {
+	next, key := now.Add(record.HeartbeatPeriod), b.Snapshot.HeartbeatKey()
+	if !b.speaksForCluster() || b.isBlind() || b.isWedged(ctx, now) {
 		return next, nil
 	}
 	// The cache may be far behind after an API outage, and the agents' grace period is running.
-	key := b.Snapshot.HeartbeatKey()
 	before, err := b.getLease(ctx, key)
 	if err == nil {
 		err = b.storeLease(ctx, key, before, func(lease *coordinationv1.Lease) {
@@ -80,5 +83,32 @@ func (b *Balancer) beat(ctx context.Context) (time.Time, error) {
 		return time.Time{}, fmt.Errorf("writing Lease %s: %w", key, err)
 	}
 	b.heartbeat.notBefore.Store(&next)
+	b.heartbeat.last = now
 	return next, nil
+}
+
+// isBlind reports whether the watch on Leases has yet to show the last beat. Then it shows no takeover either.
+func (b *Balancer) isBlind() bool {
+	cached := b.Snapshot.Lease(b.Snapshot.HeartbeatKey())
+	return cached != nil && cached.Since.Before(b.heartbeat.last)
+}
+
+// isWedged reports whether the agents cannot be given their orders. Once that is so, it lasts until a write passes.
+func (b *Balancer) isWedged(ctx context.Context, now time.Time) bool {
+	h, failing := &b.heartbeat, false
+	for _, since := range h.unwritten.Range {
+		failing, h.wedged = true, h.wedged || now.Sub(since.(time.Time)) > overdue
+	}
+	if failing || !h.wedged {
+		return h.wedged
+	}
+	// The write may only have ceased to be called for. One that changes nothing tells.
+	var err error
+	if stored := b.Snapshot.Assignment(*h.refused.Load()); stored != nil {
+		ctx, cancel := context.WithTimeout(ctx, stall)
+		defer cancel()
+		err = b.API.WriteAssignment(ctx, stored, stored.DeepCopy())
+	}
+	h.wedged = err != nil && !isOvertaken(err)
+	return h.wedged
 }

@@ -101,10 +101,10 @@ func (b *Balancer) take(ctx context.Context, m *memory, facts move.Facts, step m
 	if done {
 		m.Memory = step.Done(facts)
 	}
-	b.noteAssignmentWrite(facts.Key, step.Action == move.WriteAssignment && err != nil)
+	name := facts.AssignmentName()
+	b.noteAssignmentWrite(facts.Key, name, step.Action == move.WriteAssignment && err != nil)
 	b.report(ctx, facts, step, done, err)
 
-	name := facts.AssignmentName()
 	for _, affected := range []string{m.assignment, name} {
 		if affected != "" && (affected != name || step.Action != move.WriteAssignment) {
 			b.WakeAssignment(affected)
