@@ -15,7 +15,7 @@ import (
 // heartbeatPoll is how soon to ask again whether an agent has renewed its Lease.
 const heartbeatPoll = 250 * time.Millisecond
 
-// agentStart is how long a node that is back may take to show its agent, which spares the VIP a timed handover.
+// agentStart is how long an agent that is back may take to follow its assignments, which spares the VIP a timed handover.
 const agentStart = 5 * time.Second
 
 // byAgent is the step for a VIP that the agents announce. The assignment moves it, and the Lease follows.
@@ -87,10 +87,27 @@ func (f Facts) mustFallBack(holder string) bool {
 	if f.Lease == nil || f.Topology.Fleet.ElectionOff() {
 		return true
 	}
-	if other := f.Lease.Node(f.Topology); other != holder && f.renewedBy(other) && !f.Topology.Fences(other) {
-		return true
+	agent := f.Topology.Agent(holder)
+	if other := f.Lease.Node(f.Topology); other != holder && f.renewedBy(other) {
+		if agent != nil && agent.StoodDown || !f.Topology.Fences(other) && !f.Now.Before(f.agentDue(other)) {
+			return true
+		}
 	}
-	return f.WhyNoAgent(holder) != "" && (f.Topology.Agent(holder) != nil || f.renewedBy(holder))
+	return f.WhyNoAgent(holder) != "" && (agent != nil || f.renewedBy(holder))
+}
+
+func (f Facts) agentIsLost(node string) bool {
+	_, reported := f.Topology.Link(node, f.Group.Lead.Interface)
+	return reported && f.Topology.Agent(node) == nil
+}
+
+// agentDue is when the lost agent of a node that has won the Lease should have spoken again, or zero.
+// After an outage its kube-vip may be the first to reach the API server, while its fence has held throughout.
+func (f Facts) agentDue(node string) time.Time {
+	if !f.agentIsLost(node) || !f.Lease.SawTakeover {
+		return time.Time{}
+	}
+	return f.Lease.HeldSince.Add(record.HeartbeatPeriod)
 }
 
 // agentFailure says whether and why the holder must be replaced at once. A dead kube-vip alone is no cause.
@@ -102,7 +119,7 @@ func (f Facts) agentFailure(holder placement.Verdict) (record.Kind, placement.Re
 	case !holder.Able && holder.Reason != placement.NodeSilent:
 		return record.Failover, holder.Reason
 	case f.Topology.Agent(holder.Node) != nil || f.Topology.State.Settings.NoAgents:
-	case f.Lease.Phase == snapshot.Held && f.Lease.Node(f.Topology) != holder.Node,
+	case f.Lease.Phase != snapshot.Held || f.Lease.Node(f.Topology) != holder.Node,
 		!f.at.Ready && !f.renewedBy(holder.Node), // it never announced, so it cannot still be answering
 		!f.Now.Before(f.silentSince().Add(f.Timings(holder.Node).Duration)):
 		return record.Failover, placement.LeaseExpired
@@ -132,9 +149,9 @@ func (f Facts) failOverByAgent(kind record.Kind, reason placement.Reason, holder
 func (f Facts) handOverByAgent(holder, target string) Step {
 	reason := f.Group.Decision.Of(holder).Reason
 	step, check := handingOver(holder, target, reason), Check{Question: AgentLives, From: holder, To: target}
-	_, hadAgent := f.Topology.Link(target, f.Group.Lead.Interface)
+	starts := f.agentIsLost(target) || f.Topology.Agent(holder).StoodDown
 	switch lives, checked := f.Checks[check]; {
-	case hadAgent && f.Topology.Agent(target) == nil && f.Now.Before(f.betterSince(target).Add(agentStart)):
+	case starts && f.Now.Before(f.betterSince(target).Add(agentStart)):
 		return step.until(f.betterSince(target).Add(agentStart))
 	case f.at.Kind == record.Takeover && f.at.From == target && f.Reports[target].HolderUnheard:
 		return wait(Stuck, "stays on %s, because %s is not back on the VIP's network", holder, target)
@@ -237,6 +254,8 @@ func (f Facts) follow(holder string, step Step) Step {
 		f.Now.Before(f.Lease.Since.Add(f.Timings(node).RenewalWindow())):
 		// One renewal will tell whether a kube-vip that nothing silences has the VIP.
 		return step.until(f.Lease.Since.Add(f.Timings(node).RenewalWindow())).orRenewal()
+	case f.Lease.Phase == snapshot.Held && f.Now.Before(f.agentDue(node)):
+		return step.until(f.agentDue(node))
 	case f.Lease.Phase == snapshot.Assigned && node == holder:
 		if due := f.silentSince().Add(f.Timings(holder).PickupWindow()); f.Now.Before(due) {
 			return step.until(due)
@@ -247,14 +266,21 @@ func (f Facts) follow(holder string, step Step) Step {
 		return step.write(next, "", 1)
 	case failedBefore && (retryAt.IsZero() || f.Now.Before(retryAt)):
 		return step.until(retryAt)
+	case f.Lease.Phase == snapshot.Held:
+		// That kube-vip may have won because the holder is gone, and is then all that the VIP has left.
+		check := Check{Question: HolderRenews, From: holder, Since: f.Lease.HeldSince}
+		if renews, checked := f.Checks[check]; !checked {
+			return step.ask(check)
+		} else if !renews {
+			return step.until(f.Now.Add(heartbeatPoll))
+		}
 	}
 	return f.assign(step, f.settle(f.newMove(record.Follow, placement.NotHolder, node, holder)))
 }
 
 func (f Facts) warnOfAgents(step Step) Step {
 	holder := f.at.Holder
-	if _, known := f.Topology.Link(holder, f.Group.Lead.Interface); known && f.Topology.Agent(holder) == nil &&
-		f.renewedBy(holder) {
+	if f.agentIsLost(holder) && f.renewedBy(holder) {
 		step = step.warn(reasonAgentLost, holder, "The agent on %s has stopped reporting, so kube-vip announces the VIP "+
 			"and a failover takes seconds. Look at the agent's pod there.", holder)
 	}

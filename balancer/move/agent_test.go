@@ -70,8 +70,15 @@ func TestWhoAnnounces(t *testing.T) {
 			toKubeVip},
 		"the holder's agent is lost": {func(w *world) { w.byAgents(); lost(w, "n3") }, toKubeVip + " +AgentLost"},
 		"another node's is":          {func(w *world) { w.byAgents(); lost(w, "n1") }, "Placed: wait"},
-		"and that node wins the Lease": {
-			func(w *world) { w.byAgents(); lost(w, "n1"); w.Renew(web, "n1") }, "Placed: KubeVip on n1"},
+		"and that node wins the Lease, back from an outage": {
+			func(w *world) { w.byAgents(); lost(w, "n1"); w.Renew(web, "n1") }, "Placed: wait for 2.0 s"},
+		"but its agent stays away": {
+			func(w *world) { w.byAgents(); lost(w, "n1"); w.Renew(web, "n1"); w.pass(2) }, "Placed: KubeVip on n1"},
+		"only the holder's agent stood down, and kube-vip moved it": {func(w *world) {
+			w.byAgents()
+			w.report("n3", func(r *record.Report) { r.StoodDown = true })
+			w.Renew(web, "n1")
+		}, "Placed: KubeVip on n1"},
 		"the agents stood down, and kube-vip moved it": {func(w *world) {
 			w.byAgents()
 			w.report("n1", func(r *record.Report) { r.StoodDown = true })
@@ -136,12 +143,22 @@ func TestMovesByAgent(t *testing.T) {
 		"an edit": {
 			func(w *world) { w.byAgents(); w.annotate("kubeVipBalancePriority=n2, n3") },
 			"Moving: Agent on n2 by Handover(LowerPriority) draining n3"},
+		"while the agents have yet to hear of the balancer": {func(w *world) {
+			w.byAgents()
+			w.report("n3", func(r *record.Report) { r.StoodDown = true })
+			w.annotate("kubeVipBalancePriority=n2, n3")
+		}, "Moving: wait for 5.0 s"},
 		"to a target that gives no sign": {
 			func(w *world) { w.byAgents(); w.annotate("kubeVipBalancePriority=n2, n3"); w.dead = "n2" },
 			"Moving: wait for 0.2 s"},
 		"only kube-vip has died": {func(w *world) { w.byAgents(); w.pass(15); silent(w, "n3", false) }, "Placed: wait"},
 		"the node is cut off": {
 			func(w *world) { w.byAgents(); w.pass(6); lost(w, "n3") }, "Moving: wait for 9.0 s or a renewal"},
+		"its kube-vip has let the Lease go, too": {
+			func(w *world) { w.byAgents(); w.Renew(web, ""); w.take(); lost(w, "n3") },
+			"Moving: Agent on n2 by Failover(LeaseExpired)"},
+		"another kube-vip keeps the Lease until the holder's agent has spoken": {
+			func(w *world) { w.byAgents(); w.Renew(web, "n1"); w.dead = "n3" }, "Placed: wait for 0.2 s"},
 		"until its Lease ends": {
 			func(w *world) { w.byAgents(); w.pass(15); lost(w, "n3") }, "Moving: Agent on n2 by Failover(LeaseExpired)"},
 		"a takeover": {
@@ -162,6 +179,13 @@ func TestMovesByAgent(t *testing.T) {
 		}, "Stuck: wait +HolderUnheard"},
 		"one whose Lease has gone": {
 			func(w *world) { tookOver(w, true); w.Remove(w.Lease(feed.LeaseKey(web)).Object) }, "Placed: KubeVip on "},
+		"one that is no Lease's move, once its assignment has gone": {func(w *world) {
+			tookOver(w, true)
+			w.take()
+			w.Remove(w.Assignment(address))
+			w.pods("n1", "n2")
+			w.Renew(web, "")
+		}, `Moving: Failover(NoReadyEndpoint) writes "n2" for 15 s`},
 		"one of an earlier epoch": {func(w *world) { tookOver(w, false); w.take() }, "Placed: wait"},
 	}.run(t)
 }

@@ -65,6 +65,10 @@ func (f Facts) failOver(kind record.Kind, reason placement.Reason, from string) 
 	decision := f.Group.Decision
 	target := decision.TargetWithout(from)
 	step := f.failingOver(from, target, reason)
+	if target == "" && kind == record.EarlyFailover && f.Group.ServesBeside(from) {
+		// kube-vip makes do with a terminating pod, and need not wait for the Lease to run out.
+		return step.write(f.newMove(record.Release, reason, from, ""), "", 1)
+	}
 	if probing, goAhead := f.probeTarget(step, kind, from, target); !goAhead {
 		return probing
 	}
@@ -85,7 +89,7 @@ func (f Facts) released() Step {
 	if !fresh || lease.Open() || releaser == "" || target == "" || !f.Group.HasEndpoints {
 		return f.unheld()
 	}
-	if pending := f.Memory.moving; pending.To == target {
+	if pending := f.Memory.moving; pending.To == target && pending.Kind != record.Takeover {
 		// The old holder blanked our write on its way out.
 		next := f.nextRecord()
 		next.Move = pending
@@ -97,7 +101,7 @@ func (f Facts) released() Step {
 	grace := reclaimGrace
 	// The holder before it may have done the blanking, late, on its way out. The next renewal then undoes it.
 	timings := f.Timings(releaser)
-	if lease.SawTakeover && lease.Since.Sub(lease.HeldSince) < 2*timings.ReleaseDelay() {
+	if (lease.SawTakeover || lease.Record.Move.To == releaser) && lease.Since.Sub(lease.HeldSince) < 2*timings.ReleaseDelay() {
 		grace += timings.RetryPeriod
 	}
 	if due := lease.Since.Add(grace); f.Now.Before(due) {

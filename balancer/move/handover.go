@@ -85,7 +85,8 @@ func (f Facts) placeholder() Step {
 	step := moving(move).until(move.SwitchAt.Time).until(f.Lease.Since.Add(f.Timings(move.From).ReleaseDelay()))
 	// A node that is silent but on the network still serves.
 	serves := from.Able || from.Reason == placement.NodeSilent && !f.Topology.State.Silent[move.From].Unreachable
-	if serves && f.Now.Before(step.LookAgain) {
+	restarted := move.FromIncarnation != "" && move.FromIncarnation != f.incarnation(move.From)
+	if serves && !restarted && f.Now.Before(step.LookAgain) {
 		return step
 	}
 	return f.assign(moving(move), f.settle(f.nextRecord()))

@@ -5,6 +5,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
@@ -229,5 +230,25 @@ func TestLeavingALeaseAlone(t *testing.T) {
 		"opted out in a move": {func(w *world) { w.handingOver(); optOut(w) }, `Unmanaged: abandon to "n3"`},
 		"a later record":      {func(w *world) { stored(w, `{"v":2}`); w.pods("n1") }, "Unmanaged: wait"},
 		"a damaged record":    {func(w *world) { stored(w, `{"v":1,"durationSeconds":-5}`) }, "Placed: record"},
+	}.run(t)
+}
+
+func TestAKubeVipThatHasGoneIsNotWaitedFor(t *testing.T) {
+	cases{
+		"the holder is dead, and only a terminating pod is left": {func(w *world) {
+			w.heldBy("n3")
+			slice := feed.Endpoints(web, "n1", "n3")
+			slice.Endpoints[0].Conditions = discoveryv1.EndpointConditions{Ready: new(false), Serving: new(true)}
+			w.Apply(slice)
+			silent(w, "n3", true)
+		}, `Stuck: Release(NodeSilent) writes "" for 1 s +NoAbleNode`},
+		"the old holder restarts in a handover": {func(w *world) {
+			pod := feed.KubeVip("n3", "v1.2.3")
+			w.Apply(feed.KubeVip("n2", "v1.2.3"), pod)
+			w.handingOver()
+			pod = pod.DeepCopy()
+			pod.UID = "another"
+			w.Apply(pod)
+		}, `Moving: Handover(LowerPriority) writes "n2" for 15 s`},
 	}.run(t)
 }

@@ -45,6 +45,13 @@ func (g *Group) Serves(node string) bool {
 		slices.ContainsFunc(g.serving, func(nodes sets.Set[string]) bool { return nodes.Has(node) })
 }
 
+// ServesBeside reports whether any other node has a pod that serves under policy Local, even one that terminates.
+func (g *Group) ServesBeside(node string) bool {
+	return slices.ContainsFunc(g.serving, func(nodes sets.Set[string]) bool {
+		return nodes.Len() > 1 || nodes.Len() == 1 && !nodes.Has(node)
+	})
+}
+
 // groupOf returns a Service's group. It has no Lead if it is not to be placed, and no Decision if it is to be spread.
 func (s *Snapshot) groupOf(t *Topology, service *Service) *Group {
 	groups := s.groups.Load()
