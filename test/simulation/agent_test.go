@@ -45,7 +45,9 @@ type agent struct {
 	plan    decide.Plan
 	// answers and fences are what is in force.
 	answers, fences vipSet
-	peers           []*peer
+	// told has the VIPs that the agents announce, as far as it knows.
+	told  vipSet
+	peers []*peer
 	// assignments and beats are its two watches.
 	assignments, beats stream
 	ended              bool
@@ -141,7 +143,7 @@ func (a *agent) sync() {
 	a.decider = decide.New(decide.Options{Node: a.node.name, KeepConnections: true})
 	for _, v := range a.vips {
 		if stored := a.api.assignments[v.address]; stored != nil {
-			a.decider.SetAssignment(a.time(), stored)
+			a.setAssignment(stored)
 		}
 	}
 	blocked := func() bool { return a.node.agentLink() != up }
@@ -168,11 +170,20 @@ func (a *agent) sendAssignment(assignment *v1alpha1.VIPAssignment, deleted bool)
 			if deleted {
 				a.decider.DeleteAssignment(assignment.Name)
 			} else {
-				a.decider.SetAssignment(a.time(), assignment)
+				a.setAssignment(assignment)
 			}
 			a.readLinks()
 		})
 	})
+}
+
+func (a *agent) setAssignment(assignment *v1alpha1.VIPAssignment) {
+	a.decider.SetAssignment(a.time(), assignment)
+	v := a.vipOf(assignment)
+	if a.told &^= 1 << v.index; assignment.Spec.AnnouncedBy == v1alpha1.Agent {
+		a.told |= 1 << v.index
+	}
+	v.account()
 }
 
 func (a *agent) sendBeat() {

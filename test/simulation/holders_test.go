@@ -56,6 +56,7 @@ func (v *vip) badState() *timeline {
 	switch {
 	case len(holders) > 1 && withProduct && v.isSplit():
 	case len(holders) > 1 && !slices.ContainsFunc(holders, (*node).lacksFence) &&
+		!slices.ContainsFunc(holders, v.cannotBeToldOn) &&
 		slices.ContainsFunc(holders, func(n *node) bool { return n.agentAnswers(v) }):
 		return &v.rivalled
 	case len(holders) > 1:
@@ -77,6 +78,11 @@ func (v *vip) badState() *timeline {
 func (n *node) lacksFence() bool {
 	return n.cannotFence || n.agentFrozen > 0 ||
 		!slices.ContainsFunc(n.agents, func(a *agent) bool { return a.decider != nil && !a.plan.StoodDown })
+}
+
+// cannotBeToldOn reports whether a node's agent lost the API server while the VIP was kube-vip's to announce.
+func (v *vip) cannotBeToldOn(n *node) bool {
+	return n.agentLink() != up && !slices.ContainsFunc(n.agents, func(a *agent) bool { return a.told.has(v) })
 }
 
 // The rest of this file is what lies outside the bound.

@@ -239,13 +239,20 @@ func crashAtWrites(n *node, f fault, by int) {
 	if n.api.onWrite = nil; by < 0 {
 		return
 	}
+	// Each crash is a fault of the balancer, which begins and ends.
+	isFault := func() {
+		for _, v := range n.vips {
+			v.onFault(f)
+		}
+	}
 	n.api.onWrite = func(*replica) {
 		n.logf("the balancers crash")
 		for _, r := range n.replicas {
 			r.balancerDown++
 			r.follow()
-			n.after(time.Duration(f.count*f.count)*time.Second/2, func() { r.balancerDown--; r.follow() })
+			n.after(time.Duration(f.count*f.count)*time.Second/2, func() { r.balancerDown--; r.follow(); isFault() })
 		}
+		isFault()
 	}
 }
 
