@@ -45,6 +45,7 @@ type loop struct {
 	links                      []record.Link
 	linksKnown, linksOutdated  bool
 	announceFailed             bool
+	answering                  answerFault
 	connections                connections
 	plan                       decide.Plan
 	heartbeat                  heartbeat
@@ -269,7 +270,10 @@ func (l *loop) report(plan decide.Plan) {
 		report.Announced = report.Announced && !l.announceFailed
 		plan.Reports[name] = report
 	}
-	host := record.Host{CannotFence: l.Network.CannotFence(), StoodDown: plan.StoodDown, Links: l.links}
+	host := record.Host{
+		CannotFence: l.Network.CannotFence(), CannotAnswer: l.answering.note(l.steppedAt, l.Network.CannotAnswer()),
+		StoodDown: plan.StoodDown, Links: l.links,
+	}
 	latest := heartbeat{report: record.Report{Host: host, VIPs: plan.Reports}.Encode(), period: plan.HeartbeatPeriod}
 	if latest == l.heartbeat {
 		return

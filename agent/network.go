@@ -22,6 +22,8 @@ type Network interface {
 	LinksChanged() <-chan struct{}
 	// CannotFence says why Enforce cannot fence, or returns "".
 	CannotFence() string
+	// CannotAnswer says why the last Enforce could not answer, or returns "".
+	CannotAnswer() string
 	// Enforce puts a Plan's Answer, Fence and Forward into force, and renews them. It is cheap if they are unchanged.
 	Enforce(plan decide.Plan) error
 	Announce(decide.Announcement) error

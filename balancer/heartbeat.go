@@ -52,7 +52,7 @@ func (b *Balancer) noteAgent(node string) {
 func (b *Balancer) holdFirstBeat() {
 	at, topology := b.Clock.Now(), b.Snapshot.Topology()
 	for node := range topology.Nodes.All() {
-		if agent := topology.Agent(node.Name); agent != nil && agent.StoodDown {
+		if topology.StoodDown(node.Name) {
 			at = b.Clock.Now().Add(catchUp)
 		}
 	}

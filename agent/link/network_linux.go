@@ -36,10 +36,11 @@ type Network struct {
 	isVIP func(netip.Addr) bool
 	view  view
 	// enforced is in force on the interfaces of enforcedOn, unless failed is set.
-	enforced   decide.Plan
-	enforcedOn view
-	failed     bool
-	renewedAt  time.Time
+	enforced      decide.Plan
+	enforcedOn    view
+	failed        bool
+	renewedAt     time.Time
+	answerFailure error
 }
 
 var _ agent.Network = (*Network)(nil)
@@ -91,6 +92,14 @@ func (n *Network) CannotFence() string {
 	return ""
 }
 
+// CannotAnswer implements agent.Network.
+func (n *Network) CannotAnswer() string {
+	if n.answerFailure != nil && len(n.enforced.Answer) > 0 {
+		return n.answerFailure.Error()
+	}
+	return ""
+}
+
 // Enforce implements agent.Network. A part that fails holds up no other, and is tried again at the next call.
 func (n *Network) Enforce(plan decide.Plan) error {
 	var errs []error
@@ -128,13 +137,12 @@ func (n *Network) apply(plan decide.Plan, until time.Time) error {
 	}
 	n.enforcedOn = n.view
 	// An answer draws traffic, so the rules for that traffic come first.
-	return errors.Join(
+	rulesErr := errors.Join(
 		n.forward[0].set(plan.Forward, n.view), n.forward[1].set(plan.Forward, n.view),
 		n.fence.set(plan.Fence, n.view.ports),
-		n.responder.set(plan, n.view, until),
-		n.groups.set(plan.Answer, n.view),
-		n.loopback.set(plan.Answer, n.view),
 	)
+	n.answerFailure = errors.Join(n.responder.set(plan, n.view, until), n.groups.set(plan.Answer, n.view))
+	return errors.Join(rulesErr, n.answerFailure, n.loopback.set(plan.Answer, n.view))
 }
 
 // Announce implements agent.Network.

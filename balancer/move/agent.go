@@ -87,13 +87,12 @@ func (f Facts) mustFallBack(holder string) bool {
 	if f.Lease == nil || f.Topology.Fleet.ElectionOff() {
 		return true
 	}
-	agent := f.Topology.Agent(holder)
 	if other := f.Lease.Node(f.Topology); other != holder && f.renewedBy(other) {
-		if agent != nil && agent.StoodDown || !f.Topology.Fences(other) && !f.Now.Before(f.agentDue(other)) {
+		if f.Topology.StoodDown(holder) || !f.Topology.Fences(other) && !f.Now.Before(f.agentDue(other)) {
 			return true
 		}
 	}
-	return f.WhyNoAgent(holder) != "" && (agent != nil || f.renewedBy(holder))
+	return f.WhyNoAgent(holder) != "" && (f.Topology.Agent(holder) != nil || f.renewedBy(holder))
 }
 
 func (f Facts) agentIsLost(node string) bool {
@@ -131,7 +130,12 @@ func (f Facts) agentFailure(holder placement.Verdict) (record.Kind, placement.Re
 func (f Facts) agentsCanMove(from, to string) bool {
 	node, _ := f.Topology.Nodes.Get(from)
 	gone := !node.Ready || node.Silent || f.Topology.Agent(from) == nil
-	return to != "" && f.WhyNoAgent(to) == "" && (f.Topology.Fences(from) || gone && !f.renewedBy(from))
+	return to != "" && f.agentIsReady(to) && (f.Topology.Fences(from) || gone && !f.renewedBy(from))
+}
+
+// agentIsReady reports whether a node's agent would announce the VIP if it were told to.
+func (f Facts) agentIsReady(node string) bool {
+	return f.WhyNoAgent(node) == "" && !f.Topology.StoodDown(node)
 }
 
 func (f Facts) failOverByAgent(kind record.Kind, reason placement.Reason, holder string) Step {
@@ -149,7 +153,7 @@ func (f Facts) failOverByAgent(kind record.Kind, reason placement.Reason, holder
 func (f Facts) handOverByAgent(holder, target string) Step {
 	reason := f.Group.Decision.Of(holder).Reason
 	step, check := handingOver(holder, target, reason), Check{Question: AgentLives, From: holder, To: target}
-	starts := f.agentIsLost(target) || f.Topology.Agent(holder).StoodDown
+	starts := f.agentIsLost(target) || f.Topology.StoodDown(holder) || f.Topology.StoodDown(target)
 	switch lives, checked := f.Checks[check]; {
 	case starts && f.Now.Before(f.betterSince(target).Add(agentStart)):
 		return step.until(f.betterSince(target).Add(agentStart))
@@ -209,7 +213,7 @@ func (s Step) store(a *v1alpha1.VIPAssignment) Step {
 func (f Facts) agentsCanStart(holder, target string) bool {
 	return !f.ReadOnly && f.Leads() && f.Assignment != nil && f.at.Holder == holder && !f.at.Unsure &&
 		!f.Topology.Fleet.ElectionOff() && f.Group.Decision.Of(holder).Able &&
-		f.WhyNoAgent(holder) == "" && !f.Topology.Agent(holder).StoodDown &&
+		f.agentIsReady(holder) &&
 		(target == "" || f.agentsCanMove(holder, target)) && !f.awaitsBackOff(holder) && !f.awaitsRelease()
 }
 

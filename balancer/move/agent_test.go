@@ -93,6 +93,9 @@ func TestWhoAnnounces(t *testing.T) {
 			w.annotate("kubeVipBalancePriority=n2, n3")
 			w.take()
 		}, `Moving: Handover(LowerPriority) writes "kube-vip-balancer:n2" for 9 s +CannotFence`},
+		"the holder's agent cannot answer": {
+			func(w *world) { w.byAgents(); w.report("n3", func(r *record.Report) { r.CannotAnswer = "no socket" }) },
+			toKubeVip},
 		"a rival": {
 			func(w *world) { w.byAgents(); w.says("n3", record.VIPReport{Rival: "02:00:00:00:00:09"}) },
 			"Placed: wait +TwoAnnouncers"},
@@ -148,6 +151,11 @@ func TestMovesByAgent(t *testing.T) {
 			w.report("n3", func(r *record.Report) { r.StoodDown = true })
 			w.annotate("kubeVipBalancePriority=n2, n3")
 		}, "Moving: wait for 5.0 s"},
+		"never to an agent that stays stood down": {func(w *world) {
+			w.byAgents()
+			w.report("n2", func(r *record.Report) { r.StoodDown = true })
+			w.pods("n1", "n2")
+		}, "Moving: KubeVip on n3"},
 		"to a target that gives no sign": {
 			func(w *world) { w.byAgents(); w.annotate("kubeVipBalancePriority=n2, n3"); w.dead = "n2" },
 			"Moving: wait for 0.2 s"},

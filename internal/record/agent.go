@@ -40,6 +40,8 @@ type Report struct {
 type Host struct {
 	// CannotFence says why the agent cannot keep its node silent about an address, if it cannot.
 	CannotFence string `json:"cannotFence,omitempty"`
+	// CannotAnswer says why it has lately failed to answer for an address or to announce one, if it has.
+	CannotAnswer string `json:"cannotAnswer,omitempty"`
 	// StoodDown is set while the agent leaves all to kube-vip, because no balancer is at work.
 	StoodDown bool `json:"stoodDown,omitempty"`
 	// Links has each interface that has a node address or that a VIPAssignment names, sorted by name.

@@ -127,6 +127,12 @@ func (t *Topology) Agent(node string) *record.Host {
 	return t.agents[node]
 }
 
+// StoodDown reports whether a node's agent leaves all to kube-vip.
+func (t *Topology) StoodDown(node string) bool {
+	agent := t.Agent(node)
+	return agent != nil && agent.StoodDown
+}
+
 // Fences reports whether a node can be relied on to keep silent about a VIP that it does not hold.
 func (t *Topology) Fences(node string) bool {
 	agent := t.Agent(node)
@@ -181,6 +187,8 @@ func (v View) WhyNoAgent(node string) string {
 		return "a Service of another namespace has the address too"
 	case agent == nil:
 		return "no agent runs on " + node
+	case agent.CannotAnswer != "":
+		return "the agent on " + node + " has failed to answer: " + agent.CannotAnswer
 	case why != "":
 		return "on " + node + ", " + why
 	case link.MAC == "" || slices.ContainsFunc(v.Addresses, lacksFamily):

@@ -61,6 +61,8 @@ func (n *agentNetwork) LinksChanged() <-chan struct{} { return n.linksChanged }
 
 func (n *agentNetwork) CannotFence() string { return n.cannotFence }
 
+func (n *agentNetwork) CannotAnswer() string { return "" }
+
 func (n *agentNetwork) Enforce(plan decide.Plan) error {
 	n.use(func(p *port) {
 		p.answered, p.fenced = map[netip.Addr]bool{}, map[netip.Addr]bool{}
