@@ -31,6 +31,7 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider/openstack"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider/template"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 const (
@@ -70,12 +71,15 @@ type healer struct {
 // ManagerOptions returns what Setup needs of its manager.
 func ManagerOptions(c *config.Config, namespace string) manager.Options {
 	return manager.Options{
-		Cache: cache.Options{ReaderFailOnMissingInformer: true, DefaultTransform: func(object any) (any, error) {
-			if node, is := object.(*corev1.Node); is {
-				return trim(node), nil
-			}
-			return object, nil
-		}},
+		Cache: cache.Options{
+			ReaderFailOnMissingInformer: true, NewInformer: watch.NewInformer,
+			DefaultTransform: func(object any) (any, error) {
+				if node, is := object.(*corev1.Node); is {
+					return trim(node), nil
+				}
+				return object, nil
+			},
+		},
 		// A dry run writes no Lease either, and so cannot displace a healer that acts.
 		LeaderElection:                c.LeaderElect && !c.DryRun,
 		LeaderElectionID:              name,
