@@ -6,11 +6,14 @@ package balancer
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/liveness"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
@@ -84,5 +87,29 @@ func (b *Balancer) ReconcileNode(ctx context.Context, node string) (time.Time, e
 	if !b.leading() {
 		return time.Time{}, nil
 	}
-	return b.Liveness.Reconcile(ctx, node)
+	lookAgain, err := b.Liveness.Reconcile(ctx, node)
+	if err == nil {
+		b.tieAgentLeaseToNode(ctx, node)
+	}
+	return lookAgain, err
+}
+
+// tieAgentLeaseToNode has the Lease collected with its Node. The agent may not read Nodes, so it cannot see to that.
+// After a failure the agent's next heartbeat brings another try.
+func (b *Balancer) tieAgentLeaseToNode(ctx context.Context, name string) {
+	key := b.Snapshot.AgentKey(name)
+	node, lease := b.Snapshot.Node(name), b.Snapshot.Lease(key)
+	if node == nil || node.UID == "" || lease == nil || b.options.DryRun {
+		return
+	}
+	owned := lease.Object.DeepCopy()
+	owned.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: name, UID: node.UID}}
+	if slices.Equal(owned.OwnerReferences, lease.Object.OwnerReferences) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, stall)
+	defer cancel()
+	if err := b.API.PatchLease(ctx, lease.Object, owned); err != nil && !isOvertaken(err) {
+		log.FromContext(ctx).Error(err, "Cannot make the Node the owner of its agent's Lease", "lease", key)
+	}
 }

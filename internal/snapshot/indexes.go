@@ -89,6 +89,9 @@ func (s *Snapshot) servicesBy(index, value string) []*Service {
 // Service returns a Service of any type, or nil.
 func (s *Snapshot) Service(key Key) *Service { return s.services.Get(key) }
 
+// Node returns a Node, or nil.
+func (s *Snapshot) Node(name string) *corev1.Node { return s.nodes.Get(Key{Name: name}) }
+
 // ServiceKeys returns the keys of all Services.
 func (s *Snapshot) ServiceKeys() []Key { return s.services.Keys() }
 

@@ -61,7 +61,7 @@ func trimNode(node *corev1.Node) *corev1.Node {
 		Spec:       corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable},
 		Status:     corev1.NodeStatus{Addresses: node.Status.Addresses, DaemonEndpoints: node.Status.DaemonEndpoints},
 	}
-	trimmed.Labels = node.Labels
+	trimmed.UID, trimmed.Labels = node.UID, node.Labels
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady || condition.Type == corev1.NodeNetworkUnavailable {
 			kept := corev1.NodeCondition{Type: condition.Type, Status: condition.Status}

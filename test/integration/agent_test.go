@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
@@ -124,6 +125,17 @@ func TestAgentsMoveVIPs(t *testing.T) {
 		s.movedTo("n2", "Takeover n3 NodeSilent")
 		s.reports("status"+in, "n2 n2 Fallback Takeover from n3 (NodeSilent)", "ago Agent n1")
 		s.tookPath("web", "n3 n2")
+	})
+
+	run("and each one's Lease is owned by its Node", "n3", func(s *agentSite, _ string) {
+		node, err := s.Clientset.CoreV1().Nodes().Get(s.Context(), s.name("n3"), metav1.GetOptions{})
+		s.Must(err)
+		s.Eventually(func() error {
+			leases := s.Clientset.CoordinationV1().Leases(bed.AgentNamespace)
+			lease, err := leases.Get(s.Context(), node.Name, metav1.GetOptions{})
+			owned := len(lease.OwnerReferences) == 1 && lease.OwnerReferences[0].UID == node.UID
+			return errors.Join(err, bedtest.Equal("the Node owns it", owned, true))
+		})
 	})
 
 	run("and the balancer overrules a takeover without a witness", "n2 n3", func(s *agentSite, _ string) {
