@@ -2,6 +2,7 @@ package kubevip
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,17 +11,34 @@ import (
 // AutoInterface is no interface's name. It has kube-vip look for one.
 const AutoInterface = "auto"
 
+func requests(service *corev1.Service) (texts []string) {
+	for _, text := range append(strings.Split(service.Annotations[AddressesKey], ","), service.Spec.LoadBalancerIP) {
+		texts = append(texts, strings.TrimSpace(text))
+	}
+	return texts
+}
+
+// HasDynamicAddress reports whether the holder asks a DHCP server for the address, so that another may get another.
+// Dynamic DNS works that way too.
+func HasDynamicAddress(service *corev1.Service) bool {
+	return isTrue(service.Annotations[AnnotationPrefix+"ddns"]) ||
+		slices.ContainsFunc(requests(service), func(text string) bool {
+			ip, err := netip.ParseAddr(text)
+			return err == nil && ip.IsUnspecified()
+		})
+}
+
 // WhyOnlyKubeVipAnnounces says why nothing else may answer for a Service's addresses, or returns "".
 func WhyOnlyKubeVipAnnounces(service *corev1.Service) string {
-	for _, text := range append(strings.Split(service.Annotations[AddressesKey], ","), service.Spec.LoadBalancerIP) {
-		text = strings.TrimSpace(text)
-		if ip, err := netip.ParseAddr(text); text != "" && (err != nil || ip.IsUnspecified()) {
-			return "the Service gets its address by DHCP or DNS"
-		}
+	isName := func(text string) bool {
+		_, err := netip.ParseAddr(text)
+		return text != "" && err != nil
 	}
 	switch annotations := service.Annotations; {
-	case isTrue(annotations[AnnotationPrefix+"ddns"]):
-		return "the Service uses dynamic DNS"
+	case HasDynamicAddress(service):
+		return "the Service gets its address by DHCP"
+	case slices.ContainsFunc(requests(service), isName):
+		return "the Service gets its address by DNS"
 	case annotations[AnnotationPrefix+"serviceVLAN"] != "":
 		return "the Service has a VLAN of its own"
 	case annotations[InterfaceKey] == AutoInterface:
@@ -31,20 +49,25 @@ func WhyOnlyKubeVipAnnounces(service *corev1.Service) string {
 	return ""
 }
 
+// ShowsARPInterface reports whether this kube-vip is known to announce by ARP, on its Interface.
+func (i Instance) ShowsARPInterface() bool {
+	return i.Mode == ARP && !strings.Contains(i.hidden, "interface")
+}
+
 // WhyOnlyItAnnounces says why nothing else may answer in this kube-vip's place, or returns "".
 func (i Instance) WhyOnlyItAnnounces() string {
 	switch {
 	case !i.ServesServices:
 		return "no kube-vip pod shows its settings"
-	case i.Opaque:
-		return "kube-vip has settings in a file, a ConfigMap or a Secret"
-	case !i.ARPOnly:
+	case i.Mode != ARP && (i.Mode != "" || i.hidden == ""):
 		return "kube-vip is not in ARP mode"
+	case i.hidden != "":
+		return "kube-vip may take these from a file, a ConfigMap or a Secret, and needs them in its pod's env: " + i.hidden
 	case i.Interface == AutoInterface:
 		return "kube-vip chooses the interface"
 	case i.filtersPorts:
 		return "kube-vip has enable_service_security"
-	case i.NeverCompetesAgain():
+	case i.NeverCompetesAgain() && i.Election != Global:
 		return "kube-vip " + i.Version + " could not follow the VIP back"
 	}
 	return ""

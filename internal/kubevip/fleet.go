@@ -1,76 +1,162 @@
 package kubevip
 
 import (
-	"maps"
 	"slices"
 	"strings"
+	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Fleet is an immutable summary of all kube-vip pods.
+const defaultServicesLease = "plndr-svcs-lock"
+
+// Fleet is an immutable summary of kube-vip pods: all of them, or those that serve one kind of Service.
 type Fleet struct {
-	byNode           map[string]Instance
-	anyRunning       bool
-	classes          sets.Set[string]
-	globalLeases     sets.Set[string]
-	controlPlaneVIPs sets.Set[string]
+	*cluster
+	// Refusal is set if no pod serves the Services, although some watch their namespace.
+	Refusal Refusal
+
+	pods       []Instance
+	byNode     map[string]Instance
+	anyRunning bool
+	// typical is the first pod that runs, else the first.
+	typical      Instance
+	elections    sets.Set[Election]
+	leaderLeases []types.NamespacedName
 }
 
-// NewFleet summarises instances. Their order does not matter.
+// cluster is what all Fleets share.
+type cluster struct {
+	all                            *Fleet
+	globalLeases, controlPlaneVIPs sets.Set[string]
+	classes, namespaces            sets.Set[string]
+	// fleets has the *Fleet for each demand.
+	fleets sync.Map
+}
+
+// NewFleet summarises all instances. Their order does not matter.
 func NewFleet(instances []Instance) *Fleet {
-	f := &Fleet{
-		byNode:           map[string]Instance{},
-		classes:          sets.New("kube-vip.io/kube-vip-class"),
-		globalLeases:     sets.New("plndr-svcs-lock", "plndr-cp-lock"),
-		controlPlaneVIPs: sets.New[string](),
+	c := &cluster{
+		globalLeases: sets.New(defaultServicesLease, "plndr-cp-lock"), controlPlaneVIPs: sets.New[string](),
+		classes: sets.New("", defaultClass), namespaces: sets.New[string](),
 	}
+	var pods []Instance
 	byPod := func(a, b Instance) int { return strings.Compare(a.Pod.String(), b.Pod.String()) }
-	for _, instance := range slices.SortedFunc(slices.Values(instances), byPod) {
-		f.globalLeases.Insert(unqualified(instance.ServicesLease), unqualified(instance.ControlPlaneLock))
-		f.controlPlaneVIPs.Insert(instance.ControlPlaneVIP)
-		if !instance.ServesServices {
+	for _, pod := range slices.SortedFunc(slices.Values(instances), byPod) {
+		c.globalLeases.Insert(pod.GlobalLease.Name, qualify(pod.controlPlaneLock, "").Name)
+		c.controlPlaneVIPs.Insert(canonical(strings.Split(pod.controlPlaneVIPs, ","))...)
+		if pod.ServesServices {
+			c.classes.Insert(pod.audience.class)
+			c.namespaces.Insert(pod.audience.namespace)
+			pods = append(pods, pod)
+		}
+	}
+	c.all = c.fleetOf(pods)
+	return c.all
+}
+
+func (c *cluster) fleetOf(pods []Instance) *Fleet {
+	f := &Fleet{cluster: c, pods: pods, byNode: map[string]Instance{}, elections: sets.New[Election]()}
+	for i, pod := range pods {
+		if i == 0 || pod.Running && !f.anyRunning {
+			f.typical = pod
+		}
+		f.anyRunning = f.anyRunning || pod.Running
+		if known, found := f.byNode[pod.Node]; !found || pod.Running && (!known.Running || known.Election == Global) {
+			f.byNode[pod.Node] = pod
+		}
+	}
+	for _, pod := range pods {
+		// One with earlier settings may linger on a node that is down.
+		if f.anyRunning && !pod.Running {
 			continue
 		}
-		f.classes.Insert(instance.Class)
-		f.anyRunning = f.anyRunning || instance.Running
-		if known, found := f.byNode[instance.Node]; !found || instance.Running && (!known.Running || known.ElectionOff) {
-			f.byNode[instance.Node] = instance
+		if f.elections.Insert(pod.Election); pod.Election == Global && !slices.Contains(f.leaderLeases, pod.GlobalLease) {
+			f.leaderLeases = append(f.leaderLeases, pod.GlobalLease)
 		}
 	}
 	return f
 }
 
-func unqualified(lease string) string { return lease[strings.LastIndex(lease, "/")+1:] }
+// For returns the Fleet that serves a Service. Services that are served alike get the same one.
+func (c *cluster) For(service *corev1.Service) *Fleet {
+	// What no pod names makes no difference, so tenants cannot add to the Fleets without end.
+	d := demandOf(service)
+	if !c.namespaces.Has(d.namespace) {
+		d.namespace = ""
+	}
+	if !c.classes.Has(d.class) {
+		d.class = " "
+	}
+	known, found := c.fleets.Load(d)
+	if !found {
+		known, _ = c.fleets.LoadOrStore(d, c.serving(d))
+	}
+	return known.(*Fleet)
+}
 
-// On returns the kube-vip that serves Services on a node, or the zero Instance.
+func (c *cluster) serving(d demand) *Fleet {
+	var pods []Instance
+	var refusal Refusal
+	for _, pod := range c.all.pods {
+		switch serving, why := pod.serving(d); {
+		case !pod.audience.watches(d):
+		case why == "":
+			pods = append(pods, serving)
+		case refusal == "" || refusal == WrongClass:
+			refusal = why
+		}
+	}
+	if len(pods) > 0 && slices.Equal(pods, c.all.pods) {
+		return c.all
+	}
+	f := c.fleetOf(pods)
+	if len(pods) == 0 && refusal == "" && !defaultAudience.takes(d) {
+		refusal = WrongClass // kube-vip may run outside Kubernetes, but then at its defaults
+	}
+	if len(pods) == 0 {
+		f.Refusal = refusal
+	}
+	return f
+}
+
+// On returns the kube-vip on a node, or the zero Instance.
 func (f *Fleet) On(node string) Instance { return f.byNode[node] }
 
-// All returns the kube-vip of each node, in the order of the nodes' names.
-func (f *Fleet) All() []Instance {
-	return slices.SortedFunc(maps.Values(f.byNode), func(a, b Instance) int { return strings.Compare(a.Node, b.Node) })
+// Like returns the kube-vip on a node, or while it has none, one that is likely to have the same settings.
+func (f *Fleet) Like(node string) Instance {
+	if pod, found := f.byNode[node]; found {
+		return pod
+	}
+	return f.typical
+}
+
+// Pods returns every pod, in the order of their nodes' names.
+func (f *Fleet) Pods() []Instance {
+	byNode := func(a, b Instance) int { return strings.Compare(a.Node, b.Node) }
+	return slices.SortedStableFunc(slices.Values(f.pods), byNode)
 }
 
 // AbsentFrom reports whether kube-vip is known not to run on a node. With no pod running anywhere, nothing is known.
 func (f *Fleet) AbsentFrom(node string) bool { return f.anyRunning && !f.byNode[node].Running }
 
-// ElectionOff reports whether every kube-vip is known to have per-Service election off.
-func (f *Fleet) ElectionOff() bool {
-	for _, instance := range f.byNode {
-		if !instance.ElectionOff {
-			return false
-		}
-	}
-	return len(f.byNode) > 0
+// IsElsewhere reports whether there are kube-vip pods, and none is of this Fleet.
+func (f *Fleet) IsElsewhere() bool { return len(f.pods) == 0 && len(f.all.pods) > 0 }
+
+// Only reports whether every pod is known to hold this kind of election.
+func (f *Fleet) Only(election Election) bool {
+	return f.elections.Len() == 1 && f.elections.Has(election)
 }
 
-// ServesClass reports whether a loadBalancerClass is kube-vip's.
-func (f *Fleet) ServesClass(class *string) bool { return class == nil || f.classes.Has(*class) }
+// LeaderLeases returns the Leases whose holders have every address, because some pod holds a global election.
+func (f *Fleet) LeaderLeases() []types.NamespacedName { return f.leaderLeases }
 
 // IsGlobalLease reports whether a name is that of a Lease that governs all Services, or the control plane.
-func (f *Fleet) IsGlobalLease(name string) bool { return f.globalLeases.Has(name) }
+func (c *cluster) IsGlobalLease(name string) bool { return c.globalLeases.Has(name) }
 
 // HasControlPlaneVIP reports whether one of the addresses is the API server's.
-func (f *Fleet) HasControlPlaneVIP(addresses []string) bool {
-	return f.controlPlaneVIPs.HasAny(addresses...)
+func (c *cluster) HasControlPlaneVIP(addresses []string) bool {
+	return c.controlPlaneVIPs.HasAny(addresses...)
 }

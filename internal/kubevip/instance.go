@@ -11,43 +11,87 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 )
 
 // No one label finds kube-vip's pods, but every way of installing it names the container alike.
 const containerName = "kube-vip"
 
+// Mode is how kube-vip draws traffic to a node. It is empty if the pod does not show it.
+type Mode string
+
+// The modes.
+const (
+	ARP          Mode = "ARP"
+	BGP          Mode = "BGP"
+	RoutingTable Mode = "RoutingTable"
+	WireGuard    Mode = "WireGuard"
+)
+
+// IsRouted reports whether a second holder is only a second route, and so does no harm.
+func (m Mode) IsRouted() bool { return m == BGP || m == RoutingTable }
+
+// Election is how kube-vip chooses the node for a Service. It is empty if the pod does not show it.
+type Election string
+
+// The kinds of election.
+const (
+	PerService Election = "PerService"
+	// Global has one node hold every address.
+	Global Election = "Global"
+	// NoElection has every node advertise.
+	NoElection Election = "None"
+)
+
 // Instance is what one kube-vip pod reveals about itself.
 type Instance struct {
 	Pod  types.NamespacedName
 	Node string
-	// Incarnation changes whenever kube-vip restarts.
-	Incarnation string
-	Running     bool
+	// DaemonSet is the name of its owner, if it has that kind. A Static pod is the kubelet's own.
+	DaemonSet string
+	Static    bool
+	runState
 	// Version is the image's tag, if that is a version.
 	Version string
 	release release
+
 	// ServesServices is false only for a kube-vip that is known to leave Services alone.
 	ServesServices bool
-	// ElectionOff is true only if per-Service election is known to be off.
-	ElectionOff bool
+	audience       audience
+	Mode           Mode
+	Election       Election
+	// onDemand is set if it holds an election for a Service that asks for one.
+	onDemand bool
 	// Identity is the name under which it holds Leases, or empty if that is the host name.
-	Identity string
+	Identity  string
+	Interface string
 	// Stated has the timings that the pod sets; the others are zero.
 	Stated Timings
 	// arpRate is its vip_arpRate, or zero.
 	arpRate time.Duration
-	// Opaque is set if some settings come from a file, a ConfigMap or a Secret.
+	// Opaque is set if a timing may come from a file, a ConfigMap or a Secret.
 	Opaque bool
-	// ARPOnly is set if it is known to be in ARP mode, and in no other.
-	ARPOnly          bool
-	filtersPorts     bool
-	Class            string
-	Interface        string
-	ControlPlaneVIP  string
-	ServicesLease    string
-	ControlPlaneLock string
+	// hidden lists the variables that may come from there, and that an agent must know.
+	hidden       string
+	filtersPorts bool
+	// KeepsAddress is set if it leaves an address on the interface when it loses the Lease.
+	KeepsAddress bool
+
+	// controlPlaneVIPs is a list with commas, since an Instance must stay comparable.
+	controlPlaneVIPs string
+	// GlobalLease is the Lease of its global election.
+	GlobalLease      types.NamespacedName
+	controlPlaneLock string
+}
+
+type runState struct {
+	// Incarnation changes whenever kube-vip restarts.
+	Incarnation string
+	Running     bool
+	containerID string
+	StartedAt   time.Time
+	// KilledAt is when it last ended without the chance to remove its addresses, or zero.
+	KilledAt time.Time
 }
 
 // IsPod reports whether a pod looks like kube-vip. A tenant's may: see AccountOf.
@@ -76,49 +120,118 @@ func container(pod *corev1.Pod) *corev1.Container {
 func InstanceOf(pod *corev1.Pod) Instance {
 	c := container(pod)
 	s := readSettings(pod, c)
-	services, controlPlane := s.get("svc_enable", "services"), isTrue(s.get("cp_enable", "controlplane"))
-	instance := Instance{
-		Pod:            types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name},
-		Node:           pod.Spec.NodeName,
-		ServesServices: isTrue(services) || services == "" && (s.opaque || !controlPlane),
-		ElectionOff:    isTrue(services) && !s.opaque && !isTrue(s.get("svc_election", "servicesElection")),
+	services, controlPlane := s.get("svc_enable", "services"), s.isOn("cp_enable", "controlplane")
+	i := Instance{
+		Pod: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, Node: pod.Spec.NodeName,
+		Static: pod.Annotations[corev1.MirrorPodAnnotationKey] != "", runState: readRunState(pod),
+		ServesServices: isTrue(services) || services == "" && (s.isHidden("svc_enable", "services") || !controlPlane),
+		audience:       s.audience(),
+		Mode:           s.mode(),
+		Election:       s.election(),
+		onDemand:       s.isOn("per_service_election_on_demand", "perServiceElectionOnDemand"),
 		Identity:       s.get("vip_nodename", "nodeName"),
+		Interface:      cmp.Or(s.get("vip_servicesinterface", "serviceInterface"), s.get("vip_interface", "interface")),
 		Stated: Timings{
 			Duration:      seconds(s.get("vip_leaseduration", "leaseDuration")),
 			RenewDeadline: seconds(s.get("vip_renewdeadline", "leaseRenewDuration")),
 			RetryPeriod:   seconds(s.get("vip_retryperiod", "leaseRetry")),
 		},
-		ARPOnly: isTrue(s.get("vip_arp", "arp")) && !isTrue(s.get("bgp_enable", "bgp")) &&
-			!isTrue(s.get("vip_routingtable", "table")) && !isTrue(s.get("vip_wireguard", "wireguard")),
-		filtersPorts:     isTrue(s.get("enable_service_security", "onlyAllowTrafficServicePorts")),
-		Opaque:           s.opaque,
-		Class:            s.get("lb_class_name", "lbClassName"),
-		Interface:        cmp.Or(s.get("vip_servicesinterface", "serviceInterface"), s.get("vip_interface", "interface")),
-		ServicesLease:    s.get("svc_leasename", "servicesLeaseName"),
-		ControlPlaneLock: s.get("vip_leasename", "leaseName"),
+		Opaque:           s.isHidden("vip_renewdeadline", "leaseRenewDuration") || s.isHidden("vip_retryperiod", "leaseRetry"),
+		hidden:           s.hiddenFromAgents(),
+		filtersPorts:     s.isOn("enable_service_security", "onlyAllowTrafficServicePorts"),
+		KeepsAddress:     s.isOn("vip_preserve_on_leadership_loss", "preserveVipOnLeadershipLoss"),
+		controlPlaneLock: s.get("vip_leasename", "leaseName"),
 	}
-	vips := canonical([]string{cmp.Or(s.get("address", "address"), s.get("vip_address", "vip"))})
-	if controlPlane && len(vips) > 0 {
-		instance.ControlPlaneVIP = vips[0]
+	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "DaemonSet" {
+		i.DaemonSet = owner.Name
+	}
+	if controlPlane {
+		i.controlPlaneVIPs = cmp.Or(s.get("address", "address"), s.get("vip_address", "vip"))
 	}
 	if milliseconds, err := strconv.ParseUint(s.env["vip_arpRate"], 10, 32); err == nil {
-		instance.arpRate = time.Duration(milliseconds) * time.Millisecond
+		i.arpRate = time.Duration(milliseconds) * time.Millisecond
 	}
-	instance.Version, instance.release = imageVersion(c.Image)
-	instance.Running, instance.Incarnation = runState(pod)
-	return instance
+	if i.Version, i.release = imageVersion(c.Image); !i.isBefore(lowerCaseIdentity) {
+		i.Identity = strings.ToLower(i.Identity)
+	}
+	// It goes by its ServiceAccount's namespace, and a static pod has no account.
+	namespace := pod.Namespace
+	if i.Static {
+		namespace = cmp.Or(s.get("cp_namespace", "namespace"), metav1.NamespaceSystem)
+	}
+	i.GlobalLease = qualify(cmp.Or(s.get("svc_leasename", "servicesLeaseName"), defaultServicesLease), namespace)
+	return i
 }
 
-func runState(pod *corev1.Pod) (running bool, incarnation string) {
-	running = pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodRunning
-	var restarts int32
-	for _, status := range pod.Status.ContainerStatuses {
-		if status.Name == containerName {
-			restarts = status.RestartCount
-			running = running && status.State.Waiting == nil && status.State.Terminated == nil
+func (s settings) mode() Mode {
+	switch {
+	case s.isOn("vip_wireguard", "wireguard"):
+		return WireGuard
+	case s.isOn("vip_routingtable", "table"):
+		return RoutingTable
+	case s.isOn("bgp_enable", "bgp"):
+		return BGP
+	case s.isOn("vip_arp", "arp"):
+		return ARP
+	}
+	return ""
+}
+
+func (s settings) election() Election {
+	switch mode := s.mode(); {
+	case s.isOn("svc_election", "servicesElection"):
+		return PerService
+	case s.isHidden("svc_election", "servicesElection") || !s.isOn("svc_enable", "services"):
+		return ""
+	case mode == BGP, mode == RoutingTable && !s.isOn("vip_leaderelection", "leaderElection"):
+		return NoElection
+	}
+	return Global
+}
+
+func (s settings) hiddenFromAgents() string {
+	needed := [][2]string{
+		{"svc_election", "servicesElection"}, {"enable_service_security", "onlyAllowTrafficServicePorts"},
+		{"vip_servicesinterface", "serviceInterface"},
+	}
+	if s.get("vip_servicesinterface", "serviceInterface") == "" {
+		needed = append(needed, [2]string{"vip_interface", "interface"})
+	}
+	if s.mode() == "" {
+		needed = append(needed, [2]string{"vip_arp", "arp"})
+	}
+	var hidden []string
+	for _, names := range needed {
+		if s.isHidden(names[0], names[1]) {
+			hidden = append(hidden, names[0])
 		}
 	}
-	return running, fmt.Sprintf("%s/%d", pod.UID, restarts)
+	return strings.Join(hidden, ", ")
+}
+
+func readRunState(pod *corev1.Pod) runState {
+	state := runState{Running: pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodRunning}
+	state.StartedAt = pod.CreationTimestamp.UTC()
+	var restarts int32
+	for _, status := range pod.Status.ContainerStatuses {
+		if status.Name != containerName {
+			continue
+		}
+		restarts = status.RestartCount
+		_, state.containerID, _ = strings.Cut(status.ContainerID, "://")
+		state.Running = state.Running && status.State.Waiting == nil && status.State.Terminated == nil
+		if running := status.State.Running; running != nil && !running.StartedAt.IsZero() {
+			state.StartedAt = running.StartedAt.UTC()
+		}
+		// The kubelet reports 255 after a reboot, which leaves no address.
+		const rebooted = 255
+		end := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+		if end != nil && end.ExitCode != 0 && end.ExitCode != rebooted {
+			state.KilledAt = end.FinishedAt.UTC()
+		}
+	}
+	state.Incarnation = fmt.Sprintf("%s/%d", pod.UID, restarts)
+	return state
 }
 
 // ARPTick is how long this kube-vip may take to announce an address that it has taken over.
@@ -128,66 +241,4 @@ func (i Instance) ARPTick() time.Duration {
 		return byDefault
 	}
 	return min(i.arpRate, most)
-}
-
-func imageVersion(image string) (string, release) {
-	name, _, _ := strings.Cut(image, "@")
-	_, tag, _ := strings.Cut(name[strings.LastIndex(name, "/")+1:], ":")
-	v, err := version.ParseGeneric(tag)
-	if err != nil {
-		return "", release{}
-	}
-	return tag, release{v.Major(), v.Minor(), v.Patch()}
-}
-
-type settings struct {
-	env, flags map[string]string
-	opaque     bool
-}
-
-// get follows kube-vip, in which the environment overrides a flag.
-func (s settings) get(env, flag string) string { return cmp.Or(s.env[env], s.flags[flag]) }
-
-func readSettings(pod *corev1.Pod, c *corev1.Container) settings {
-	s := settings{env: map[string]string{}, flags: map[string]string{}, opaque: len(c.EnvFrom) > 0}
-	for _, variable := range c.Env {
-		switch source := variable.ValueFrom; {
-		case source == nil:
-			s.env[variable.Name] = variable.Value
-		case source.FieldRef == nil:
-			s.opaque = true
-		case source.FieldRef.FieldPath == "spec.nodeName":
-			s.env[variable.Name] = pod.Spec.NodeName
-		}
-	}
-	words := slices.Concat(c.Command, c.Args)
-	for i, word := range words {
-		flag, isFlag := strings.CutPrefix(word, "--")
-		if !isFlag {
-			continue
-		}
-		name, value, joined := strings.Cut(flag, "=")
-		if !joined {
-			value = "true"
-			if i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") && words[i+1] != "manager" {
-				value = words[i+1]
-			}
-		}
-		s.flags[name] = value
-	}
-	s.opaque = s.opaque || s.get("config_file", "config-file") != ""
-	return s
-}
-
-func isTrue(text string) bool {
-	value, err := strconv.ParseBool(text)
-	return err == nil && value
-}
-
-func seconds(text string) time.Duration {
-	count, err := strconv.ParseUint(text, 10, 16)
-	if err != nil {
-		return 0
-	}
-	return time.Duration(count) * time.Second
 }

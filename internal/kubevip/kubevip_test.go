@@ -79,7 +79,7 @@ func TestAControlPlaneKubeVipDoesNotCountAsPresent(t *testing.T) {
 	services := InstanceOf(pod("kube-vip", "manager", "--services"))
 	services.Node = "n2"
 	if fleet := NewFleet([]Instance{controlPlane, services}); !fleet.AbsentFrom("n1") || fleet.AbsentFrom("n2") ||
-		!fleet.ElectionOff() {
+		!fleet.Only(Global) {
 		t.Error("only n2 serves Services, and without election")
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // kube-vip's Service annotations.
@@ -19,6 +20,8 @@ const (
 	LeaseNameKey     = AnnotationPrefix + "leaseName"
 	InterfaceKey     = AnnotationPrefix + "serviceInterface"
 	AddressesKey     = AnnotationPrefix + "loadbalancerIPs"
+	ForceElectionKey = AnnotationPrefix + "forcePerServiceElection"
+	upnpKey          = AnnotationPrefix + "forwardUPNP"
 )
 
 // LeasePrefix starts the name of a Service's Lease, unless the Service names another.
@@ -30,10 +33,14 @@ func LeaseOf(service *corev1.Service) types.NamespacedName {
 	if name == "" {
 		return DefaultLeaseOf(service)
 	}
-	if namespace, name, qualified := strings.Cut(name, "/"); qualified {
+	return qualify(name, service.Namespace)
+}
+
+func qualify(lease, namespace string) types.NamespacedName {
+	if namespace, name, qualified := strings.Cut(lease, "/"); qualified {
 		return types.NamespacedName{Namespace: namespace, Name: name}
 	}
-	return types.NamespacedName{Namespace: service.Namespace, Name: name}
+	return types.NamespacedName{Namespace: namespace, Name: lease}
 }
 
 // DefaultLeaseOf returns the Lease of a Service that names none.
@@ -57,7 +64,7 @@ func Addresses(service *corev1.Service) []string {
 		return addresses
 	}
 	stated := []string{service.Spec.LoadBalancerIP}
-	for _, ingress := range service.Status.LoadBalancer.Ingress {
+	for _, ingress := range ownIngress(service) {
 		stated = append(stated, ingress.IP)
 	}
 	return canonical(stated)
@@ -66,13 +73,25 @@ func Addresses(service *corev1.Service) []string {
 // ServedAddresses returns the IP addresses that a Service's status tells kube-proxy to serve.
 func ServedAddresses(service *corev1.Service) []netip.Addr {
 	var addresses []netip.Addr
-	for _, ingress := range service.Status.LoadBalancer.Ingress {
+	for _, ingress := range ownIngress(service) {
 		proxied := ingress.IPMode != nil && *ingress.IPMode == corev1.LoadBalancerIPModeProxy
 		if ip, err := netip.ParseAddr(ingress.IP); err == nil && !ip.IsUnspecified() && !proxied {
 			addresses = append(addresses, ip.Unmap())
 		}
 	}
 	return addresses
+}
+
+// ownIngress leaves out the addresses of UPnP gateways, which kube-vip lists after each of the Service's own.
+func ownIngress(service *corev1.Service) []corev1.LoadBalancerIngress {
+	all := service.Status.LoadBalancer.Ingress
+	if service.Annotations[upnpKey] != "true" || len(all) == 0 {
+		return all
+	}
+	asked := sets.New(canonical(strings.Split(service.Annotations[AddressesKey], ","))...)
+	return append(all[:1:1], slices.DeleteFunc(slices.Clone(all[1:]), func(ingress corev1.LoadBalancerIngress) bool {
+		return !asked.HasAny(canonical([]string{ingress.IP})...)
+	})...)
 }
 
 func canonical(texts []string) []string {

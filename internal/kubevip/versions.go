@@ -1,9 +1,45 @@
 package kubevip
 
-import "slices"
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+)
 
 // release is a version's major, minor and patch number.
 type release [3]uint
+
+// LatestKnown is the latest version that has been studied. A later one, or one without a tag, is taken to be alike.
+const LatestKnown = "v1.2.3"
+
+// The releases that brought what their names say.
+var (
+	namedLeases       = release{1, 0, 1}
+	lowerCaseIdentity = release{1, 2, 0}
+	electionOnDemand  = release{1, 2, 2}
+)
+
+func imageVersion(image string) (string, release) {
+	name, _, _ := strings.Cut(image, "@")
+	_, tag, _ := strings.Cut(name[strings.LastIndex(name, "/")+1:], ":")
+	v, err := version.ParseGeneric(tag)
+	if err != nil {
+		return "", release{}
+	}
+	return tag, release{v.Major(), v.Minor(), v.Patch()}
+}
+
+// IsLaterThanKnown reports whether its version came after LatestKnown.
+func (i Instance) IsLaterThanKnown() bool {
+	_, latest := imageVersion(":" + LatestKnown)
+	return slices.Compare(i.release[:], latest[:]) > 0
+}
+
+// TakesLeaseNames reports whether it heeds kube-vip.io/leaseName.
+func (i Instance) TakesLeaseNames() bool { return !i.isBefore(namedLeases) }
+
+func (i Instance) isBefore(r release) bool { return i.versionIn(release{}, r) }
 
 // NeverCompetesAgain reports whether this kube-vip, once it has lost a Lease, ignores it until it is restarted.
 func (i Instance) NeverCompetesAgain() bool { return i.versionIn(release{1, 1, 0}, release{1, 2, 2}) }
