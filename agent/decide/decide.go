@@ -49,7 +49,7 @@ const (
 	DeadWithoutWitness
 )
 
-// Announcement is one gratuitous ARP or unsolicited neighbour advertisement.
+// Announcement is one gratuitous ARP or unsolicited neighbour advertisement. No Interface means the one that has it.
 type Announcement struct {
 	Address
 	// AsReply alternates, because some devices heed only requests and some only replies.
@@ -107,9 +107,11 @@ func New(options Options) *Agent {
 // SetAssignment takes in a new or changed VIPAssignment, and keeps no reference to it.
 func (a *Agent) SetAssignment(now time.Time, assignment *v1alpha1.VIPAssignment) {
 	known, v := a.vips[assignment.Name], &vip{orders: readOrders(assignment, a.options.Node)}
-	if v.memory = newMemory(now); known != nil && known.term == v.term {
-		v.memory = known.memory
+	if v.memory, v.termBegan = newMemory(now), now; known != nil && known.term == v.term {
+		v.memory, v.termBegan = known.memory, known.termBegan
 	}
+	// Clients have another node in their caches, and kube-vip would tell them only at its next tick.
+	v.resumes = known != nil && !v.byAgent && v.isNamed && (known.resumes || known.byAgent && !known.shouldAnswer())
 	if a.DeleteAssignment(assignment.Name); known != nil && known.holder.Address != v.holder.Address {
 		v.armed = false
 	}
@@ -192,9 +194,8 @@ func (a *Agent) Next(now time.Time) Plan {
 		}
 		if !v.byAgent || plan.StoodDown {
 			v.memory = newMemory(now)
-			continue
 		}
-		if a.decide(now, v, &plan) {
+		if !plan.StoodDown && (v.byAgent && a.decide(now, v, &plan) || !v.byAgent && a.observeKubeVip(now, v, &plan)) {
 			waiting = append(waiting, v)
 		}
 	}

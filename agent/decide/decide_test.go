@@ -545,3 +545,32 @@ func TestAHolderThatHandsBackPassesPacketsOnForAMoment(t *testing.T) {
 		t.Errorf("later it passes on to %v", n.plan.Forward)
 	}
 }
+
+func TestWhatKubeVipHasNotDoneIsReportedOnceItHasHadTime(t *testing.T) {
+	for holder, want := range map[string]record.VIPReport{"n1": {}, "n2": {Stray: true, Term: "uid/1"}} {
+		n, a := newNode(t, Options{Node: "n1"}), assigned(1, holder, "")
+		a.Spec.AnnouncedBy = v1alpha1.KubeVip
+		n.assign(a)
+		early := len(n.plan.Reports)
+		if n.wait(kubeVipSettles); early > 0 || n.plan.Reports[a.Name] != want {
+			t.Errorf("held by %s: %d reports at first, and then %+v", holder, early, n.plan.Reports)
+		}
+	}
+}
+
+func TestAnAddressWithoutAServiceIsFencedAndReported(t *testing.T) {
+	n := newNode(t, Options{Node: "n1"})
+	if n.assign(assigned(1, "", "")); len(n.plan.Fence) != 1 || !n.plan.Reports[address.String()].Stray {
+		t.Errorf("got %+v", n.plan)
+	}
+}
+
+func TestANodeAnnouncesOnceWhenItsKubeVipHasTheVIPAgain(t *testing.T) {
+	n, back := newNode(t, Options{Node: "n1"}), assigned(2, "n1", "")
+	n.assign(assigned(1, "n3", "n2"))
+	back.Spec.AnnouncedBy = v1alpha1.KubeVip
+	n.assign(back)
+	if n.wait(time.Minute); len(n.announced) != 1 || n.announced[0].at != 0 {
+		t.Errorf("got %v", n.announced)
+	}
+}

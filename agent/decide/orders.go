@@ -16,6 +16,8 @@ type orders struct {
 	// link is this node's interface for the VIP, if it has a part in it. named is the one that the Service names.
 	link, named    string
 	byAgent, ready bool
+	// isNamed is set on the holder, whoever announces. isVacant is set if there is none.
+	isNamed, isVacant bool
 
 	isHolder, isStandby, isDraining bool
 	holder                          Peer
@@ -32,8 +34,9 @@ func readOrders(assignment *v1alpha1.VIPAssignment, node string) orders {
 	o := orders{
 		name: assignment.Name, term: assignment.Term(), addresses: parse(spec.Addresses),
 		link: spec.Link(node).Interface, named: spec.Interface, standbyMAC: spec.Link(spec.Standby).MAC,
-		byAgent:  spec.AnnouncedBy == v1alpha1.Agent,
-		ready:    meta.IsStatusConditionTrue(assignment.Status.Conditions, v1alpha1.ConditionReady),
+		byAgent: spec.AnnouncedBy == v1alpha1.Agent,
+		ready:   meta.IsStatusConditionTrue(assignment.Status.Conditions, v1alpha1.ConditionReady),
+		isNamed: spec.Holder == node, isVacant: spec.Holder == "",
 		isHolder: spec.Holder == node, isStandby: spec.Standby == node, standbyIsFormer: spec.Standby == spec.FormerHolder,
 	}
 	if o.link == "" || len(o.addresses) == 0 {

@@ -48,7 +48,7 @@ func (a *Agent) send(now time.Time, waiting []*vip, plan *Plan) {
 		if v.askAt.IsZero() {
 			const mostDoublings = 8
 			v.announceAt = now.Add(min(firstRepeat<<min(v.announced, mostDoublings), slowestRepeat))
-			v.announced++
+			v.announced, v.resumes = v.announced+1, false
 			plan.lookAgainAt(v.announceAt)
 		} else {
 			v.askAt = now.Add(askInterval)

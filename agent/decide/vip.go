@@ -22,6 +22,8 @@ const (
 	afterCarrier = 300 * time.Millisecond
 	// watchSkew outlasts the time between two agents' news of one change.
 	watchSkew = 2 * time.Second
+	// kubeVipSettles outlasts the time for which a displaced kube-vip keeps an address at its defaults.
+	kubeVipSettles = 15 * time.Second
 	// unheardAfter and rivalFor keep the report steady.
 	unheardAfter, rivalFor = 5 * time.Second, 10 * time.Second
 )
@@ -30,6 +32,10 @@ type vip struct {
 	orders
 	memory
 	left leftChain
+	// termBegan outlasts a stand-down, which the memory does not.
+	termBegan time.Time
+	// resumes is set until this node has announced a VIP that it fenced, and that is its kube-vip's again.
+	resumes bool
 }
 
 // leftChain is where a node that has left the chain, or become its end, goes on passing packets for a moment. Others
@@ -200,7 +206,7 @@ func (a *Agent) awaitAnswer(now time.Time, v *vip, plan *Plan) {
 }
 
 func (a *Agent) report(now time.Time, v *vip, plan *Plan) {
-	report := record.VIPReport{TookOver: v.tookOver, Witnessed: v.witnessed}
+	report := record.VIPReport{TookOver: v.tookOver, Witnessed: v.witnessed, Stray: v.isVacant && a.isPresent(v)}
 	// A first announcement that is due goes out before the report does.
 	report.Announced = v.isHolder && !v.yielded && !v.ready && a.linkUp[v.link] &&
 		(v.announced > 0 || a.options.ARPRate == 0)
@@ -220,8 +226,24 @@ func (a *Agent) report(now time.Time, v *vip, plan *Plan) {
 			return connected || !counted
 		})
 	}
-	if report != (record.VIPReport{}) && len(plan.Reports) < record.MaxVIPReports {
+	plan.addReport(v, report)
+}
+
+// observeKubeVip adds a VIP that kube-vip announces to a plan, and reports whether it has a packet to send now.
+func (a *Agent) observeKubeVip(now time.Time, v *vip, plan *Plan) (sends bool) {
+	present := a.isPresent(v)
+	if at := v.termBegan.Add(kubeVipSettles); present != v.isNamed && now.Before(at) {
+		plan.lookAgainAt(at)
+	} else {
+		plan.addReport(v, record.VIPReport{Stray: present && !v.isNamed, Missing: !present && v.isNamed})
+	}
+	v.resumes = v.resumes && present
+	return v.resumes
+}
+
+func (p *Plan) addReport(v *vip, report record.VIPReport) {
+	if report != (record.VIPReport{}) && len(p.Reports) < record.MaxVIPReports {
 		report.Term = v.term
-		plan.Reports[v.name] = report
+		p.Reports[v.name] = report
 	}
 }

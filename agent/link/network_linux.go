@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -147,7 +148,7 @@ func (n *Network) apply(plan decide.Plan, until time.Time) error {
 
 // Announce implements agent.Network.
 func (n *Network) Announce(a decide.Announcement) error {
-	port, found := n.view.port(a.Interface)
+	port, found := n.view.port(cmp.Or(a.Interface, n.view.vips[a.IP].on))
 	if !found {
 		return fmt.Errorf("announcing %s: no Ethernet interface %q", a.IP, a.Interface)
 	}
@@ -160,9 +161,7 @@ func (n *Network) Announce(a decide.Announcement) error {
 
 // Ask implements agent.Network.
 func (n *Network) Ask(a decide.Address) error {
-	if a.Interface == "" {
-		a.Interface = n.view.vips[a.IP].on
-	}
+	a.Interface = cmp.Or(a.Interface, n.view.vips[a.IP].on)
 	port, found := n.view.port(a.Interface)
 	family := familyOf(a.IP)
 	if !found || !port.sender(family).IsValid() {

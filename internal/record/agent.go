@@ -72,6 +72,10 @@ type VIPReport struct {
 	HolderUnheard bool `json:"holderUnheard,omitempty"`
 	// Rival is the MAC address of another host that keeps announcing the VIP.
 	Rival string `json:"rival,omitempty"`
+	// Stray is set by a node that has the address on an interface, unfenced or without a Service, and is not its holder.
+	// Missing is set by the holder of a VIP that kube-vip is to announce, if it has not.
+	Stray   bool `json:"stray,omitempty"`
+	Missing bool `json:"missing,omitempty"`
 	// Drained is set by a former holder that has no connection to the VIP left.
 	Drained bool `json:"drained,omitempty"`
 }
