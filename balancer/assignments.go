@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
@@ -13,12 +14,20 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
+const (
+	// reportTime is how long the agents get to say that they have an address. The stored time is rounded down.
+	reportTime = 3 * time.Second
+	strayPoll  = time.Minute
+)
+
 // ReconcileAssignment brings the VIPAssignment of this name up to date, and returns when to call it again, or zero.
 // It is apart from ReconcileLease, so that no failover waits for it.
 func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAgain time.Time, err error) {
 	now, wanted := b.Clock.Now(), (*v1alpha1.VIPAssignment)(nil)
 	// The agents would go on answering for one that cannot be deleted.
-	defer func() { b.noteAssignmentWrite(snapshot.Key{Name: name}, name, err != nil && wanted == nil) }()
+	defer func() {
+		b.noteAssignmentWrite(snapshot.Key{Name: name}, name, err != nil && (wanted == nil || len(wanted.Spec.Services) == 0))
+	}()
 	switch {
 	case !b.leading() || b.options.DryRun:
 		return time.Time{}, nil
@@ -45,6 +54,9 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 			lookAgain = location.ExpiresAt
 		}
 	}
+	if view.Group == nil && stored != nil {
+		wanted, lookAgain = b.fenceAbandoned(stored, now)
+	}
 	if equality.Semantic.DeepEqual(stored, wanted) {
 		return lookAgain, nil
 	}
@@ -55,4 +67,22 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 		return time.Time{}, fmt.Errorf("writing VIPAssignment %s: %w", name, err)
 	}
 	return lookAgain, nil
+}
+
+// fenceAbandoned keeps a VIPAssignment for as long as kube-vip has the address of a Service that has lost it, which
+// it does for good if the Service changes its type. It returns nil once there is no need.
+func (b *Balancer) fenceAbandoned(stored *v1alpha1.VIPAssignment, now time.Time) (*v1alpha1.VIPAssignment, time.Time) {
+	abandoned, leftOn := b.Snapshot.IsAbandoned(stored)
+	ready := meta.FindStatusCondition(stored.Status.Conditions, v1alpha1.ConditionReady)
+	switch {
+	case !abandoned || stored.Spec.AnnouncedBy != v1alpha1.Agent || ready == nil:
+		return nil, time.Time{}
+	case stored.Spec.Holder != "":
+		return assignment.Vacate(stored, now), time.Time{}
+	case len(leftOn) > 0:
+		return stored, now.Add(strayPoll) // the loss of an agent changes no report
+	case now.Sub(ready.LastTransitionTime.Time).Abs() < reportTime:
+		return stored, ready.LastTransitionTime.Add(reportTime)
+	}
+	return nil, time.Time{}
 }

@@ -86,8 +86,8 @@ func (b *Balancer) reportMove(ctx context.Context, view snapshot.View, next reco
 	notices := []notice.Notice{{Reason: string(m.Kind), Node: m.To, Note: describe(m)}}
 	if m.Reason == placement.FailedPickup {
 		cure := "Check that kube-vip runs there."
-		if pod := view.Topology.Fleet.On(m.From).Pod; pod.Name != "" {
-			cure = fmt.Sprintf("Check its log, or restart pod %s.", pod)
+		if pod := view.Topology.Fleet.On(m.From); pod.ServesServices {
+			cure = "Check its log. To restart it, " + pod.HowToRestart()
 		}
 		notices = append(notices, notice.Notice{
 			Warning: true, Reason: string(m.Reason), Node: m.From,

@@ -26,7 +26,7 @@ func (b *Balancer) write(ctx context.Context, m *memory, facts move.Facts, step 
 		return false, nil
 	case move.AnnotateServices:
 		return b.annotate(ctx, step.Annotation)
-	case move.WriteAssignment:
+	case move.WriteAssignment, move.WriteFailback:
 		before, err = facts.Assignment, b.API.WriteAssignment(ctx, facts.Assignment, step.Assignment)
 	default:
 		lease := facts.Lease.Object
@@ -40,7 +40,7 @@ func (b *Balancer) write(ctx context.Context, m *memory, facts move.Facts, step 
 }
 
 func written(facts move.Facts, step move.Step) string {
-	if step.Action == move.WriteAssignment {
+	if step.Assignment != nil {
 		return "VIPAssignment " + step.Assignment.Name
 	}
 	return "Lease " + facts.Key.String()

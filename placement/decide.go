@@ -28,8 +28,12 @@ type VIP struct {
 	KubeVipOn sets.Set[string]
 	// BackedOff are the nodes that are passed over for this VIP alone.
 	BackedOff map[string]Reason
-	// Shared VIPs never leave an able node, because kube-vip would leave the address behind on it.
-	Shared bool
+	// InterfaceIsKnown is set if some node has reported the Interface, so that one which has not lacks it.
+	InterfaceIsKnown bool
+	// NeedsAgent is set if nothing but an agent can bring it to a node.
+	NeedsAgent bool
+	// Pinned VIPs never leave an able node.
+	Pinned bool
 }
 
 // Verdict is one node's standing for one VIP.
@@ -48,7 +52,7 @@ type Verdict struct {
 type Decision struct {
 	// Preferred is the best able node.
 	Preferred string
-	// Target is where the VIP should be: Preferred, unless it is shared and its holder is able.
+	// Target is where the VIP should be: Preferred, unless it is pinned and its holder is able.
 	Target string
 
 	ranker *ranker

@@ -66,10 +66,10 @@ func TestRanking(t *testing.T) {
 			v.Priority, v.Holders = mustParse("edge=, *"), []string{"c"}
 		}, "c", [3]Reason{LowerPriority, NotHolder, Chosen}},
 		"a shared VIP needs a node that suits all": {func(_, _, _ *Node, v *VIP, _ *Options) {
-			v.Shared, v.Holders, v.Required = true, []string{"a"}, append(on("a", "c"), on("b", "c")...)
+			v.Pinned, v.Holders, v.Required = true, []string{"a"}, append(on("a", "c"), on("b", "c")...)
 		}, "c", [3]Reason{NoReadyEndpoint, NoReadyEndpoint, Chosen}},
 		"a shared VIP stays on an able holder": {func(_, _, _ *Node, v *VIP, _ *Options) {
-			v.Shared, v.Holders = true, []string{"gone", "b"}
+			v.Pinned, v.Holders = true, []string{"gone", "b"}
 		},
 			"b", [3]Reason{Chosen, LowerPriority, LowerPriority}},
 	}

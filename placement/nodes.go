@@ -26,6 +26,8 @@ type Node struct {
 	KubeVipAbsent bool
 	// DownLinks are its interfaces that are known to be down or missing. "" is the one that kube-vip uses by default.
 	DownLinks sets.Set[string]
+	// Links are the interfaces that its agent reports. It is nil if no agent does.
+	Links sets.Set[string]
 }
 
 // Nodes is an immutable set of nodes that can be looked up by the names that people and kube-vip use.

@@ -49,7 +49,7 @@ func drawVIPs(t *rapid.T) []VIP {
 			Name: fmt.Sprint("vip-", i), Priority: mustParse(priority.Draw(t, "priority")),
 			Holders:  rapid.SliceOfN(name, 0, 2).Draw(t, "holders"),
 			Required: nodeSets.Draw(t, "required"), Marked: nodeSets.Draw(t, "marked"),
-			Shared:    rapid.IntRange(0, 5).Draw(t, "shared") == 5,
+			Pinned:    rapid.IntRange(0, 5).Draw(t, "shared") == 5,
 			BackedOff: rapid.MapOfN(name, rapid.Just(FailedPickup), 0, 1).Draw(t, "backed off"),
 		}
 	}
@@ -93,7 +93,7 @@ func TestTheChoiceIsAlwaysAble(t *testing.T) {
 					t.Fatalf("%s went to %q; able are %v", vip.Name, choice, sets.List(able))
 				}
 			}
-			if !vip.Shared && decision.Target != decision.Preferred {
+			if !vip.Pinned && decision.Target != decision.Preferred {
 				t.Fatalf("%s went to %q although %q is preferred", vip.Name, decision.Target, decision.Preferred)
 			}
 			for _, verdict := range decision.Ranking() {

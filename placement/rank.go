@@ -93,12 +93,15 @@ func (r *ranker) whyUnable(i int) Reason {
 		return NetworkUnavailable
 	case node.KubeVipAbsent && !r.vip.KubeVipOn.Has(node.Name):
 		return KubeVipAbsent
-	case node.DownLinks.Has(r.vip.Interface):
+	case node.DownLinks.Has(r.vip.Interface),
+		r.vip.InterfaceIsKnown && node.Links != nil && !node.Links.Has(r.vip.Interface):
 		return LinkDown
 	case missingFrom(r.vip.Required, node.Name) > 0:
 		return NoReadyEndpoint
 	case node.Silent:
 		return NodeSilent
+	case r.vip.NeedsAgent && node.Links == nil:
+		return AgentAbsent
 	default:
 		return r.vip.BackedOff[node.Name]
 	}
@@ -181,7 +184,7 @@ func (r *ranker) best(without ...string) score {
 func (r *ranker) name(s score) string { return r.nodes.name(s.node()) }
 
 func (r *ranker) target() int {
-	if r.vip.Shared && r.incumbent != noNode {
+	if r.vip.Pinned && r.incumbent != noNode {
 		return r.incumbent
 	}
 	return r.best().node()

@@ -15,6 +15,7 @@ const (
 	LinkDown           Reason = "LinkDown"
 	NoReadyEndpoint    Reason = "NoReadyEndpoint"
 	NodeSilent         Reason = "NodeSilent"
+	AgentAbsent        Reason = "AgentAbsent"
 	FailedPickup       Reason = "FailedPickup"
 	LeaseExpired       Reason = "LeaseExpired"
 	StoppedCompeting   Reason = "StoppedCompeting"
@@ -37,10 +38,11 @@ var meanings = map[Reason]string{
 	NodeGone:           "the Node has been deleted",
 	NodeNotReady:       "the Node is not Ready",
 	NetworkUnavailable: "the Node reports its network unavailable",
-	KubeVipAbsent:      "no kube-vip runs there",
+	KubeVipAbsent:      "no kube-vip that serves the Service runs there",
 	LinkDown:           "the VIP's interface is down or missing there",
 	NoReadyEndpoint:    "the Service has no ready pod there",
 	NodeSilent:         "the node has fallen silent",
+	AgentAbsent:        "no agent reports from there, and kube-vip cannot be steered there",
 	FailedPickup:       "its kube-vip did not pick the Lease up",
 	LeaseExpired:       "its kube-vip let the Lease run out",
 	StoppedCompeting:   "its kube-vip no longer competes for the Lease",

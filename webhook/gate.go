@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
@@ -79,7 +80,7 @@ func (g *Gate) Judge(claim Claim) (reservedFor string, reason Reason) {
 	switch {
 	case !view.Named || view.Group != nil && view.Group.Decision.Target == "":
 		return "", unexpected
-	case view.Group == nil:
+	case view.Group == nil || view.Group.Unsteered:
 		return "", notManaged
 	case view.Topology.State.Settings.DryRun:
 		return "", dryRun
@@ -89,7 +90,8 @@ func (g *Gate) Judge(claim Claim) (reservedFor string, reason Reason) {
 		choice = target
 	}
 	switch decision := view.Group.Decision; {
-	case claimant == "" || !decision.Of(choice).Able:
+	// A kube-vip that takes part in the global election claims no Service's Lease.
+	case claimant == "" || !decision.Of(choice).Able || view.Topology.Fleet.On(choice).Election == kubevip.Global:
 		return "", undecided
 	case claimant == choice:
 		return "", chosen

@@ -49,7 +49,7 @@ type VIPAssignmentSpec struct {
 	Interface string `json:"interface,omitempty"`
 	// Services share the addresses or a Lease, oldest first.
 	Services []ServiceReference `json:"services"`
-	// Holder is the node that has the VIP. It is empty while none has.
+	// Holder is the node that has the VIP. It is empty while none has. If the agents announce it, none may then.
 	Holder string `json:"holder,omitempty"`
 	// Standby is the best able node apart from the holder.
 	Standby string `json:"standby,omitempty"`
@@ -124,6 +124,8 @@ type VIPAssignmentStatus struct {
 	MovingTo string `json:"movingTo,omitempty"`
 	// ExpiredRenewTime is the renewTime of kube-vip's Lease, if that has run out.
 	ExpiredRenewTime *metav1.MicroTime `json:"expiredRenewTime,omitempty"`
+	// Failback is kept here while kube-vip has no Lease for the Services to keep it on.
+	Failback *Failback `json:"failback,omitempty"`
 	// Conditions has Ready.
 	// +listType=map
 	// +listMapKey=type
@@ -131,6 +133,16 @@ type VIPAssignmentStatus struct {
 	// Moves are the latest changes of holder, newest first.
 	// +kubebuilder:validation:MaxItems=20
 	Moves []Move `json:"moves,omitempty"`
+}
+
+// Failback tells the return to a node that has recovered from a move that somebody has asked for.
+type Failback struct {
+	// SettledNode is the node that the VIP was last rightly on, and Policy a digest of the priority then.
+	SettledNode string `json:"settledNode,omitempty"`
+	Policy      string `json:"policy,omitempty"`
+	// Node is the one that the VIP returns to, and At when, if that stays healthy.
+	Node string       `json:"node,omitempty"`
+	At   *metav1.Time `json:"at,omitempty"`
 }
 
 // Move is one change of holder.

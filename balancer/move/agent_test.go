@@ -40,6 +40,11 @@ func (w *world) withAgents() {
 		w.report(node, nil)
 	}
 	w.heldBy("n3")
+	w.assign()
+}
+
+// assign brings the VIPAssignment up to date.
+func (w *world) assign() {
 	view, now := w.View(feed.LeaseKey(web)), w.Clock.Now()
 	w.Apply(assignment.Build(view, assignment.Locate(view, now, now), "", now))
 }
@@ -61,8 +66,10 @@ func TestWhoAnnounces(t *testing.T) {
 		"not for egress":   {func(w *world) { w.withAgents(); w.annotate("kube-vip.io/egress=true") }, "Placed: wait"},
 		"not on an interface of kube-vip's choosing": {
 			func(w *world) { w.withAgents(); w.annotate("kube-vip.io/serviceInterface=auto") }, "Placed: wait"},
-		"not against another namespace": {
-			func(w *world) { w.byAgents(); w.Apply(feed.Service("younger/web", address)) }, toKubeVip},
+		"whatever a younger Service of another namespace claims": {
+			func(w *world) { w.byAgents(); w.Apply(feed.Service("younger/web", address)) }, "Placed: wait"},
+		"while the holder's kube-vip pod is replaced": {
+			func(w *world) { w.byAgents(); w.Remove(feed.KubeVip("n3", "v1.2.3")) }, "Placed: wait"},
 		"not under BGP": {
 			func(w *world) { w.withAgents(); w.Apply(feed.KubeVip("n3", "v1.2.3", "bgp_enable=true")) }, "Placed: wait"},
 		"not without an address of that family": {
@@ -98,7 +105,7 @@ func TestWhoAnnounces(t *testing.T) {
 			toKubeVip},
 		"a rival": {
 			func(w *world) { w.byAgents(); w.says("n3", record.VIPReport{Rival: "02:00:00:00:00:09"}) },
-			"Placed: wait +TwoAnnouncers"},
+			"TwoNodes: wait +TwoAnnouncers"},
 		"a standby that hears nothing": {
 			func(w *world) { w.byAgents(); w.says("n2", record.VIPReport{HolderUnheard: true}) },
 			"Placed: wait +HolderUnheard"},
@@ -115,8 +122,8 @@ func TestMovesByAgent(t *testing.T) {
 	cases{
 		"the pod fails": {failed, "Moving: Agent on n2 by Failover(NoReadyEndpoint)"},
 		"the Lease follows": {
-			func(w *world) { failed(w); w.take() }, `Fallback: Follow(NotHolder) writes "n2" for 15 s for 6.0 s`},
-		"and is awaited": {func(w *world) { failed(w); w.take(); w.take() }, "Fallback: wait for 4.9 s"},
+			func(w *world) { failed(w); w.take() }, `Moving: Follow(NotHolder) writes "n2" for 15 s for 6.0 s`},
+		"and is awaited": {func(w *world) { failed(w); w.take(); w.take() }, "Moving: wait for 4.9 s"},
 		"in vain": {
 			func(w *world) { announced(w); w.pass(4.9) },
 			`Fallback: Release(FailedPickup) writes "" for 1 s backing off n2 (FailedPickup)`},
@@ -137,7 +144,7 @@ func TestMovesByAgent(t *testing.T) {
 				w.pass(6)
 				w.dead = "n2"
 			},
-			"Fallback: KubeVip on n2"},
+			"Moving: KubeVip on n2"},
 		"the target has no agent": {func(w *world) { failed(w); lost(w, "n2") }, "Moving: KubeVip on n3"},
 		"no pod is left":          {func(w *world) { w.byAgents(); w.pods() }, "Stuck: KubeVip on n3 +NoAbleNode"},
 		"the link goes down": {
@@ -180,13 +187,17 @@ func TestMovesByAgent(t *testing.T) {
 				w.take()
 			}
 			w.heldBy("n2")
-			view, now := w.View(feed.LeaseKey(web)), w.Clock.Now()
-			w.Apply(assignment.Build(view, assignment.Locate(view, now, now), "", now))
+			w.assign()
 			w.says("n3", record.VIPReport{HolderUnheard: true})
 			w.pass(10)
 		}, "Stuck: wait +HolderUnheard"},
 		"one whose Lease has gone": {
-			func(w *world) { tookOver(w, true); w.Remove(w.Lease(feed.LeaseKey(web)).Object) }, "Placed: KubeVip on "},
+			func(w *world) {
+				tookOver(w, true)
+				silent(w, "n3", false)
+				w.Remove(w.Lease(feed.LeaseKey(web)).Object)
+			},
+			"Moving: Agent on n2 by Takeover(NodeSilent)"},
 		"one that is no Lease's move, once its assignment has gone": {func(w *world) {
 			tookOver(w, true)
 			w.take()

@@ -65,6 +65,9 @@ func (f Facts) failOver(kind record.Kind, reason placement.Reason, from string) 
 	decision := f.Group.Decision
 	target := decision.TargetWithout(from)
 	step := f.failingOver(from, target, reason)
+	if f.Group.Unsteered {
+		step, target = wait(Moving, "is left to kube-vip's own election: %s", f.Group.Pinned), ""
+	}
 	if target == "" && kind == record.EarlyFailover && f.Group.ServesBeside(from) {
 		// kube-vip makes do with a terminating pod, and need not wait for the Lease to run out.
 		return step.write(f.newMove(record.Release, reason, from, ""), "", 1)
@@ -116,9 +119,11 @@ func (f Facts) assigned() Step {
 	move, decision := f.Lease.Record.Move, f.Group.Decision
 	canHandBack := move.Kind == record.Handover && decision.Of(move.From).Able
 	switch verdict := decision.Of(move.To); {
+	case canHandBack && move.Careful && f.Group.Pinned != "":
+		return f.handBack(placement.NotHolder)
 	case !verdict.Able && canHandBack:
 		return f.handBack(verdict.Reason)
-	case !verdict.Able && decision.Target != "":
+	case !verdict.Able && decision.Target != "" && !f.Group.Unsteered:
 		return f.failOver(record.Failover, verdict.Reason, move.To)
 	}
 	since := f.silentSince()

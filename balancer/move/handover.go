@@ -26,16 +26,18 @@ func moving(move record.Move) Step {
 // the target is written just before it ends, so that the VIP is hardly ever on two nodes. That leaves no time to
 // recover if the target does not pick up. So a target that cannot be relied on is written early enough to hand
 // back while the old holder still has the address: an overlap in exchange for the risk of a gap.
+// Where kube-vip advertises routes an overlap does no harm, and the target is written at once.
 func (f Facts) startHandover(holder, target string) Step {
 	old, renewed, reason := f.Timings(holder), f.Lease.Since, f.Group.Decision.Of(holder).Reason
 	step, check := handingOver(holder, target, reason), Check{Question: KubeVipLives, From: holder, To: target}
 	reliable, checked := f.Checks[check]
+	routed := f.Topology.Fleet.On(holder).Mode.IsRouted()
 	switch {
 	case !f.Lease.SawChange || f.Now.After(renewed.Add(old.RenewalWindow())):
 		return step.orRenewal() // the timing counts from the holder's last renewal
 	case renewed.Equal(f.Lease.HeldSince):
 		return step.orRenewal() // a new holder renews at once, and its deadline would start with that
-	case !checked && f.looksReliable(target, holder):
+	case !checked && !routed && f.looksReliable(target):
 		return step.ask(check)
 	}
 	letsGo := renewed.Add(old.ReleaseDelay())
@@ -46,6 +48,9 @@ func (f Facts) startHandover(holder, target string) Step {
 		if f.Now.After(later(switchAt, renewed).Add(writeSlack)) {
 			return step.orRenewal()
 		}
+	}
+	if routed {
+		switchAt = f.Now
 	}
 	next := f.newMove(record.Handover, reason, holder, target)
 	next.Move.SwitchAt, next.Move.Careful = record.MicroTime(switchAt), !reliable
@@ -61,11 +66,11 @@ func (f Facts) startHandover(holder, target string) Step {
 }
 
 // looksReliable reports whether all that we know says that target's kube-vip will pick this Lease up, if it lives.
-func (f Facts) looksReliable(target, holder string) bool {
+func (f Facts) looksReliable(target string) bool {
 	pod, identity := f.Topology.Fleet.On(target), f.Identity(target)
 	_, failedBefore := f.nextRecord().BackOffs[target]
-	alike := pod.Running && !pod.ElectionOff && pod.Class == f.Topology.Fleet.On(holder).Class
-	return !failedBefore && !pod.NeverCompetesAgain() && !identity.Guessed && (alike || identity.Seen)
+	return !failedBefore && !pod.NeverCompetesAgain() && !f.Group.HasSeveralSlices && !identity.Guessed &&
+		(pod.Running || identity.Seen)
 }
 
 // placeholder finishes a handover when its time has come, or calls it off.
@@ -78,6 +83,8 @@ func (f Facts) placeholder() Step {
 	switch {
 	case decision.Outranks(move.From, move.To), !to.Able && decision.Target == "":
 		return f.handBack(to.Reason)
+	case from.Able && f.Group.Pinned != "":
+		return f.handBack(placement.NotHolder) // another Service has come to share the address
 	case !to.Able:
 		return f.failOver(record.Failover, to.Reason, move.To)
 	}

@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
@@ -31,18 +32,32 @@ func (f Facts) held() Step {
 		return f.failingOver(holder, f.Group.Decision.Target, verdict.Reason).until(failsAt).orRenewal()
 	}
 	step, target := f.stayOrLeave(verdict)
-	if kept := f.recordWhileHeld(holder, step.Failback); !f.ReadOnly && f.worthRecording(holder, kept) {
-		return step.orChore(Step{Action: WriteRecord, Record: kept})
+	if step = f.passOverUnclaiming(step).orChore(f.keepRecord(holder, step.Failback)); step.Action != Wait {
+		return step
 	}
 	if at := f.formerLetsGo(); f.Now.Before(at) {
 		step = step.until(at)
 	} else if f.agentsCanStart(holder, target) {
 		return f.assignByAgent(step, holder, "", "")
 	}
+	if at := f.sharersArriveBy(); target != "" && f.Now.Before(at) {
+		return step.until(at)
+	}
 	if target != "" {
 		return f.startHandover(holder, target)
 	}
 	return step
+}
+
+// sharersArriveBy is when the Services that are created together with one that names a Lease will all exist, or zero.
+// A handover that began before would leave their address behind.
+func (f Facts) sharersArriveBy() time.Time {
+	const oneApply = 5 * time.Second
+	lead := f.Group.Lead
+	if lead.Lease == kubevip.DefaultLeaseOf(lead.Service) || lead.CreationTimestamp.After(f.Now.Add(oneApply)) {
+		return time.Time{}
+	}
+	return lead.CreationTimestamp.Add(oneApply)
 }
 
 // isBackOff reports whether a reason comes from the Lease's own record, where a live holder disproves it.
@@ -56,14 +71,14 @@ func (f Facts) stayOrLeave(verdict placement.Verdict) (step Step, target string)
 			holder, decision.Preferred, WhyNoHandover(f.View, holder))
 	}
 	switch {
-	case verdict.Able && f.Group.Shared() && decision.Target != holder:
-		return stuck().warn(reasonSharedAddress, decision.Target,
-			"The address is on both %s and %s, because the Services that share it have a Lease each. "+
-				"Give them one kube-vip.io/leaseName, or restart kube-vip on %s.", holder, decision.Target, holder), ""
 	case !verdict.Able || len(f.Memory.better) == 0:
 		return f.settled(holder), ""
-	case f.Group.Shared():
-		return stuck().warn(reasonSharedAddress, decision.Preferred,
+	case f.Group.Pinned != "":
+		reason := reasonPinned
+		if f.Group.Shared() {
+			reason = reasonSharedAddress
+		}
+		return stuck().warn(reason, decision.Preferred,
 			"The VIP stays on %s (%s) although %s is preferred: %s. It still fails over.",
 			holder, verdict.Reason, decision.Preferred, WhyNoHandover(f.View, holder)), ""
 	}
@@ -77,8 +92,8 @@ func (f Facts) stayOrLeave(verdict placement.Verdict) (step Step, target string)
 	case target != "":
 		return stuck().warn(reasonKubeVipFault, target,
 			"The VIP stays on %s although %s is preferred: kube-vip %s never competes again for a Lease that it "+
-				"lost, so no node would be left to fail over to. Upgrade kube-vip, or restart pod %s to move the VIP.",
-			holder, target, pod.Version, pod.Pod), ""
+				"lost, so no node would be left to fail over to. Upgrade kube-vip. To restart it, which moves the VIP, %s",
+			holder, target, pod.Version, pod.HowToRestart()), ""
 	}
 	step.State, step.Reason = Stuck, stuck().Reason
 	return step, ""
@@ -96,18 +111,19 @@ func (f Facts) settled(holder string) Step {
 // WhyNoHandover says why a managed VIP stays on a working holder whatever the ranking, or returns "".
 func WhyNoHandover(view snapshot.View, holder string) string {
 	switch pod := view.Topology.Fleet.On(holder); {
-	case view.Group.Shared():
-		return "it is shared with another Service, and kube-vip would leave the address behind"
+	case view.Group.Pinned != "":
+		return view.Group.Pinned
 	case leavesNoStandby(view, holder):
 		return fmt.Sprintf("kube-vip %s never competes again for a Lease that it lost, so no standby would be left; "+
-			"restart pod %s to move it", pod.Version, pod.Pod)
+			"to restart it, which moves the VIP, %s", pod.Version, pod.HowToRestart())
 	}
 	return ""
 }
 
 // leavesNoStandby reports whether a handover would use up the last kube-vip that could take over from its target.
 func leavesNoStandby(view snapshot.View, holder string) bool {
-	return view.Topology.Fleet.On(holder).NeverCompetesAgain() && len(view.Group.Decision.Best(2, holder)) < 2
+	return !view.ByAgent && view.Topology.Fleet.On(holder).NeverCompetesAgain() &&
+		len(view.Group.Decision.Best(2, holder)) < 2
 }
 
 // isFailback tells the return to a node that recovered from a move that someone asked for, or one that corrects

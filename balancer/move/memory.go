@@ -15,12 +15,23 @@ type Memory struct {
 	moving record.Move
 	// better has the best few nodes that outrank the holder, best first.
 	better []betterNode
-	// missingSince is since when there has been no Lease although there should be one.
-	missingSince time.Time
-	// correctedFor is the start of the holder's term in which vipHost was corrected.
-	correctedFor time.Time
-	// wokenFor is the start of the last move after which kube-vip was woken.
+	// vacancy is the present one, in which a node is able to take the Lease and none has it.
+	vacancy term
+	// unclaimedBy is a node that has left the new Lease to another, until that is on record.
+	unclaimedBy string
+	// local counts those of the services that are under policy Local. policyChangedAt is when one last changed that.
+	services, local int
+	policyChangedAt time.Time
+	// corrected is the holder's term in which vipHost was corrected.
+	corrected term
+	// wokenFor is the time of the last cause for which kube-vip was woken.
 	wokenFor time.Time
+}
+
+// term is a time that began when something came to hold for a node.
+type term struct {
+	node  string
+	since time.Time
 }
 
 // betterNode has outranked the holder without a break.
@@ -36,9 +47,9 @@ func (s Step) Done(f Facts) Memory {
 	case s.Action == WriteHolder && !f.ByAgent, s.Action == WriteAssignment:
 		memory.moving = s.Record.Move
 	case s.Annotation.Key == kubevip.VIPHostKey:
-		memory.correctedFor = f.Lease.HeldSince
+		memory.corrected = s.Annotation.cause
 	case s.Annotation.Key == record.WakeKey:
-		memory.wokenFor = f.Lease.Record.Move.Started.Time
+		memory.wokenFor = s.Annotation.cause.since
 	}
 	return memory
 }
@@ -46,23 +57,54 @@ func (s Step) Done(f Facts) Memory {
 // remember returns the Memory with these facts taken in.
 func (f Facts) remember() Memory {
 	memory := f.Memory
-	memory.started, memory.better, memory.missingSince = true, nil, time.Time{}
+	memory.started, memory.better = true, nil
+	memory.vacancy, memory.unclaimedBy = f.vacancy(), f.unclaimedBy()
+	memory.services, memory.local = len(f.Services), 0
+	for _, service := range f.Services {
+		if service.Local {
+			memory.local++
+		}
+	}
+	if memory.services == f.Memory.services && memory.local != f.Memory.local {
+		memory.policyChangedAt = f.Now
+	}
 	switch {
-	case f.ByAgent && f.Lease != nil:
+	case f.ByAgent:
 		if memory.better = f.betterNodes(f.at.Holder); f.completed().To != "" {
 			memory.moving = record.Move{}
 		}
-	case f.Lease == nil && f.Group.Decision.Target != "" && !f.starting():
-		if memory.missingSince = f.Memory.missingSince; memory.missingSince.IsZero() {
-			memory.missingSince = f.Now
-		}
-	case f.Lease == nil || f.Lease.Phase == snapshot.Released:
+	case f.Lease == nil || f.leaseless || f.Lease.Phase == snapshot.Released:
 	case f.Lease.InMove():
 		memory.moving = f.Lease.Record.Move
 	default:
 		memory.moving, memory.better = record.Move{}, f.betterNodes(f.Lease.Node(f.Topology))
 	}
 	return memory
+}
+
+func (f Facts) vacancy() term {
+	target := f.Group.Decision.Target
+	switch {
+	case f.leaseless || target == "" || f.starting():
+		return term{}
+	case f.Lease != nil && (f.Lease.Phase != snapshot.Released || !f.Group.HasEndpoints):
+		return term{}
+	case f.Memory.vacancy.node == target:
+		return f.Memory.vacancy
+	}
+	return term{target, f.Now}
+}
+
+func (f Facts) unclaimedBy() string {
+	if f.Lease == nil || f.Lease.Phase != snapshot.Held || f.Lease.Adopted() || f.Group.Pinned != "" {
+		return ""
+	}
+	was := f.Memory.vacancy
+	if was.node == f.Group.Decision.Target && was.node != f.Lease.Node(f.Topology) && !f.Lease.SawChange &&
+		f.Now.Sub(was.since) >= f.Timings(was.node).PickupWindow() {
+		return was.node
+	}
+	return f.Memory.unclaimedBy
 }
 
 func (f Facts) completed() record.Move {

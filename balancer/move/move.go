@@ -29,6 +29,10 @@ type Facts struct {
 	Inactive string
 
 	at assignment.Location
+	// follows is set if the Lease is brought to the node on which an agent announces.
+	follows bool
+	// leaseless is set if no Lease is to be written. The VIPAssignment then keeps what the Lease's record would.
+	leaseless bool
 }
 
 // Action is the kind of a Step.
@@ -46,6 +50,8 @@ const (
 	AnnotateServices
 	// WriteAssignment is a move if the Record has one.
 	WriteAssignment
+	// WriteFailback changes only the failback that the VIPAssignment keeps.
+	WriteFailback
 )
 
 // Check is a question about the nodes of a move that takes I/O to answer.
@@ -77,6 +83,8 @@ type Annotation struct {
 	Key, Value string
 	// AnyChange is set if somebody else's change to the Service does just as well.
 	AnyChange bool
+
+	cause term
 }
 
 // Step is the one thing to do next.
@@ -112,11 +120,23 @@ func Next(f Facts) Step {
 		return f.abandon()
 	}
 	f.at = assignment.Locate(f.View, f.Now, f.APITroubleAt)
+	f.leaseless = f.HasGlobalElection() || f.ByAgent && f.Lease == nil
+	f.follows = f.LeaseFollows() && !f.leaseless
+	first := f.returnFailbackToLease()
+	if f.leaseless || f.Lease != nil && assignment.KeepsFailback(f.View) {
+		f.Lease = f.withKeptFailback()
+	}
 	completed := f.completed()
 	f.Memory = f.remember()
 	step := f.byPhase()
+	if first.Action != Wait {
+		step = wait(step.State, "%s", step.Reason).orChore(first)
+	}
 	if step.Action == Wait && !f.ReadOnly && f.Lease != nil {
-		step = step.orChore(f.noteCleanStop()).orChore(f.wakeKubeVip()).orChore(f.correctVIPHost())
+		if !f.leaseless {
+			step = step.orChore(f.noteCleanStop()).orChore(f.wakeKubeVip())
+		}
+		step = step.orChore(f.correctVIPHost())
 	}
 	step.Memory, step.Completed = f.Memory, completed
 	return f.explain(step).until(f.Group.Until)
@@ -126,6 +146,8 @@ func (f Facts) byPhase() Step {
 	switch {
 	case f.ByAgent:
 		return f.byAgent()
+	case f.HasGlobalElection():
+		return f.global()
 	case f.Lease == nil:
 		return f.missing()
 	}
@@ -166,7 +188,7 @@ func (s Step) orRenewal() Step {
 // orChore fills a wait with something else to do, now or later.
 func (s Step) orChore(chore Step) Step {
 	if s.Action == Wait {
-		s.Action, s.Annotation, s.Record = chore.Action, chore.Annotation, chore.Record
+		s.Action, s.Annotation, s.Record, s.Assignment = chore.Action, chore.Annotation, chore.Record, chore.Assignment
 	}
 	return s.until(chore.LookAgain)
 }

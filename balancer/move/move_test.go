@@ -114,7 +114,7 @@ func TestFailover(t *testing.T) {
 		"released, and not reclaimed": {
 			func(w *world) { w.heldBy("n3"); w.Renew(web, ""); w.pass(1.3) },
 			`Moving: Failover(StoppedCompeting) writes "n2" for 15 s backing off n3 (StoppedCompeting)`},
-		"released long ago": {func(w *world) { w.heldBy("n3"); w.Renew(web, ""); w.pass(5) }, "Unheld: wait"},
+		"released long ago": {func(w *world) { w.heldBy("n3"); w.Renew(web, ""); w.pass(5) }, "Unheld: wait for 4.9 s"},
 		"our write is blanked": {
 			func(w *world) { w.heldBy("n3"); w.pods("n1", "n2"); w.take(); w.Renew(web, "") },
 			`Moving: Failover(NoReadyEndpoint) writes "n2" for 15 s`},

@@ -1,6 +1,7 @@
 package move
 
 import (
+	"slices"
 	"time"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
@@ -19,42 +20,73 @@ const (
 // correctVIPHost corrects a vipHost that kube-vip has left wrong. It does so once for each holder, so that it cannot
 // get into a fight with a tool that keeps putting another value back.
 func (f Facts) correctVIPHost() Step {
-	holder := f.Lease.Node(f.Topology)
-	if f.Lease.Phase != snapshot.Held || !f.Group.Decision.Of(holder).Able ||
-		f.Memory.correctedFor.Equal(f.Lease.HeldSince) {
-		return Step{}
-	}
-	due := f.Lease.HeldSince.Add(vipHostGrace)
-	return f.annotate(due, kubevip.VIPHostKey, f.Lease.Holder(), func(service *snapshot.Service) bool {
-		return service.VIPHost() != "" && f.Topology.NodeOf(service.VIPHost()) != holder
-	})
-}
-
-// wakeKubeVip changes a Service once after a move, because kube-vip up to v0.8.7 competes again for the Lease of a
-// Cluster Service only when the Service changes. Left asleep, the old holder could not take over if the new one failed.
-// On those versions the change takes the address away for a moment, so it is made only for a kube-vip that is alive.
-func (f Facts) wakeKubeVip() Step {
-	move := f.Lease.Record.Move
-	from, due := f.Topology.Fleet.On(move.From), move.Started.Time
+	held := term{f.Lease.Node(f.Topology), f.Lease.HeldSince}
 	switch {
-	case move.Reason == placement.FailedPickup && (from.SleepsAfterLoss() || from.Version == ""):
-	case (move.Kind == record.Handover || move.Kind == record.Follow) && from.SleepsAfterLoss() &&
-		from.Incarnation == move.FromIncarnation && f.Group.Decision.Of(move.From).Able:
-		due = due.Add(f.Timings(move.From).ReleaseDelay() + time.Second)
-	default:
+	case f.ByAgent && !f.follows || f.leaseless:
+		// Each kube-vip that wins an election writes its own name, wherever the agents have the VIP.
+		held = term{f.at.Holder, f.at.Since}
+		for _, lease := range []*snapshot.Lease{f.Leader, f.Lease} {
+			if lease != nil {
+				held.since = later(held.since, lease.HeldSince)
+			}
+		}
+	case f.Lease.Phase != snapshot.Held:
 		return Step{}
 	}
-	if f.Memory.wokenFor.Equal(move.Started.Time) || f.Now.After(due.Add(wakeWindow)) {
+	if !f.Group.Decision.Of(held.node).Able || f.Memory.corrected == held {
 		return Step{}
 	}
-	mark := move.Started.UTC().Format(time.RFC3339)
-	return f.annotate(due, record.WakeKey, mark, func(service *snapshot.Service) bool {
-		return !service.Local && service.Annotations[record.WakeKey] != mark
+	correction := Annotation{Key: kubevip.VIPHostKey, Value: f.Identity(held.node).Name, cause: held}
+	if held.node == f.Lease.Node(f.Topology) && f.Lease.Phase == snapshot.Held {
+		correction.Value = f.Lease.Holder()
+	}
+	return f.annotate(held.since.Add(vipHostGrace), correction, func(service *snapshot.Service) bool {
+		return service.VIPHost() != "" && f.Topology.NodeOf(service.VIPHost()) != held.node
 	})
 }
 
-func (f Facts) annotate(due time.Time, key, value string, needs func(*snapshot.Service) bool) Step {
-	annotation := Annotation{Key: key, Value: value, AnyChange: key == record.WakeKey}
+// wakeKubeVip changes a Service once, where a kube-vip may have ended its election until the Service's next change.
+// Up to v0.8.10 a change takes the address away for a moment, so it is made only for a kube-vip that is alive.
+func (f Facts) wakeKubeVip() Step {
+	move, vacancy, changedAt := f.Lease.Record.Move, f.Memory.vacancy, f.Memory.policyChangedAt
+	timings, cause, due, onlyCluster := f.Timings(move.From), move.Started.Time, move.Started.Time, true
+	switch {
+	// A change of the traffic policy ends the election on every node.
+	case f.Lease.Phase != snapshot.Held && changedAt.After(f.Memory.wokenFor) && f.Now.Sub(changedAt) < wakeWindow:
+		cause, due, onlyCluster = changedAt, changedAt.Add(time.Second), false
+	// Up to v0.8.7, so does the loss of a Cluster Service's Lease. The old holder could then not take over again.
+	case f.maySleep(move) && cause.After(f.Memory.wokenFor) && f.Now.Sub(cause) < wakeWindow+timings.ReleaseDelay():
+		if move.Reason != placement.FailedPickup {
+			due = due.Add(timings.ReleaseDelay() + time.Second)
+		}
+	// So does the deletion of an EndpointSlice, which shows only in that nobody claims the Lease.
+	default:
+		cause, due, onlyCluster = vacancy.since, vacancy.since.Add(f.Timings(vacancy.node).PickupWindow()), false
+	}
+	if !cause.After(f.Memory.wokenFor) {
+		return Step{}
+	}
+	wake := Annotation{Key: record.WakeKey, Value: cause.UTC().Format(time.RFC3339), AnyChange: true}
+	wake.cause.since = cause
+	return f.annotate(due, wake, func(service *snapshot.Service) bool {
+		return (!onlyCluster || !service.Local) && service.Annotations[record.WakeKey] != wake.Value
+	})
+}
+
+// maySleep reports whether the kube-vip that a move has displaced may have stopped competing for a Cluster Service.
+func (f Facts) maySleep(move record.Move) bool {
+	from := f.Topology.Fleet.On(move.From)
+	if !slices.ContainsFunc(f.Services, func(service *snapshot.Service) bool { return !service.Local }) {
+		return false
+	}
+	if move.Reason == placement.FailedPickup {
+		return from.SleepsAfterLoss() || from.Version == ""
+	}
+	return (move.Kind == record.Handover || move.Kind == record.Follow) && from.SleepsAfterLoss() &&
+		from.Incarnation == move.FromIncarnation && f.Group.Decision.Of(move.From).Able
+}
+
+func (f Facts) annotate(due time.Time, annotation Annotation, needs func(*snapshot.Service) bool) Step {
 	for _, service := range f.Services {
 		if needs(service) {
 			annotation.Services = append(annotation.Services, service)

@@ -21,12 +21,14 @@ type world struct {
 	*feed.Cluster
 	facts move.Facts
 	// dead is a node that fails every Check, and unchecked leaves each Check to the test.
-	dead      string
+	dead string
+	// service is the one whose Lease is looked at.
+	service   string
 	unchecked bool
 }
 
 func newWorld() *world {
-	w := &world{Cluster: feed.NewCluster()}
+	w := &world{Cluster: feed.NewCluster(), service: web}
 	w.annotate()
 	w.pods("n1", "n2", "n3")
 	return w
@@ -48,7 +50,7 @@ func (w *world) heldBy(node string) {
 }
 
 func (w *world) next() move.Step {
-	w.facts.View, w.facts.Now, w.facts.Checks = w.View(feed.LeaseKey(web)), w.Clock.Now(), nil
+	w.facts.View, w.facts.Now, w.facts.Checks = w.View(feed.LeaseKey(w.service)), w.Clock.Now(), nil
 	step := move.Next(w.facts)
 	if step.Action == move.CheckNode && !w.unchecked {
 		w.facts.Checks = map[move.Check]bool{step.Check: w.dead == "" || cmp.Or(step.Check.To, step.Check.From) != w.dead}
@@ -60,13 +62,13 @@ func (w *world) next() move.Step {
 // take carries the next step out.
 func (w *world) take() {
 	step := w.next()
-	if step.Action == move.WriteAssignment {
+	if step.Assignment != nil {
 		w.Apply(step.Assignment)
 	}
 	if w.facts.Memory = step.Done(w.facts); step.Action != move.WriteHolder && step.Action != move.WriteRecord {
 		return
 	}
-	w.WriteLease(web, func(lease *coordinationv1.Lease) {
+	w.WriteLease(w.service, func(lease *coordinationv1.Lease) {
 		if now := record.MicroTime(w.Clock.Now()); step.Action == move.WriteHolder {
 			lease.Spec.HolderIdentity, lease.Spec.RenewTime, step.Record.Move.Stamp = &step.Holder, &now, now
 		}
@@ -105,6 +107,7 @@ func (w *world) describe(step move.Step) string {
 	add(step.Action == move.WriteHolder, "%s(%s) writes %q for %d s", m.Kind, m.Reason, step.Holder, step.DurationSeconds)
 	add(step.Action == move.WriteHolder && m.Careful, "carefully")
 	add(step.Action == move.WriteRecord, "record")
+	add(step.Action == move.WriteFailback, "failback")
 	add(step.Action == move.Abandon, "abandon to %q", step.Holder)
 	add(step.Action == move.AnnotateServices, "annotate %s", step.Annotation.Key)
 	if a := step.Assignment; step.Action == move.WriteAssignment {

@@ -75,7 +75,7 @@ func addAgentOrders(spec *v1alpha1.VIPAssignmentSpec, view snapshot.View, now ti
 		nodes = append(nodes, spec.FormerHolder)
 	}
 	for _, node := range nodes {
-		link, reported := view.Topology.Link(node, view.Group.Lead.Interface)
+		link, reported := view.Link(node)
 		if !reported || spec.Link(node).Node != "" {
 			continue
 		}
@@ -94,7 +94,7 @@ func draining(view snapshot.View, holder string, now time.Time) []v1alpha1.Drain
 	nodes := slices.Concat([]v1alpha1.DrainingNode{{Node: stored.Holder, Since: metav1.NewTime(now)}}, stored.Draining)
 	nodes = slices.DeleteFunc(nodes, func(former v1alpha1.DrainingNode) bool {
 		node, _ := view.Topology.Nodes.Get(former.Node)
-		link, _ := view.Topology.Link(former.Node, view.Group.Lead.Interface)
+		link, _ := view.Link(former.Node)
 		alive := node.Ready && !node.Silent && link.Up && view.Topology.Agent(former.Node) != nil
 		return former.Node == holder || !alive || !view.Group.Serves(former.Node) ||
 			view.Reports[former.Node].Drained || now.Sub(former.Since.Time) >= DrainLimit
@@ -105,7 +105,7 @@ func draining(view snapshot.View, holder string, now time.Time) []v1alpha1.Drain
 // witnesses are the first other nodes on the standby's network. They stay while they are only silent or lost, so that
 // a standby that is cut off does not take their absence for leave to act alone.
 func witnesses(view snapshot.View, holder, standby string) (addresses []string) {
-	own, _ := view.Topology.Link(standby, view.Group.Lead.Interface)
+	own, _ := view.Link(standby)
 	family := slices.IndexFunc(own.Addresses, func(p netip.Prefix) bool {
 		return p.Addr().Is4() == view.Addresses[0].Is4()
 	})
@@ -113,7 +113,7 @@ func witnesses(view snapshot.View, holder, standby string) (addresses []string) 
 		if family < 0 || len(addresses) == mostWitnesses {
 			break
 		}
-		link, _ := view.Topology.Link(node.Name, view.Group.Lead.Interface)
+		link, _ := view.Link(node.Name)
 		for _, address := range link.Addresses {
 			if node.Ready && node.Name != holder && node.Name != standby && own.Addresses[family].Contains(address.Addr()) {
 				addresses = append(addresses, address.Addr().String())

@@ -29,7 +29,7 @@ func Build(view snapshot.View, l Location, message string, now time.Time) *v1alp
 		a.Status.Moves = slices.Insert(a.Status.Moves[:min(len(a.Status.Moves), v1alpha1.MaxMoves-1)], 0, move)
 	}
 	a.Spec = v1alpha1.VIPAssignmentSpec{
-		Interface: cmp.Or(group.Lead.Interface, view.Topology.Fleet.On(l.Holder).Interface),
+		Interface: cmp.Or(group.Lead.Interface, view.Topology.Fleet.Like(l.Holder).Interface),
 		Holder:    l.Holder, Standby: group.Decision.Standby(cmp.Or(l.Holder, l.MovingTo)), FormerHolder: l.Former,
 		Epoch: a.Spec.Epoch, AnnouncedBy: v1alpha1.KubeVip,
 	}
@@ -49,7 +49,7 @@ func Build(view snapshot.View, l Location, message string, now time.Time) *v1alp
 	}
 	a.Status = v1alpha1.VIPAssignmentStatus{
 		ServiceNames: notice.Few(names), PreferredNode: group.Decision.Preferred, MovingTo: l.MovingTo,
-		Conditions: a.Status.Conditions, Moves: a.Status.Moves,
+		Failback: a.Status.Failback, Conditions: a.Status.Conditions, Moves: a.Status.Moves,
 	}
 	if l.Holder != group.Decision.Preferred || l.Holder == "" {
 		a.Status.Message = notice.Text(message)
@@ -58,6 +58,20 @@ func Build(view snapshot.View, l Location, message string, now time.Time) *v1alp
 		a.Status.ExpiredRenewTime = view.Lease.Object.Spec.RenewTime
 	}
 	meta.SetStatusCondition(&a.Status.Conditions, readyCondition(l, now))
+	return a
+}
+
+// Vacate returns a VIPAssignment whose Services have gone in a new epoch, in which every agent fences its addresses.
+func Vacate(stored *v1alpha1.VIPAssignment, now time.Time) *v1alpha1.VIPAssignment {
+	a := stored.DeepCopy()
+	a.Spec = v1alpha1.VIPAssignmentSpec{
+		Addresses: a.Spec.Addresses, Services: []v1alpha1.ServiceReference{}, Epoch: a.Spec.Epoch + 1,
+		AnnouncedBy: v1alpha1.Agent,
+	}
+	a.Status = v1alpha1.VIPAssignmentStatus{
+		Message: "No Service has the address, so it is fenced until kube-vip has taken it off every node.",
+	}
+	meta.SetStatusCondition(&a.Status.Conditions, readyCondition(Location{}, now))
 	return a
 }
 

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
@@ -65,14 +66,20 @@ func Locate(view snapshot.View, now, listeningSince time.Time) Location {
 	if view.ByAgent {
 		return byAgent(view, stored)
 	}
-	l := byLease(view, now, listeningSince)
-	if host := hostWithoutElection(view); !l.ByLease && host != "" {
-		l = Location{Holder: host, Kind: Election}
+	l, lease := byLease(view, now, listeningSince), view.Lease
+	// A Lease outlives the election that it was for.
+	if view.Topology.Fleet.Only(kubevip.Global) {
+		l = Location{Reason: NoLease}
+	}
+	if !l.ByLease {
+		if leader := withoutElection(view, now, listeningSince); leader.Holder != "" {
+			l, lease = leader, view.Leader
+		}
 	}
 	if l.Former = cmp.Or(l.From, stored.Former); stored.Holder != l.Holder {
 		l.Former = cmp.Or(stored.Holder, l.Former)
 	}
-	sawTakeover := view.Lease != nil && view.Lease.SawTakeover
+	sawTakeover := lease != nil && lease.SawTakeover
 	if l.Holder == "" || l.MovingTo != "" || stored.Ready && stored.Holder == l.Holder && !sawTakeover {
 		l.ReadyAt = time.Time{}
 	}
@@ -158,22 +165,31 @@ func announcedAt(view snapshot.View, holder string, displaces bool) time.Time {
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
-// hostWithoutElection returns kube-vip's own report of the holder, where it holds no election for each Service.
-func hostWithoutElection(view snapshot.View) string {
+// withoutElection is where kube-vip has a VIP that it holds no election for: on its leader, else where it says.
+func withoutElection(view snapshot.View, now, listeningSince time.Time) Location {
 	services := view.All()
 	if len(services) == 0 {
-		return ""
+		return Location{}
 	}
 	// Any tenant's Service can name this Lease.
 	home := slices.IndexFunc(services, func(s *snapshot.Service) bool { return s.Namespace == view.Key.Namespace })
-	service := services[max(home, 0)]
-	host := view.Topology.NodeOf(service.VIPHost())
-	pod := view.Topology.Fleet.On(host)
-	mayBeOff := view.Lease == nil && (!pod.ServesServices || pod.Opaque)
-	// Without a status the annotation is only the webhook's default.
-	if len(service.Status.LoadBalancer.Ingress) == 0 || view.Topology.Fleet.AbsentFrom(host) ||
-		!pod.ElectionOff && !mayBeOff {
-		return ""
+	service, fleet := services[max(home, 0)], view.Topology.Fleet
+	switch leader, host := view.Leader, view.Topology.NodeOf(service.VIPHost()); {
+	// Without a status kube-vip has not taken it up, and vipHost is only the webhook's default.
+	case len(service.Status.LoadBalancer.Ingress) == 0:
+	case leader != nil:
+		node := leader.Node(view.Topology)
+		l := Location{Holder: node, Kind: Election}
+		if leader.SawTakeover {
+			l.ReadyAt = leader.HeldSince.Add(fleet.On(node).ARPTick())
+		}
+		if fleet.On(node).Election == kubevip.Global &&
+			now.Before(latest(leader.Since, listeningSince).Add(view.Timings(node).Duration)) {
+			return l
+		}
+	case fleet.AbsentFrom(host):
+	case fleet.On(host).Election == kubevip.Global, fleet.On(host).Election == "" && view.Lease == nil:
+		return Location{Holder: host, Kind: Election}
 	}
-	return host
+	return Location{}
 }

@@ -77,7 +77,7 @@ func (w Wait) Run(ctx context.Context) (left []string, err error) {
 
 func (w Wait) list() (vips []vip, err error) {
 	for _, view := range w.Cluster.Views() {
-		if view.Group == nil || view.Topology.Fleet.ElectionOff() {
+		if view.Group == nil || view.HasGlobalElection() && !view.ByAgent {
 			continue
 		}
 		location, skip := assignment.Locate(view, time.Now(), time.Time{}), false

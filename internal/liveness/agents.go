@@ -9,13 +9,19 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
 // NoteAgent takes in a change to the Lease of a node's agent.
 func (t *Tracker) NoteAgent(name string) {
 	t.with(name, func(*node) {
-		if lease := t.Snapshot.Lease(t.Snapshot.AgentKey(name)); lease == nil || lease.SawChange {
+		lease := t.Snapshot.Lease(t.Snapshot.AgentKey(name))
+		if lease == nil || lease.SawChange {
 			t.SetAgentLost(name, false)
+		}
+		// It is on the network after all, so it may go on serving. It is passed over until its kubelet speaks too.
+		if silence := t.Snapshot.Topology().State.Silent[name]; silence.Unreachable && lease != nil && lease.SawChange {
+			t.SetSilence(name, &record.Silence{Heartbeat: silence.Heartbeat})
 		}
 	})
 	t.WakeNode(name)
@@ -31,7 +37,7 @@ func (i *inspection) listenForAgent(ctx context.Context) error {
 	since := slices.MaxFunc([]time.Time{lease.Since, i.troubleAt}, time.Time.Compare)
 	if expiry := since.Add(min(lease.Seen.Duration, kubevip.MaxDuration)); i.now.Before(expiry) {
 		i.lookAgain = append(i.lookAgain, expiry)
-		return nil
+		return i.probeIfLate(ctx, key, lease, since)
 	}
 	i.lookAgainIn(silencePoll)
 	// It may be our watch that has stopped.
@@ -46,6 +52,25 @@ func (i *inspection) listenForAgent(ctx context.Context) error {
 		}
 	})
 	return nil
+}
+
+// probeIfLate finds a node dead at its agent's first missed heartbeat. Under a global election it has no Lease to miss.
+func (i *inspection) probeIfLate(ctx context.Context, key snapshot.Key, lease *snapshot.Lease, since time.Time) error {
+	isIdle := lease.Seen.Duration > record.MissedHeartbeats*record.HeartbeatPeriod
+	if isIdle || i.holdsLeases || i.Snapshot.Topology().State.Silent[i.name].Unreachable {
+		return nil
+	}
+	if due := since.Add(record.HeartbeatPeriod + kubevip.RenewalSlack); i.now.Before(due) {
+		i.lookAgain = append(i.lookAgain, due)
+		return nil
+	}
+	i.lookAgainIn(silencePoll)
+	live, err := i.GetLease(ctx, key)
+	if err != nil || live.ResourceVersion != lease.Object.ResourceVersion || !i.isUnreachable(ctx, i.name) ||
+		i.Snapshot.Lease(key) != lease || !i.APITroubleAt().Equal(i.troubleAt) {
+		return err
+	}
+	return i.markSilent(ctx, i.name, i.lastRenewal, offNetwork)
 }
 
 // AgentRenewedSince reports whether a node's agent has been seen to write its Lease after a time.

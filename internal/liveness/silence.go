@@ -29,6 +29,7 @@ type inspection struct {
 	node                        *node
 	now, lastRenewal, troubleAt time.Time
 	lookAgain                   []time.Time
+	holdsLeases                 bool
 }
 
 // overdue is a Lease that its holder should have renewed, since when it has renewed no other either.
@@ -47,6 +48,7 @@ func (t *Tracker) Reconcile(ctx context.Context, name string) (time.Time, error)
 	i.node = t.with(name, func(n *node) {
 		leases, lostLease, i.lastRenewal, i.troubleAt = maps.Clone(n.leases), n.lostLease, n.lastRenewal, t.apiTroubleAt
 	})
+	i.holdsLeases = len(leases) > 0
 	err := i.listenForLife(ctx)
 	if err == nil {
 		err = i.listenForSilence(ctx, leases, lostLease)

@@ -147,7 +147,7 @@ func (t *Tracker) lastRenewal(name string) (at time.Time) {
 // Follow has the Tracker listen for the renewals of a Lease for as long as it is managed and held by a node.
 func (t *Tracker) Follow(view snapshot.View, leading bool) {
 	var now term
-	if view.Group != nil && view.Lease != nil && view.Lease.Phase == snapshot.Held {
+	if view.Group != nil && view.Lease != nil && view.Lease.Phase == snapshot.Held && !view.HasGlobalElection() {
 		now = term{node: view.Lease.Node(view.Topology), since: view.Lease.HeldSince}
 	}
 	t.mu.Lock()

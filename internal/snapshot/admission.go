@@ -16,7 +16,7 @@ func (s *Snapshot) Preview(object *corev1.Service) string {
 	t, service := s.Topology(), readService(object)
 	service.inAdmission = true
 	group := s.readGroup(t, service)
-	if group.Lead == nil {
+	if group.Lead == nil || group.Guest {
 		return ""
 	}
 	var others []string
@@ -29,7 +29,7 @@ func (s *Snapshot) Preview(object *corev1.Service) string {
 			}
 		}
 	}
-	return placement.Decide(t.Nodes, group.vip, t.State.Settings.Options, others...).Target
+	return placement.Decide(group.topology.Nodes, group.vip, t.State.Settings.Options, others...).Target
 }
 
 // WhyUnmatched describes the entries of a new priority that stand for no node.

@@ -116,15 +116,34 @@ func (r *agentReports) host(node string) *record.Host {
 	return nil
 }
 
+// addAgent returns the names of the node's links, or nil if the agent is lost.
+func (s *shared) addAgent(node string, agent *record.Host) sets.Set[string] {
+	s.agents[node] = agent
+	names := sets.New[string]()
+	for _, link := range agent.Links {
+		if names.Insert(link.Name); link.MAC != "" {
+			s.linkNames.Insert(link.Name)
+		}
+		// The Node's status may leave out those of its other networks.
+		for _, own := range link.Addresses {
+			s.addresses.Insert(own.Addr().String())
+		}
+	}
+	if s.Agent(node) == nil {
+		return nil
+	}
+	return names
+}
+
 // HasAgents reports whether any node has, or has had, an agent.
 func (t *Topology) HasAgents() bool { return len(t.agents) > 0 }
 
 // Agent returns what a node's agent reports, or nil if it has none or that is lost.
-func (t *Topology) Agent(node string) *record.Host {
-	if _, lost := slices.BinarySearch(t.State.LostAgents, node); lost {
+func (s *shared) Agent(node string) *record.Host {
+	if _, lost := slices.BinarySearch(s.State.LostAgents, node); lost {
 		return nil
 	}
-	return t.agents[node]
+	return s.agents[node]
 }
 
 // StoodDown reports whether a node's agent leaves all to kube-vip.
@@ -139,9 +158,17 @@ func (t *Topology) Fences(node string) bool {
 	return agent != nil && agent.CannotFence == "" && !agent.StoodDown
 }
 
-// Link returns the interface that kube-vip uses on a node, as its agent last reported it. named is the Service's own.
-func (t *Topology) Link(node, named string) (link record.Link, reported bool) {
-	name := cmp.Or(named, t.Fleet.On(node).Interface)
+// Link returns the interface that a managed View's VIP has on a node, as the agent there last reported it.
+func (v View) Link(node string) (link record.Link, reported bool) {
+	name := v.Group.Lead.Interface
+	if name == "" && v.Assignment != nil && !v.Topology.Fleet.On(node).ServesServices {
+		name = v.Assignment.Spec.Link(node).Interface // kube-vip's pod is being replaced
+	}
+	return v.Topology.link(node, name)
+}
+
+func (t *Topology) link(node, named string) (link record.Link, reported bool) {
+	name := cmp.Or(named, t.Fleet.Like(node).Interface)
 	for _, link := range cmp.Or(t.agents[node], &record.Host{}).Links {
 		if link.Name == name || name == "" && link.Default {
 			return link, true
@@ -152,11 +179,11 @@ func (t *Topology) Link(node, named string) (link record.Link, reported bool) {
 
 // downLinks has "" for the interface that kube-vip uses unless a Service names one.
 func (t *Topology) downLinks(node string) (down sets.Set[string]) {
-	agent, pod := t.Agent(node), t.Fleet.On(node)
-	if agent == nil || !pod.ARPOnly || pod.Opaque {
+	agent := t.Agent(node)
+	if agent == nil || !t.Fleet.Like(node).ShowsARPInterface() {
 		return nil
 	}
-	usual, _ := t.Link(node, "")
+	usual, _ := t.link(node, "")
 	for _, link := range agent.Links {
 		if !link.Up {
 			if down = down.Clone().Insert(link.Name); link.Name == usual.Name {
@@ -175,16 +202,13 @@ func (v View) WhyNoAgent(node string) string {
 			return member.leftToKubeVip
 		}
 	}
-	link, _ := t.Link(node, v.Group.Lead.Interface)
+	link, _ := v.Link(node)
 	lacksFamily := func(vip netip.Addr) bool {
 		return !slices.ContainsFunc(link.Addresses, func(own netip.Prefix) bool { return own.Addr().Is4() == vip.Is4() })
 	}
-	switch agent, why := t.Agent(node), t.Fleet.On(node).WhyOnlyItAnnounces(); {
+	switch agent, why := t.Agent(node), t.Fleet.Like(node).WhyOnlyItAnnounces(); {
 	case t.State.Settings.NoAgents:
 		return "the agents are turned off"
-	case v.contested:
-		// A fence would take the address from that Service wholly.
-		return "a Service of another namespace has the address too"
 	case agent == nil:
 		return "no agent runs on " + node
 	case agent.CannotAnswer != "":

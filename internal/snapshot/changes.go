@@ -113,6 +113,9 @@ func (s *Snapshot) serviceChanged(before, after *Service) {
 		s.memberChanged(service)
 		for _, name := range service.assignmentNames() {
 			for _, other := range s.services.Find(byAssignment, name) {
+				if spread := s.spreadOf(other); spread != nil && other.Namespace != service.Namespace {
+					spread.changes.Add(1)
+				}
 				s.announce(other.Lease)
 			}
 		}
@@ -120,8 +123,9 @@ func (s *Snapshot) serviceChanged(before, after *Service) {
 }
 
 func (s *Snapshot) sliceChanged(before, after *discoveryv1.EndpointSlice) {
+	// Among several, it matters which changed last.
 	if before != nil && after != nil && serviceOf(before) == serviceOf(after) &&
-		reflect.DeepEqual(before.Endpoints, after.Endpoints) {
+		reflect.DeepEqual(before.Endpoints, after.Endpoints) && len(s.slices.Find(byService, serviceOf(after).String())) == 1 {
 		return
 	}
 	for _, slice := range []*discoveryv1.EndpointSlice{before, after} {
@@ -155,6 +159,13 @@ func agentHolder(a *v1alpha1.VIPAssignment) string {
 func (s *Snapshot) announceAssignment(name string) {
 	if owner := s.owner(s.Topology(), name); owner != nil {
 		call(func(member *Service) { s.announce(member.Lease) }, s.tiedTo(owner, (*Service).relevant)...)
+		for _, guest := range s.services.Find(byAssignment, name) {
+			if guest.Namespace != owner.Namespace {
+				s.announce(guest.Lease)
+			}
+		}
+	} else {
+		call(s.listener.Load().Assignment, name)
 	}
 }
 
@@ -179,6 +190,8 @@ func (s *Snapshot) leaseChanged(before, after *coordinationv1.Lease) {
 	}
 	switch {
 	case was != nil && is != nil && isPlainRenewal(was, is):
+	case slices.Contains(s.Topology().Fleet.LeaderLeases(), key):
+		s.outdateRanks()
 	case len(users) > 0:
 		s.groups.Store(&sync.Map{})
 		if !s.followsPlan(users, was, is) {

@@ -25,6 +25,8 @@ const (
 	NotLoadBalancer      ExclusionReason = "NotLoadBalancer"
 	IgnoredByKubeVip     ExclusionReason = "IgnoredByKubeVip"
 	OtherClass           ExclusionReason = "OtherLoadBalancerClass"
+	RefusedByKubeVip     ExclusionReason = "RefusedByKubeVip"
+	EveryNodeAdvertises  ExclusionReason = "EveryNodeAdvertises"
 	ControlPlaneVIP      ExclusionReason = "ControlPlaneVIP"
 	InvalidAnnotation    ExclusionReason = "InvalidAnnotation"
 	ForeignLease         ExclusionReason = "ForeignLease"
@@ -35,15 +37,29 @@ func exclude(reason ExclusionReason, format string, args ...any) *Exclusion {
 	return &Exclusion{Reason: reason, Detail: fmt.Sprintf(format, args...)}
 }
 
+// IsKubeVips reports whether kube-vip serves a Service.
+func (t *Topology) IsKubeVips(service *Service) bool { return t.notKubeVips(service) == nil }
+
 // notKubeVips explains why kube-vip does not serve a Service, if it does not.
 func (t *Topology) notKubeVips(service *Service) *Exclusion {
-	switch class := service.Spec.LoadBalancerClass; {
+	remove := func(key string) string {
+		return fmt.Sprintf("run: kubectl -n %s annotate service %s %s-", service.Namespace, service.Name, key)
+	}
+	switch class, refusal := service.Spec.LoadBalancerClass, t.Fleet.For(service.Service).Refusal; {
 	case service.Spec.Type != corev1.ServiceTypeLoadBalancer:
 		return exclude(NotLoadBalancer, "the Service is not of type LoadBalancer, so it has no VIP")
 	case kubevip.Ignores(service.Service):
 		return exclude(IgnoredByKubeVip, "the Service has the annotation %s", kubevip.IgnoreKey)
-	case !t.Fleet.ServesClass(class):
+	case refusal == kubevip.WrongClass && class == nil:
+		return exclude(OtherClass, "kube-vip serves only Services that have its loadBalancerClass")
+	case refusal == kubevip.WrongClass:
 		return exclude(OtherClass, "loadBalancerClass %q is not kube-vip's", *class)
+	case refusal == kubevip.LocalLeaseName:
+		return exclude(RefusedByKubeVip, "kube-vip does not serve a Service that has %s under policy Local; %s",
+			kubevip.LeaseNameKey, remove(kubevip.LeaseNameKey))
+	case refusal == kubevip.ForcedElection:
+		return exclude(RefusedByKubeVip, "kube-vip serves a Service that has %s only with svc_election off and "+
+			"per_service_election_on_demand on; %s", kubevip.ForceElectionKey, remove(kubevip.ForceElectionKey))
 	}
 	return nil
 }
@@ -71,6 +87,9 @@ func (s *Snapshot) untouchableService(t *Topology, service *Service) *Exclusion 
 		return exclude(InvalidAnnotation, "an annotation does not parse: %s", service.Faults[0])
 	case service.Key == apiServer || t.Fleet.HasControlPlaneVIP(service.Addresses):
 		return exclude(ControlPlaneVIP, "the address is the API server's own")
+	case t.Fleet.For(service.Service).Only(kubevip.NoElection):
+		return exclude(EveryNodeAdvertises, "kube-vip holds no election in %s mode, so every node advertises the VIP",
+			t.Fleet.For(service.Service).Like("").Mode)
 	case t.Fleet.IsGlobalLease(key.Name):
 		return foreign("kube-vip's global Lease %q", key.Name)
 	case key.Namespace == corev1.NamespaceNodeLease || key == s.StateKey():

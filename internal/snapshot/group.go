@@ -6,15 +6,15 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
-// Group is one VIP and its placement: a Service, or the Services that share an address or a Lease. It is immutable.
+// Group is one VIP and its placement: a Service, or the Services of a namespace that share an address or a Lease.
+// It is immutable.
 type Group struct {
 	// Lead is the oldest Service with a priority. Its policy governs the group.
 	Lead     *Service
@@ -22,22 +22,23 @@ type Group struct {
 	Decision placement.Decision
 	// HasEndpoints is set if any member has a ready endpoint.
 	HasEndpoints bool
+	// NeverSaysServing is set if a member under policy Local has a ready endpoint that kube-vip takes for down.
+	NeverSaysServing bool
+	// HasSeveralSlices is set if kube-vip may know only some of the endpoints of a member under policy Local.
+	HasSeveralSlices bool
 	// Until is when a back-off runs out and the decision may change, or zero.
 	Until time.Time
+	Sharing
 
 	exclusion  *Exclusion
 	vip        placement.VIP
 	addresses  []netip.Addr
 	assignment *v1alpha1.VIPAssignment
-	// contested is set if a Service of another namespace has one of the addresses too.
-	contested bool
 	// serving has, for each member under policy Local, the nodes with a pod that serves, even if it terminates.
-	serving  []sets.Set[string]
+	serving []sets.Set[string]
+	// topology is that of the lead's Fleet.
 	topology *Topology
 }
-
-// Shared reports whether the group has more than one Service.
-func (g *Group) Shared() bool { return len(g.Members) > 1 }
 
 // Serves reports whether a node can go on serving the connections that it has.
 func (g *Group) Serves(node string) bool {
@@ -56,12 +57,12 @@ func (g *Group) ServesBeside(node string) bool {
 func (s *Snapshot) groupOf(t *Topology, service *Service) *Group {
 	groups := s.groups.Load()
 	cached, _ := groups.Load(service)
-	if group := watch.As[Group](cached); group != nil && group.topology == t && !s.passed(group.Until) {
+	if group := watch.As[Group](cached); group != nil && group.topology.shared == t.shared && !s.passed(group.Until) {
 		return group
 	}
 	group := s.readGroup(t, service)
 	if group.Lead != nil && group.Lead.Policy.Spread == "" {
-		group.Decision = placement.Decide(t.Nodes, group.vip, t.State.Settings.Options)
+		group.Decision = placement.Decide(group.topology.Nodes, group.vip, t.State.Settings.Options)
 	}
 	for _, member := range group.Members {
 		groups.Store(member, group)
@@ -79,43 +80,72 @@ func (s *Snapshot) readGroup(t *Topology, service *Service) *Group {
 		return group
 	}
 	group.Members = s.sharers(t, service)
-	group.exclusion = s.untouchable(t, group.Members)
-	lead := slices.IndexFunc(group.Members, (*Service).OptedIn)
-	if lead < 0 || group.exclusion != nil {
+	if group.exclusion = s.untouchable(t, group.Members); group.exclusion != nil {
 		return group
 	}
-	group.Lead = group.Members[lead]
-	group.vip = placement.VIP{Name: group.Lead.Key.String(), Priority: group.Lead.Policy.Priority, Shared: group.Shared()}
-	_, group.vip.KubeVipOn = s.leases.evidence(service.Namespace)
-	group.vip.Interface = group.Lead.Interface
+	if lead := slices.IndexFunc(group.Members, (*Service).OptedIn); lead >= 0 {
+		group.Lead = group.Members[lead]
+	}
 	if group.addresses = s.ownAddresses(t, group); len(group.addresses) > 0 {
 		group.assignment = s.Assignment(v1alpha1.AssignmentName(group.addresses[0]))
+	} else {
+		s.followOwner(t, group)
 	}
-	for _, address := range group.addresses {
-		for _, other := range s.services.Find(byAssignment, v1alpha1.AssignmentName(address)) {
-			group.contested = group.contested || other.Namespace != service.Namespace
-		}
+	if group.Lead != nil {
+		group.topology = t.For(group.Lead)
+		s.readSharing(group)
+		s.readVIP(group)
 	}
+	return group
+}
+
+// readVIP makes placement's input of a group.
+func (s *Snapshot) readVIP(group *Group) {
+	t, lead := group.topology, group.Lead
 	// While an agent announces, the Lease says nothing of where the VIP is, or can be.
-	byAgent := agentHolder(group.assignment) != ""
-	if byAgent {
+	byAgent, global := agentHolder(group.assignment) != "", len(t.Fleet.LeaderLeases()) > 0
+	group.vip = placement.VIP{
+		Name: lead.Key.String(), Priority: lead.Policy.Priority, Pinned: group.Pinned != "",
+		Interface:        lead.Interface,
+		InterfaceIsKnown: t.linkNames.Has(lead.Interface) && t.Fleet.Like("").Mode == kubevip.ARP,
+		NeedsAgent:       byAgent && group.LeavesAddress || global && t.HasAgents() && (byAgent || t.Fleet.Only(kubevip.Global)),
+	}
+	_, group.vip.KubeVipOn = s.leases.evidence(lead.Namespace)
+	switch {
+	case byAgent:
+		// kube-vip restarts at each change of its settings, and a global leader whenever it loses its Lease.
 		group.vip.Holders = []string{group.assignment.Spec.Holder}
+		group.vip.KubeVipOn = group.vip.KubeVipOn.Clone().Insert(group.assignment.Spec.Holder)
+	case t.Fleet.Only(kubevip.Global):
+		if leader := s.leader(t); leader != nil {
+			group.vip.Holders = []string{leader.Node(t)}
+		}
 	}
 	var formerHolders []string
 	for _, member := range group.Members {
-		s.addEndpoints(group, member)
 		lease := s.Lease(member.Lease)
-		if node := nodeOf(t, member, lease); lease == nil || lease.Phase == Released {
-			formerHolders = append(formerHolders, node)
+		node := nodeOf(t, member, lease)
+		if lease == nil || lease.Phase == Released {
+			formerHolders, node = append(formerHolders, node), ""
 		} else {
 			group.vip.Holders = append(group.vip.Holders, node)
 		}
-		if lease != nil && !byAgent {
+		if lease != nil && !byAgent && !global {
 			s.addBackOffs(group, lease)
 		}
+		s.addEndpoints(group, member, byAgent || global, node)
 	}
 	group.vip.Holders = append(group.vip.Holders, formerHolders...)
-	return group
+}
+
+// leader returns the Lease of a Fleet's global election, or nil.
+func (s *Snapshot) leader(t *Topology) *Lease {
+	for _, key := range t.Fleet.LeaderLeases() {
+		if lease := s.Lease(key); lease != nil {
+			return lease
+		}
+	}
+	return nil
 }
 
 // nodeOf returns the node that has a Service's VIP, is about to, or had it last.
@@ -128,7 +158,7 @@ func nodeOf(t *Topology, service *Service, lease *Lease) string {
 
 // sharers returns a Service and all that kube-vip ties to it, oldest first.
 func (s *Snapshot) sharers(t *Topology, service *Service) []*Service {
-	members := s.tiedTo(service, func(other *Service) bool { return t.notKubeVips(other) == nil })
+	members := s.tiedTo(service, t.IsKubeVips)
 	slices.SortFunc(members, oldestFirst)
 	return members
 }
@@ -151,36 +181,6 @@ func (s *Snapshot) tiedTo(service *Service, counts func(*Service) bool) []*Servi
 		}
 	}
 	return members
-}
-
-func (s *Snapshot) addEndpoints(group *Group, service *Service) {
-	ready, marked, serving := sets.New[string](), sets.New[string](), sets.New[string]()
-	for _, slice := range s.slices.Find(byService, service.Key.String()) {
-		for _, endpoint := range slice.Endpoints {
-			// With publishNotReadyAddresses every endpoint reads ready, but kube-vip goes by serving.
-			is, node := endpoint.Conditions, ptr.Deref(endpoint.NodeName, "")
-			if ptr.Deref(is.Serving, ptr.Deref(is.Ready, true)) {
-				serving.Insert(node)
-			}
-			if !ptr.Deref(is.Ready, true) || !ptr.Deref(is.Serving, true) || ptr.Deref(is.Terminating, false) {
-				continue
-			}
-			if ready.Insert(node); !service.Local && endpoint.TargetRef != nil {
-				pod, found, _ := s.pods.GetByKey(service.Namespace + "/" + endpoint.TargetRef.Name)
-				if found && placement.PodAttractsVIP(pod.(client.Object).GetAnnotations()) {
-					marked.Insert(node)
-				}
-			}
-		}
-	}
-	group.HasEndpoints = group.HasEndpoints || ready.Len() > 0
-	switch {
-	case service.inAdmission:
-	case service.Local:
-		group.vip.Required, group.serving = append(group.vip.Required, ready), append(group.serving, serving)
-	case marked.Len() > 0:
-		group.vip.Marked = append(group.vip.Marked, marked)
-	}
 }
 
 func (s *Snapshot) addBackOffs(group *Group, lease *Lease) {

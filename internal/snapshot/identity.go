@@ -20,9 +20,10 @@ func (s *Snapshot) Identity(namespace, node string) Identity {
 	return s.Topology().identity(node, seen[node], "")
 }
 
-// Identity returns the name under which a node would hold the Lease, which must exist.
+// Identity returns the name under which a node would hold the Lease.
 func (v View) Identity(node string) Identity {
-	return v.Topology.identity(node, v.identities[node], cmp.Or(v.Lease.LastHolder, v.Lease.Record.Move.FromIdentity))
+	lease := cmp.Or(v.Leader, v.Lease, &Lease{})
+	return v.Topology.identity(node, v.identities[node], cmp.Or(lease.LastHolder, lease.Record.Move.FromIdentity))
 }
 
 // identity takes after the identity like, failing better evidence.

@@ -28,6 +28,8 @@ type Service struct {
 	// Interface is the one that the Service names, if any.
 	Interface     string
 	leftToKubeVip string
+	// isDynamic is set if it may get another address on another node.
+	isDynamic bool
 	// inAdmission is set while it is yet to be created, and so has no endpoints to be judged on.
 	inAdmission bool
 }
@@ -43,6 +45,7 @@ func readService(object *corev1.Service) *Service {
 		Local:     kubevip.NeedsLocalEndpoint(object),
 	}
 	service.leftToKubeVip = kubevip.WhyOnlyKubeVipAnnounces(object)
+	service.isDynamic = kubevip.HasDynamicAddress(object)
 	service.Policy, service.Faults = placement.ParsePolicy(object.Annotations)
 	return service
 }
@@ -62,7 +65,7 @@ func (s *Service) placesLike(other *Service) bool {
 	a, b := *s, *other
 	a.Service, b.Service = nil, nil
 	return reflect.DeepEqual(a, b) && reflect.DeepEqual(s.Spec, other.Spec) && s.UID == other.UID &&
-		kubevip.Ignores(s.Service) == kubevip.Ignores(other.Service)
+		kubevip.AreServedAlike(s.Service, other.Service)
 }
 
 // ties are what binds Services of one namespace into a group: a Lease, or an address.

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
@@ -108,10 +109,11 @@ func (s *Snapshot) spreadGroup(t *Topology, group *Group, wait bool) *Group {
 func (s *Snapshot) makePlan(changes int64, asked *Group) *plan {
 	t := s.Topology()
 	p := &plan{groups: map[Key]*Group{}, changes: changes, topology: t}
-	var groups []Group
-	var vips []placement.VIP
+	// Fleets have nodes of their own, so each is evened out by itself.
+	byFleet := map[*kubevip.Fleet][]Group{}
 	add := func(group *Group) {
-		groups, vips, p.until = append(groups, *group), append(vips, group.vip), earlier(p.until, group.Until)
+		fleet := t.Fleet.For(group.Lead.Service)
+		byFleet[fleet], p.until = append(byFleet[fleet], *group), earlier(p.until, group.Until)
 	}
 	included := false
 	for _, service := range s.services.Find(bySpread, asked.Lead.spreads()[0]) {
@@ -123,10 +125,16 @@ func (s *Snapshot) makePlan(changes int64, asked *Group) *plan {
 	if !included {
 		add(asked)
 	}
-	for i, decision := range placement.DecideSpread(t.Nodes, vips, t.State.Settings.Options) {
-		groups[i].Decision = decision
-		for _, member := range groups[i].Members {
-			p.groups[member.Key] = &groups[i]
+	for fleet, groups := range byFleet {
+		vips := make([]placement.VIP, len(groups))
+		for i := range groups {
+			vips[i] = groups[i].vip
+		}
+		for i, decision := range placement.DecideSpread(t.of(fleet).Nodes, vips, t.State.Settings.Options) {
+			groups[i].Decision = decision
+			for _, member := range groups[i].Members {
+				p.groups[member.Key] = &groups[i]
+			}
 		}
 	}
 	return p

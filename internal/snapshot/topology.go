@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -15,12 +16,22 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
-// Topology is the immutable part of a View that all Services share.
+// Topology is the immutable part of a View that all Services of one kube-vip Fleet share.
 type Topology struct {
 	Nodes *placement.Nodes
 	Fleet *kubevip.Fleet
+	*shared
+}
+
+// shared is the part of a Topology that is the same for every Fleet.
+type shared struct {
 	State *record.State
 
+	nodes []placement.Node
+	// byFleet has a *Topology for each *kubevip.Fleet.
+	byFleet    sync.Map
+	suppose    func(*placement.Node)
+	linkNames  sets.Set[string]
 	hosts      map[string]host
 	byIdentity map[string]string
 	addresses  sets.Set[string]
@@ -78,24 +89,23 @@ func (s *Snapshot) state() *record.State {
 	return s.published.Load()
 }
 
-// Topology returns the nodes, kube-vip's pods and the balancer's State.
+// Topology returns the nodes, all of kube-vip's pods and the balancer's State.
 func (s *Snapshot) Topology() *Topology {
 	s.topologyMu.Lock()
 	defer s.topologyMu.Unlock()
 	if t := s.topology; t == nil || t.nodeChanges != s.nodeChanges.Load() || t.State != s.state() {
-		s.topology = s.readTopology(cmp.Or(t, &Topology{}))
+		s.topology = s.readTopology(cmp.Or(t, &Topology{shared: &shared{}}))
 		s.dropOldPlans(s.topology)
 	}
 	return s.topology
 }
 
 func (s *Snapshot) readTopology(before *Topology) *Topology {
-	t := &Topology{
+	t := &shared{
 		State: s.state(), nodeChanges: s.nodeChanges.Load(), rankChanges: s.rankChanges.Load(),
-		generation: before.generation + 1,
-		hosts:      map[string]host{}, byIdentity: map[string]string{},
-		agents:    map[string]*record.Host{},
-		addresses: sets.New[string](), hadPod: sets.New[string](),
+		generation: before.generation + 1, suppose: s.suppose,
+		hosts: map[string]host{}, byIdentity: map[string]string{}, agents: map[string]*record.Host{},
+		addresses: sets.New[string](), hadPod: sets.New[string](), linkNames: sets.New[string](),
 	}
 	var instances []kubevip.Instance
 	for _, account := range append([]string{""}, t.State.KubeVipAccounts...) {
@@ -103,27 +113,17 @@ func (s *Snapshot) readTopology(before *Topology) *Topology {
 			instances = append(instances, kubevip.InstanceOf(pod))
 		}
 	}
-	t.Fleet = kubevip.NewFleet(instances)
-	var nodes []placement.Node
+	fleet := kubevip.NewFleet(instances)
 	for _, object := range s.nodes.List() {
 		n := readNode(object.(*corev1.Node))
-		n.KubeVipAbsent = t.Fleet.AbsentFrom(n.Name)
 		_, n.Silent = t.State.Silent[n.Name]
 		if agent := s.agents.host(n.Name); agent != nil && !t.State.Settings.NoAgents {
-			t.agents[n.Name] = agent
-			n.DownLinks = t.downLinks(n.Name)
-			// The Node's status may leave out those of its other networks.
-			for _, link := range agent.Links {
-				for _, own := range link.Addresses {
-					t.addresses.Insert(own.Addr().String())
-				}
-			}
+			n.Links = t.addAgent(n.Name, agent)
 		}
-		call(s.suppose, &n.Node)
-		nodes, t.hosts[n.Name] = append(nodes, n.Node), n.host
+		t.nodes, t.hosts[n.Name] = append(t.nodes, n.Node), n.host
 		t.addresses.Insert(n.addresses...)
-		pod := t.Fleet.On(n.Name)
-		t.addIdentity(strings.ToLower(cmp.Or(pod.Identity, n.name)), n.Name)
+		pod := fleet.On(n.Name)
+		t.addIdentity(cmp.Or(pod.Identity, n.name), n.Name)
 		if pod.ServesServices || before.HadPod(n.Name) {
 			t.hadPod.Insert(n.Name)
 		}
@@ -132,15 +132,38 @@ func (s *Snapshot) readTopology(before *Topology) *Topology {
 			s.leases.forgetNode(n.Name)
 		}
 	}
-	t.Nodes = placement.NewNodes(nodes)
-	return t
+	for _, pod := range fleet.Pods() {
+		if host, exists := t.hosts[pod.Node]; exists {
+			t.addIdentity(cmp.Or(pod.Identity, host.name), pod.Node)
+		}
+	}
+	return t.of(fleet)
 }
 
-func (t *Topology) addIdentity(identity, node string) {
-	if _, ambiguous := t.byIdentity[identity]; ambiguous || identity == "" {
-		node = ""
+// For returns the Topology of the kube-vips that serve a Service.
+func (t *Topology) For(service *Service) *Topology { return t.of(t.Fleet.For(service.Service)) }
+
+func (s *shared) of(fleet *kubevip.Fleet) *Topology {
+	if known, found := s.byFleet.Load(fleet); found {
+		return known.(*Topology)
 	}
-	t.byIdentity[identity] = node
+	t, nodes := &Topology{Fleet: fleet, shared: s}, slices.Clone(s.nodes)
+	for i := range nodes {
+		n := &nodes[i]
+		n.KubeVipAbsent, n.DownLinks = fleet.AbsentFrom(n.Name), t.downLinks(n.Name)
+		call(s.suppose, n)
+	}
+	t.Nodes = placement.NewNodes(nodes)
+	known, _ := s.byFleet.LoadOrStore(fleet, t)
+	return known.(*Topology)
+}
+
+func (s *shared) addIdentity(identity, node string) {
+	identity = strings.ToLower(identity)
+	if known, found := s.byIdentity[identity]; found && known != node || identity == "" {
+		node = "" // ambiguous
+	}
+	s.byIdentity[identity] = node
 }
 
 func readNode(object *corev1.Node) node {

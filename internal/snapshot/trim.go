@@ -109,8 +109,9 @@ func trimService(service *corev1.Service) *corev1.Service {
 
 func trimSlice(slice *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
 	trimmed := &discoveryv1.EndpointSlice{
-		ObjectMeta: trimMeta(&slice.ObjectMeta, only("")),
-		Endpoints:  make([]discoveryv1.Endpoint, len(slice.Endpoints)),
+		ObjectMeta:  trimMeta(&slice.ObjectMeta, only("")),
+		AddressType: slice.AddressType,
+		Endpoints:   make([]discoveryv1.Endpoint, len(slice.Endpoints)),
 	}
 	trimmed.Labels = filter(slice.Labels, only(discoveryv1.LabelServiceName))
 	for i, e := range slice.Endpoints {

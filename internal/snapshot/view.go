@@ -13,10 +13,13 @@ import (
 
 // View is everything that bears on one Lease. It is immutable.
 type View struct {
-	Key      Key
+	Key Key
+	// Topology is that of the kube-vips that serve the Services.
 	Topology *Topology
 	// Lease is nil if it does not exist.
 	Lease *Lease
+	// Leader is the Lease of kube-vip's global election, if one of those holds that, and it exists.
+	Leader *Lease
 	// Named is set if any Service names the Lease, whether it asks to be placed or not.
 	Named bool
 	// Group is nil unless the Lease is ours to steer.
@@ -36,8 +39,10 @@ type View struct {
 	// Reports has, by node, what the agents say about its present term.
 	Reports map[string]VIPReport
 
+	// OtherLeases are those of the group's other members, in the lead's View.
+	OtherLeases []*Lease
+
 	identities map[string]string
-	contested  bool
 }
 
 // LeftAlone is a Service with its Exclusion.
@@ -64,11 +69,20 @@ func (v View) Name() string {
 	return cmp.Or(strings.Join(names, "+"), "Lease "+v.Key.String())
 }
 
-// Timings returns those of a node's kube-vip. The Lease must exist.
-func (v View) Timings(node string) kubevip.Timings { return v.Topology.Timings(node, v.Lease.Seen) }
+// Timings returns those of a node's kube-vip.
+func (v View) Timings(node string) kubevip.Timings {
+	return v.Topology.Timings(node, cmp.Or(v.Leader, v.Lease, &Lease{}).Seen)
+}
+
+// HasGlobalElection reports whether some kube-vip has every address for as long as it leads, whatever the Lease says.
+func (v View) HasGlobalElection() bool { return len(v.Topology.Fleet.LeaderLeases()) > 0 }
+
+// LeaseFollows reports whether kube-vip can be brought to the node on which an agent announces a managed VIP.
+// If not, it is left where it is, behind a fence.
+func (v View) LeaseFollows() bool { return !v.HasGlobalElection() && !v.Group.LeavesAddress }
 
 // Leads reports whether the Lease is that of the group's lead, which speaks for the group.
-func (v View) Leads() bool { return v.Group != nil && v.Group.Lead.Lease == v.Key }
+func (v View) Leads() bool { return v.Group != nil && v.Group.Lead.Lease == v.Key && !v.Group.Guest }
 
 // AssignmentName returns the name of the VIPAssignment that the View calls for, or "".
 func (v View) AssignmentName() string {
@@ -108,16 +122,26 @@ func (s *Snapshot) view(key Key, wait bool) (view View, ok bool) {
 			view.Group, view.Services = group, append(view.Services, service)
 		case group.exclusion != nil && service.OptedIn():
 			view.LeftAlone = append(view.LeftAlone, LeftAlone{Service: service, Exclusion: *group.exclusion})
-		case view.Topology.notKubeVips(service) == nil:
+		case view.Topology.IsKubeVips(service):
 			view.Unmanaged = append(view.Unmanaged, service)
 		}
 	}
-	if view.Group == nil {
+	if view.Group != nil {
+		view.Topology = view.Group.topology
+	} else if all := view.All(); len(all) > 0 {
+		view.Topology = view.Topology.For(all[0])
+	}
+	if view.Leader = s.leader(view.Topology); view.Group == nil {
 		return view, true
 	}
 	view.Addresses, view.ByAgent = view.Group.addresses, agentHolder(view.Group.assignment) != "" && s.balancerBeats()
-	if view.contested = view.Group.contested; view.Leads() || view.ByAgent {
+	if view.Leads() || view.ByAgent {
 		view.Assignment, view.Reports = view.Group.assignment, s.agents.about(view.Topology, view.Group.assignment)
+	}
+	for i := 0; view.Leads() && i < len(view.Group.Members); i++ {
+		if other := s.Lease(view.Group.Members[i].Lease); other != nil && view.Group.Members[i].Lease != key {
+			view.OtherLeases = append(view.OtherLeases, other)
+		}
 	}
 	if view.Group.Lead.Policy.Spread != "" {
 		if view.Group = s.spreadGroup(view.Topology, view.Group, wait); view.Group == nil {
@@ -125,29 +149,6 @@ func (s *Snapshot) view(key Key, wait bool) (view View, ok bool) {
 		}
 	}
 	return view, true
-}
-
-// ownAddresses leaves out a node's address, the API server's, and one that an older Service of another namespace has.
-func (s *Snapshot) ownAddresses(t *Topology, group *Group) (addresses []netip.Addr) {
-	for _, member := range group.Members {
-		addresses = append(addresses, member.Served...)
-	}
-	slices.SortFunc(addresses, netip.Addr.Compare)
-	return slices.DeleteFunc(slices.Compact(addresses), func(address netip.Addr) bool {
-		owner := s.owner(t, v1alpha1.AssignmentName(address))
-		return owner == nil || owner.Namespace != group.Lead.Namespace ||
-			t.addresses.Has(address.String()) || t.Fleet.HasControlPlaneVIP([]string{address.String()})
-	})
-}
-
-// owner returns the oldest Service of kube-vip's that has the address of this name, or nil.
-func (s *Snapshot) owner(t *Topology, name string) *Service {
-	for _, service := range s.servicesBy(byAssignment, name) {
-		if t.notKubeVips(service) == nil {
-			return service
-		}
-	}
-	return nil
 }
 
 // Assignment returns a stored VIPAssignment, or nil.

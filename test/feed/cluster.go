@@ -79,7 +79,9 @@ func Endpoints(service string, nodes ...string) *discoveryv1.EndpointSlice {
 	slice := &discoveryv1.EndpointSlice{ObjectMeta: meta(service)}
 	slice.Labels = map[string]string{discoveryv1.LabelServiceName: slice.Name}
 	for _, node := range nodes {
-		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{NodeName: &node})
+		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
+			NodeName: &node, Conditions: discoveryv1.EndpointConditions{Serving: new(true)},
+		})
 	}
 	return slice
 }

@@ -76,7 +76,7 @@ func (e *examination) checkReports(view snapshot.View) {
 
 func (e *examination) hostWith(view snapshot.View, mac string) string {
 	for node := range e.topology.Nodes.All() {
-		if link, _ := e.topology.Link(node.Name, view.Group.Lead.Interface); link.MAC == mac {
+		if link, _ := view.Link(node.Name); link.MAC == mac {
 			return node.Name
 		}
 	}

@@ -36,7 +36,7 @@ func (e *examination) describeKubeVip() []KubeVip {
 		}
 	}
 	described := []KubeVip{}
-	for _, pod := range e.topology.Fleet.All() {
+	for _, pod := range e.topology.Fleet.Pods() {
 		shown, holds := seen[pod.Node]
 		timings := e.topology.Timings(pod.Node, shown)
 		settings := Settings{
@@ -45,9 +45,9 @@ func (e *examination) describeKubeVip() []KubeVip {
 			RetryPeriodSeconds: timings.RetryPeriod.Seconds(),
 		}
 		switch {
-		case pod.ElectionOff:
+		case pod.Election == kubevip.Global || pod.Election == kubevip.NoElection:
 			settings.Election = "off"
-		case pod.Opaque && !holds:
+		case pod.Election == "" && !holds:
 			settings.Election = "unknown"
 		}
 		i := slices.IndexFunc(described, func(k KubeVip) bool { return k.Settings == settings })
@@ -60,7 +60,7 @@ func (e *examination) describeKubeVip() []KubeVip {
 }
 
 func (e *examination) checkKubeVip() {
-	pods := e.topology.Fleet.All()
+	pods := e.topology.Fleet.Pods()
 	held := func(view snapshot.View) bool { return inspect.Locate(view).Holder != "" }
 	if len(pods) == 0 && !slices.ContainsFunc(e.views, held) {
 		e.fault("KubeVipNotFound", "the cluster",
@@ -73,9 +73,10 @@ func (e *examination) checkKubeVip() {
 			e.warn("KubeVipNotRunning", name, "kube-vip is not running, so its node can hold no VIP",
 				"look at the pod's Events and log")
 		}
-		if pod.ElectionOff {
+		if pod.Election == kubevip.Global && !e.topology.HasAgents() {
 			e.fault("ElectionOff", name,
-				"kube-vip runs without per-Service election, so one node holds every VIP and none can be placed", move.ElectionCure)
+				"kube-vip runs without per-Service election, so one node holds every VIP and none can be placed",
+				move.ElectionCure(e.topology.Fleet))
 		}
 		if fault := pod.KnownFault(); fault != "" {
 			e.warn("KubeVipFault", name, fmt.Sprintf("kube-vip %s %s", pod.Version, fault),

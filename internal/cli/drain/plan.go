@@ -55,8 +55,9 @@ func (r *Run) planVIPs(p *plan) {
 		}
 		var step string
 		switch why := whyItStays(view, holder); {
-		case view.Group != nil && view.Topology.Fleet.ElectionOff():
-			step, stranded = "cannot be moved without per-Service election: "+move.ElectionCure, append(stranded, view.Name())
+		case view.Group != nil && view.HasGlobalElection() && !view.ByAgent:
+			step = "cannot be moved without agents or per-Service election. " + move.ElectionCure(view.Topology.Fleet)
+			stranded = append(stranded, view.Name())
 		case isStranded(view):
 			step, stranded = "has nowhere to go: "+r.whyStranded(view), append(stranded, view.Name())
 		case why != "":

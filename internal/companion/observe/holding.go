@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
@@ -32,7 +31,7 @@ func readHolding(service *snapshot.Service, view snapshot.View, location assignm
 		return Holding{}
 	}
 	var h Holding
-	kubeVips := !kubevip.Ignores(service.Service) && view.Topology.Fleet.ServesClass(service.Spec.LoadBalancerClass)
+	kubeVips := view.Topology.IsKubeVips(service)
 	if kubeVips {
 		h.Location = publishable(service, view, location)
 	}

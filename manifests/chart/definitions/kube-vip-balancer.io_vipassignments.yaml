@@ -115,7 +115,7 @@ spec:
                 type: string
               holder:
                 description: Holder is the node that has the VIP. It is empty while
-                  none has.
+                  none has. If the agents announce it, none may then.
                 type: string
               interface:
                 description: Interface is the one that kube-vip is told to use. It
@@ -250,6 +250,24 @@ spec:
                   if that has run out.
                 format: date-time
                 type: string
+              failback:
+                description: Failback is kept here while kube-vip has no Lease for
+                  the Services to keep it on.
+                properties:
+                  at:
+                    format: date-time
+                    type: string
+                  node:
+                    description: Node is the one that the VIP returns to, and At when,
+                      if that stays healthy.
+                    type: string
+                  policy:
+                    type: string
+                  settledNode:
+                    description: SettledNode is the node that the VIP was last rightly
+                      on, and Policy a digest of the priority then.
+                    type: string
+                type: object
               message:
                 description: Message says why the VIP is not on the preferred node,
                   if it is not.

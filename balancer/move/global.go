@@ -1,0 +1,69 @@
+package move
+
+import (
+	"cmp"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+)
+
+// global is the step for a VIP that the leader of kube-vip's global election announces. That Lease is never written:
+// the leader would drop every VIP. So only the agents can place it, and all that is left to do is to give it to them.
+func (f Facts) global() Step {
+	holder, decision := f.at.Holder, f.Group.Decision
+	first := holder
+	if !decision.Of(holder).Able {
+		first = decision.Target
+	}
+	rival := f.unfencedRival(first)
+	switch {
+	case len(f.Addresses) == 0 && !f.Group.Guest:
+		return f.unserved()
+	case !f.Topology.HasAgents():
+		return f.electionOff(f.WhyNoAgent("any node"))
+	case first == "" && f.Topology.Agent(holder) == nil:
+		return f.electionOff(f.WhyNoAgent(cmp.Or(holder, "any node")))
+	case first == "":
+		return f.failingOver(holder, "", "")
+	case f.WhyNoAgent(first) != "":
+		return f.electionOff(f.WhyNoAgent(first))
+	case f.Topology.StoodDown(first) || rival != nil && f.Topology.StoodDown(rival.Node(f.Topology)):
+		return wait(Stuck, "is left to kube-vip's leader until the agents hear a balancer")
+	case rival != nil:
+		return f.electionOff(f.whyNoFence(rival.Node(f.Topology)) + ", where kube-vip has the address").until(f.expiry(rival))
+	}
+	step := wait(Moving, "is about to be announced by the agent on %s", first)
+	switch reason := decision.Of(holder).Reason; {
+	case f.Inactive != "":
+		return wait(Stuck, "is left to kube-vip's leader: %s", f.Inactive)
+	case f.ReadOnly || !f.Leads() || f.Assignment == nil:
+		return step
+	case first == holder || holder == "":
+		return f.assignByAgent(step, first, "", "")
+	default:
+		step = f.failingOver(holder, first, reason)
+		if probing, goAhead := f.probeTarget(step, record.Failover, holder, first); !goAhead {
+			return probing
+		}
+		return f.assignByAgent(step, first, record.Failover, reason)
+	}
+}
+
+// electionOff is the step while neither kube-vip nor the agents can place the VIP.
+func (f Facts) electionOff(whyNoAgent string) Step {
+	why := "kube-vip runs without per-Service election, and " + whyNoAgent
+	cure := ElectionCure(f.Topology.Fleet)
+	return wait(ElectionOff, "cannot be placed, because %s. %s", why, cure).
+		warn(reasonElectionOff, "", "This VIP cannot be placed: %s. %s", why, cure)
+}
+
+// ElectionCure says what to do about ElectionOff, in whole sentences but for the last full stop.
+func ElectionCure(fleet *kubevip.Fleet) string {
+	pod := fleet.Like("")
+	cure := "Turn per-Service election on. Until kube-vip's leader has restarted a VIP can be on two nodes, so " +
+		"restart the leader last, and soon. To do so, " + pod.HowToElectPerService()
+	if pod.WhyOnlyItAnnounces() == "" {
+		return "Have an agent run on every node (the chart's agent.enabled), which needs no change to kube-vip. Or else: " + cure
+	}
+	return cure
+}

@@ -1,0 +1,79 @@
+package move
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+)
+
+const (
+	// leaseGrace is how long kube-vip may take to create a Lease.
+	leaseGrace = 10 * time.Second
+	// startGrace is how long a new Service's pods may take to turn ready.
+	startGrace = 2 * time.Minute
+)
+
+// starting reports whether the Service is new, has never had its VIP, and waits for a pod on a node that it lists.
+func (f Facts) starting() bool {
+	decision, service := f.Group.Decision, f.Services[len(f.Services)-1]
+	return (!f.Group.HasEndpoints || !decision.Of(decision.Target).Listed) && len(service.Served) == 0 &&
+		f.Now.Before(f.startedBy())
+}
+
+func (f Facts) startedBy() time.Time {
+	return f.Services[len(f.Services)-1].CreationTimestamp.Add(startGrace)
+}
+
+// missing is the step for a Lease that does not exist.
+func (f Facts) missing() Step {
+	pod := f.Topology.Fleet.Like(f.Group.Decision.Target)
+	cure := fmt.Sprintf("see why with: kubectl -n %s logs %s", pod.Pod.Namespace, pod.Pod.Name)
+	if pod.Election == "" {
+		cure = "check that kube-vip runs with per-Service election; to turn that on, " + pod.HowToElectPerService()
+	}
+	until := cmp.Or(f.whatKubeVipLacks(), fmt.Sprintf("kube-vip creates Lease %s; %s", f.Key, cure))
+	step := wait(NoLease, "cannot be placed until %s", until)
+	switch due := f.Memory.vacancy.since.Add(leaseGrace); {
+	case f.Memory.vacancy.node == "":
+		return step
+	case f.Now.Before(due):
+		return step.until(due)
+	}
+	return step.warn(reasonNoLease, "", "This VIP cannot be placed until %s", until)
+}
+
+// unserved is the step for a Service that the leader of a global election has yet to take up.
+func (f Facts) unserved() Step {
+	until := "kube-vip's leader writes the address into the Service's status"
+	if f.Leader != nil && !f.Group.Serves(f.Leader.Node(f.Topology)) {
+		until += ", which under policy Local takes a pod on its node, " + f.Leader.Node(f.Topology)
+	}
+	return wait(Unheld, "cannot be placed until %s", cmp.Or(f.whatKubeVipLacks(), until))
+}
+
+// whatKubeVipLacks completes "until", if something is known to keep kube-vip from serving the Services.
+func (f Facts) whatKubeVipLacks() string {
+	switch service := f.Services[0]; {
+	case f.Topology.Fleet.IsElsewhere():
+		return "a kube-vip serves namespace " + service.Namespace + ": each has another as its svc_namespace"
+	case len(service.Addresses) == 0 && !kubevip.HasDynamicAddress(service.Service):
+		return "the Service has an address"
+	case f.Group.NeverSaysServing:
+		return "its EndpointSlice says serving: true, without which kube-vip takes an endpoint for down"
+	case !f.Group.HasEndpoints:
+		return "the Service has a ready pod"
+	}
+	return ""
+}
+
+func (f Facts) unheld() Step {
+	if target := f.Group.Decision.Target; target != "" {
+		return wait(Unheld, "is on no node, and goes to %s once kube-vip there claims it", target)
+	}
+	if lacks := f.whatKubeVipLacks(); lacks != "" {
+		return wait(Unheld, "is on no node, and no node is able to hold it until %s", lacks)
+	}
+	return wait(Unheld, "is on no node, and no node is able to hold it")
+}
