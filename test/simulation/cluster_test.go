@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -116,7 +117,10 @@ func (n *node) changed() {
 			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "kube-vip-" + n.name},
 			Spec: corev1.PodSpec{NodeName: n.name, Containers: []corev1.Container{{
 				Name: "kube-vip", Image: n.image,
-				Env: []corev1.EnvVar{{Name: "vip_arp", Value: "true"}, {Name: "svc_election", Value: "true"}},
+				Env: []corev1.EnvVar{
+					{Name: "vip_arp", Value: "true"}, {Name: "svc_enable", Value: "true"},
+					{Name: "svc_election", Value: strconv.FormatBool(!n.stock)},
+				},
 			}}},
 			Status: corev1.PodStatus{
 				Phase:             corev1.PodRunning,
@@ -174,11 +178,15 @@ func (w *world) addVIP(headStart time.Duration) {
 	for i := range w.nodes {
 		v.priority = append(v.priority, w.nodes[(first+i)%len(w.nodes)].name)
 	}
+	leader := v.priority[0]
+	if w.stock {
+		v.leaseKey, leader = snapshot.Key{Namespace: metav1.NamespaceSystem, Name: "plndr-svcs-lock"}, w.nodes[w.oddNode].name
+	}
 	w.vips = append(w.vips, v)
 	v.publishService()
 	for _, n := range w.nodes {
 		e := &elector{world: w, node: n, vip: v, notBefore: w.now}
-		if n.name != v.priority[0] {
+		if n.name != leader {
 			e.notBefore += headStart
 		}
 		v.electors = append(v.electors, e)

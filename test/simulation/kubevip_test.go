@@ -21,8 +21,8 @@ type elector struct {
 	notBefore time.Duration
 
 	// term voids the timers of an election that has ended.
-	term                        int
-	running, hasAddress, usedUp bool
+	term                                 int
+	running, elected, hasAddress, usedUp bool
 	// leftBehind is an address that a killed kube-vip left on the interface.
 	leftBehind, ticking bool
 	observed            coordinationv1.LeaseSpec
@@ -62,9 +62,10 @@ func (e *elector) follow() {
 		e.later(between(e.rand, hangPoll, time.Second), e.follow)
 		return
 	}
-	wanted := e.node.podServing() ||
-		e.policy == corev1.ServiceExternalTrafficPolicyCluster && slices.ContainsFunc(e.nodes, (*node).podServing)
+	wanted := e.stock || e.hasEndpoint()
 	switch {
+	case e.stock && e.elected:
+		e.setAddress(e.hasEndpoint())
 	case wanted && !e.running && !e.usedUp:
 		e.running, e.observed = true, coordinationv1.LeaseSpec{}
 		e.vip.account()
@@ -72,6 +73,20 @@ func (e *elector) follow() {
 	case !wanted && e.running:
 		e.quit(true)
 	}
+}
+
+func (e *elector) hasEndpoint() bool {
+	return e.node.podServing() ||
+		e.policy == corev1.ServiceExternalTrafficPolicyCluster && slices.ContainsFunc(e.nodes, (*node).podServing)
+}
+
+func (e *elector) setAddress(has bool) {
+	if e.hasAddress = has; has && !e.ticking {
+		e.ticking = true
+		e.after(between(e.rand, 0, arpTick), e.tick)
+	}
+	e.node.linksChanged()
+	e.vip.account()
 }
 
 // quit is a stop that the election did not bring about.
@@ -100,7 +115,7 @@ func (e *elector) noteTakeover(holder string, expired bool) {
 func (e *elector) stop(graceful bool) {
 	led := e.running && e.leads()
 	e.term++
-	e.running, e.hasAddress = false, false
+	e.running, e.elected, e.hasAddress = false, false, false
 	e.node.linksChanged()
 	e.vip.account()
 	if graceful && led && e.api.linkFrom(e.node) == up {
@@ -126,15 +141,10 @@ func (e *elector) campaign() {
 			e.later(between(e.rand, e.timings.RetryPeriod, e.timings.RetryPeriod*22/10), e.campaign)
 			return
 		}
-		if e.hasAddress, e.leftBehind = true, false; e.node.onNetwork() {
+		if e.elected, e.leftBehind = true, false; e.node.onNetwork() {
 			e.vip.gaps.resets = append(e.vip.gaps.resets, e.now)
 		}
-		if !e.ticking {
-			e.ticking = true
-			e.after(between(e.rand, 0, arpTick), e.tick)
-		}
-		e.node.linksChanged()
-		e.vip.account()
+		e.setAddress(!e.stock || e.hasEndpoint())
 		e.renew()
 	})
 }
@@ -190,7 +200,9 @@ func (e *elector) try(done func(won bool)) {
 	case up:
 	}
 	stored := e.api.leases[e.vip.leaseKey]
-	claim := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: e.vip.leaseKey.Name}}
+	claim := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
+		Namespace: e.vip.leaseKey.Namespace, Name: e.vip.leaseKey.Name,
+	}}
 	if stored != nil {
 		e.observe(stored.Spec)
 		valid := e.now < e.observedAt+time.Duration(*stored.Spec.LeaseDurationSeconds)*time.Second
@@ -205,7 +217,7 @@ func (e *elector) try(done func(won bool)) {
 		LeaseDurationSeconds: ptr.To(int32(e.timings.Duration.Seconds())),
 	}
 	admitted, delay := true, e.latency()
-	if stored == nil || !e.leads() {
+	if (stored == nil || !e.leads()) && !e.stock {
 		admitted, delay = e.admit(stored, claim)
 		e.vip.onAdmission(claim.ResourceVersion, admitted, delay)
 	}

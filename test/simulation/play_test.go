@@ -50,7 +50,7 @@ func newWorld(s schedule, withProduct bool) *world {
 			w.replicas = append(w.replicas, &replica{world: w, node: n})
 		}
 	}
-	for range w.nodes {
+	for len(w.vips) < len(w.nodes) && (!w.stock || len(w.vips) == 0) {
 		w.runFor(between(w.rand, 0, w.timings.RetryPeriod))
 		w.addVIP(time.Second)
 	}
@@ -217,7 +217,7 @@ func (w *world) misplaced() string {
 			byAgent != (a.Spec.AnnouncedBy == v1alpha1.Agent) || byAgent != holder.agentAnswers(v) {
 			return fmt.Sprintf("%s is on %v, and its assignment says %+v %+v", v.name, holder, a.Spec, a.Status)
 		}
-		if v.leaseHolder() != holder.name || !v.isOnKubeVip(holder.name) || v.cached != holder {
+		if v.leaseHolder() != holder.name && !w.stock || !v.isOnKubeVip(v.leaseHolder()) || v.cached != holder {
 			return fmt.Sprintf("%s is on %v, its Lease on %q and the client on %v", v.name, holder, v.leaseHolder(), v.cached)
 		}
 		load[holder.index]++
@@ -233,6 +233,9 @@ func (w *world) checkWrite(before, after *coordinationv1.Lease) {
 	i := slices.IndexFunc(w.vips, func(v *vip) bool { return v.leaseKey.Name == after.Name })
 	for name := range record.ReadState(after).Silent {
 		w.nodeNamed(name).knownDead = w.nodeNamed(name).dead > 0
+	}
+	if i >= 0 && w.stock {
+		w.violate("global Lease", "the balancer wrote %s", after.Name)
 	}
 	if i < 0 || before.Spec.RenewTime.Equal(after.Spec.RenewTime) {
 		w.logf("the balancer notes on %s: %v", after.Name, after.Annotations)

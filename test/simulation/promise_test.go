@@ -39,9 +39,13 @@ func (s schedule) promised() *promise {
 		return nil
 	}
 	if f := s.faults[0]; len(s.faults) == 1 {
-		if f.kind.name == "node dies" && f.lasts < leaderChange {
-			// Its kube-vip may be back before a balancer has taken the Lease from it.
+		if f.kind.name == "node dies" && (f.lasts < leaderChange || s.stock) {
+			// Its kube-vip may be back before a balancer has taken the Lease from it, and none takes the global one.
 			return &promise{gap: f.kind.promise.gap, overlap: leaderChange}
+		}
+		// A global leader is seldom on the holder, so there a fault of the product moves the VIP.
+		if s.stock && f.kind.promise == unnoticed && f.kind.scope != hitsAPI {
+			return nil
 		}
 		return f.kind.promise
 	}

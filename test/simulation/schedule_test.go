@@ -25,6 +25,8 @@ type setup struct {
 	samePriority bool
 	preferred    int
 	agents       agentSetup
+	// stock has kube-vip hold a global election. There is then one VIP, whose Lease is that election's.
+	stock bool
 	// oddNode is the one that has no agent, or cannot fence.
 	oddNode int
 }
@@ -129,6 +131,9 @@ func newSchedule(seed uint64) schedule {
 		s.faults = append(s.faults, f)
 	}
 	s.samePriority, s.preferred = !s.spread && r.IntN(3) == 0, r.IntN(3)
+	if s.stock = s.agents == onEveryNode && s.image != "" && !s.neverCompetesAgain && r.IntN(4) == 0; s.stock {
+		s.spread = false
+	}
 	return s
 }
 
@@ -184,7 +189,7 @@ var faultKinds = []faultKind{
 		}
 	}},
 	{"a Service is created", sparesKubeVip, nil, func(n *node, _ fault, by int) {
-		if by > 0 {
+		if by > 0 && !n.stock {
 			n.addVIP(0)
 		}
 	}},
