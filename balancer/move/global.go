@@ -38,6 +38,8 @@ func (f Facts) global() Step {
 		return wait(Stuck, "is left to kube-vip's leader: %s", f.Inactive)
 	case f.ReadOnly || !f.Leads() || f.Assignment == nil:
 		return step
+	case first == holder && f.agentsCanMove(holder, f.rightfulNode()) && f.unfencedRival(f.rightfulNode()) == nil:
+		return f.handOverByAgent(holder, f.rightfulNode())
 	case first == holder || holder == "":
 		return f.assignByAgent(step, first, "", "")
 	default:
@@ -47,6 +49,20 @@ func (f Facts) global() Step {
 		}
 		return f.assignByAgent(step, first, record.Failover, reason)
 	}
+}
+
+// rightfulNode is the one to take the VIP to from an able leader, or "". It returns to where it was before the agents
+// left it to kube-vip: no node has failed, so that is no failback.
+func (f Facts) rightfulNode() string {
+	decision, settled := f.Group.Decision, f.Lease.Record.Settled
+	node := decision.Target
+	if settled.Policy == f.policyDigest() && !decision.Of(settled.Node).Unwanted {
+		node = settled.Node
+	}
+	if decision.Target == f.at.Holder || node == f.at.Holder || !decision.Of(node).Able {
+		return ""
+	}
+	return node
 }
 
 // electionOff is the step while neither kube-vip nor the agents can place the VIP.

@@ -60,10 +60,17 @@ func TestAGlobalElection(t *testing.T) {
 	}
 	elects := func(w *world, on ...string) { w.kubeVips(on, "vip_arp=true", "svc_election=true") }
 	cases{
-		"without agents":              {func(w *world) { w.stock() }, "ElectionOff: wait +ElectionOff"},
-		"without one on the leader":   {func(w *world) { w.stock("n2", "n3") }, "ElectionOff: wait for 15.0 s +ElectionOff"},
-		"the leader's agent starts":   {func(w *world) { w.stock(nodes...) }, "Moving: Agent on n1"},
-		"and hands over":              {func(w *world) { w.stock(nodes...); w.take() }, "Moving: Agent on n3 by Handover(LowerPriority) draining n1"},
+		"without agents":            {func(w *world) { w.stock() }, "ElectionOff: wait +ElectionOff"},
+		"without one on the leader": {func(w *world) { w.stock("n2", "n3") }, "ElectionOff: wait for 15.0 s +ElectionOff"},
+		"the agents take it to its node": {
+			func(w *world) { w.stock(nodes...) }, "Moving: Agent on n3 by Handover(LowerPriority) draining n1"},
+		"or back to where it was held": {func(w *world) {
+			failedOver(w, manual)
+			w.report("n2", func(r *record.Report) { r.StoodDown = true })
+			w.take()
+			w.report("n2", nil)
+		}, "Moving: Agent on n2 by Handover(LowerPriority) draining n1"},
+		"or keep it on the leader":    {func(w *world) { w.pods("n1"); w.stock(nodes...) }, "Moving: Agent on n1"},
 		"at rest":                     {func(w *world) { placed(w) }, "Placed: wait"},
 		"from a leader without a pod": {func(w *world) { w.stock(nodes...); w.pods("n2", "n3") }, "Moving: Agent on n3 by Failover(NoReadyEndpoint)"},
 		"a new leader":                {func(w *world) { placed(w); w.leads("n2") }, "Placed: wait"},
