@@ -41,8 +41,8 @@ func (f Facts) renewedBy(node string) bool {
 func (f Facts) unfencedRival(holder string) *snapshot.Lease {
 	for _, lease := range f.leases() {
 		node := lease.Node(f.Topology)
-		if node != holder && !f.Topology.Fences(node) && !f.Topology.State.Silent[node].Unreachable &&
-			f.Now.Before(f.expiry(lease)) {
+		mayLive := f.isRenewed(lease) || !f.Topology.State.Silent[node].Unreachable && f.Now.Before(f.expiry(lease))
+		if node != holder && !f.Topology.Fences(node) && mayLive {
 			return lease
 		}
 	}

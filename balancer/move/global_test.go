@@ -78,8 +78,12 @@ func TestAGlobalElection(t *testing.T) {
 		"the holder's agent is lost":  {func(w *world) { placed(w); lost(w, "n3") }, "Moving: Agent on n2 by Failover(AgentAbsent) draining n1"},
 		"the leader's agent is lost":  {func(w *world) { placed(w); lost(w, "n1") }, "Placed: KubeVip on n1"},
 		"with its node":               {func(w *world) { placed(w); w.pass(6); lost(w, "n1") }, "Placed: wait for 1.0 s"},
-		"a failback waits":            {func(w *world) { failedOver(w); w.take() }, "Returning: wait for 10.0 s"},
-		"or is held":                  {func(w *world) { failedOver(w, manual) }, "FailbackHeld: wait +FailbackHeld"},
+		"a leader that is back before its agent": {func(w *world) {
+			w.stock(nodes...)
+			w.Publish(record.State{Silent: map[string]record.Silence{"n1": {Unreachable: true}}, LostAgents: []string{"n1"}})
+		}, "ElectionOff: wait for 15.0 s +ElectionOff"},
+		"a failback waits": {func(w *world) { failedOver(w); w.take() }, "Returning: wait for 10.0 s"},
+		"or is held":       {func(w *world) { failedOver(w, manual) }, "FailbackHeld: wait +FailbackHeld"},
 		"also by a new balancer": {
 			func(w *world) { failedOver(w, manual); w.facts.Memory = move.Memory{} }, "FailbackHeld: wait +FailbackHeld"},
 		"and once each Service has an election": {func(w *world) {
