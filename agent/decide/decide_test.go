@@ -574,3 +574,16 @@ func TestANodeAnnouncesOnceWhenItsKubeVipHasTheVIPAgain(t *testing.T) {
 		t.Errorf("got %v", n.announced)
 	}
 }
+
+// A network that was down as a whole comes back with the holder still there.
+func TestALiftedFenceReturnsAsSoonAsTheHolderAnswers(t *testing.T) {
+	n := newNode(t, Options{Node: "n1"})
+	n.assign(assigned(1, "n3", "n2"))
+	n.apiAway = true
+	n.wait(10 * second)
+	lifted := len(n.plan.Fence) == 0
+	n.answeredBy = "n3"
+	if n.wait(askWhileLifted); !lifted || len(n.plan.Fence) == 0 {
+		t.Errorf("lifted: %v, and then fences %v", lifted, n.plan.Fence)
+	}
+}

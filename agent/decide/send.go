@@ -9,6 +9,8 @@ import (
 const (
 	firstRepeat, slowestRepeat = 250 * time.Millisecond, time.Minute
 	askInterval                = time.Second
+	// askWhileLifted is shorter, since kube-vip's next tick would take the VIP from a holder that is back.
+	askWhileLifted = 250 * time.Millisecond
 	// answerWait is the least time that the last question is given.
 	answerWait = 20 * time.Millisecond
 )
@@ -45,12 +47,16 @@ func (a *Agent) send(now time.Time, waiting []*vip, plan *Plan) {
 				plan.Ask = append(plan.Ask, address)
 			}
 		}
-		if v.askAt.IsZero() {
+		switch {
+		case v.askAt.IsZero():
 			const mostDoublings = 8
 			v.announceAt = now.Add(min(firstRepeat<<min(v.announced, mostDoublings), slowestRepeat))
 			v.announced, v.resumes = v.announced+1, false
 			plan.lookAgainAt(v.announceAt)
-		} else {
+		case v.lifted:
+			v.askAt = now.Add(askWhileLifted)
+			plan.lookAgainAt(v.askAt)
+		default:
 			v.askAt = now.Add(askInterval)
 			plan.lookAgainAt(v.askAt)
 			if earliest := now.Add(answerWait); v.giveUpAt.Before(earliest) {

@@ -190,14 +190,18 @@ func (a *Agent) awaitAnswer(now time.Time, v *vip, plan *Plan) {
 	// Two nodes that have yielded to each other must not both resume.
 	stagger := time.Duration(crc32.ChecksumIEEE([]byte(a.options.Node))%16) * 10 * time.Millisecond
 	switch {
-	case !v.yielded && (!unsure || v.lifted):
+	case !v.yielded && !unsure:
 		v.giveUpAt, v.askAt = time.Time{}, time.Time{}
+		return
+	case v.lifted:
 		return
 	case v.giveUpAt.IsZero():
 		v.giveUpAt, v.askAt = now.Add(unanswered), now
 	case !now.Before(v.giveUpAt.Add(stagger)) && v.askAt.After(now):
 		v.yielded, v.lifted, v.giveUpAt, v.askAt = false, unsure, time.Time{}, time.Time{}
-		v.announceAfresh(now)
+		if v.announceAfresh(now); v.lifted {
+			v.askAt = now.Add(askWhileLifted)
+		}
 		return
 	}
 	if at := v.giveUpAt.Add(stagger); at.After(now) {

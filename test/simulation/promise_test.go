@@ -47,6 +47,10 @@ func (s schedule) promised() *promise {
 		if s.stock && f.kind.promise == unnoticed && f.kind.scope != hitsAPI {
 			return nil
 		}
+		// Nobody answers the leader's agent, which lifts its fence.
+		if s.stock && f.kind.name == "switch is down" {
+			return &promise{gap: never, overlap: brief}
+		}
 		return f.kind.promise
 	}
 	for _, f := range s.faults {
