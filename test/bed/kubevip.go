@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,7 +13,7 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
-// KubeVIPSpec describes the kube-vip of one node, with per-Service election on.
+// KubeVIPSpec describes the kube-vip of one node.
 type KubeVIPSpec struct {
 	// Version is the image's tag. The default is the stand-in's.
 	Version string
@@ -20,6 +21,14 @@ type KubeVIPSpec struct {
 	Timings standin.Timings
 	// Namespace limits it to the Services there.
 	Namespace string
+	// GlobalElection leaves svc_election unset, as a stock install does.
+	GlobalElection bool
+	// Flags follow the subcommand.
+	Flags []string
+	// DHCPAddress is what a DHCP server gives the node, and Gateway the outer address of a UPnP gateway.
+	DHCPAddress, Gateway netip.Addr
+	// EditPod changes how the Pod states the settings, and not the settings of the stand-in.
+	EditPod func(*corev1.Pod)
 	// Env adds to or replaces its settings. An empty value unsets one.
 	Env map[string]string
 }
@@ -34,6 +43,9 @@ func (s KubeVIPSpec) Environment(node string) map[string]string {
 		"svc_namespace": s.Namespace,
 		"vip_nodename":  node,
 	})
+	if s.GlobalElection {
+		delete(env, "svc_election")
+	}
 	maps.Copy(env, s.Env)
 	maps.DeleteFunc(env, func(_, value string) bool { return value == "" })
 	return env
@@ -47,7 +59,8 @@ func (n *Node) KubeVIPPodName() string {
 // AddKubeVIPPod writes a running kube-vip Pod in place of any earlier one, and starts nothing.
 func (n *Node) AddKubeVIPPod(ctx context.Context, spec KubeVIPSpec) error {
 	container := corev1.Container{
-		Name: "kube-vip", Image: "kube-vip:" + cmp.Or(spec.Version, standin.Version), Args: []string{"manager"},
+		Name: "kube-vip", Image: "kube-vip:" + cmp.Or(spec.Version, standin.Version),
+		Args: append([]string{"manager"}, spec.Flags...),
 	}
 	env := spec.Environment(n.Name)
 	for _, name := range slices.Sorted(maps.Keys(env)) {
@@ -56,10 +69,14 @@ func (n *Node) AddKubeVIPPod(ctx context.Context, spec KubeVIPSpec) error {
 	if err := n.DeleteKubeVIPPod(ctx); err != nil {
 		return err
 	}
-	return n.bed.RunPod(ctx, &corev1.Pod{
+	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: n.KubeVIPPodName()},
 		Spec:       corev1.PodSpec{NodeName: n.Name, HostNetwork: true, Containers: []corev1.Container{container}},
-	}, true)
+	}
+	if spec.EditPod != nil {
+		spec.EditPod(pod)
+	}
+	return n.bed.RunPod(ctx, pod, true)
 }
 
 // DeleteKubeVIPPod deletes the Pod if there is one, and stops nothing.
@@ -73,14 +90,14 @@ func (n *Node) StartKubeVIP(ctx context.Context, segment *standin.Segment, spec 
 	if err := n.AddKubeVIPPod(ctx, spec); err != nil {
 		return nil, err
 	}
-	kubeVIP, err := standin.Start(ctx, standin.Config{
-		Node:      n.Name,
-		Identity:  spec.Environment(n.Name)["vip_nodename"],
-		API:       n.bed.Config,
-		Interface: segment.Interface(n.Name),
-		Namespace: spec.Namespace,
-		Timings:   spec.Timings,
-	})
+	env := spec.Environment(n.Name)
+	config, err := standin.ReadSettings(func(name string) string { return env[name] }, spec.Flags)
+	if err != nil {
+		return nil, err
+	}
+	config.Node, config.API, config.Interface = n.Name, n.bed.Config, segment.Interface(n.Name)
+	config.DHCPAddress, config.Gateway = spec.DHCPAddress, spec.Gateway
+	kubeVIP, err := standin.Start(ctx, config)
 	if err != nil {
 		return nil, err
 	}

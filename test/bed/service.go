@@ -31,6 +31,8 @@ type ServiceSpec struct {
 	// Priority is left out if empty.
 	Priority    string
 	Annotations map[string]string
+	// Class is the loadBalancerClass, if any.
+	Class string
 	// Policy defaults to Local.
 	Policy corev1.ServiceExternalTrafficPolicy
 	// App selects the pods with that PodSpec.App. The default is Name.
@@ -47,10 +49,15 @@ func (s ServiceSpec) Object() *corev1.Service {
 		annotations[PriorityAnnotation] = s.Priority
 	}
 	maps.Copy(annotations, s.Annotations)
+	var class *string
+	if s.Class != "" {
+		class = &s.Class
+	}
 	return &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name, Annotations: annotations},
 		Spec: corev1.ServiceSpec{
 			Type:                  corev1.ServiceTypeLoadBalancer,
+			LoadBalancerClass:     class,
 			ExternalTrafficPolicy: cmp.Or(s.Policy, corev1.ServiceExternalTrafficPolicyLocal),
 			Selector:              map[string]string{appLabel: cmp.Or(s.App, s.Name)},
 			Ports:                 []corev1.ServicePort{{Name: "http", Port: 80}},

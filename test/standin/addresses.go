@@ -9,7 +9,6 @@ import (
 
 // addresses keeps an address on the interface while any claim to it stands.
 type addresses struct {
-	on  Interface
 	log logr.Logger
 
 	mu     sync.Mutex
@@ -22,8 +21,8 @@ func (a *addresses) add(c claim) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.claims[c] = true
-	a.apply(a.on.Remove, "remove", c.address)
-	a.apply(a.on.Add, "add", c.address)
+	a.apply(Interface.Remove, "remove", c.site)
+	a.apply(Interface.Add, "add", c.site)
 }
 
 // drop ends the claims that pass a test.
@@ -37,9 +36,9 @@ func (a *addresses) drop(ended func(claim) bool) {
 		}
 	}
 	after := a.claimed()
-	for address := range before {
-		if !after[address] {
-			a.apply(a.on.Remove, "remove", address)
+	for at := range before {
+		if !after[at] {
+			a.apply(Interface.Remove, "remove", at)
 		}
 	}
 }
@@ -47,8 +46,8 @@ func (a *addresses) drop(ended func(claim) bool) {
 func (a *addresses) announce() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for address := range a.claimed() {
-		a.apply(a.on.Announce, "announce", address)
+	for at := range a.claimed() {
+		a.apply(Interface.Announce, "announce", at)
 	}
 }
 
@@ -59,19 +58,19 @@ func (a *addresses) freeze() {
 	a.frozen = true
 }
 
-func (a *addresses) claimed() map[netip.Addr]bool {
-	claimed := map[netip.Addr]bool{}
+func (a *addresses) claimed() map[site]bool {
+	claimed := map[site]bool{}
 	for c := range a.claims {
-		claimed[c.address] = true
+		claimed[c.site] = true
 	}
 	return claimed
 }
 
-func (a *addresses) apply(operation func(netip.Addr) error, name string, address netip.Addr) {
+func (a *addresses) apply(operation func(Interface, netip.Addr) error, name string, at site) {
 	if a.frozen {
 		return
 	}
-	if err := operation(address); err != nil {
-		a.log.Error(err, "Interface operation failed", "operation", name, "address", address)
+	if err := operation(at.on, at.address); err != nil {
+		a.log.Error(err, "Interface operation failed", "operation", name, "address", at.address)
 	}
 }

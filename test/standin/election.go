@@ -36,6 +36,10 @@ func newElection(k *KubeVIP, lease cache.ObjectName, claims []claim) *election {
 // compete runs until leave, and stands again after each loss.
 func (e *election) compete() {
 	config := e.kubeVIP.config
+	if e.lease == noLease {
+		e.change(func() { e.leading = true })
+		return
+	}
 	for e.ctx.Err() == nil {
 		leaderelection.RunOrDie(e.ctx, leaderelection.LeaderElectionConfig{
 			Lock: &resourcelock.LeaseLock{
@@ -50,6 +54,9 @@ func (e *election) compete() {
 			Callbacks: leaderelection.LeaderCallbacks{
 				// client-go calls this on a goroutine of its own, so the term may be over by then.
 				OnStartedLeading: func(term context.Context) {
+					if e.lease == config.globalLease() {
+						e.kubeVIP.readAfresh()
+					}
 					e.change(func() { e.leading = e.leading || term.Err() == nil })
 				},
 				OnStoppedLeading: func() { e.change(func() { e.leading = false }) },
@@ -79,7 +86,7 @@ func (e *election) change(edit func()) {
 	}
 	for _, c := range e.held {
 		if !slices.Contains(wanted, c) {
-			e.kubeVIP.release(c)
+			e.kubeVIP.release(e.lease, c)
 		}
 	}
 	gained := map[cache.ObjectName]bool{}
@@ -97,25 +104,28 @@ func (e *election) change(edit func()) {
 
 // report writes vipHost with a full update, and the status only after that.
 func (e *election) report(name cache.ObjectName) {
-	services := e.kubeVIP.client.CoreV1().Services(name.Namespace)
+	config, services := e.kubeVIP.config, e.kubeVIP.client.CoreV1().Services(name.Namespace)
 	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		service, err := services.Get(e.ctx, name.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
-		metav1.SetMetaDataAnnotation(&service.ObjectMeta, HostAnnotation, e.kubeVIP.config.Identity)
+		metav1.SetMetaDataAnnotation(&service.ObjectMeta, HostAnnotation, config.Identity)
 		if service, err = services.Update(e.ctx, service, metav1.UpdateOptions{}); err != nil {
 			return err
 		}
 		var ingress []corev1.LoadBalancerIngress
-		for _, address := range addressesOf(service) {
+		for _, address := range config.addressesOf(service) {
 			ingress = append(ingress, corev1.LoadBalancerIngress{IP: address.String()})
+			if config.Gateway.IsValid() && service.Annotations[UPnPAnnotation] == "true" {
+				ingress = append(ingress, corev1.LoadBalancerIngress{IP: config.Gateway.String()})
+			}
 		}
 		service.Status.LoadBalancer.Ingress = ingress
 		_, err = services.UpdateStatus(e.ctx, service, metav1.UpdateOptions{})
 		return err
 	})
 	if err != nil {
-		e.kubeVIP.config.Log.Error(err, "Could not report on the Service", "service", name)
+		config.Log.Error(err, "Could not report on the Service", "service", name)
 	}
 }

@@ -1,6 +1,7 @@
 package standin
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -11,8 +12,11 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 )
 
-// InterfaceName is that of every node's one interface on a Segment.
-const InterfaceName = "eth0"
+// The interfaces on a Segment. Every node has the first, and SetSecondInterface gives it the other.
+const (
+	InterfaceName       = "eth0"
+	SecondInterfaceName = "eth1"
+)
 
 // agentNetwork is an agent.Network on a Segment. It carries no connections.
 type agentNetwork struct {
@@ -42,6 +46,11 @@ func (n *agentNetwork) Links(named []string, isVIP func(netip.Addr) bool) ([]rec
 	links, present := []record.Link{{Name: InterfaceName, Default: true}}, map[netip.Addr]bool{}
 	n.use(func(p *port) {
 		links[0].Up, links[0].MAC, links[0].Addresses = !p.down, p.mac, []netip.Prefix{p.own}
+		if p.second.IsValid() {
+			links = append(links, record.Link{
+				Name: SecondInterfaceName, Up: !p.down && !p.secondDown, MAC: p.mac, Addresses: []netip.Prefix{p.second},
+			})
+		}
 		for address, added := range p.added {
 			if added && isVIP(address) {
 				present[address] = true
@@ -49,7 +58,7 @@ func (n *agentNetwork) Links(named []string, isVIP func(netip.Addr) bool) ([]rec
 		}
 	})
 	for _, name := range named {
-		if name != InterfaceName {
+		if !slices.ContainsFunc(links, func(link record.Link) bool { return link.Name == name }) {
 			links = append(links, record.Link{Name: name})
 		}
 	}
@@ -67,7 +76,7 @@ func (n *agentNetwork) Enforce(plan decide.Plan) error {
 	n.use(func(p *port) {
 		p.answered, p.fenced = map[netip.Addr]bool{}, map[netip.Addr]bool{}
 		for _, address := range plan.Answer {
-			p.answered[address.IP] = true
+			p.answered[address.IP], p.onSecond[address.IP] = true, address.Interface == SecondInterfaceName
 		}
 		for _, address := range plan.Fence {
 			p.fenced[address] = true
@@ -77,9 +86,16 @@ func (n *agentNetwork) Enforce(plan decide.Plan) error {
 	return nil
 }
 
-func (n *agentNetwork) Announce(announcement decide.Announcement) error {
-	n.use(func(p *port) { n.segment.announce(p, announcement.IP) })
-	return nil
+// Announce takes no interface to mean the one on which kube-vip has put the address.
+func (n *agentNetwork) Announce(announcement decide.Announcement) (err error) {
+	n.use(func(p *port) {
+		if announcement.Interface == "" && !p.added[announcement.IP] {
+			err = fmt.Errorf("announcing %s: it is on no interface", announcement.IP)
+			return
+		}
+		n.segment.announce(p, announcement.IP)
+	})
+	return err
 }
 
 func (n *agentNetwork) Ask(address decide.Address) error {

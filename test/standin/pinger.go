@@ -102,6 +102,9 @@ func (p *pinger) reaches(ip netip.Addr) bool {
 		if other.own.Addr() == ip {
 			return s.connects(s.port(p.node), other)
 		}
+		if own := s.port(p.node); other.second.Addr() == ip {
+			return s.connects(own, other) && !own.secondDown && !other.secondDown
+		}
 	}
 	return false
 }

@@ -19,6 +19,10 @@ type port struct {
 	mac  string
 	// down is set while it has no carrier, and dead from Unplug until kube-vip or an agent starts there.
 	down, dead bool
+	// second is its address on its second interface, if it has one. onSecond has the VIPs that are there.
+	second     netip.Prefix
+	secondDown bool
+	onSecond   map[netip.Addr]bool
 	// added are the addresses that kube-vip has put on the interface. The other two are the agent's.
 	added, answered, fenced map[netip.Addr]bool
 	// fenceless is set if the agent's fence has no effect.
@@ -34,7 +38,7 @@ func (s *Segment) port(node string) *port {
 	if s.ports[node] == nil {
 		high, low, host := byte(s.subnet>>8), byte(s.subnet), byte(len(s.ports)+1)
 		s.ports[node] = &port{
-			node: node, added: map[netip.Addr]bool{},
+			node: node, added: map[netip.Addr]bool{}, onSecond: map[netip.Addr]bool{},
 			own: netip.MustParsePrefix(fmt.Sprintf("10.%d.%d.%d/24", high, low, host)),
 			mac: net.HardwareAddr{2, 0, 0, high, low, host}.String(),
 		}
@@ -43,7 +47,8 @@ func (s *Segment) port(node string) *port {
 }
 
 func (p *port) holds(address netip.Addr) bool {
-	return !p.down && (p.answered[address] || p.added[address] && (p.fenceless || !p.fenced[address]))
+	up := !p.down && (!p.onSecond[address] || !p.secondDown)
+	return up && (p.answered[address] || p.added[address] && (p.fenceless || !p.fenced[address]))
 }
 
 // hears is for a claim from another port.
@@ -85,6 +90,16 @@ func (s *Segment) change(node string, edit func(*port)) {
 func (s *Segment) SetCarrier(node string, up bool) {
 	s.change(node, func(p *port) {
 		p.down = !up
+		p.linksChanged()
+	})
+}
+
+// SetSecondInterface gives a node a second interface, with or without carrier.
+func (s *Segment) SetSecondInterface(node string, up bool) {
+	s.change(node, func(p *port) {
+		address := p.own.Addr().As4()
+		address[1] += 128
+		p.second, p.secondDown = netip.PrefixFrom(netip.AddrFrom4(address), p.own.Bits()), !up
 		p.linksChanged()
 	})
 }

@@ -1,6 +1,7 @@
 package standin
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"sync"
@@ -27,7 +28,7 @@ type Change struct {
 // Interface returns a node's interface on the segment.
 func (s *Segment) Interface(node string) Interface {
 	s.change(node, func(p *port) { p.dead = false })
-	return segmentInterface{s, node}
+	return segmentInterface{s, node, false}
 }
 
 // Holders returns the nodes that have the address now, sorted.
@@ -97,6 +98,17 @@ func (s *Segment) set(address, node string, holds bool) {
 type segmentInterface struct {
 	segment *Segment
 	node    string
+	second  bool
+}
+
+func (i segmentInterface) Sibling(name string) (sibling Interface, err error) {
+	i.second = name == SecondInterfaceName
+	i.segment.change(i.node, func(p *port) {
+		if name != InterfaceName && (!i.second || !p.second.IsValid()) {
+			err = fmt.Errorf("%s has no interface %q", i.node, name)
+		}
+	})
+	return i, err
 }
 
 func (i segmentInterface) Add(address netip.Addr) error {
@@ -121,7 +133,7 @@ func (i segmentInterface) put(address netip.Addr, added bool) {
 	i.segment.mu.Lock()
 	defer i.segment.mu.Unlock()
 	if p := i.segment.port(i.node); p.added[address] != added {
-		p.added[address] = added
+		p.added[address], p.onSecond[address] = added, i.second
 		i.segment.set(address.String(), i.node, p.holds(address))
 		p.linksChanged()
 	}

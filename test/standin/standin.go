@@ -1,10 +1,11 @@
-// Package standin imitates kube-vip in ARP mode, faults included, on client-go's real leader election.
+// Package standin imitates kube-vip, faults included, on client-go's real leader election.
 // It runs inside a test on a Segment in memory, or as the program kube-vip-standin on a real interface.
 package standin
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"sync"
@@ -34,6 +35,8 @@ type Interface interface {
 	Remove(netip.Addr) error
 	// Announce is one ARP tick: it adds the address back if it is missing, and tells the neighbours.
 	Announce(netip.Addr) error
+	// Sibling returns an interface of the same node by name. The same one compares equal each time.
+	Sibling(name string) (Interface, error)
 }
 
 // Config describes one node's kube-vip.
@@ -46,8 +49,18 @@ type Config struct {
 	Interface Interface
 	// Namespace limits the stand-in to its Services, so that tests can share an API server.
 	Namespace string
-	// GlobalElection is kube-vip with svc_election off: one Lease in kube-system decides for every Service.
-	GlobalElection bool
+	// Class is the loadBalancerClass that it serves, by default kube-vip's. ClassOnly leaves out Services without one.
+	Class     string
+	ClassOnly bool
+	Election  Election
+	// ElectsOnDemand holds an election for a Service that asks for one, where it otherwise would not.
+	ElectsOnDemand bool
+	// GlobalLease replaces the name of the global election's Lease.
+	GlobalLease string
+	// Routed is BGP or routing-table mode. An address on the interface stands for the route, and is not announced.
+	Routed bool
+	// DHCPAddress is what a DHCP server gives this node, and Gateway the outer address of a UPnP gateway.
+	DHCPAddress, Gateway netip.Addr
 	// Timings default to DefaultTimings.
 	Timings Timings
 	// ARPRate defaults to DefaultARPRate.
@@ -64,6 +77,7 @@ type KubeVIP struct {
 	addresses *addresses
 	services  cache.SharedIndexInformer
 	slices    cache.SharedIndexInformer
+	watched   watchedServices
 	changed   chan struct{}
 	stop      context.CancelFunc
 	stopped   chan struct{}
@@ -72,6 +86,7 @@ type KubeVIP struct {
 // Start returns once the stand-in has read the Services. ctx bounds only that wait.
 func Start(ctx context.Context, config Config) (*KubeVIP, error) {
 	config.Identity = cmp.Or(config.Identity, config.Node)
+	config.Class = cmp.Or(config.Class, defaultClass)
 	config.Timings = cmp.Or(config.Timings, DefaultTimings)
 	config.ARPRate = cmp.Or(config.ARPRate, DefaultARPRate)
 	if err := config.Timings.validate(); err != nil {
@@ -93,9 +108,10 @@ func Start(ctx context.Context, config Config) (*KubeVIP, error) {
 		config:    config,
 		client:    client,
 		link:      link,
-		addresses: &addresses{on: config.Interface, log: config.Log, claims: map[claim]bool{}},
+		addresses: &addresses{log: config.Log, claims: map[claim]bool{}},
 		services:  factory.Core().V1().Services().Informer(),
 		slices:    factory.Discovery().V1().EndpointSlices().Informer(),
+		watched:   watchedServices{byName: map[cache.ObjectName]*watched{}},
 		changed:   make(chan struct{}, 1),
 		stopped:   make(chan struct{}),
 	}
@@ -138,27 +154,15 @@ const byService = "service"
 
 func (k *KubeVIP) subscribe() error {
 	err := k.slices.AddIndexers(cache.Indexers{byService: func(object any) ([]string, error) {
-		slice := object.(*discoveryv1.EndpointSlice)
-		return []string{slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName]}, nil
+		return []string{serviceOf(object.(*discoveryv1.EndpointSlice)).String()}, nil
 	}})
 	if err != nil {
 		return fmt.Errorf("index EndpointSlices: %w", err)
 	}
-	notify := func(any) {
-		select {
-		case k.changed <- struct{}{}:
-		default:
-		}
-	}
-	handler := cache.ResourceEventHandlerFuncs{
-		AddFunc:    notify,
-		UpdateFunc: func(_, object any) { notify(object) },
-		DeleteFunc: notify,
-	}
-	for _, informer := range []cache.SharedIndexInformer{k.services, k.slices} {
-		if _, err := informer.AddEventHandler(handler); err != nil {
-			return fmt.Errorf("subscribe to changes: %w", err)
-		}
+	_, servicesErr := k.services.AddEventHandler(handler(k, k.serviceChanged, k.serviceDeleted))
+	_, slicesErr := k.slices.AddEventHandler(handler(k, k.sliceChanged, k.sliceDeleted))
+	if err := errors.Join(servicesErr, slicesErr); err != nil {
+		return fmt.Errorf("subscribe to changes: %w", err)
 	}
 	return nil
 }
@@ -188,7 +192,9 @@ func (k *KubeVIP) run(ctx context.Context) {
 			}
 			return
 		case <-arp.C:
-			k.addresses.announce()
+			if !k.config.Routed {
+				k.addresses.announce()
+			}
 		case <-k.changed:
 			wanted := k.claimsByLease()
 			for lease, e := range elections {

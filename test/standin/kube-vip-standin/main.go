@@ -9,12 +9,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
@@ -26,7 +26,7 @@ func main() {
 	switch strings.Join(os.Args[1:], " ") {
 	case "version":
 		fmt.Printf("Version:  %s\nBuild:    stand-in\n", standin.Version)
-	case "manager":
+	case "manager", "manager " + standin.ServicesFlag:
 		if err := manage(); err != nil {
 			fmt.Fprintln(os.Stderr, "kube-vip-standin:", err)
 			os.Exit(1)
@@ -54,29 +54,13 @@ func manage() error {
 }
 
 func configFromEnv() (standin.Config, error) {
-	config := standin.Config{
-		Namespace:      os.Getenv("svc_namespace"),
-		GlobalElection: os.Getenv("svc_election") != "true",
-		Log:            klog.Background(),
-	}
-	for _, name := range []string{"vip_arp", "svc_enable"} {
-		if os.Getenv(name) != "true" {
-			return config, fmt.Errorf("%s must be true: the stand-in imitates no other mode", name)
-		}
-	}
-	setting := func(name string) string { return cmp.Or(os.Getenv(name), standin.DefaultTimings.Env()[name]) }
-
-	var hostErr, timingsErr, rateErr, apiErr, interfaceErr error
-	if config.Node = os.Getenv("vip_nodename"); config.Node == "" {
-		config.Node, hostErr = os.Hostname()
-	}
-	config.Node = strings.ToLower(config.Node)
-	config.Timings, timingsErr = standin.ParseTimings(
-		setting("vip_leaseduration") + "/" + setting("vip_renewdeadline") + "/" + setting("vip_retryperiod"))
-	if milliseconds := os.Getenv("vip_arpRate"); milliseconds != "" {
-		config.ARPRate, rateErr = time.ParseDuration(milliseconds + "ms")
-	}
+	config, settingsErr := standin.ReadSettings(os.Getenv, os.Args)
+	host, hostErr := os.Hostname()
+	config.Node, config.Log = cmp.Or(config.Identity, strings.ToLower(host)), klog.Background()
+	// kube-vip asks the network for this.
+	config.Gateway, _ = netip.ParseAddr(os.Getenv("standin_upnp_gateway"))
+	var apiErr, interfaceErr error
 	config.API, apiErr = clientcmd.BuildConfigFromFlags("", filepath.Join(os.Getenv("HOME"), ".kube", "config"))
-	config.Interface, interfaceErr = openInterface(os.Getenv("vip_interface"))
-	return config, errors.Join(hostErr, timingsErr, rateErr, apiErr, interfaceErr)
+	config.Interface, interfaceErr = openInterface(cmp.Or(os.Getenv("vip_servicesinterface"), os.Getenv("vip_interface")))
+	return config, errors.Join(settingsErr, hostErr, apiErr, interfaceErr)
 }
