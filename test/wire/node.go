@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"os"
@@ -23,13 +24,14 @@ const kubeletPort = 10250
 // A node is a host that runs kube-vip and answers the client.
 type node struct {
 	*host
-	address        netip.Addr
-	home           string
-	kubelet        *bed.Node
-	kubeVIP        *bed.Process
-	kubeVIPSpec    bed.KubeVIPSpec
-	kubeVIPStarted bool
-	isCutOff       bool
+	address netip.Addr
+	home    string
+	kubelet *bed.Node
+	kubeVIP *bed.Process
+	// A scenario may change kubeVIPSpec before it starts kube-vip. The next trial has usualSpec again.
+	kubeVIPSpec, usualSpec bed.KubeVIPSpec
+	kubeVIPStarted         bool
+	isCutOff               bool
 	// agent and peer are nil unless they should be running.
 	agent *bed.Product
 	peer  *bed.Process
@@ -50,6 +52,8 @@ func (c *cluster) addNode(ctx context.Context, name string, address netip.Addr) 
 		// kube-vip's Helm chart does not set it either.
 		nodeName, n.kubeVIPSpec.Env["vip_nodename"] = name+".wire.test", ""
 	}
+	n.usualSpec = n.kubeVIPSpec
+	n.restoreSpec()
 	err = h.inside(func() error {
 		return errors.Join(imitateKubeProxy(c.addresses(address)), serveKubeletPort(),
 			c.recorder.answerClient(name), c.recorder.serveEcho(name, c.addresses(address)))
@@ -66,6 +70,11 @@ func (c *cluster) addNode(ctx context.Context, name string, address netip.Addr) 
 	n.kubeVIP = c.bed.NewProcess("kube-vip-"+name, c.opts.kubeVIP.path, "manager")
 	n.kubeVIP.BeforeStart = h.boot
 	return n, bed.WriteKubeconfig(filepath.Join(n.home, ".kube", "config"), c.bed.Config)
+}
+
+func (n *node) restoreSpec() {
+	n.kubeVIPSpec = n.usualSpec
+	n.kubeVIPSpec.Env = maps.Clone(n.usualSpec.Env)
 }
 
 // imitateKubeProxy makes the node serve packets for a VIP that it has dropped, but not answer ARP for it.
@@ -130,7 +139,7 @@ func (n *node) cutOff(apiPort string) error {
 
 // reset undoes every fault, and leaves the node healthy and without kube-vip or an agent.
 func (n *node) reset(ctx context.Context) error {
-	n.kubeVIPSpec.Namespace = ""
+	n.restoreSpec()
 	errs := []error{n.wipe(), n.plugIn(), n.kubelet.DeleteKubeVIPPod(ctx), n.kubelet.Revive(ctx)}
 	errs = append(errs, n.kubelet.Update(ctx, func(node *corev1.Node) {
 		node.Spec.Unschedulable, node.Annotations = false, nil

@@ -28,11 +28,11 @@ type prober struct {
 	recorder *recorder
 	link     *net.Interface
 	socket   int
+
+	mu sync.Mutex
 	// nodes has their names by hardware address.
 	nodes map[string]string
-
-	mu   sync.Mutex
-	vips map[netip.Addr]bool
+	vips  map[netip.Addr]bool
 }
 
 // startProber needs the nodes to be there.
@@ -43,7 +43,7 @@ func (c *cluster) startProber() (*prober, error) {
 	}
 	p := &prober{recorder: c.recorder, link: h.link, nodes: map[string]string{}, vips: map[netip.Addr]bool{}}
 	for name, n := range c.nodes {
-		p.nodes[n.link.HardwareAddr.String()] = name
+		p.recognise(n.link.HardwareAddr, name)
 	}
 	err = h.inside(func() (err error) {
 		const kind = syscall.SOCK_DGRAM | syscall.SOCK_CLOEXEC
@@ -63,6 +63,13 @@ func (c *cluster) startProber() (*prober, error) {
 		}
 	}()
 	return p, nil
+}
+
+// recognise takes the answers from a hardware address for a node's.
+func (p *prober) recognise(mac net.HardwareAddr, node string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.nodes[mac.String()] = node
 }
 
 // watch asks for a VIP until ctx ends.
@@ -116,6 +123,8 @@ func (p *prober) ask(vip netip.Addr) error {
 
 // readAnswers takes only frames sent to this host. An announcement goes to all, and is no answer.
 func (p *prober) readAnswers() (map[netip.Addr][]string, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	answers := map[netip.Addr][]string{}
 	var buffer [128]byte
 	for {

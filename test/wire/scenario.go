@@ -140,13 +140,13 @@ func scenarioNames(list []scenario) []string {
 const basicGroup = "basic"
 
 // scenarios run in this order.
-var scenarios = slices.Concat(basicScenarios, faultScenarios, maintenanceScenarios, agentScenarios)
+var scenarios = slices.Concat(basicScenarios, faultScenarios, maintenanceScenarios, agentScenarios, setupScenarios)
 
 // selectScenarios takes the names of scenarios and of groups, and adds the scenarios that those continue.
 func selectScenarios(names []string) ([]scenario, error) {
 	known := map[string][]scenario{
 		basicGroup: basicScenarios, "faults": faultScenarios, "agents": agentScenarios, "all": scenarios,
-		"maintenance": maintenanceScenarios, "upkeep": maintenanceScenarios,
+		"maintenance": maintenanceScenarios, "upkeep": maintenanceScenarios, "setups": setupScenarios,
 	}
 	for _, s := range scenarios {
 		known[s.name] = []scenario{s}

@@ -33,6 +33,8 @@ type trial struct {
 	// standby is the node that comes after n3 at the start.
 	standby    string
 	stopAsking context.CancelFunc
+	// editService, if set, changes each Service before it is created.
+	editService func(*corev1.Service)
 
 	window        span
 	samples       samples

@@ -67,6 +67,9 @@ func (t *trial) createService(ctx context.Context, s *service) error {
 		objects = append(objects, twin)
 	}
 	for _, object := range objects {
+		if t.editService != nil {
+			t.editService(object)
+		}
 		if err := t.bed.Client.Create(ctx, object); err != nil {
 			return fmt.Errorf("create Service %s: %w", object.Name, err)
 		}
