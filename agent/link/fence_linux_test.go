@@ -2,6 +2,7 @@ package link
 
 import (
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -191,6 +192,34 @@ func TestWithoutTheHookTheRestWorks(t *testing.T) {
 		client.resolve(l.vip(1), 1)
 		if a.CannotFence() == "" {
 			t.Error("the agent claims that it can fence")
+		}
+	})
+}
+
+// The kernel answers on it too, if it is plugged into the same LAN.
+func TestFenceCoversANICWithoutAnAddress(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, l *lan) {
+		node, client, vip := l.add(1), l.add(9).tap("eth0"), l.vip(1)
+		plug := func(name string, n int) tap {
+			// A veth would pass for a pod's.
+			l.ip("link add link br0 name %s address %s netns /proc/%d/fd/%d type macvlan",
+				name, macOf(n), os.Getpid(), int(node.namespace))
+			node.ip("link set %s up", name)
+			return node.tap(name)
+		}
+		early, a := plug("eth1", 2), node.start()
+		a.enforce(fencing(vip))
+		if leaks(early, client, vip) {
+			t.Fatal("it claimed the address")
+		}
+		late := plug("eth2", 3)
+		eventually(t, "one that comes later is fenced", func() bool { return !leaks(late, client, vip) })
+		// What a bridge's port carries may be a guest's.
+		node.ip("link add br1 type bridge")
+		node.ip("link set eth2 master br1")
+		eventually(t, "a port is let be", func() bool { return !strings.Contains(node.nft("list ruleset"), "eth2") })
+		if links, _ := a.links(); len(links) != 1 {
+			t.Errorf("want only eth0 reported, got %+v", links)
 		}
 	})
 }

@@ -3,6 +3,7 @@ package link
 import (
 	"errors"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -14,8 +15,10 @@ const ipvsInterface = "kube-ipvs0"
 // snapshot is what the kernel said about the interfaces that matter. It never changes.
 type snapshot struct {
 	named []string
-	// links are those that are named, have the default route, or have an address that is not link-local.
+	// links are those that are named, have the default route, have an address that is not link-local, or are NICs.
 	links map[int]*netlink.LinkAttrs
+	// nics are the indexes of those for which isNIC holds.
+	nics []int
 	// ignored are the indexes of interfaces whose addresses say nothing about the node.
 	ignored   map[int]bool
 	addresses map[located]address
@@ -36,17 +39,42 @@ type address struct {
 	order int
 }
 
-func readSnapshot(kernel *netlink.Handle, named []string, defaultName string) (*snapshot, error) {
+// isNIC reports whether an interface may lead to the VIPs' LAN. The kernel answers ARP there for any address of the
+// node, even if the interface has none itself. The port of a bridge or a bond leaves that to its master.
+func isNIC(link netlink.Link) bool {
+	kinds := []string{"device", "bond", "team", "vlan", "bridge", "macvlan", "openvswitch"}
+	attrs := link.Attrs()
+	return slices.Contains(kinds, link.Type()) && isEthernet(attrs) && attrs.MasterIndex == 0 &&
+		attrs.RawFlags&unix.IFF_UP != 0
+}
+
+// findNICs is slow on a node with many pods.
+func findNICs(kernel *netlink.Handle) (indexes []int, err error) {
+	links, err := wholeDump(kernel.LinkList)
+	for _, link := range links {
+		if isNIC(link) {
+			indexes = append(indexes, link.Attrs().Index)
+		}
+	}
+	return indexes, err
+}
+
+// wholeDump tries again, since a dump that a change interrupts may lack what was there throughout.
+func wholeDump[T any](dump func() ([]T, error)) ([]T, error) {
+	const attempts = 5
+	all, err := dump()
+	for i := 1; i < attempts && errors.Is(err, netlink.ErrDumpInterrupted); i++ {
+		all, err = dump()
+	}
+	return all, err
+}
+
+func readSnapshot(kernel *netlink.Handle, named []string, defaultName string, nics []int) (*snapshot, error) {
 	s := &snapshot{
 		named: named, links: map[int]*netlink.LinkAttrs{}, ignored: map[int]bool{}, addresses: map[located]address{},
-		defaultName: defaultName,
+		defaultName: defaultName, nics: nics,
 	}
-	// A dump that a change interrupts may lack an address that was there throughout.
-	const attempts = 5
-	addresses, err := kernel.AddrList(nil, netlink.FAMILY_ALL)
-	for i := 1; i < attempts && errors.Is(err, netlink.ErrDumpInterrupted); i++ {
-		addresses, err = kernel.AddrList(nil, netlink.FAMILY_ALL)
-	}
+	addresses, err := wholeDump(func() ([]netlink.Addr, error) { return kernel.AddrList(nil, netlink.FAMILY_ALL) })
 	if err != nil {
 		return nil, err
 	}
@@ -63,6 +91,13 @@ func readSnapshot(kernel *netlink.Handle, named []string, defaultName string) (*
 		}
 		if bits, _ := a.Mask.Size(); !s.ignored[a.LinkIndex] {
 			s.addresses[located{a.LinkIndex, netip.PrefixFrom(ip, bits)}] = address{flags: uint8(a.Flags), order: order}
+		}
+	}
+	for _, index := range nics {
+		if s.links[index] == nil {
+			if err := s.add(kernel.LinkByIndex(index)); err != nil {
+				return nil, err
+			}
 		}
 	}
 	index, err := defaultRouteIndex(kernel)

@@ -72,7 +72,7 @@ func newView(s *snapshot, isVIP func(netip.Addr) bool, before view) view {
 					reported.Addresses, wanted = append(reported.Addresses, own), true
 				}
 			}
-			if wanted || hasVIP[index] {
+			if wanted || hasVIP[index] || slices.Contains(s.nics, index) {
 				v.ports = append(v.ports, p)
 			}
 		}
@@ -111,7 +111,7 @@ func (s *snapshot) isLasting(link *netlink.LinkAttrs) bool {
 			return true
 		}
 	}
-	return link.Name == s.defaultName || slices.Contains(s.named, link.Name)
+	return link.Name == s.defaultName || slices.Contains(s.named, link.Name) || slices.Contains(s.nics, link.Index)
 }
 
 // best picks the node's address. An earlier choice stands for as long as it can.
@@ -125,7 +125,8 @@ func (s *snapshot) best(candidates []located, family *family, earlier port) neti
 	flaws := func(at located) (rank int) {
 		for _, flaw := range []bool{
 			!at.prefix.Addr().IsGlobalUnicast(), at.prefix.Addr() != earlier.sender(family),
-			at.prefix.IsSingleIP(), s.addresses[at].flags&unix.IFA_F_PERMANENT == 0,
+			// IPv4 lists the oldest first, and a permanent one that came after a lease may be kube-vip's.
+			at.prefix.IsSingleIP(), family == ipv6 && s.addresses[at].flags&unix.IFA_F_PERMANENT == 0,
 		} {
 			if rank *= 2; flaw {
 				rank++

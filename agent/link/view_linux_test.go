@@ -110,3 +110,15 @@ func TestPodsAndRenewalsAreNoNews(t *testing.T) {
 		}
 	})
 }
+
+// An older kube-vip does not deprecate its addresses, and with vip_subnet one in another subnet is primary.
+func TestALeasedAddressIsTheNodesThoughAPermanentOneCameLater(t *testing.T) {
+	t.Parallel()
+	l := newLAN(t, ipv4)
+	node := l.add(1)
+	node.ip("address change %s dev eth0 valid_lft 3600 preferred_lft 3600", l.prefix(1))
+	node.ip("address add 198.51.100.7/24 dev eth0")
+	if links, _ := node.start().links(); !reflect.DeepEqual(links[0].Addresses, []netip.Prefix{l.prefix(1)}) {
+		t.Errorf("got %+v", links)
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +28,8 @@ type watcher struct {
 
 	last           atomic.Pointer[snapshot]
 	stale, reading atomic.Bool
+	// nicsKnown spares a change of address the search for NICs.
+	nicsKnown atomic.Bool
 	// generation counts removals of an interface in use, since one can come back with the same index.
 	generation atomic.Int64
 }
@@ -83,9 +84,14 @@ func (w *watcher) listen(log logr.Logger, news chan<- struct{}) {
 	for {
 		events, err := w.events.Receive()
 		// After an error, events may have been lost.
-		isNews := err != nil
+		isNews, ofLinks := err != nil, err != nil
 		for _, event := range events {
-			isNews = w.isNews(event) || isNews
+			if w.isNews(event) {
+				isNews, ofLinks = true, ofLinks || event.Header.Type == unix.RTM_NEWLINK || event.Header.Type == unix.RTM_DELLINK
+			}
+		}
+		if ofLinks {
+			w.nicsKnown.Store(false)
 		}
 		if isNews {
 			w.stale.Store(true)
@@ -114,8 +120,9 @@ func (w *watcher) isNews(event mdnetlink.Message) bool {
 		if known != nil && kind == unix.RTM_DELLINK && data[0] == unix.AF_UNSPEC && s.isLasting(known) {
 			w.generation.Add(1)
 		}
-		name := strings.TrimRight(string(attribute(data[unix.SizeofIfInfomsg:], unix.IFLA_IFNAME)), "\x00")
-		return unsure || known != nil || name == s.defaultName || slices.Contains(s.named, name)
+		link, err := netlink.LinkDeserialize(nil, data)
+		return unsure || known != nil || err != nil || isNIC(link) ||
+			link.Attrs().Name == s.defaultName || slices.Contains(s.named, link.Attrs().Name)
 	case (kind == unix.RTM_NEWADDR || kind == unix.RTM_DELADDR) && len(data) >= unix.SizeofIfAddrmsg:
 		bits, flags, index := int(data[1]), data[2], int(binary.NativeEndian.Uint32(data[4:]))
 		times := attribute(data[unix.SizeofIfAddrmsg:], unix.IFA_CACHEINFO)
@@ -139,8 +146,17 @@ func (w *watcher) snapshot(named []string) (*snapshot, error) {
 	defer w.reading.Store(false)
 	w.stale.Store(false)
 	generation := w.generation.Load()
-	s, err := readSnapshot(w.kernel, named, last.defaultName)
+	var s *snapshot
+	var err error
+	nics := last.nics
+	if !w.nicsKnown.Swap(true) {
+		nics, err = findNICs(w.kernel)
+	}
+	if err == nil {
+		s, err = readSnapshot(w.kernel, named, last.defaultName, nics)
+	}
 	if err != nil {
+		w.nicsKnown.Store(false)
 		w.stale.Store(true)
 		return nil, err
 	}
