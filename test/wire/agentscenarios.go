@@ -47,6 +47,15 @@ var (
 		name: "priority-edited", title: "Priority edited", continues: "evacuation",
 		run: priorityEdited, takes: 15 * time.Second, agentsOnly: true, agents: plannedMove,
 	}
+	kubeVIPKilledScenario = scenario{
+		name: "kube-vip-killed", title: "kube-vip killed on n3", run: startingOnN3(kubeVIPKilled),
+		takes: 35 * time.Second, agentsOnly: true, endsAnywhere: true, rows: []row{outageRow}, agents: noFight,
+	}
+	killedThenPodFailsScenario = scenario{
+		name: "kube-vip-killed-then-pod-fails", title: "kube-vip killed on n3, then pod fails",
+		continues: "kube-vip-killed", run: podFails, takes: 5 * time.Second, agentsOnly: true,
+		rows: []row{outageRow}, agents: noFight,
+	}
 )
 
 // agentScenarios have no meaning without agents, or no hope.
@@ -78,15 +87,7 @@ var agentScenarios = slices.Concat(
 				times:    []threshold{neverOver(longestGap, 1), forNone(secondOutage)},
 			},
 		},
-		{
-			name: "kube-vip-killed", title: "kube-vip killed on n3", run: startingOnN3(kubeVIPKilled),
-			takes: 35 * time.Second, agentsOnly: true, endsAnywhere: true, rows: []row{outageRow}, agents: noFight,
-		},
-		{
-			name: "kube-vip-killed-then-pod-fails", title: "kube-vip killed on n3, then pod fails",
-			continues: "kube-vip-killed", run: podFails, takes: 5 * time.Second, agentsOnly: true,
-			rows: []row{outageRow}, agents: noFight,
-		},
+		kubeVIPKilledScenario, killedThenPodFailsScenario,
 		{
 			name: "carrier-lost", title: "The VIPs' link on n3 loses carrier", run: startingOnN3(carrierLost),
 			takes: 40 * time.Second, agentsOnly: true, rows: []row{outageRow}, agents: noFight,

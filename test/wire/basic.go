@@ -10,7 +10,7 @@ import (
 // These are also run with other kinds of address or of node name.
 var (
 	createdScenario = scenario{
-		name: "created", title: "Created", run: created, takes: 10 * time.Second,
+		name: "created", title: "Created", run: created, takes: 10 * time.Second, createsVIPs: true,
 		rows:     []row{{wentStraight, "first holder is n3"}, {untilFirstUp, "until on a node, s"}},
 		outcomes: []threshold{forAll(wentStraight)},
 		main:     true, agents: also(forAll(wentStraight)),
@@ -35,6 +35,12 @@ var (
 		rows: nodeDeathRows, outcomes: nodeDeathOutcomes, times: nodeDeathTimes,
 		main: true, agents: takeover, peers: []column{keepalived, fastKeepalived, metalLB},
 	}
+	cutOffScenario = scenario{
+		name: "cut-off", title: "n3 cut off from the API", run: startingOnN3(cutOff), takes: 55 * time.Second,
+		rows:  []row{onTwoNodesRow, onNoNodeRow},
+		times: []threshold{medianAtMost(onNoNode, 1)},
+		main:  true, agents: noFight,
+	}
 )
 
 // What a holder's death may cost, whatever else fails with it.
@@ -56,13 +62,7 @@ var basicScenarios = []scenario{
 		times:    []threshold{medianAtMost(onNoNode, 1)},
 		main:     true,
 	},
-	nodeDiesScenario,
-	{
-		name: "cut-off", title: "n3 cut off from the API", run: startingOnN3(cutOff), takes: 55 * time.Second,
-		rows:  []row{onTwoNodesRow, onNoNodeRow},
-		times: []threshold{medianAtMost(onNoNode, 1)},
-		main:  true, agents: noFight,
-	},
+	nodeDiesScenario, cutOffScenario,
 }
 
 var allButN3 = []string{n1, n2}

@@ -20,6 +20,9 @@ func canaryOn(node string) *service { return &service{name: "canary-" + node} }
 
 // startKubeVIP returns once each kube-vip is at work.
 func (t *trial) startKubeVIP(ctx context.Context, nodes ...string) error {
+	if t.stock {
+		return t.startStock(ctx, nodes)
+	}
 	start := t.startWithCanary
 	if t.layout.has(longNodeNames) {
 		// No canary can single a node out, and its Lease would tell the product the node's short name.
@@ -62,6 +65,9 @@ func (t *trial) startWithCanary(ctx context.Context, n *node) error {
 
 // removeCanary returns once the node has let go of the canary's Lease.
 func (t *trial) removeCanary(ctx context.Context, node string) error {
+	if t.stock {
+		return nil
+	}
 	canary := canaryOn(node)
 	err := errors.Join(
 		t.bed.Client.Delete(ctx, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: t.namespace, Name: canary.name}}),

@@ -33,6 +33,8 @@ const (
 	productOnNodes
 	// longNodeNames has Nodes named by FQDN, and kube-vips that go by their short host names.
 	longNodeNames
+	// routed has a prober that goes by routes, and leaves some behind.
+	routed
 )
 
 func (l layout) has(trait layout) bool { return l&trait != 0 }
@@ -129,7 +131,7 @@ func (c *cluster) checkProcesses() error {
 		}
 	}
 	for _, n := range c.nodes {
-		if n.kubeVIPStarted {
+		if n.kubeVIPStarted && n.stopSupervising == nil {
 			expected = append(expected, n.kubeVIP)
 		}
 		if n.agent != nil {

@@ -36,10 +36,13 @@ var fallbackScenarios = []scenario{
 		continues: "balancer-gone", run: podFailsOnN2, takes: 15 * time.Second, agentsOnly: true, endsAnywhere: true,
 		rows: []row{outageRow}, agents: &limits{times: []threshold{settlesInTime}},
 	},
-	absence("product-gone", "The balancer and all agents are gone", func(ctx context.Context, t *trial) error {
-		return errors.Join(killBalancer(ctx, t), killAgents(ctx, t))
-	}),
+	productGoneScenario,
 }
+
+var productGoneScenario = absence("product-gone", "The balancer and all agents are gone",
+	func(ctx context.Context, t *trial) error {
+		return errors.Join(killBalancer(ctx, t), killAgents(ctx, t))
+	})
 
 func confusion(name, title string, takes time.Duration, run script) scenario {
 	return scenario{
@@ -136,7 +139,8 @@ func killBalancer(ctx context.Context, t *trial) error {
 	return t.endProduct(ctx, syscall.SIGKILL)
 }
 
-// absence strikes at the worst time: just after a move to n2, while kube-vip still has the addresses on n3.
+// absence strikes at the worst time: just after a move to n2, while kube-vip still has the addresses on n3,
+// or on the leader of its global election.
 func absence(name, title string, kill script) scenario {
 	s := confusion(name, title, 30*time.Second, func(ctx context.Context, t *trial) error {
 		if err := errors.Join(t.setPriorities(ctx, n2First), t.awaitServedBy(ctx, n2)); err != nil {

@@ -98,8 +98,7 @@ var faultScenarios = slices.Concat(
 	}},
 	ipv6Variant.of(createdScenario, podFailsScenario, podReturnsScenario),
 	dualStackVariant.of(createdScenario, podFailsScenario, podReturnsScenario),
-	variant{"fqdn", "FQDN Nodes", longNodeNames, ipv4Only}.of(createdScenario, markedPodFailsScenario, podReturnsScenario),
-	variant{"shared-ip", "Shared IP", plain, sharedIPv4}.of(sharedAddressScenarios...),
+	fqdnVariant.of(createdScenario, markedPodFailsScenario, podReturnsScenario),
 )
 
 // These are also run with other kinds of address.
@@ -155,7 +154,7 @@ func thenPodFails(s scenario) []scenario {
 		run: podFails, takes: 15 * time.Second,
 		rows:     []row{straightToN2Row},
 		outcomes: []threshold{forAll(wentStraight)},
-		main:     s.main,
+		main:     s.main, agentsOnly: s.agentsOnly, localOnly: s.localOnly, group: s.group,
 	}
 	if s.agents != nil {
 		then.agents = also(forAll(wentStraight))

@@ -18,6 +18,8 @@ type history struct {
 	// connected is true while the client's TCP connection works.
 	connected bool
 	breaks    []breakage
+	// answeredARP is set if any node ever did, whatever the changes go by.
+	answeredARP bool
 }
 
 // A breakage is the end of a TCP connection that had worked.

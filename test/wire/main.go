@@ -65,6 +65,12 @@ func runSuite(ctx context.Context, opts options, dir string) error {
 	start := time.Now()
 	fmt.Printf("%s (image tag %s) at %s, ARP every %s; 3 nodes, %d %s Services, priority %q\n",
 		opts.kubeVIP, opts.imageTag, opts.timings, opts.arpRate, opts.services, opts.policy, priority)
+	if opts.stock {
+		fmt.Println("svc_election is off.")
+	}
+	if opts.shared {
+		fmt.Println("Each Service has a twin on its address.")
+	}
 	if opts.scenarios = skipImpossible(opts); len(opts.scenarios) == 0 {
 		return nil
 	}

@@ -126,22 +126,29 @@ func addHost(name string, addresses []netip.Addr) (*host, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make the namespace of %s: %w", name, err)
 	}
+	h.cable, h.link, err = h.connect(name, hostInterface, addresses...)
+	return h, err
+}
+
+// connect adds a veth between the bridge and the host, and returns its two ends.
+func (h *host) connect(cable, name string, addresses ...netip.Addr) (netlink.Link, *net.Interface, error) {
 	bridge, err := netlink.LinkByName(bridgeName)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	attributes := netlink.NewLinkAttrs()
-	attributes.Name, attributes.MasterIndex, attributes.Flags = name, bridge.Attrs().Index, net.FlagUp
+	attributes.Name, attributes.MasterIndex, attributes.Flags = cable, bridge.Attrs().Index, net.FlagUp
 	veth := netlink.NewVeth(attributes)
-	veth.PeerName, veth.PeerNamespace = hostInterface, netlink.NsFd(h.namespace)
+	veth.PeerName, veth.PeerNamespace = name, netlink.NsFd(h.namespace)
 	if err := netlink.LinkAdd(veth); err != nil {
-		return nil, fmt.Errorf("connect %s: %w", name, err)
+		return nil, nil, fmt.Errorf("connect %s: %w", h.name, err)
 	}
-	h.cable = veth
-	return h, h.inside(func() (err error) {
-		h.link, err = net.InterfaceByName(hostInterface)
-		return errors.Join(err, bringUp(hostInterface, addresses...))
+	var link *net.Interface
+	err = h.inside(func() (err error) {
+		link, err = net.InterfaceByName(name)
+		return errors.Join(err, bringUp(name, addresses...))
 	})
+	return veth, link, err
 }
 
 // unplug takes the host off the segment, and leaves it its carrier.

@@ -11,10 +11,12 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/vishvananda/netlink"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
@@ -31,7 +33,10 @@ type node struct {
 	// A scenario may change kubeVIPSpec before it starts kube-vip. The next trial has usualSpec again.
 	kubeVIPSpec, usualSpec bed.KubeVIPSpec
 	kubeVIPStarted         bool
-	isCutOff               bool
+	// stopSupervising is set while kube-vip is restarted whenever it exits.
+	stopSupervising func()
+	isCutOff        atomic.Bool
+	api             client.Client
 	// agent and peer are nil unless they should be running.
 	agent *bed.Product
 	peer  *bed.Process
@@ -42,7 +47,7 @@ func (c *cluster) addNode(ctx context.Context, name string, address netip.Addr) 
 	if err != nil {
 		return nil, err
 	}
-	n := &node{host: h, address: address, kubeVIPSpec: bed.KubeVIPSpec{
+	n := &node{host: h, address: address, api: c.bed.Client, kubeVIPSpec: bed.KubeVIPSpec{
 		Version: c.opts.imageTag,
 		Timings: c.opts.timings,
 		Env:     map[string]string{"vip_interface": hostInterface, "vip_arpRate": fmt.Sprint(c.opts.arpRate.Milliseconds())},
@@ -108,7 +113,13 @@ func (n *node) startKubeVIP(ctx context.Context) error {
 	for key, value := range n.kubeVIPSpec.Environment(n.name) {
 		n.kubeVIP.Env = append(n.kubeVIP.Env, key+"="+value)
 	}
-	return errors.Join(n.kubelet.AddKubeVIPPod(ctx, n.kubeVIPSpec), n.kubeVIP.Start())
+	if err := errors.Join(n.kubelet.AddKubeVIPPod(ctx, n.kubeVIPSpec), n.kubeVIP.Start()); err != nil {
+		return err
+	}
+	if n.kubeVIPSpec.GlobalElection {
+		n.stopSupervising = n.superviseKubeVIP(ctx)
+	}
+	return nil
 }
 
 // checkConnected passes once something on the node has a connection to the API server.
@@ -129,7 +140,7 @@ func (n *node) die() error {
 
 // cutOff drops its packets to the API server. It stays on the network for clients and probes.
 func (n *node) cutOff(apiPort string) error {
-	n.isCutOff = true
+	n.isCutOff.Store(true)
 	n.kubelet.CutOff()
 	return n.nft(fmt.Sprintf(`table ip cut {
 		chain out { type filter hook output priority 0; ip daddr %[1]s tcp dport %[2]s drop; }
@@ -144,8 +155,7 @@ func (n *node) reset(ctx context.Context) error {
 	errs = append(errs, n.kubelet.Update(ctx, func(node *corev1.Node) {
 		node.Spec.Unschedulable, node.Annotations = false, nil
 	}))
-	if n.isCutOff {
-		n.isCutOff = false
+	if n.isCutOff.Swap(false) {
 		errs = append(errs, n.nft("delete table ip cut"))
 	}
 	return errors.Join(errs...)
@@ -169,6 +179,7 @@ func (n *node) wipe() error {
 }
 
 func (n *node) killKubeVIP() {
+	n.endSupervision()
 	n.kubeVIPStarted = false
 	n.kubeVIP.Kill()
 }

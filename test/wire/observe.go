@@ -66,9 +66,14 @@ func (t *trial) finishMeasuring(ctx context.Context, end ending) error {
 	_ = bed.Until(ctx, t.settleTimeout(), func() error {
 		return bed.Throughout(ctx, restTime, func() error { return t.checkServedBy(nodes) })
 	})
-	t.window.to = time.Now()
-	t.eachHistory(func(s *service, _ netip.Addr, h *history) { t.samples.add(h, s, t.window, end.right) })
+	t.closeWindow(end.right)
 	return ctx.Err()
+}
+
+// closeWindow takes the samples now.
+func (t *trial) closeWindow(right string) {
+	t.window.to = time.Now()
+	t.eachHistory(func(s *service, _ netip.Addr, h *history) { t.samples.add(h, s, t.window, right) })
 }
 
 func (t *trial) eachHistory(use func(*service, netip.Addr, *history)) {

@@ -40,6 +40,7 @@ type options struct {
 	clusters      int
 	outcomesOnly  bool
 	mainOnly      bool
+	stock, shared bool
 	brief         bool
 	balancerFlags []string
 	agentFlags    []string
@@ -65,6 +66,9 @@ func parseOptions() (options, error) {
 	flag.StringVar(&o.peers.keepalived, "keepalived", "", "path of keepalived, to compare with")
 	flag.StringVar(&o.peers.speaker, "metallb-speaker", "", "path of MetalLB's speaker, to compare with")
 	flag.StringVar(&o.peers.speakerCRDs, "metallb-crds", "", "folder of MetalLB's CRDs")
+	flag.StringVar(&o.peers.bird, "bird", "", "path of BIRD 2, the peer of kube-vip in BGP mode")
+	flag.BoolVar(&o.stock, "stock", false, "run kube-vip without svc_election")
+	flag.BoolVar(&o.shared, "shared", false, "put a TCP and a UDP Service on each address")
 	flag.IntVar(&o.clusters, "clusters", 4, "clusters at a time; more take less time and more CPU")
 	flag.IntVar(&o.clusters, "lanes", 4, "the same as -clusters")
 	flag.BoolVar(&o.brief, "brief", false, "run kube-vip alone only where a verdict needs it")
@@ -77,13 +81,30 @@ func parseOptions() (options, error) {
 	var kubeVIPErr, timingsErr, scenariosErr, columnsErr error
 	o.kubeVIP, kubeVIPErr = inspectKubeVIP(*kubeVIP)
 	o.timings, timingsErr = standin.ParseTimings(*timings)
-	o.scenarios, scenariosErr = selectScenarios(strings.Split(*names, ","))
+	o.scenarios, scenariosErr = o.selectScenarios(strings.Split(*names, ","))
 	o.arpRate = time.Duration(*arpRate) * time.Millisecond
 	o.imageTag = cmp.Or(*imageTag, o.kubeVIP.version)
 	o.policy = corev1.ServiceExternalTrafficPolicy(*policy)
 	o.balancerFlags, o.agentFlags = strings.Fields(*balancerFlags), strings.Fields(*agentFlags)
 	o.columns, columnsErr = selectColumns(*columns, o.peers)
 	return o, errors.Join(kubeVIPErr, timingsErr, scenariosErr, columnsErr, o.peers.validate(), o.validate())
+}
+
+// selectScenarios returns them as this run's kube-vip and Services play them.
+func (o options) selectScenarios(names []string) ([]scenario, error) {
+	if o.stock && (slices.Contains(names, targetsGroup) || slices.Contains(names, ipv4TargetsGroup)) {
+		names = append(names, globalLeaderGroup)
+	}
+	list, err := selectScenarios(names)
+	for i, s := range list {
+		if o.stock {
+			list[i] = s.onStock()
+		}
+		if o.shared && s.sharing == unshared && !s.ownSharing {
+			list[i].sharing = withinNamespace
+		}
+	}
+	return list, err
 }
 
 func selectColumns(names string, peers peerPaths) ([]column, error) {

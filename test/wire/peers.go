@@ -15,7 +15,7 @@ import (
 
 // peerPaths are the user's copies of the programs to compare with. Any may be empty.
 type peerPaths struct {
-	keepalived, speaker, speakerCRDs string
+	keepalived, speaker, speakerCRDs, bird string
 }
 
 func (p peerPaths) lacks(c column) bool {
@@ -26,7 +26,7 @@ func (p peerPaths) validate() (err error) {
 	if p.speaker != "" && p.speakerCRDs == "" {
 		return errors.New("MetalLB's speaker needs the folder of its CRDs: set METALLB_CRDS")
 	}
-	for _, path := range []string{p.keepalived, p.speaker, p.speakerCRDs} {
+	for _, path := range []string{p.keepalived, p.speaker, p.speakerCRDs, p.bird} {
 		if path != "" {
 			_, statErr := os.Stat(path)
 			err = errors.Join(err, statErr)

@@ -33,6 +33,8 @@ type prober struct {
 	// nodes has their names by hardware address.
 	nodes map[string]string
 	vips  map[netip.Addr]bool
+	// routes, if set, says who holds a VIP in place of the answers.
+	routes routeReader
 }
 
 // startProber needs the nodes to be there.
@@ -72,6 +74,12 @@ func (p *prober) recognise(mac net.HardwareAddr, node string) {
 	p.nodes[mac.String()] = node
 }
 
+func (p *prober) readRoutes(read routeReader) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.routes = read
+}
+
 // watch asks for a VIP until ctx ends.
 func (p *prober) watch(ctx context.Context, vip netip.Addr) {
 	p.mu.Lock()
@@ -87,7 +95,7 @@ func (p *prober) watch(ctx context.Context, vip netip.Addr) {
 // round waits a whole interval and then empties the socket, so that a stall of this process reads as no silence.
 func (p *prober) round() error {
 	p.mu.Lock()
-	vips := slices.Collect(maps.Keys(p.vips))
+	vips, routes := slices.Collect(maps.Keys(p.vips)), p.routes
 	p.mu.Unlock()
 
 	asked := time.Now()
@@ -104,8 +112,17 @@ func (p *prober) round() error {
 	if err != nil {
 		return fmt.Errorf("read the answers: %w", err)
 	}
+	holders := answers
+	if routes != nil {
+		if holders, err = routes(); err != nil {
+			return fmt.Errorf("read the routes: %w", err)
+		}
+	}
 	for _, vip := range vips {
-		p.recorder.with(vip, func(h *history) { h.setHolders(asked, answers[vip]...) })
+		p.recorder.with(vip, func(h *history) {
+			h.setHolders(asked, holders[vip]...)
+			h.answeredARP = h.answeredARP || len(answers[vip]) > 0
+		})
 	}
 	return nil
 }

@@ -45,6 +45,9 @@ func (s scenario) allRows() []row {
 			}
 		}
 	}
+	if s.ownEnding {
+		return rows
+	}
 	return append(rows, s.lastRow())
 }
 

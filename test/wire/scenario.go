@@ -22,6 +22,16 @@ type scenario struct {
 	group      string
 	layout     layout
 	addressing addressing
+	sharing    sharing
+	// ownSharing means that its script adds the twins.
+	ownSharing bool
+	// stock has kube-vip start without svc_election. With agents its leader is then n1, unless leader names another.
+	stock  bool
+	leader string
+	// createsVIPs means that it judges where a new VIP goes first.
+	createsVIPs bool
+	// localOnly and needsBIRD have it skipped under policy Cluster, and without that program.
+	localOnly, needsBIRD bool
 	// lacks names the trait that it needs and a kube-vip does not have, if there is one.
 	lacks func(kubeVIPBinary) string
 	run   script
@@ -49,6 +59,8 @@ type scenario struct {
 	aboutAMove bool
 	// endsAnywhere means that no node is the right one, so long as one serves.
 	endsAnywhere bool
+	// ownEnding means that the VIPs need not end on just one node, so only its own thresholds count.
+	ownEnding bool
 	// printsRatio sets the outage beside that of kube-vip alone, as a figure without a verdict.
 	printsRatio bool
 	// The ending is printed and judged for every scenario, so it is not listed in these.
@@ -76,6 +88,11 @@ func also(outcomes ...threshold) *limits {
 	return &limits{outcomes: outcomes, noTarget: true}
 }
 
+func (l limits) untargeted() *limits {
+	l.noTarget = true
+	return &l
+}
+
 // startingOnN3 runs a script once n3 has every VIP.
 func startingOnN3(run script) script {
 	return func(ctx context.Context, t *trial) error {
@@ -93,7 +110,7 @@ func (s scenario) runsIn(c column, opts options) bool {
 	case withFastAgents:
 		return s.agents != nil && s.agents.fastTimes != nil
 	case withoutAgents:
-		return !s.agentsOnly && (s.main || !opts.mainOnly)
+		return !s.agentsOnly && !opts.stock && (s.main || !opts.mainOnly)
 	case alone:
 		needed := slices.ContainsFunc(opts.columns, func(judged column) bool {
 			return judged.steered() && s.runsIn(judged, opts) && s.judgedAgainst(alone, judged, opts)
@@ -137,10 +154,11 @@ func scenarioNames(list []scenario) []string {
 	return names
 }
 
-const basicGroup = "basic"
+const basicGroup, targetsGroup, ipv4TargetsGroup = "basic", "targets", "targets-ipv4"
 
 // scenarios run in this order.
-var scenarios = slices.Concat(basicScenarios, faultScenarios, maintenanceScenarios, agentScenarios, setupScenarios)
+var scenarios = slices.Concat(basicScenarios, faultScenarios, maintenanceScenarios, agentScenarios,
+	stockScenarios, sharingScenarios, unfitScenarios, editScenarios, routedScenarios, setupScenarios)
 
 // selectScenarios takes the names of scenarios and of groups, and adds the scenarios that those continue.
 func selectScenarios(names []string) ([]scenario, error) {
@@ -154,7 +172,10 @@ func selectScenarios(names []string) ([]scenario, error) {
 			known[s.group] = append(known[s.group], s)
 		}
 		if s.agents != nil && !s.agents.noTarget {
-			known["targets"] = append(known["targets"], s)
+			known[targetsGroup] = append(known[targetsGroup], s)
+			if s.addressing == ipv4Only {
+				known[ipv4TargetsGroup] = append(known[ipv4TargetsGroup], s)
+			}
 		}
 	}
 	wanted := map[string]bool{}
@@ -176,10 +197,22 @@ func selectScenarios(names []string) ([]scenario, error) {
 // skipImpossible returns the scenarios that this kube-vip can run, and prints a line for each other one.
 func skipImpossible(opts options) []scenario {
 	return slices.DeleteFunc(slices.Clone(opts.scenarios), func(s scenario) bool {
-		if s.lacks == nil || s.lacks(opts.kubeVIP) == "" {
-			return false
+		need := s.unmetNeed(opts)
+		if need != "" {
+			fmt.Printf("skip  %s: it needs %s\n", s.name, need)
 		}
-		fmt.Printf("skip  %s: it needs %s\n", s.name, s.lacks(opts.kubeVIP))
-		return true
+		return need != ""
 	})
+}
+
+func (s scenario) unmetNeed(opts options) string {
+	switch {
+	case s.localOnly && !opts.local():
+		return "policy Local"
+	case s.lacks != nil && s.lacks(opts.kubeVIP) != "":
+		return s.lacks(opts.kubeVIP)
+	case s.needsBIRD && opts.peers.bird == "":
+		return "BIRD_BIN"
+	}
+	return ""
 }

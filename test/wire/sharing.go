@@ -5,72 +5,109 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
-	eventsv1 "k8s.io/api/events/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
 
-// A kube-vip that loses the Leases of a shared address goes on announcing it until it is restarted, whoever steers.
-// So a failover off a live node is judged by what the product can do: keep the Services together, and name the cure.
-var sharedAddressScenarios = []scenario{
-	createdScenario,
-	{
-		name: "pod-fails", title: "Pod fails and kube-vip is restarted",
-		run: startingOnN3(sharedPodFails), takes: 45 * time.Second,
-		rows:     []row{{strayed, "also on n1"}, {leftBehind, "still on n3 before the restart"}, outageRow, restartEventRow},
-		outcomes: []threshold{forNone(strayed), forAll(explained)},
+// sharing says whether each Service has a twin with the same addresses, for UDP.
+type sharing int
+
+const (
+	unshared sharing = iota
+	// withinNamespace twins have the same pods.
+	withinNamespace
+	// acrossNamespaces twins are younger, and have an endpoint on every node whatever happens to the pods.
+	acrossNamespaces
+)
+
+const twinSuffix = "-twin"
+
+var (
+	sharedVariant = variant{group: "shared-ip", title: "Shared IP", sharing: withinNamespace}
+	guestVariant  = variant{group: "guest-ip", title: "IP shared by two namespaces", sharing: acrossNamespaces}
+)
+
+var sharingScenarios = slices.Concat(
+	sharedVariant.withAgentsOnly(createdScenario, podFailsScenario, podReturnsScenario, drainScenario),
+	guestVariant.withAgentsOnly(podFailsScenario, podReturnsScenario, drainScenario),
+	// Without agents nothing keeps such an address on one node, so the product must only make it no worse.
+	sharedVariant.of(
+		scenario{
+			name: "unsteered-pod-fails", title: "Pod fails after a free election", run: unsteeredPodFails,
+			takes: 30 * time.Second, ownEnding: true, localOnly: true,
+			rows: []row{
+				{heldOneLease, "n3 had one of the Leases"}, {heldBothLeases, "n3 had both"},
+				{leftBehind, "still on n3"}, outageRow, onTwoNodesRow, leaseWritesRow,
+			},
+			outcomes: []threshold{neverOver(leaseWrites, 0)},
+		}, scenario{
+			name: "unsteered-node-dies", title: "Node dies", run: startingOnN3(unsteeredNodeDies),
+			takes: 40 * time.Second, ownEnding: true, localOnly: true,
+			rows:     []row{onNoNodeRow, outageRow, onTwoNodesRow},
+			outcomes: []threshold{forAll(moved), neverOver(drops, 1)},
+			times:    []threshold{within(onNoNode, nodeDeathGap)},
+		},
+	),
+	thenPodFails(scenario{
+		name: "twin-arrives", title: "A second Service arrives on the IP", group: sharedVariant.group,
+		run: startingOnN3(twinArrives), takes: 25 * time.Second, ownSharing: true,
+		agentsOnly: true, agents: undisturbed.untargeted(),
+	}),
+	[]scenario{
+		{
+			name: "twins-apart", title: "Services on one IP and two nodes opt in", group: sharedVariant.group,
+			run: twinsApart, takes: 20 * time.Second, ownSharing: true, localOnly: true,
+			agentsOnly: true, agents: also(neverOver(drops, 0)),
+		},
+		{
+			name: "twins-on-one-lease", title: "Cluster Services on one IP and one Lease", group: sharedVariant.group,
+			sharing: withinNamespace, run: twinsOnOneLease, takes: 35 * time.Second, lacks: lacksLeaseNames,
+			createsVIPs: true, productOnly: true, rows: []row{onTwoNodesRow, movesRow},
+			outcomes: []threshold{neverOver(moves, 1), neverOver(onTwoNodes, 0)},
+			main:     true, agents: also(neverOver(moves, 1)),
+		},
 	},
-	{
-		name: "pod-returns", title: "Pod returns", run: sharedPodReturns, takes: 35 * time.Second, continues: "pod-fails",
-		rows:     []row{movedRow, onTwoNodesRow, outageRow, {explained, "an Event says why it stays"}},
-		outcomes: []threshold{forNone(moved), neverOver(onTwoNodes, 0), forAll(explained)},
-		times:    []threshold{neverOver(outage, 0)},
-	},
-	{
-		name: "node-dies", title: "Node dies", run: startingOnN3(nodeDies), takes: 65 * time.Second,
-		rows:     []row{straightToN2Row, outageRow, onTwoNodesRow},
-		outcomes: []threshold{forAll(wentStraight), neverOver(onTwoNodes, 0)},
-	},
-	// The fence keeps the old node silent, so the failover needs no restart.
-	{
-		name: "fenced-pod-fails", title: "Pod fails", run: startingOnN3(podFails), takes: 15 * time.Second,
-		agentsOnly: true, agents: also(oneMove...),
-	},
-	{
-		name: "fenced-pod-returns", title: "Pod returns", run: sharedPodReturns, takes: 25 * time.Second,
-		continues: "fenced-pod-fails", agentsOnly: true, agents: also(forNone(moved), forAll(explained)),
-	},
+)
+
+func lacksLeaseNames(b kubeVIPBinary) string {
+	if b.versionIn("0.0.0", "1.0.1") {
+		return "a kube-vip that knows " + leaseNameAnnotation
+	}
+	return ""
 }
 
-// restartAfter is how long the operator takes to restart the kube-vip that has kept the addresses.
-const restartAfter = 20 * time.Second
+func twinOf(object *corev1.Service) *corev1.Service {
+	twin := object.DeepCopy()
+	twin.Name += twinSuffix
+	twin.Spec.Ports[0].Protocol = corev1.ProtocolUDP
+	return twin
+}
 
-func sharedPodFails(ctx context.Context, t *trial) error {
-	t.startMeasuring()
-	if err := errors.Join(t.setPodsReady(ctx, n3, false), t.sleepUntil(ctx, restartAfter)); err != nil {
-		return err
+func (t *trial) createTwin(ctx context.Context, s *service) error {
+	twin := twinOf(t.objectOf(s))
+	if t.sharing == withinNamespace {
+		return t.create(ctx, twin)
 	}
-	if t.steered() {
-		// The product must have acted before the restart. VIPs that do not get there are a result, not an error.
-		_ = bed.Until(ctx, t.settleTimeout(), func() error {
-			if slices.Contains(t.sampleHolder(n2), 0) {
-				return errors.New("n2 does not answer for every VIP")
-			}
-			return nil
-		})
+	// Its name sorts later, which makes it the younger if both are created in the same second.
+	twin.Namespace = t.namespace + "-guest"
+	if !slices.Contains(t.others, twin.Namespace) {
+		t.others = append(t.others, twin.Namespace)
+		if err := t.bed.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: twin.Namespace}}); err != nil {
+			return err
+		}
 	}
-	onN1, onN3 := t.sampleHolder(n1), t.sampleHolder(n3)
-	if err := errors.Join(t.nodes[n3].kubeVIP.Stop(), t.nodes[n3].startKubeVIP(ctx)); err != nil {
-		return err
-	}
-	if err := t.finishMeasuring(ctx, ending{right: n2, unsteered: t.withoutPodOnN3()}); err != nil {
-		return err
-	}
-	t.samples[strayed], t.samples[leftBehind] = onN1, onN3
-	return t.sampleEvents(ctx, t.asksToRestart(n3))
+	return t.createWithEndpoints(ctx, twin, nodeNames...)
+}
+
+func (t *trial) createWithEndpoints(ctx context.Context, object *corev1.Service, nodes ...string) error {
+	object.Spec.Selector = nil
+	return errors.Join(t.bed.SetEndpoints(ctx, object.Namespace, object.Name, nodes...), t.create(ctx, object))
 }
 
 // sampleHolder notes for each Service whether a node answers for its address now.
@@ -81,15 +118,83 @@ func (t *trial) sampleHolder(node string) (holds []float64) {
 	return holds
 }
 
-// sharedPodReturns wants no handover, which would leave the address behind again.
-func sharedPodReturns(ctx context.Context, t *trial) error {
+// awaitHolders waits until the number of nodes that answer for each VIP passes a test.
+func (t *trial) awaitHolders(ctx context.Context, test func(holders int) bool) error {
+	return bed.Until(ctx, t.settleTimeout(), func() error {
+		for _, vip := range t.vips {
+			if holders := t.recorder.holders(vip); !test(len(holders)) {
+				return fmt.Errorf("%s is on %v", vip, holders)
+			}
+		}
+		return nil
+	})
+}
+
+func someHolder(holders int) bool { return holders > 0 }
+
+func unsteeredPodFails(ctx context.Context, t *trial) error {
+	err := errors.Join(t.createWithKubeVIPOn(ctx, nodeNames...), t.awaitHolders(ctx, someHolder))
+	if err := errors.Join(err, bed.Sleep(ctx, t.opts.timings.LongestLook())); err != nil {
+		return err
+	}
 	t.startMeasuring()
-	if err := t.setPodsReady(ctx, n3, true); err != nil {
+	for _, s := range t.services {
+		first, firstErr := t.bed.LeaseHolder(ctx, t.namespace, s.name)
+		second, secondErr := t.bed.LeaseHolder(ctx, t.namespace, s.name+twinSuffix)
+		err = errors.Join(err, firstErr, secondErr)
+		t.samples[heldOneLease] = append(t.samples[heldOneLease], oneIf((first == n3) != (second == n3)))
+		t.samples[heldBothLeases] = append(t.samples[heldBothLeases], oneIf(first == n3 && second == n3))
+	}
+	if err := errors.Join(err, t.setPodsReady(ctx, n3, false), bed.Sleep(ctx, t.handoverTime())); err != nil {
 		return err
 	}
-	end := ending{right: n2, unsteered: nodeNames, watch: t.elapsed() + t.failbackTime()}
-	if err := t.finishMeasuring(ctx, end); err != nil {
+	t.closeWindow("")
+	t.samples[leftBehind] = t.sampleHolder(n3)
+	return t.sampleLeaseWrites(leaseWrites, t.window.from, func(r bed.Request) bool { return r.Namespace == t.namespace })
+}
+
+func unsteeredNodeDies(ctx context.Context, t *trial) error {
+	t.startMeasuring()
+	err := errors.Join(t.kill(n3), bed.Sleep(ctx, slack), t.awaitHolders(ctx, someHolder), bed.Sleep(ctx, 2*restTime))
+	t.closeWindow("")
+	return err
+}
+
+// twinArrives has the twins come while every kube-vip competes, so that their Leases may go anywhere.
+func twinArrives(ctx context.Context, t *trial) error {
+	t.startMeasuring()
+	t.sharing = withinNamespace
+	if err := t.staggered(ctx, 0, func(s *service) error { return t.createTwin(ctx, s) }); err != nil {
 		return err
 	}
-	return t.sampleEvents(ctx, func(event eventsv1.Event) bool { return event.Reason == "SharedAddress" })
+	return t.finishMeasuring(ctx, ending{right: n3, watch: 2 * t.opts.timings.LongestLook()})
+}
+
+// twinsApart gives the Services a priority only once kube-vip has their address on n3 and on n1.
+func twinsApart(ctx context.Context, t *trial) error {
+	t.editService = func(object *corev1.Service) { delete(object.Annotations, bed.PriorityAnnotation) }
+	err := errors.Join(t.startKubeVIPsInTurn(ctx), t.staggered(ctx, 0, func(s *service) error {
+		return t.createWithEndpoints(ctx, twinOf(t.objectOf(s)), n1)
+	}))
+	if err := errors.Join(err, t.awaitHolders(ctx, severalHolders)); err != nil {
+		return err
+	}
+	t.startMeasuring()
+	err = t.staggered(ctx, 0, func(s *service) error {
+		return errors.Join(t.bed.SetEndpoints(ctx, t.namespace, s.name+twinSuffix, nodeNames...),
+			t.setPriority(ctx, s, priority))
+	})
+	return errors.Join(err, t.finishMeasuring(ctx, ending{right: n3}))
+}
+
+// twinsOnOneLease watches until a handover that began before the second Service was there would have ended.
+func twinsOnOneLease(ctx context.Context, t *trial) error {
+	t.editService = func(object *corev1.Service) {
+		object.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyCluster
+		object.Annotations[leaseNameAnnotation] = "lease-of-" + object.Spec.Selector["app"]
+	}
+	if err := t.createWithKubeVIPOn(ctx, nodeNames...); err != nil {
+		return err
+	}
+	return t.finishMeasuring(ctx, ending{right: n3, watch: t.handoverTime()})
 }

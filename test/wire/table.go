@@ -10,7 +10,8 @@ import (
 
 var yesOrNo = []measure{
 	wentStraight, endedRight, endedServed, moved, hadOutage, secondOutage,
-	caughtMidway, stayedServed, explained, callFailed, strayed, leftBehind, sentToDeadNode, servedMeanwhile, withKubeVIP,
+	caughtMidway, stayedServed, explained, callFailed, leftBehind, sentToDeadNode, servedMeanwhile, withKubeVIP,
+	heldOneLease, heldBothLeases, answeredARP, advertisedByAll,
 }
 
 // printTable writes Markdown that also lines up in a terminal.

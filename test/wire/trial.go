@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,8 +25,12 @@ type trial struct {
 	*cluster
 	number     int
 	addressing addressing
+	sharing    sharing
 	crowded    bool
-	namespace  string
+	// stock means that kube-vip starts without svc_election, and leader is the node that wins its election.
+	stock     bool
+	leader    string
+	namespace string
 	// others are the further namespaces that its scenarios have filled.
 	others   []string
 	services []*service
@@ -35,6 +40,8 @@ type trial struct {
 	stopAsking context.CancelFunc
 	// editService, if set, changes each Service before it is created.
 	editService func(*corev1.Service)
+	// cleanUps undo what its scenarios have added to the cluster.
+	cleanUps []func() error
 
 	window        span
 	samples       samples
@@ -60,7 +67,14 @@ func (c *cluster) newTrial(ctx context.Context, of scenario, number int) (*trial
 	asking, stopAsking := context.WithCancel(ctx)
 	t := &trial{
 		cluster: c, number: number, addressing: of.addressing, crowded: of.crowded, namespace: namespace,
-		standby: n2, stopAsking: stopAsking,
+		standby: n2, stopAsking: stopAsking, sharing: of.sharing, stock: of.stock, leader: cmp.Or(of.leader, n1),
+	}
+	if !c.hasAgents() {
+		// Nothing else would put the VIPs there.
+		t.leader = n3
+	}
+	for _, n := range c.nodes {
+		n.kubeVIPSpec.GlobalElection = of.stock
 	}
 	t.startMeasuring()
 	for i := 0; i < c.opts.services && err == nil; i++ {
@@ -94,7 +108,10 @@ func (t *trial) clear(ctx context.Context) error {
 	for _, n := range t.nodes {
 		errs = append(errs, n.reset(ctx))
 	}
-	errs = append(errs, t.reviveProduct(ctx))
+	for _, cleanUp := range t.cleanUps {
+		errs = append(errs, cleanUp())
+	}
+	errs = append(errs, t.reviveProduct(ctx), client.IgnoreNotFound(t.bed.Client.Delete(ctx, globalLease())))
 	kinds := []client.Object{&corev1.Service{}, &corev1.Pod{}, &discoveryv1.EndpointSlice{}, &coordinationv1.Lease{}}
 	for _, namespace := range append(t.others, t.namespace) {
 		for _, kind := range kinds {
@@ -148,6 +165,9 @@ func (t *trial) awaitRestOnN3(ctx context.Context) error {
 
 // startKubeVIPsInTurn brings the others up only once n3 has every VIP.
 func (t *trial) startKubeVIPsInTurn(ctx context.Context) error {
+	if t.stock && t.leader != n3 {
+		return t.createWithKubeVIPOn(ctx, nodeNames...)
+	}
 	if err := t.createWithKubeVIPOn(ctx, n3); err != nil {
 		return err
 	}

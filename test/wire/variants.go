@@ -7,17 +7,21 @@ import (
 	"time"
 )
 
-// A variant runs scenarios again, to the same thresholds, with other addresses or node names.
+// A variant runs scenarios again, to the same thresholds, with other addresses, node names or election.
 type variant struct {
 	group      string
 	title      string
 	layout     layout
 	addressing addressing
+	sharing    sharing
+	stock      bool
+	leader     string
 }
 
 var (
-	ipv6Variant      = variant{"ipv6", "IPv6", dualStack, ipv6Only}
-	dualStackVariant = variant{"dual-stack", "Dual stack", dualStack, bothFamilies}
+	ipv6Variant      = variant{group: "ipv6", title: "IPv6", layout: dualStack, addressing: ipv6Only}
+	dualStackVariant = variant{group: "dual-stack", title: "Dual stack", layout: dualStack, addressing: bothFamilies}
+	fqdnVariant      = variant{group: "fqdn", title: "FQDN Nodes", layout: longNodeNames}
 )
 
 func (v variant) of(list ...scenario) []scenario {
@@ -25,10 +29,19 @@ func (v variant) of(list ...scenario) []scenario {
 		s := &list[i]
 		s.name, s.title = v.group+"-"+s.name, v.title+", "+strings.ToLower(s.title)
 		s.group, s.layout, s.addressing, s.main = v.group, s.layout|v.layout, v.addressing, false
+		s.sharing, s.leader = v.sharing, v.leader
+		if v.stock {
+			*s = s.onStock()
+		}
 		for _, other := range []*string{&s.continues, &s.peersRun} {
 			if *other != "" {
 				*other = v.group + "-" + *other
 			}
+		}
+		if (v.stock || v.sharing != unshared) && s.agents != nil {
+			// -stock and -shared play the targets, and the peers' figures are those of the original.
+			s.agents = s.agents.untargeted()
+			s.peersRun, s.peers = strings.TrimPrefix(s.name, v.group+"-"), nil
 		}
 		if v.layout == longNodeNames && s.agents != nil {
 			s.agents = also(s.agents.outcomes...)

@@ -23,7 +23,7 @@ func judge(opts options, all results) error {
 	if !slices.ContainsFunc(opts.columns, column.steered) {
 		return nil
 	}
-	if opts.timings != standin.DefaultTimings {
+	if opts.timings != standin.DefaultTimings && !opts.stock {
 		fmt.Printf("\nMost thresholds are set for %s, so there only the ending is judged.\n", standin.DefaultTimings)
 	}
 	counts := map[verdict]int{}
@@ -74,8 +74,12 @@ func (s scenario) thresholds(c column, opts options) []threshold {
 		times = s.agents.fastTimes
 	}
 	atRest := []threshold{forNone(twoAtRest), forAll(s.lastRow().measure)}
+	if s.ownEnding {
+		atRest = nil
+	}
 	switch {
-	case opts.timings != standin.DefaultTimings && !s.crowded:
+	// On a stock kube-vip the agents never wait for an election.
+	case opts.timings != standin.DefaultTimings && !s.crowded && (!s.stock || !c.hasAgents()):
 		return atRest
 	case opts.outcomesOnly:
 		return slices.Concat(outcomes, atRest)

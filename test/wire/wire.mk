@@ -10,6 +10,7 @@ e2e: wire-programs ## Run the wire suite as root; docs/testing.md has its option
 		$(if $(TIMINGS),-timings $(TIMINGS)) $(if $(POLICY),-policy $(POLICY)) \
 		$(if $(KEEPALIVED_BIN),-keepalived "$(KEEPALIVED_BIN)") \
 		$(if $(METALLB_SPEAKER_BIN),-metallb-speaker "$(METALLB_SPEAKER_BIN)" -metallb-crds "$(METALLB_CRDS)") \
+		$(if $(BIRD_BIN),-bird "$(BIRD_BIN)") $(if $(STOCK),-stock) $(if $(SHARED),-shared) \
 		$(if $(SERVICES),-services $(SERVICES)) $(if $(SCENARIOS),-scenarios $(SCENARIOS)) $(E2E_FLAGS))
 
 # Many clusters at kube-vip's default timings: shorter ones would end sooner, and leave a busy machine no margin.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
 // addressing is how a trial's Services relate to their VIPs.
@@ -22,8 +23,6 @@ const (
 	ipv4Only addressing = iota
 	ipv6Only
 	bothFamilies
-	// sharedIPv4 gives each Service a twin with the same address and pods, and another port.
-	sharedIPv4
 )
 
 func (a addressing) vips(ipv4 netip.Addr) []netip.Addr {
@@ -38,6 +37,13 @@ func (a addressing) vips(ipv4 netip.Addr) []netip.Addr {
 }
 
 func (t *trial) createService(ctx context.Context, s *service) error {
+	if err := t.create(ctx, t.objectOf(s)); err != nil || t.sharing == unshared {
+		return err
+	}
+	return t.createTwin(ctx, s)
+}
+
+func (t *trial) objectOf(s *service) *corev1.Service {
 	var addresses []string
 	var families []corev1.IPFamily
 	for _, vip := range s.vips {
@@ -59,23 +65,18 @@ func (t *trial) createService(ctx context.Context, s *service) error {
 	if len(families) > 1 {
 		object.Spec.IPFamilyPolicy = ptr.To(corev1.IPFamilyPolicyRequireDualStack)
 	}
-	objects := []*corev1.Service{object}
-	if t.addressing == sharedIPv4 {
-		twin := object.DeepCopy()
-		twin.Name += "-twin"
-		twin.Spec.Ports[0].Port++
-		objects = append(objects, twin)
+	return object
+}
+
+func (t *trial) create(ctx context.Context, object *corev1.Service) error {
+	if t.editService != nil {
+		t.editService(object)
 	}
-	for _, object := range objects {
-		if t.editService != nil {
-			t.editService(object)
-		}
-		if err := t.bed.Client.Create(ctx, object); err != nil {
-			return fmt.Errorf("create Service %s: %w", object.Name, err)
-		}
+	if err := t.bed.Client.Create(ctx, object); err != nil {
+		return fmt.Errorf("create Service %s: %w", object.Name, err)
 	}
 	if t.column == metalLB {
-		return t.assignAddresses(ctx, object, addresses)
+		return t.assignAddresses(ctx, object, strings.Split(object.Annotations[standin.AddressesAnnotation], ","))
 	}
 	return nil
 }
