@@ -61,7 +61,9 @@ func newWorld(s schedule, withProduct bool) *world {
 	for _, n := range w.nodes {
 		n.followAgents()
 	}
-	w.runFor(warmUp - w.now)
+	if w.runFor(warmUp - w.now); w.stock {
+		w.runFor(record.IdleHeartbeatPeriod) // without probes, the first move waits for its target to report
+	}
 	w.changes = 0
 	if withProduct {
 		w.watchBalancers()
