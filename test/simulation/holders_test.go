@@ -70,7 +70,8 @@ func (v *vip) badState() *timeline {
 	case slices.ContainsFunc(v.electors, func(e *elector) bool { return e.hasAddress && e.node.onNetwork() }):
 		return &v.silenced
 	// Which node leads is chance, and one without a pod serves nothing.
-	case v.stock && slices.ContainsFunc(v.electors, func(e *elector) bool { return e.elected && !e.hasAddress }):
+	case withProduct && v.stock &&
+		slices.ContainsFunc(v.electors, func(e *elector) bool { return e.elected && !e.hasAddress }):
 	case !withProduct || !v.awaitsRestart():
 		return &v.gaps
 	}
