@@ -226,6 +226,9 @@ func (l *loop) readLinks(now time.Time) {
 	up := make(map[string]bool, len(links))
 	for _, link := range links {
 		up[link.Name] = link.Up
+		if slices.ContainsFunc(l.links, func(was record.Link) bool { return was.Name == link.Name && was.MAC != link.MAC }) {
+			l.agent.MACChanged(now, link.Name)
+		}
 	}
 	l.agent.SetLinks(now, up, present)
 	l.links, l.linksKnown, l.linksOutdated = links, true, false

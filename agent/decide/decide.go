@@ -152,6 +152,15 @@ func (a *Agent) SetLinks(now time.Time, up map[string]bool, present map[netip.Ad
 	a.linkUp, a.present = up, present
 }
 
+// MACChanged takes in that an interface has another hardware address. Clients go on sending to the old one.
+func (a *Agent) MACChanged(now time.Time, link string) {
+	for _, v := range a.vips {
+		if v.link == link && v.shouldAnswer() {
+			v.announceAfresh(now)
+		}
+	}
+}
+
 // SetConnected says which of the Plan's Count have been counted, and for each whether it has a connection.
 func (a *Agent) SetConnected(connected map[netip.Addr]bool) { a.connected = connected }
 

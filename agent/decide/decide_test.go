@@ -587,3 +587,12 @@ func TestALiftedFenceReturnsAsSoonAsTheHolderAnswers(t *testing.T) {
 		t.Errorf("lifted: %v, and then fences %v", lifted, n.plan.Fence)
 	}
 }
+
+func TestAHolderAnnouncesAtOnceFromANewMACAddress(t *testing.T) {
+	n := newNode(t, Options{Node: "n1"})
+	n.assign(assigned(1, "n1", "n2"))
+	n.wait(time.Minute)
+	for link, want := range map[string]bool{"eth1": false, "eth0": true} {
+		n.announces(want, func() { n.agent.MACChanged(n.now, link); n.next() })
+	}
+}

@@ -3,6 +3,7 @@ package kubevip
 import (
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,6 +53,16 @@ func WhyOnlyKubeVipAnnounces(service *corev1.Service) string {
 // ShowsARPInterface reports whether this kube-vip is known to announce by ARP, on its Interface.
 func (i Instance) ShowsARPInterface() bool {
 	return i.Mode == ARP && !strings.Contains(i.hidden, "interface")
+}
+
+// AddsSubnetWith reports whether this kube-vip adds an address with a subnet, and so gives its node a route.
+func (i Instance) AddsSubnetWith(vip netip.Addr) bool {
+	length, length6, _ := strings.Cut(i.subnets, ",")
+	if vip.Is6() {
+		length = length6
+	}
+	bits, err := strconv.Atoi(strings.Trim(length, "/ "))
+	return err == nil && bits < vip.BitLen()
 }
 
 // WhyOnlyItAnnounces says why nothing else may answer in this kube-vip's place, or returns "".

@@ -65,6 +65,8 @@ type Instance struct {
 	// Identity is the name under which it holds Leases, or empty if that is the host name.
 	Identity  string
 	Interface string
+	// subnets is its vip_subnet: a prefix length for IPv4, and after a comma one for IPv6.
+	subnets string
 	// Stated has the timings that the pod sets; the others are zero.
 	Stated Timings
 	// arpRate is its vip_arpRate, or zero.
@@ -131,6 +133,7 @@ func InstanceOf(pod *corev1.Pod) Instance {
 		onDemand:       s.isOn("per_service_election_on_demand", "perServiceElectionOnDemand"),
 		Identity:       s.get("vip_nodename", "nodeName"),
 		Interface:      cmp.Or(s.get("vip_servicesinterface", "serviceInterface"), s.get("vip_interface", "interface")),
+		subnets:        s.get("vip_subnet", "vipSubnet"),
 		Stated: Timings{
 			Duration:      seconds(s.get("vip_leaseduration", "leaseDuration")),
 			RenewDeadline: seconds(s.get("vip_renewdeadline", "leaseRenewDuration")),

@@ -1,6 +1,7 @@
 package kubevip
 
 import (
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -104,5 +105,17 @@ func TestAddressesAreComparable(t *testing.T) {
 	service.Annotations[AddressesKey], service.Spec.LoadBalancerIP = "0.0.0.0", "0.0.0.0"
 	if got := Addresses(service); len(got) > 0 {
 		t.Errorf("a request for DHCP read as %v, which would tie all such Services together", got)
+	}
+}
+
+func TestWhichAddressesGetASubnet(t *testing.T) {
+	ipv4, ipv6 := netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("2001:db8::1")
+	for setting, want := range map[string][2]bool{
+		"": {}, "32": {}, "32,128": {}, "auto,auto": {}, "24": {true, false}, "/29": {true, false}, "32,64": {false, true},
+	} {
+		i := Instance{subnets: setting}
+		if got := [2]bool{i.AddsSubnetWith(ipv4), i.AddsSubnetWith(ipv6)}; got != want {
+			t.Errorf("vip_subnet %q: got %v, want %v", setting, got, want)
+		}
 	}
 }

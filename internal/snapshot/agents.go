@@ -206,6 +206,10 @@ func (v View) WhyNoAgent(node string) string {
 	lacksFamily := func(vip netip.Addr) bool {
 		return !slices.ContainsFunc(link.Addresses, func(own netip.Prefix) bool { return own.Addr().Is4() == vip.Is4() })
 	}
+	lacksRoute := func(vip netip.Addr) bool {
+		return !link.Default && t.Fleet.Like(node).AddsSubnetWith(vip) &&
+			!slices.ContainsFunc(link.Addresses, func(own netip.Prefix) bool { return own.Contains(vip) })
+	}
 	switch agent, why := t.Agent(node), t.Fleet.Like(node).WhyOnlyItAnnounces(); {
 	case t.State.Settings.NoAgents:
 		return "the agents are turned off"
@@ -218,6 +222,9 @@ func (v View) WhyNoAgent(node string) string {
 	case link.MAC == "" || slices.ContainsFunc(v.Addresses, lacksFamily):
 		// Reverse-path filtering would drop the traffic.
 		return node + " has no address of the VIP's family on the VIP's interface"
+	case slices.ContainsFunc(v.Addresses, lacksRoute):
+		// Replies would leave by another interface, or not at all.
+		return node + " has no address in the VIP's subnet, so only kube-vip's vip_subnet gives it a route there"
 	}
 	return ""
 }
