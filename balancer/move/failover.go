@@ -121,6 +121,7 @@ func (f Facts) assigned() Step {
 	switch verdict := decision.Of(move.To); {
 	case canHandBack && move.Careful && f.Group.Pinned != "":
 		return f.handBack(placement.NotHolder)
+	case move.Kind == record.HandBack && f.stillServes(verdict):
 	case !verdict.Able && canHandBack:
 		return f.handBack(verdict.Reason)
 	case !verdict.Able && decision.Target != "" && !f.Group.Unsteered:

@@ -69,17 +69,23 @@ func (f Facts) rightfulNode() string {
 func (f Facts) electionOff(whyNoAgent string) Step {
 	why := "kube-vip runs without per-Service election, and " + whyNoAgent
 	cure := ElectionCure(f.Topology.Fleet)
+	if f.Topology.Fences(f.at.Holder) {
+		cure = electPerService(f.Topology.Fleet) // the agents run, and are not enough
+	}
 	return wait(ElectionOff, "cannot be placed, because %s. %s", why, cure).
 		warn(reasonElectionOff, "", "This VIP cannot be placed: %s. %s", why, cure)
 }
 
 // ElectionCure says what to do about ElectionOff, in whole sentences but for the last full stop.
 func ElectionCure(fleet *kubevip.Fleet) string {
-	pod := fleet.Like("")
-	cure := "Turn per-Service election on. Until kube-vip's leader has restarted a VIP can be on two nodes, so " +
-		"restart the leader last, and soon. To do so, " + pod.HowToElectPerService()
-	if pod.WhyOnlyItAnnounces() == "" {
-		return "Have an agent run on every node (the chart's agent.enabled), which needs no change to kube-vip. Or else: " + cure
+	if fleet.Like("").WhyOnlyItAnnounces() != "" {
+		return electPerService(fleet)
 	}
-	return cure
+	return "Have an agent run on every node (the chart's agent.enabled), which needs no change to kube-vip. Or else: " +
+		electPerService(fleet)
+}
+
+func electPerService(fleet *kubevip.Fleet) string {
+	return "Turn per-Service election on. Until kube-vip's leader has restarted a VIP can be on two nodes, so " +
+		"restart the leader last, and soon. To do so, " + fleet.Like("").HowToElectPerService()
 }

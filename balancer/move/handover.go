@@ -90,13 +90,16 @@ func (f Facts) placeholder() Step {
 	}
 	// SwitchAt may come from another replica's clock, so our own sets the limit.
 	step := moving(move).until(move.SwitchAt.Time).until(f.Lease.Since.Add(f.Timings(move.From).ReleaseDelay()))
-	// A node that is silent but on the network still serves.
-	serves := from.Able || from.Reason == placement.NodeSilent && !f.Topology.State.Silent[move.From].Unreachable
 	restarted := move.FromIncarnation != "" && move.FromIncarnation != f.incarnation(move.From)
-	if serves && !restarted && f.Now.Before(step.LookAgain) {
+	if f.stillServes(from) && !restarted && f.Now.Before(step.LookAgain) {
 		return step
 	}
 	return f.assign(moving(move), f.settle(f.nextRecord()))
+}
+
+// stillServes reports whether a displaced holder does, as one that is silent but on the network does.
+func (f Facts) stillServes(node placement.Verdict) bool {
+	return node.Able || node.Reason == placement.NodeSilent && !f.Topology.State.Silent[node.Node].Unreachable
 }
 
 // handBack returns the Lease to the holder that a handover has displaced.

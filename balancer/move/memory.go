@@ -3,6 +3,8 @@ package move
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
@@ -19,9 +21,11 @@ type Memory struct {
 	vacancy term
 	// unclaimedBy is a node that has left the new Lease to another, until that is on record.
 	unclaimedBy string
-	// local counts those of the services that are under policy Local. policyChangedAt is when one last changed that.
+	// local counts those of the services that are under policy Local.
 	services, local int
-	policyChangedAt time.Time
+	slices          sets.Set[string]
+	// upsetAt is when one last changed that, or lost one of the slices. Either ends kube-vip's election on every node.
+	upsetAt time.Time
 	// corrected is the holder's term in which vipHost was corrected.
 	corrected term
 	// wokenFor is the time of the last cause for which kube-vip was woken.
@@ -65,8 +69,10 @@ func (f Facts) remember() Memory {
 			memory.local++
 		}
 	}
-	if memory.services == f.Memory.services && memory.local != f.Memory.local {
-		memory.policyChangedAt = f.Now
+	memory.slices = f.Group.Slices
+	if memory.services == f.Memory.services &&
+		(memory.local != f.Memory.local || !memory.slices.IsSuperset(f.Memory.slices)) {
+		memory.upsetAt = f.Now
 	}
 	switch {
 	case f.ByAgent:

@@ -242,6 +242,12 @@ func TestAKubeVipThatHasGoneIsNotWaitedFor(t *testing.T) {
 			w.Apply(slice)
 			silent(w, "n3", true)
 		}, `Stuck: Release(NodeSilent) writes "" for 1 s +NoAbleNode`},
+		"but one that is silent and still serves gets its Lease back": {func(w *world) {
+			w.handingOver()
+			w.annotate()
+			w.take()
+			silent(w, "n3", false)
+		}, "Moving: wait for 4.9 s"},
 		"the old holder restarts in a handover": {func(w *world) {
 			pod := feed.KubeVip("n3", "v1.2.3")
 			w.Apply(feed.KubeVip("n2", "v1.2.3"), pod)

@@ -48,18 +48,21 @@ func (f Facts) correctVIPHost() Step {
 // wakeKubeVip changes a Service once, where a kube-vip may have ended its election until the Service's next change.
 // Up to v0.8.10 a change takes the address away for a moment, so it is made only for a kube-vip that is alive.
 func (f Facts) wakeKubeVip() Step {
-	move, vacancy, changedAt := f.Lease.Record.Move, f.Memory.vacancy, f.Memory.policyChangedAt
+	move, vacancy, upsetAt := f.Lease.Record.Move, f.Memory.vacancy, f.Memory.upsetAt
 	timings, cause, due, onlyCluster := f.Timings(move.From), move.Started.Time, move.Started.Time, true
 	switch {
-	// A change of the traffic policy ends the election on every node.
-	case f.Lease.Phase != snapshot.Held && changedAt.After(f.Memory.wokenFor) && f.Now.Sub(changedAt) < wakeWindow:
-		cause, due, onlyCluster = changedAt, changedAt.Add(time.Second), false
-	// Up to v0.8.7, so does the loss of a Cluster Service's Lease. The old holder could then not take over again.
+	// A holder that goes on renewing shows that the election has survived.
+	case upsetAt.After(f.Memory.wokenFor) && f.Now.Sub(upsetAt) < wakeWindow &&
+		(f.Lease.Phase != snapshot.Held || f.Lease.Since.Before(upsetAt.Add(kubevip.RenewalSlack))):
+		if cause, due, onlyCluster = upsetAt, upsetAt.Add(time.Second), false; f.Lease.Phase == snapshot.Held {
+			due = upsetAt.Add(timings.RenewalWindow() + kubevip.RenewalSlack)
+		}
+	// Up to v0.8.7, the loss of a Cluster Service's Lease ends it. The old holder could then not take over again.
 	case f.maySleep(move) && cause.After(f.Memory.wokenFor) && f.Now.Sub(cause) < wakeWindow+timings.ReleaseDelay():
 		if move.Reason != placement.FailedPickup {
 			due = due.Add(timings.ReleaseDelay() + time.Second)
 		}
-	// So does the deletion of an EndpointSlice, which shows only in that nobody claims the Lease.
+	// Any cause that we have missed shows in that nobody claims the Lease.
 	default:
 		cause, due, onlyCluster = vacancy.since, vacancy.since.Add(f.Timings(vacancy.node).PickupWindow()), false
 	}

@@ -121,6 +121,13 @@ func TestWhatKubeVipWouldNotDo(t *testing.T) {
 			w.take()
 			w.pass(1)
 		}, "Moving: annotate kube-vip-balancer.io/wake for 3.9 s"},
+		"so does the deletion of a slice, if its renewals end": {func(w *world) {
+			w.Apply(slice("old", "1"), slice("web", "2", nodes...))
+			w.heldBy("n3")
+			w.Remove(slice("old", "1"))
+			w.take()
+			w.pass(3)
+		}, "Placed: annotate kube-vip-balancer.io/wake"},
 		"so does a Lease that nobody claims": {
 			func(w *world) { w.Renew(web, ""); w.take(); w.pass(5) }, "Unheld: annotate kube-vip-balancer.io/wake"},
 		"but only once": {func(w *world) { w.Renew(web, ""); w.take(); w.pass(5); w.take() }, "Unheld: wait"},

@@ -32,7 +32,7 @@ func (f Facts) secondAnnouncer() announcer {
 			return announcer{f.hostWith(report.Rival), reasonTwoAnnouncers, "the agent on " + node +
 				" hears that host announce it. Remove the address there; to find it, run: ip address show to " +
 				f.Assignment.Spec.Addresses[0]}
-		case report.Stray && f.kubeVipUsesARP() && node != f.at.Holder && !f.renewedBy(node):
+		case report.Stray && f.at.Ready && f.kubeVipUsesARP() && node != f.at.Holder && !f.renewedBy(node):
 			return announcer{node, reasonLeftBehind, "kube-vip has left the address there. To remove it, " + f.howToClear(node)}
 		}
 	}

@@ -18,6 +18,7 @@ func (s *Snapshot) addEndpoints(group *Group, service *Service, byAgents bool, h
 	ready, marked, serving := sets.New[string](), sets.New[string](), sets.New[string]()
 	all := s.slices.Find(byService, service.Key.String())
 	for _, slice := range all {
+		group.Slices.Insert(slice.Name)
 		for _, endpoint := range slice.Endpoints {
 			is, node := endpoint.Conditions, ptr.Deref(endpoint.NodeName, "")
 			if ptr.Deref(is.Serving, ptr.Deref(is.Ready, true)) {

@@ -26,6 +26,8 @@ type Group struct {
 	NeverSaysServing bool
 	// HasSeveralSlices is set if kube-vip may know only some of the endpoints of a member under policy Local.
 	HasSeveralSlices bool
+	// Slices are the names of the members' EndpointSlices.
+	Slices sets.Set[string]
 	// Until is when a back-off runs out and the decision may change, or zero.
 	Until time.Time
 	Sharing
@@ -102,6 +104,7 @@ func (s *Snapshot) readGroup(t *Topology, service *Service) *Group {
 // readVIP makes placement's input of a group.
 func (s *Snapshot) readVIP(group *Group) {
 	t, lead := group.topology, group.Lead
+	group.Slices = sets.New[string]()
 	// While an agent announces, the Lease says nothing of where the VIP is, or can be.
 	byAgent, global := agentHolder(group.assignment) != "", len(t.Fleet.LeaderLeases()) > 0
 	group.vip = placement.VIP{
