@@ -24,6 +24,13 @@ type vip struct {
 	assignment.Location
 }
 
+// StaysOnLeader reports whether a managed VIP is with the leader of kube-vip's global election, and no agent there
+// could hand it on.
+func StaysOnLeader(view snapshot.View, holder string) bool {
+	return view.Group != nil && view.HasGlobalElection() && !view.ByAgent &&
+		(!view.Topology.Fences(holder) || view.WhyNoAgent(holder) != "")
+}
+
 // Wait is one wait for the VIPs of some nodes.
 type Wait struct {
 	Nodes   []string
@@ -77,7 +84,7 @@ func (w Wait) Run(ctx context.Context) (left []string, err error) {
 
 func (w Wait) list() (vips []vip, err error) {
 	for _, view := range w.Cluster.Views() {
-		if view.Group == nil || view.HasGlobalElection() && !view.ByAgent {
+		if view.Group == nil {
 			continue
 		}
 		location, skip := assignment.Locate(view, time.Now(), time.Time{}), false
@@ -86,11 +93,18 @@ func (w Wait) list() (vips []vip, err error) {
 				return nil, err
 			}
 		}
-		if !skip {
+		if !skip && !w.stays(view, location) {
 			vips = append(vips, vip{view.Name(), location})
 		}
 	}
 	return vips, nil
+}
+
+// stays reports whether waiting is of no use. A pinned VIP leaves only a node that has failed.
+func (w Wait) stays(view snapshot.View, at assignment.Location) bool {
+	node, _ := view.Topology.Nodes.Get(at.Holder)
+	return StaysOnLeader(view, at.Holder) ||
+		view.Group.Pinned != "" && !view.ByAgent && w.has(at.Holder) && at.MovingTo == "" && node.Ready && !node.Silent
 }
 
 func (w Wait) has(node string) bool { return slices.Contains(w.Nodes, node) }

@@ -2,8 +2,11 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
@@ -15,7 +18,9 @@ const (
 
 // checkAgents needs a balancer, which alone says whether agents are wanted and which of them are lost.
 func (e *examination) checkAgents() {
-	if e.BalancerProblem() != "" || e.topology.State.Settings.NoAgents {
+	pods := e.topology.Fleet.Pods()
+	onlyRoutes := len(pods) > 0 && !slices.ContainsFunc(pods, func(pod kubevip.Instance) bool { return !pod.Mode.IsRouted() })
+	if e.BalancerProblem() != "" || e.topology.State.Settings.NoAgents || onlyRoutes {
 		return
 	}
 	kubectl := "kubectl -n " + record.AgentNamespace(e.StateKey().Namespace)
@@ -25,8 +30,8 @@ func (e *examination) checkAgents() {
 		return
 	}
 	for node := range e.topology.Nodes.All() {
-		// A node that is down, or that runs no kube-vip, holds no VIP.
-		if !node.Ready || node.KubeVipAbsent {
+		// A node that is down, or that runs no kube-vip in ARP mode, needs no agent.
+		if !node.Ready || node.KubeVipAbsent || e.topology.Fleet.On(node.Name).Mode.IsRouted() {
 			continue
 		}
 		name := "Node " + node.Name
@@ -44,10 +49,22 @@ func (e *examination) checkAgents() {
 			e.warn("CannotFence", name, fmt.Sprintf("its agent cannot fence (%s), so a move off the node is timed, and "+
 				"resets connections", e.topology.Agent(node.Name).CannotFence),
 				"give it Linux 5.16 or later, with nftables; see: kubectl get nodes -o wide")
+		case inspect.AgentCannotAnswer:
+			e.fault("CannotAnswer", name, fmt.Sprintf("its agent has failed to answer (%s)%s",
+				e.topology.Agent(node.Name).CannotAnswer, slowMoves),
+				"it needs NET_RAW, NET_ADMIN and an Ethernet interface; see: "+kubectl+" get pods --field-selector spec.nodeName="+
+					node.Name+" -o name | xargs "+kubectl+" logs")
 		case inspect.AgentReady, inspect.AgentOff:
 		}
-		if node.DownLinks.Has("") {
-			e.fault("LinkDown", name, "kube-vip's interface is down or missing, so the node can hold no VIP on it", lookAtLinks)
+	}
+	e.checkLinks(e.topology)
+	for topology := range e.fleets() {
+		e.checkLinks(topology)
+	}
+	for _, pod := range pods {
+		if why := pod.WhyOnlyItAnnounces(); strings.Contains(why, "ConfigMap") {
+			e.warn("HiddenSettings", "Pod "+pod.Pod.String(), "no agent announces in its place: "+why,
+				"state each in the pod's env, with the value that it has now or an empty one. To see their sources, "+describePod(pod))
 		}
 	}
 	for _, view := range e.views {
@@ -57,17 +74,26 @@ func (e *examination) checkAgents() {
 	}
 }
 
+func (e *examination) checkLinks(topology *snapshot.Topology) {
+	for node := range topology.Nodes.All() {
+		if node.Ready && !node.KubeVipAbsent && node.DownLinks.Has("") {
+			e.fault("LinkDown", "Node "+node.Name,
+				"kube-vip's interface is down or missing, so the node can hold no VIP on it", lookAtLinks)
+		}
+	}
+}
+
 func (e *examination) checkReports(view snapshot.View) {
 	spec := view.Assignment.Spec
 	for node, report := range view.Reports {
 		if addresses := spec.Link(spec.Holder).Addresses; report.HolderUnheard && len(addresses) > 0 {
-			e.warn("HolderUnheard", nameOf(view.Group.Lead),
+			e.warn("HolderUnheard", nameOf(view.Group.Lead.Key),
 				fmt.Sprintf("the standby %s has never heard %s, and so would not take over", node, spec.Holder),
 				fmt.Sprintf("put the two on one network; on %s, try: ping -c 3 -I %s %s",
 					node, spec.Link(node).Interface, addresses[0]))
 		}
 		if report.Rival != "" {
-			e.fault("TwoAnnouncers", nameOf(view.Group.Lead),
+			e.fault("TwoAnnouncers", nameOf(view.Group.Lead.Key),
 				fmt.Sprintf("the VIP is on %s, and %s announces it too", node, e.hostWith(view, report.Rival)),
 				"remove the address from that host; there, see: ip address show to "+view.Addresses[0].String())
 		}

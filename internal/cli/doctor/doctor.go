@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -18,6 +19,8 @@ import (
 type Diagnosis struct {
 	KubeVip  []KubeVip `json:"kubeVip"`
 	Findings []Finding `json:"findings"`
+	// Notes are worth knowing, and call for no cure.
+	Notes []string `json:"notes"`
 	// Skipped names the checks that could not be made, and why.
 	Skipped []string `json:"skipped"`
 }
@@ -35,14 +38,17 @@ type problem struct {
 	check      string
 	severity   report.Severity
 	text, cure string
+	// command, if set, ends the cure. It is a format for a namespace and names of Services in it.
+	command string
 }
 
 type examination struct {
 	*inspect.Live
-	views    []snapshot.View
-	topology *snapshot.Topology
-	found    map[problem][]string
-	skipped  []string
+	views          []snapshot.View
+	topology       *snapshot.Topology
+	found          map[problem][]string
+	vips           []inspect.VIP
+	notes, skipped []string
 }
 
 // Examine runs every check, and writes nothing. The webhook is tried with a dry run in namespace.
@@ -50,9 +56,13 @@ func Examine(ctx context.Context, live *inspect.Live, namespace string) (Diagnos
 	if err := live.Settle(ctx, func(snapshot.View) bool { return true }); err != nil {
 		return Diagnosis{}, err
 	}
-	e := &examination{Live: live, views: live.Views(), topology: live.Topology(), found: map[problem][]string{},
-		skipped: []string{}}
+	e := &examination{
+		Live: live, views: live.Views(), topology: live.Topology(), vips: live.Status(inspect.Scope{}).Services,
+		found: map[problem][]string{}, notes: []string{}, skipped: []string{},
+	}
 	e.checkKubeVip()
+	e.checkElections()
+	e.checkLoad()
 	e.checkIdentities()
 	e.checkServices()
 	e.checkSharedAddresses()
@@ -63,15 +73,16 @@ func Examine(ctx context.Context, live *inspect.Live, namespace string) (Diagnos
 	e.attempt("Webhook", e.checkWebhookConfigurations(ctx, namespace))
 	e.attempt("Certificate", e.checkCertificates(ctx))
 
-	diagnosis := Diagnosis{KubeVip: e.describeKubeVip(), Findings: []Finding{}, Skipped: e.skipped}
+	diagnosis := Diagnosis{KubeVip: e.describeKubeVip(), Findings: []Finding{}, Notes: e.notes, Skipped: e.skipped}
 	for p, objects := range e.found {
 		slices.Sort(objects)
+		objects = slices.Compact(objects)
 		diagnosis.Findings = append(diagnosis.Findings,
-			Finding{Check: p.check, Severity: p.severity, Objects: slices.Compact(objects), Problem: p.text, Cure: p.cure})
+			Finding{Check: p.check, Severity: p.severity, Objects: objects, Problem: p.text, Cure: p.cureFor(objects)})
 	}
 	slices.SortFunc(diagnosis.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.Severity, b.Severity), strings.Compare(a.Check, b.Check),
-			strings.Compare(a.Problem, b.Problem))
+			strings.Compare(a.Problem, b.Problem), strings.Compare(a.Cure, b.Cure))
 	})
 	return diagnosis, ctx.Err()
 }
@@ -86,6 +97,43 @@ func (e *examination) warn(check, object, text, cure string) {
 	e.found[p] = append(e.found[p], object)
 }
 
+// warnToRemove is for a problem that removing an annotation cures.
+func (e *examination) warnToRemove(annotation, check string, service snapshot.Key, text, cure string) {
+	p := problem{
+		check: check, severity: report.Warning, text: text, cure: cure,
+		command: "kubectl -n %s annotate service %s " + annotation + "-",
+	}
+	e.found[p] = append(e.found[p], nameOf(service))
+}
+
+// cureFor has one command for each namespace, so that a thousand Services with one problem stay one finding.
+func (p problem) cureFor(objects []string) string {
+	if p.command == "" {
+		return p.cure
+	}
+	names := map[string][]string{}
+	for _, object := range objects {
+		namespace, name, _ := strings.Cut(strings.TrimPrefix(object, servicePrefix), "/")
+		names[namespace] = append(names[namespace], name)
+	}
+	var commands []string
+	for _, namespace := range slices.Sorted(maps.Keys(names)) {
+		commands = append(commands, fmt.Sprintf(p.command, namespace, strings.Join(names[namespace], " ")))
+	}
+	return p.cure + "; run: " + strings.Join(commands, "; ")
+}
+
+// fleets returns one View for each kube-vip fleet that serves a Service.
+func (e *examination) fleets() map[*snapshot.Topology]snapshot.View {
+	fleets := map[*snapshot.Topology]snapshot.View{}
+	for _, view := range e.views {
+		if len(view.Services)+len(view.Unmanaged) > 0 {
+			fleets[view.Topology] = view
+		}
+	}
+	return fleets
+}
+
 func (e *examination) attempt(check string, err error) {
 	if err != nil {
 		e.skipped = append(e.skipped, fmt.Sprintf("%s: %v", check, err))
@@ -94,17 +142,21 @@ func (e *examination) attempt(check string, err error) {
 
 // Table implements report.Report.
 func (d Diagnosis) Table() report.Table {
-	table := report.Table{Header: []string{"KUBE-VIP", "PER-SERVICE ELECTION", "LEASE/DEADLINE/RETRY", "ARP TICK",
-		"NODES"}}
+	table := report.Table{Header: []string{
+		"KUBE-VIP", "PER-SERVICE ELECTION", "LEASE/DEADLINE/RETRY", "ARP TICK", "NODES", "MODE", "DAEMONSET",
+	}}
 	for _, k := range d.KubeVip {
 		table.Rows = append(table.Rows, []string{
 			k.Version, k.Election, fmt.Sprintf("%g/%g/%g s", k.LeaseSeconds, k.RenewDeadlineSeconds, k.RetryPeriodSeconds),
-			fmt.Sprintf("%g s", k.ARPTickSeconds), notice.Few(k.Nodes),
+			fmt.Sprintf("%g s", k.ARPTickSeconds), notice.Few(k.Nodes), k.Mode, k.DaemonSet,
 		})
 	}
 	for _, f := range d.Findings {
 		table.Below = append(table.Below,
 			fmt.Sprintf("%s %s: %s", f.Severity, f.Check, notice.Few(f.Objects)), "  Problem: "+f.Problem, "  Cure: "+f.Cure, "")
+	}
+	for _, note := range d.Notes {
+		table.Below = append(table.Below, "Note: "+note)
 	}
 	for _, skipped := range d.Skipped {
 		table.Below = append(table.Below, "Not checked: "+skipped)

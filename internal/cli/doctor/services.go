@@ -1,74 +1,114 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
+	"regexp"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/drain"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
-func nameOf(service *snapshot.Service) string { return "Service " + service.Key.String() }
+const servicePrefix = "Service "
+
+func nameOf(service snapshot.Key) string { return servicePrefix + service.String() }
+
+// cureStart finds where a sentence of the balancer's turns from the problem to a cure that ends in a command.
+var cureStart = regexp.MustCompile(`\. (?:Upgrade kube-vip\. )?To (?:remove|restart) it|; run: |; see why with: `)
+
+func cutCure(text string) (problem, cure string) {
+	at := cureStart.FindStringIndex(text)
+	if at == nil {
+		return text, ""
+	}
+	return text[:at[0]], text[at[0]+len(". "):]
+}
 
 func (e *examination) checkServices() {
-	for _, view := range e.views {
-		for _, left := range view.LeftAlone {
-			e.warn(string(left.Reason), nameOf(left.Service), "not placed: "+left.Detail,
-				"correct that, or remove "+placement.PriorityKey)
-		}
-		if view.Group != nil {
-			e.checkPriority(view.Group)
+	leftovers := sets.New[snapshot.Key]()
+	for _, left := range e.Leftovers() {
+		if leftovers.Insert(left.Service.Key); !left.Fenced {
+			e.fault("AddressLeftBehind", nameOf(left.Service.Key), "the VIP "+left.Problem, left.Cure)
 		}
 	}
-	for _, vip := range e.Status(inspect.Scope{}).Services {
+	for _, view := range e.views {
+		for _, left := range view.LeftAlone {
+			switch text, cure := cutCure("not placed: " + left.Detail); {
+			case leftovers.Has(left.Service.Key):
+			case cure != "":
+				e.warn(string(left.Reason), nameOf(left.Service.Key), text, cure)
+			case left.Reason == snapshot.EveryNodeAdvertises:
+				e.warnToRemove(placement.PriorityKey, string(left.Reason), left.Service.Key, text, "the priority has no effect")
+			default:
+				e.warnToRemove(placement.PriorityKey, string(left.Reason), left.Service.Key, text,
+					"correct that, or remove the priority")
+			}
+		}
+		if view.Leads() {
+			e.checkPriority(view)
+		}
+		if view.Group != nil && view.Lease != nil {
+			e.checkPickups(view)
+		}
+	}
+	e.checkStates()
+}
+
+func (e *examination) checkStates() {
+	explainCures := map[string]string{}
+	for _, vip := range e.vips {
 		if vip.State == move.Unheld || vip.State == move.NoLease {
-			e.fault(string(vip.State), fmt.Sprintf("Service %s/%s", vip.Namespace, vip.Service), vip.Notes[len(vip.Notes)-1],
-				"run the command explain on the Service to see what each node lacks")
+			text, cure := cutCure("the VIP " + vip.Step.Reason)
+			explainCures[text] = cmp.Or(explainCures[text], fmt.Sprintf(
+				"to see what each node lacks, run: kubectl vip explain %s -n %s", vip.Service, vip.Namespace))
+			e.fault(string(vip.State), nameOf(vip.Key()), text, cmp.Or(cure, explainCures[text]))
+		}
+		for _, n := range vip.Step.Notices {
+			if text, cure := cutCure(n.Note); cure != "" && (n.Reason == "AddressLeftBehind" || n.Reason == "KubeVipFault") {
+				e.warn(n.Reason, nameOf(vip.Key()), text, cure)
+			}
 		}
 	}
 }
 
-func (e *examination) checkPriority(group *snapshot.Group) {
-	for _, note := range e.topology.Nodes.WhyUnmatched(group.Lead.Policy.Priority) {
-		e.warn("UnknownNode", nameOf(group.Lead), note, "correct "+placement.PriorityKey)
+func (e *examination) checkPriority(view snapshot.View) {
+	group, nodes, name := view.Group, view.Topology.Nodes, nameOf(view.Group.Lead.Key)
+	for _, note := range nodes.WhyUnmatched(group.Lead.Policy.Priority) {
+		e.warn("UnknownNode", name, note, "correct "+placement.PriorityKey)
 	}
 	for _, entry := range group.Lead.Policy.Priority {
-		node := e.topology.Nodes.Resolve(entry.Node)
-		if node != "" && group.Decision.Of(node).Reason == placement.KubeVipAbsent {
-			e.warn("KubeVipAbsent", nameOf(group.Lead),
-				fmt.Sprintf("%s lists %s, where no kube-vip runs", placement.PriorityKey, node),
+		node := nodes.Resolve(entry.Node)
+		switch reason, named := group.Decision.Of(node).Reason, group.Lead.Interface; {
+		case node == "":
+		case reason == placement.KubeVipAbsent:
+			e.warn("KubeVipAbsent", name,
+				fmt.Sprintf("%s lists %s, where no kube-vip runs that serves the Service", placement.PriorityKey, node),
 				"run kube-vip there (see its DaemonSet's affinity and tolerations), or take the node off the list")
-		}
-		if named := group.Lead.Interface; node != "" && named != "" && group.Decision.Of(node).Reason == placement.LinkDown {
-			e.fault("LinkDown", nameOf(group.Lead),
+		case reason == placement.LinkDown && named != "":
+			e.fault("LinkDown", name,
 				fmt.Sprintf("%s lists %s, where %s is down or missing", placement.PriorityKey, node, named), lookAtLinks)
 		}
 	}
 }
 
-func (e *examination) checkSharedAddresses() {
-	users := map[string][]*snapshot.Service{}
-	for _, view := range e.views {
-		for _, service := range slices.Concat(view.Services, view.Unmanaged) {
-			for _, address := range service.Addresses {
-				users[address] = append(users[address], service)
-			}
-		}
-	}
-	for address, services := range users {
-		if !slices.ContainsFunc(services, func(other *snapshot.Service) bool { return other.Lease != services[0].Lease }) {
+// checkPickups goes by the Lease's record, which keeps a failure until that kube-vip restarts or holds the Lease.
+func (e *examination) checkPickups(view snapshot.View) {
+	for node, backOff := range view.Lease.Record.BackOffs {
+		pod := view.Topology.Fleet.On(node)
+		if backOff.Reason != placement.FailedPickup || backOff.Incarnation != pod.Incarnation || view.HasGlobalElection() {
 			continue
 		}
-		for _, service := range services {
-			e.warn("SharedAddress", nameOf(service),
-				fmt.Sprintf("they share %s but have separate Leases, so it can end up on two nodes", address),
-				fmt.Sprintf("merge them into one Service, or give them one %s (kube-vip v1.0.1 or later, policy Cluster)",
-					kubevip.LeaseNameKey))
+		check := "check its log"
+		if named := view.Group.Lead.Interface; named != "" {
+			check += ", and that " + node + " has the interface " + named
 		}
+		e.warn(string(placement.FailedPickup), nameOf(view.Services[0].Key),
+			fmt.Sprintf("kube-vip on %s did not pick the Lease up, so it is passed over and tried ever less often", node),
+			check+". To restart it, "+pod.HowToRestart())
 	}
 }
 
@@ -77,7 +117,7 @@ func (e *examination) checkMarks() {
 		if node.EvacuatedBy == drain.Mark && !node.Cordoned {
 			e.warn("StillEvacuating", "Node "+node.Name,
 				"the node was drained and then uncordoned by kubectl, which leaves the mark that keeps VIPs away",
-				"run this program's command uncordon on it")
+				fmt.Sprintf("run: kubectl annotate node %s %s-", node.Name, placement.EvacuateKey))
 		}
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/evacuate"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
@@ -44,28 +46,34 @@ func (r *Run) plan(ctx context.Context) (*plan, error) {
 
 func (r *Run) planVIPs(p *plan) {
 	var stranded []string
-	for _, view := range r.live.Suppose(func(node *placement.Node) {
+	drained := r.live.Suppose(func(node *placement.Node) {
 		if r.drains(node.Name) {
 			node.Cordoned, node.Evacuating = true, true
 		}
-	}).Views() {
+	})
+	for _, view := range drained.Views() {
+		name := view.Name()
+		view = inspect.LeadOf(drained, view)
 		holder := inspect.Locate(view).Holder
 		if !r.drains(holder) {
 			continue
 		}
 		var step string
 		switch why := whyItStays(view, holder); {
-		case view.Group != nil && view.HasGlobalElection() && !view.ByAgent:
-			step = "cannot be moved without agents or per-Service election. " + move.ElectionCure(view.Topology.Fleet)
-			stranded = append(stranded, view.Name())
+		case evacuate.StaysOnLeader(view, holder):
+			step = "cannot be moved without per-Service election or agents: " + inspect.WhyKubeVip(view, holder)
+			stranded = append(stranded, name)
+			if cure := move.ElectionCure(view.Topology.Fleet); r.live.BalancerProblem() == "" && !slices.Contains(p.notes, cure) {
+				p.notes = append(p.notes, cure)
+			}
 		case isStranded(view):
-			step, stranded = "has nowhere to go: "+r.whyStranded(view), append(stranded, view.Name())
+			step, stranded = "has nowhere to go: "+r.whyStranded(view), append(stranded, name)
 		case why != "":
 			step = "stays: " + why
 		default:
-			step, p.moving = describeMove(view, holder), append(p.moving, view.Name())
+			step, p.moving = describeMove(view, holder), append(p.moving, name)
 		}
-		p.vips = append(p.vips, []string{holder, "VIP of " + view.Name(), step})
+		p.vips = append(p.vips, []string{holder, "VIP of " + name, step})
 	}
 	slices.SortFunc(p.vips, slices.Compare)
 	slices.Sort(stranded)
@@ -90,8 +98,11 @@ func describeMove(view snapshot.View, holder string) string {
 	if inspect.AgentOn(view.Topology, holder) == inspect.AgentCannotFence {
 		why = "the agent on " + holder + " cannot fence"
 	}
-	if why == "" || !view.Topology.HasAgents() {
+	if why == "" || !view.Topology.HasAgents() || !view.LeaseFollows() {
 		return "moves to " + target
+	}
+	if view.Topology.Fleet.On(holder).Mode.IsRouted() {
+		return "moves to " + target + ", by a route from there"
 	}
 	return fmt.Sprintf("moves to %s, in a timed handover that resets connections: %s", target, why)
 }
@@ -106,6 +117,7 @@ func (r *Run) drains(node string) bool { return slices.Contains(r.nodes, node) }
 // involves reports whether a VIPAssignment or a Lease names one of the nodes, or the Lease's latest move left one.
 func (r *Run) involves(view snapshot.View) bool {
 	return view.Assignment != nil && r.drains(view.Assignment.Spec.Holder) ||
+		view.Leader != nil && r.drains(view.Leader.Node(view.Topology)) ||
 		view.Lease != nil && (r.drains(view.Lease.Node(view.Topology)) || r.drains(view.Lease.Record.Move.From))
 }
 
@@ -137,12 +149,23 @@ func (r *Run) whyStranded(view snapshot.View) string {
 // whyItStays says why the balancer will not hand a VIP over, or returns "".
 func whyItStays(view snapshot.View, holder string) string {
 	switch {
+	case view.ByAgent && !view.LeaseFollows():
+		return whyAgentsCannotMove(view, holder)
 	case view.Group != nil:
 		return move.WhyNoHandover(view, holder)
 	case len(view.LeftAlone) > 0:
 		return view.LeftAlone[0].Detail
 	}
 	return fmt.Sprintf(`it has no %s; "*" would let it be moved first`, placement.PriorityKey)
+}
+
+// whyAgentsCannotMove is for a VIP that kube-vip cannot be made to hand over in their place.
+func whyAgentsCannotMove(view snapshot.View, holder string) string {
+	mayAnswer := !view.Topology.Fleet.Only(kubevip.Global) || view.Leader != nil && view.Leader.Node(view.Topology) == holder
+	if mayAnswer && inspect.AgentOn(view.Topology, holder) == inspect.AgentCannotFence {
+		return "the agent on " + holder + " cannot fence, so kube-vip would go on answering there"
+	}
+	return view.WhyNoAgent(view.Group.Decision.Target)
 }
 
 func (r *Run) planPods(ctx context.Context, p *plan) error {

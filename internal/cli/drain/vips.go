@@ -49,8 +49,11 @@ func (r *Run) unmarked(name string) bool {
 
 // cannotMove refuses if a VIP has come to have nowhere to go.
 func (r *Run) cannotMove(view snapshot.View, at assignment.Location) (bool, error) {
-	if isStranded(view) && r.drains(at.Holder) && !r.AllowStranded {
-		return true, report.Refuse("%s", strandedObstacle([]string{view.Name()}))
+	name := view.Name()
+	view = inspect.LeadOf(r.live.Snapshot, view)
+	stranded := isStranded(view) || evacuate.StaysOnLeader(view, at.Holder)
+	if stranded && r.drains(at.Holder) && !r.AllowStranded {
+		return true, report.Refuse("%s", strandedObstacle([]string{name}))
 	}
-	return isStranded(view) || at.MovingTo == "" && r.drains(at.Holder) && whyItStays(view, at.Holder) != "", nil
+	return stranded || at.MovingTo == "" && r.drains(at.Holder) && whyItStays(view, at.Holder) != "", nil
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
-	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
@@ -20,10 +19,11 @@ const (
 	// AgentOff is that of every node while the balancer ignores the agents.
 	AgentOff AgentState = "Off"
 	// AgentMissing has never reported, and AgentLost has stopped.
-	AgentMissing     AgentState = "Missing"
-	AgentLost        AgentState = "Lost"
-	AgentStoodDown   AgentState = "StoodDown"
-	AgentCannotFence AgentState = "CannotFence"
+	AgentMissing      AgentState = "Missing"
+	AgentLost         AgentState = "Lost"
+	AgentStoodDown    AgentState = "StoodDown"
+	AgentCannotFence  AgentState = "CannotFence"
+	AgentCannotAnswer AgentState = "CannotAnswer"
 )
 
 // AgentOn returns the state of a node's agent.
@@ -35,6 +35,8 @@ func AgentOn(topology *snapshot.Topology, node string) AgentState {
 		return AgentLost
 	case agent == nil:
 		return AgentMissing
+	case agent.CannotAnswer != "":
+		return AgentCannotAnswer
 	case agent.CannotFence != "":
 		return AgentCannotFence
 	case agent.StoodDown:
@@ -48,20 +50,12 @@ func WhyKubeVip(view snapshot.View, holder string) string {
 	switch {
 	case view.ByAgent:
 		return ""
+	case view.Group.Guest:
+		return cmp.Or(view.WhyNoAgent(holder), view.Group.Pinned)
 	case AgentOn(view.Topology, holder) == AgentStoodDown:
 		return cmp.Or(view.WhyNoAgent(holder), "the agent on "+holder+" has stood down, because it hears no balancer")
 	}
 	return cmp.Or(view.WhyNoAgent(holder), "no balancer has given it to the agent on "+holder)
-}
-
-// agentNotes returns what the balancer's Events say about the agents of a VIP.
-func agentNotes(step move.Step) (notes []string) {
-	for _, n := range step.Notices {
-		if slices.Contains([]string{"CannotFence", "FailedPickup", "HolderUnheard", "TwoAnnouncers"}, n.Reason) {
-			notes = append(notes, n.Note)
-		}
-	}
-	return notes
 }
 
 // awaitsHeartbeat reports whether a VIP that was given to the agents may only seem to be kube-vip's again, because the

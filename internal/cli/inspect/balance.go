@@ -14,7 +14,7 @@ type Balance struct {
 	Notes []string   `json:"notes"`
 }
 
-// NodeLoad counts a node's VIPs. Services that share a Lease count once.
+// NodeLoad counts a node's VIPs. Services count once if they share a Lease, or the agents move them as one.
 type NodeLoad struct {
 	Node string `json:"node"`
 	VIPs int    `json:"vips"`
@@ -30,7 +30,7 @@ type NodeLoad struct {
 func (l *Live) Balance(scope Scope) Balance {
 	held, preferred := map[string]int{}, map[string]int{}
 	for _, view := range l.Views() {
-		if !scope.Covers(view) {
+		if !scope.Covers(view) || view.ByAgent && !view.Leads() && !view.Group.Guest {
 			continue
 		}
 		held[Locate(view).Holder]++

@@ -43,26 +43,31 @@ func (l *Live) Explain(ctx context.Context, key snapshot.Key, without []string) 
 	if err != nil {
 		return Explanation{}, err
 	}
+	cluster := l.Snapshot
 	if len(failed) > 0 {
 		var found bool
 		fail := func(node *placement.Node) { node.Ready = node.Ready && !slices.Contains(failed, node.Name) }
-		if view, service, found = viewOf(l.Suppose(fail), key); !found {
+		cluster = l.Suppose(fail)
+		if view, service, found = viewOf(cluster, key); !found {
 			return Explanation{}, fmt.Errorf("the Service %s has just been deleted", key)
 		}
 	}
-	step := next(view, service, l.BalancerProblem())
-	explanation := Explanation{
-		VIP: describe(view, service, step), WithoutNodes: failed, Ranking: []Rank{}, Next: step.Reason,
-	}
-	if !slices.Contains(view.Services, service) {
+	vip := l.outlook(cluster).describe(view, service)
+	explanation := Explanation{VIP: vip, WithoutNodes: failed, Ranking: []Rank{}, Next: vip.Step.Reason}
+	if !vip.Managed {
 		return explanation, nil
 	}
+	view = LeadOf(cluster, view)
 	explanation.Priority = view.Group.Lead.Policy.Priority.String()
 	if lead := view.Group.Lead; lead.Key != key {
-		explanation.Notes = append(explanation.Notes, "it shares its VIP with Service "+lead.Name+", whose priority applies")
+		name := strings.TrimPrefix(lead.Key.String(), key.Namespace+"/")
+		explanation.Notes = append(explanation.Notes, "it shares its VIP with Service "+name+", whose priority applies")
 	}
 	for _, verdict := range view.Group.Decision.Ranking() {
 		rank := Rank{verdict.Node, verdict.Able, verdict.Reason, move.Meaning(view.Topology, verdict)}
+		if link, _ := view.Link(verdict.Node); verdict.Reason == placement.LinkDown {
+			rank.Detail = strings.Replace(rank.Detail, "interface", "interface "+cmp.Or(link.Name, view.Group.Lead.Interface), 1)
+		}
 		if slices.Contains(failed, verdict.Node) {
 			rank.Detail = "supposed to have failed"
 		}
@@ -120,6 +125,14 @@ func (e Explanation) Table() report.Table {
 	if len(e.WithoutNodes) > 0 {
 		lead = "If " + strings.Join(e.WithoutNodes, " and ") + " failed:"
 	}
-	table.Below = append(table.Below, fmt.Sprintf("%s the VIP %s.", lead, e.Next))
+	table.Below = append(table.Below, lead+" the VIP "+sentence(e.Next))
 	return table
+}
+
+// sentence adds no full stop to a command, which would be pasted with it.
+func sentence(text string) string {
+	if strings.Contains(text, "run: ") || strings.Contains(text, ": kubectl ") || strings.HasSuffix(text, ".") {
+		return text
+	}
+	return text + "."
 }

@@ -12,7 +12,9 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
@@ -30,9 +32,9 @@ func (l *Live) Failback(ctx context.Context, key snapshot.Key, timeout time.Dura
 	err := Poll(waiting, func() (bool, error) {
 		view, service, found := viewOf(l.Snapshot, key)
 		if !found {
-			return false, fmt.Errorf("the Service %s has been deleted", key)
+			return false, fmt.Errorf("the Service %s has been deleted, or is no LoadBalancer", key)
 		}
-		current = next(view, service, l.BalancerProblem())
+		current = l.outlook(l.Snapshot).next(view, service)
 		at := Locate(view)
 		state, holder := current.State, at.Holder
 		switch held := state == move.FailbackHeld || state == move.Returning; {
@@ -42,11 +44,13 @@ func (l *Live) Failback(ctx context.Context, key snapshot.Key, timeout time.Dura
 		case (state == move.Placed || state == move.Fallback) && holder != leaving:
 			report.Line(out, "The VIP of %s %s.", key, current.Reason)
 			return true, nil
+		case held && view.Group.Guest:
+			return false, report.Refuse("the VIP of %s is not its to move: %s", key, view.Group.Pinned)
 		case held && leaving == "":
 			leaving = holder
 			report.Line(out, "Returning the VIP of %s from %s to %s.", key, leaving, view.Group.Decision.Preferred)
-			return false, l.unsettle(waiting, view.Key)
-		case held || state == move.Moving || state == move.Unheld && leaving != "":
+			return false, l.unsettle(waiting, LeadOf(l.Snapshot, view))
+		case held || state == move.Moving || (state == move.Unheld || state == move.TwoNodes) && leaving != "":
 			return false, nil
 		}
 		return false, report.Refuse("the VIP of %s %s", key, current.Reason)
@@ -59,7 +63,24 @@ func (l *Live) Failback(ctx context.Context, key snapshot.Key, timeout time.Dura
 
 // unsettle erases the record that the VIP was rightly on its holder, which is all that makes its move a failback.
 // The balancer then hands it over at once.
-func (l *Live) unsettle(ctx context.Context, key snapshot.Key) error {
+func (l *Live) unsettle(ctx context.Context, view snapshot.View) error {
+	if !assignment.KeepsFailback(view) {
+		return l.unsettleLease(ctx, view.Key)
+	}
+	next := assignment.Record(view)
+	next.Settled = record.Settled{}
+	patch, err := client.MergeFrom(view.Assignment).Data(assignment.WithFailback(view.Assignment, next))
+	if err == nil {
+		err = l.Client.Discovery().RESTClient().Patch(types.MergePatchType).
+			AbsPath("/apis", v1alpha1.GroupVersion.String(), "vipassignments", view.Assignment.Name).Body(patch).Do(ctx).Error()
+	}
+	if err != nil {
+		return fmt.Errorf("writing VIPAssignment %s: %w", view.Assignment.Name, err)
+	}
+	return nil
+}
+
+func (l *Live) unsettleLease(ctx context.Context, key snapshot.Key) error {
 	leases := l.Client.CoordinationV1().Leases(key.Namespace)
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		before, err := leases.Get(ctx, key.Name, metav1.GetOptions{})

@@ -133,6 +133,9 @@ func (l *Live) find(ctx context.Context, key snapshot.Key) (snapshot.View, *snap
 	if l.Service(key) == nil {
 		return snapshot.View{}, nil, fmt.Errorf("namespace %q has no Service %q", key.Namespace, key.Name)
 	}
+	if left, found := leftoverOf(l.Snapshot, l.Service(key)); found {
+		return l.View(left.Service.Lease), left.Service, nil
+	}
 	return snapshot.View{}, nil, fmt.Errorf(
 		"kube-vip gives Service %s no VIP: it is not of type LoadBalancer, or is left to another load balancer", key)
 }

@@ -20,8 +20,51 @@ func Locate(view snapshot.View) assignment.Location {
 	return assignment.Locate(view, time.Now(), time.Time{})
 }
 
-// next returns the balancer's next step for a Service's VIP. balancerProblem is empty if a balancer is at work.
-func next(view snapshot.View, service *snapshot.Service, balancerProblem string) move.Step {
+// LeadOf returns the View that speaks for a VIP: another than the one given, if the agents announce a shared address.
+func LeadOf(cluster *snapshot.Snapshot, view snapshot.View) snapshot.View {
+	if view.ByAgent && !view.Leads() {
+		if lead, _ := cluster.ViewOfAssignment(view.Assignment.Name); lead.Group != nil {
+			return lead
+		}
+	}
+	return view
+}
+
+// outlook tells the balancer's next steps at one moment.
+type outlook struct {
+	cluster *snapshot.Snapshot
+	// problem is empty if a balancer is at work.
+	problem string
+	// split has the step of a Lease for each shared address that is on two nodes. Not every Lease shows that.
+	split map[string]move.Step
+}
+
+func (l *Live) outlook(cluster *snapshot.Snapshot) outlook {
+	o := outlook{cluster: cluster, problem: l.BalancerProblem(), split: map[string]move.Step{}}
+	for _, view := range cluster.Views() {
+		if view.Group == nil || !view.Group.Shared() || view.ByAgent {
+			continue
+		}
+		step := o.step(view)
+		for _, address := range view.Services[0].Addresses {
+			if _, known := o.split[address]; step.State == move.TwoNodes && (!known || view.Leads()) {
+				o.split[address] = step
+			}
+		}
+	}
+	return o
+}
+
+func (o outlook) step(view snapshot.View) move.Step {
+	step := move.Next(move.Facts{View: view, Now: time.Now(), ReadOnly: true, Inactive: o.problem})
+	if step.State == move.Returning {
+		step.Reason += fmt.Sprintf(" in %.0f s", math.Ceil(time.Until(step.Failback.At.Time).Seconds()))
+	}
+	return step
+}
+
+// next returns the next step for a Service's VIP.
+func (o outlook) next(view snapshot.View, service *snapshot.Service) move.Step {
 	for _, left := range view.LeftAlone {
 		if left.Service == service {
 			return move.Step{State: move.LeftAlone, Reason: "is left to kube-vip: " + left.Detail}
@@ -30,9 +73,15 @@ func next(view snapshot.View, service *snapshot.Service, balancerProblem string)
 	if !slices.Contains(view.Services, service) {
 		return move.Step{State: move.Unmanaged, Reason: "is left to kube-vip: the Service has no " + placement.PriorityKey}
 	}
-	step := move.Next(move.Facts{View: view, Now: time.Now(), ReadOnly: true, Inactive: balancerProblem})
-	if step.State == move.Returning {
-		step.Reason += fmt.Sprintf(" in %.0f s", math.Ceil(time.Until(step.Failback.At.Time).Seconds()))
+	step := o.step(view)
+	if lead := LeadOf(o.cluster, view); lead.Key != view.Key {
+		leads := o.step(lead)
+		step.State, step.Reason = leads.State, leads.Reason
+	}
+	for _, address := range service.Addresses {
+		if split, found := o.split[address]; found && step.State != move.TwoNodes {
+			step.State, step.Reason = split.State, split.Reason
+		}
 	}
 	return step
 }

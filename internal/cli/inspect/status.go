@@ -57,7 +57,15 @@ type VIP struct {
 	// WhyKubeVip says why no agent announces a VIP that the balancer places.
 	WhyKubeVip string `json:"whyKubeVip,omitempty"`
 	Standby    string `json:"standby"`
+
+	// The rest is what the row was made from.
+	View    snapshot.View `json:"-"`
+	Step    move.Step     `json:"-"`
+	Managed bool          `json:"-"`
 }
+
+// Key names the Service.
+func (v VIP) Key() snapshot.Key { return snapshot.Key{Namespace: v.Namespace, Name: v.Service} }
 
 // Move is the latest move of a VIP.
 type Move struct {
@@ -70,19 +78,26 @@ type Move struct {
 
 // Status reports on the Services in scope as they stand now.
 func (l *Live) Status(scope Scope) Status {
-	problem := l.BalancerProblem()
-	status := Status{Services: []VIP{}, Notes: clusterNotes(problem), scope: scope}
+	o := l.outlook(l.Snapshot)
+	status := Status{Services: []VIP{}, Notes: clusterNotes(o.problem), scope: scope}
+	add := func(view snapshot.View, service *snapshot.Service) {
+		if !scope.has(service) {
+			return
+		}
+		vip := o.describe(view, service)
+		if !slices.Contains([]move.State{move.Placed, move.Moving, move.Returning, move.Unmanaged}, vip.State) {
+			vip.Notes = append(vip.Notes, "the VIP "+vip.Step.Reason)
+		}
+		status.Services = append(status.Services, vip)
+	}
 	for _, view := range l.Views() {
 		for _, service := range view.All() {
-			if !scope.has(service) {
-				continue
-			}
-			step := next(view, service, problem)
-			vip := describe(view, service, step)
-			if !slices.Contains([]move.State{move.Placed, move.Moving, move.Returning, move.Unmanaged}, vip.State) {
-				vip.Notes = append(vip.Notes, "the VIP "+step.Reason)
-			}
-			status.Services = append(status.Services, vip)
+			add(view, service)
+		}
+	}
+	for _, left := range l.Leftovers() {
+		if !left.Service.OptedIn() {
+			add(l.View(left.Service.Lease), left.Service)
 		}
 	}
 	slices.SortFunc(status.Services, func(a, b VIP) int {
@@ -98,19 +113,26 @@ func clusterNotes(balancerProblem string) []string {
 	return []string{"No VIP will be moved: " + balancerProblem + "."}
 }
 
-func describe(view snapshot.View, service *snapshot.Service, step move.Step) VIP {
-	at := Locate(view)
+func (o outlook) describe(view snapshot.View, service *snapshot.Service) VIP {
+	at, step := Locate(view), o.next(view, service)
+	if left, found := leftoverOf(o.cluster, service); found {
+		step = move.Step{State: move.LeftAlone, Reason: left.Problem + ". " + left.Cure}
+		if at.Holder = left.Node; left.Fenced {
+			at.Holder = ""
+		}
+	}
 	vip := VIP{
 		Namespace: service.Namespace, Service: service.Name, Addresses: append([]string{}, service.Addresses...),
 		Holder: at.Holder, State: step.State, Notes: []string{},
+		View: view, Step: step, Managed: slices.Contains(view.Services, service),
 	}
 	if at.Holder != "" {
 		vip.AnnouncedBy = v1alpha1.KubeVip
 	}
-	if !slices.Contains(view.Services, service) {
+	if !vip.Managed {
 		return vip
 	}
-	vip.Preferred = view.Group.Decision.Preferred
+	vip.Preferred = LeadOf(o.cluster, view).Group.Decision.Preferred
 	for _, note := range view.Topology.Nodes.WhyUnmatched(view.Group.Lead.Policy.Priority) {
 		vip.Notes = append(vip.Notes, placement.PriorityKey+": "+note)
 	}
@@ -126,17 +148,30 @@ func describe(view snapshot.View, service *snapshot.Service, step move.Step) VIP
 			vip.Notes = append(vip.Notes, "kube-vip announces the VIP: "+vip.WhyKubeVip)
 		}
 	}
-	vip.Notes, vip.LastMove = append(vip.Notes, agentNotes(step)...), lastMove(view)
+	vip.Notes, vip.LastMove = append(vip.Notes, warnings(step)...), lastMove(view)
 	return vip
 }
 
-// lastMove goes by the VIPAssignment where the Lease has only followed the agents.
+// warnings returns what the balancer's Events say about a VIP, beyond its state.
+func warnings(step move.Step) (notes []string) {
+	for _, n := range step.Notices {
+		saidByState := strings.Contains(n.Note, step.Reason) || strings.HasPrefix(n.Note, "The VIP stays on")
+		if !saidByState && slices.Contains([]string{
+			"AddressLeftBehind", "CannotFence", "FailedPickup", "HolderUnheard", "KubeVipFault", "SharedAddress", "TwoAnnouncers",
+		}, n.Reason) {
+			notes = append(notes, n.Note)
+		}
+	}
+	return notes
+}
+
+// lastMove goes by the VIPAssignment where the Lease has only followed the agents, or is not in use.
 func lastMove(view snapshot.View) *Move {
 	var recorded record.Move
 	if view.Lease != nil {
 		recorded = view.Lease.Record.Move
 	}
-	switch followed := view.ByAgent || recorded.Kind == record.Follow; {
+	switch followed := view.ByAgent || view.HasGlobalElection() || recorded.Kind == record.Follow; {
 	case !followed && recorded.Kind != "":
 		started := recorded.Started.UTC().Truncate(time.Second)
 		return &Move{recorded.Kind, recorded.Reason, recorded.From, recorded.To, started}
