@@ -25,7 +25,8 @@ const (
 // A routeReader returns the nodes that draw each VIP's traffic.
 type routeReader func() (map[netip.Addr][]string, error)
 
-// routeBy puts kube-vip into a routed mode for the trial. With its addresses on loopback, only an agent could answer ARP.
+// routeBy puts kube-vip into a routed mode for the trial. Its addresses are on loopback, so only an agent could
+// answer ARP.
 func (t *trial) routeBy(setting string, read routeReader) {
 	for _, n := range t.nodes {
 		maps.Copy(n.kubeVIPSpec.Env, map[string]string{"vip_arp": "", "vip_interface": "lo", setting: "true"})

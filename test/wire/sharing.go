@@ -98,7 +98,8 @@ func (t *trial) createTwin(ctx context.Context, s *service) error {
 	twin.Namespace = t.namespace + "-guest"
 	if !slices.Contains(t.others, twin.Namespace) {
 		t.others = append(t.others, twin.Namespace)
-		if err := t.bed.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: twin.Namespace}}); err != nil {
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: twin.Namespace}}
+		if err := t.bed.Client.Create(ctx, namespace); err != nil {
 			return err
 		}
 	}
