@@ -110,9 +110,13 @@ func macChanges(ctx context.Context, s *site) error {
 func ownSubnet(ctx context.Context, s *site) error {
 	const trialBits = 22
 	asker := fmt.Sprintf("%s/%d dev %s", vipAddress(s.number, firstSpare+1), trialBits, hostInterface)
+	length := fmt.Sprint(trialBits)
+	if s.opts.kubeVIP.versionIn("v0.0.0", "v0.9.0") {
+		length = "/" + length
+	}
 	const swap = "address add %[1]s dev %[3]s\naddress delete %[2]s dev %[3]s"
 	return errors.Join(
-		withoutLocalRoute(ctx, s), kubeVIPHas("vip_subnet", fmt.Sprint(trialBits))(ctx, s),
+		withoutLocalRoute(ctx, s), kubeVIPHas("vip_subnet", length)(ctx, s),
 		s.change(s.client, "address add "+asker, "address delete "+asker),
 		s.eachNode(func(n *node) error {
 			narrow := netip.PrefixFrom(n.address, vipRange.Bits())
@@ -126,19 +130,16 @@ func clientIsGateway(_ context.Context, s *site) error {
 	return s.eachNode(func(n *node) error { return s.routeByDefault(n, clientAddress) })
 }
 
-// staysServed is for VIPs that only the node on which kube-vip has them can serve. No node is the right one.
+// staysServed is for VIPs that only the node on which kube-vip has them can serve, whatever their priority says.
 func staysServed(ctx context.Context, s *site) error {
 	if err := errors.Join(servicesCreated(ctx, s), s.awaitServedBy(ctx, nodeNames...)); err != nil {
 		return err
 	}
 	s.startMeasuring()
-	if err := s.setPriorities(ctx, n2First); err != nil {
-		return err
-	}
 	return s.finishMeasuring(ctx, ending{unsteered: nodeNames})
 }
 
-// underIPVS puts every VIP on every node, as kube-proxy does in that mode.
+// underIPVS puts every VIP on every node, as kube-proxy does in that mode once it is in a Service's status.
 func underIPVS(_ context.Context, s *site) error {
 	commands := "link add kube-ipvs0 arp off type bridge"
 	for _, vip := range s.vips {

@@ -3,14 +3,13 @@
 package main
 
 import (
-	"slices"
 	"time"
 )
 
 // What a move must achieve at any site.
 var (
-	siteMove        = also(append(slices.Clone(oneMove), neverOver(onTwoNodes, 0))...)
-	sitePlannedMove = also(append(slices.Clone(siteMove.outcomes), neverOver(resets, 0))...)
+	siteMove        = &limits{outcomes: oneMove, times: noFight.times, noTarget: true}
+	sitePlannedMove = &limits{outcomes: plannedMove.outcomes, times: noFight.times, noTarget: true}
 )
 
 func setup(name, title string, outcomes *limits, steps ...siteScript) scenario {
@@ -20,16 +19,22 @@ func setup(name, title string, outcomes *limits, steps ...siteScript) scenario {
 	}
 }
 
-// needingKubeVIP marks a scenario that the stand-in cannot play.
-func (s scenario) needingKubeVIP(trait string) scenario {
+// needing marks a scenario that only a kube-vip with some trait can play.
+func (s scenario) needing(trait string, has func(kubeVIPBinary) bool) scenario {
 	s.lacks = func(b kubeVIPBinary) string {
-		if b.standIn || b.versionIn("v0.0.0", "v1.2.1") {
-			return trait
+		if has(b) {
+			return ""
 		}
-		return ""
+		return "a kube-vip that " + trait
 	}
 	return s
 }
+
+func knowsSubnets(b kubeVIPBinary) bool { return !b.standIn }
+
+func followsAddress(b kubeVIPBinary) bool { return !b.versionIn("v0.0.0", "v0.9.0") }
+
+func needsNoEndpoints(b kubeVIPBinary) bool { return !b.standIn && !b.versionIn("v0.0.0", "v1.2.1") }
 
 func (s scenario) endingAnywhere() scenario {
 	s.endsAnywhere = true
@@ -46,7 +51,7 @@ var setupScenarios = []scenario{
 	setup("other-subnet", "VIPs in another subnet, strict rp_filter", sitePlannedMove,
 		ownSubnet, clientIsGateway, tune("all/rp_filter", "1"), ledByN1, placed, evacuated),
 	setup("unrouted-subnet", "VIPs in a subnet to which only kube-vip adds a route", also(forNone(hadOutage)),
-		ownSubnet, ledByN1, staysServed).endingAnywhere().needingKubeVIP("a kube-vip that takes vip_subnet as a length"),
+		ownSubnet, ledByN1, staysServed).endingAnywhere().needing("knows vip_subnet", knowsSubnets),
 	setup("bridge", "A bridge that is made anew, then node dies", siteMove,
 		bridged, ledByN1, placed, networkRestarts, n3Dies),
 	setup("second-nic", "Two NICs on one LAN", sitePlannedMove,
@@ -55,19 +60,20 @@ var setupScenarios = []scenario{
 		withoutLocalRoute, answersAnywhere, noPathFilter, tune("default/rp_filter", "0"), secondNICs(false),
 		ledByN1, placed, evacuated),
 	setup("ipvs", "IPVS without strictARP", sitePlannedMove,
-		withoutLocalRoute, answersAnywhere, underIPVS, electedPerService, placed, evacuated),
+		withoutLocalRoute, answersAnywhere, electedPerService, placed, underIPVS, evacuated),
 	setup("interface-names", "Another interface name on each node", sitePlannedMove,
 		namedUnalike, ledByN1, placed, evacuated),
 	setup("mac-changes", "The holder's MAC address changes", sitePlannedMove, ledByN1, placed, macChanges),
 	setup("firewall-reload", "A firewall flushes the ruleset", sitePlannedMove, ledByN1, placed, firewallsReload),
 	// Under a global election kube-vip v1.2.3 itself does not take up the new address.
 	setup("address-changes", "spec.loadBalancerIP is edited", sitePlannedMove,
-		byLoadBalancerIP, electedPerService, placed, readdressed, evacuated),
+		byLoadBalancerIP, electedPerService, placed, readdressed, evacuated,
+	).needing("follows a change of address", followsAddress),
 	setup("recreated", "A Service is deleted and created again", sitePlannedMove,
 		electedPerService, placed, recreated, evacuated),
 	setup("no-endpoints", "A Service without endpoints", sitePlannedMove,
 		withoutEndpoints, electedPerService, placed, evacuated,
-	).needingKubeVIP("a kube-vip that knows allow-reconcile-without-endpoints"),
+	).needing("knows allow-reconcile-without-endpoints", needsNoEndpoints),
 	setup("leader-without-pod", "The global leader loses its pod", sitePlannedMove,
 		ledByN1, placed, podsLeaveN1, evacuated),
 }
