@@ -42,18 +42,35 @@ func (s *agentSite) startAgents(spec bed.AgentSpec, nodes ...string) {
 	}
 }
 
-// announcedBy waits until the VIP is on the node alone, clients have been told, and the Lease is there too.
-func (s *agentSite) announcedBy(announcer v1alpha1.Announcer, service, node string) (a *v1alpha1.VIPAssignment) {
+// awaitAnnouncer waits until the VIP is on the node alone, clients have been told, and the other checks pass.
+func (s *agentSite) awaitAnnouncer(announcer v1alpha1.Announcer, service, node string, checks ...func() error,
+) (a *v1alpha1.VIPAssignment) {
 	s.Helper()
 	s.Eventually(func() (err error) {
 		a, err = s.Assignment(s.Context(), s.vips[service])
+		for _, check := range checks {
+			err = errors.Join(err, check())
+		}
 		ready := meta.IsStatusConditionTrue(a.Status.Conditions, v1alpha1.ConditionReady)
-		return errors.Join(err, s.isOn(service, node)(), s.holderIs(service, node)(),
+		return errors.Join(err, s.isOn(service, node)(),
 			bedtest.Equal("the assignment", s.short(fmt.Sprint(a.Spec.AnnouncedBy, " ", a.Spec.Holder, " ", ready)),
 				fmt.Sprint(announcer, " ", node, " true")),
 			bedtest.Equal("the last announcer", s.short(s.segment.LastAnnouncer(s.vips[service])), node))
 	})
+	s.startPath(service)
 	return a
+}
+
+// announcedBy also waits for the Lease.
+func (s *agentSite) announcedBy(announcer v1alpha1.Announcer, service, node string) *v1alpha1.VIPAssignment {
+	s.Helper()
+	return s.awaitAnnouncer(announcer, service, node, s.holderIs(service, node))
+}
+
+// answeredBy is for an agent that no Lease need follow.
+func (s *agentSite) answeredBy(service, node string) {
+	s.Helper()
+	s.awaitAnnouncer(v1alpha1.Agent, service, node)
 }
 
 // agentWeb is web, and also waits until the agent on n3 announces it and the standby has heard n3.

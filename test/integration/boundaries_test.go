@@ -15,11 +15,16 @@ import (
 
 const leaseName = "kube-vip.io/leaseName"
 
+// nameLease also sets the one policy under which kube-vip takes that.
+func nameLease(service *corev1.Service, name string) {
+	service.Annotations[leaseName], service.Spec.ExternalTrafficPolicy = name, clusterPolicy
+}
+
 func TestServicesThatAreLeftAloneSayWhyOnce(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, common.Bed)
 	s.Must(s.nodes["n1"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{
-		Env: pairs("cp_enable", "true", "address", "198.19.1.1"),
+		Namespace: s.namespace, Env: pairs("cp_enable", "true", "address", "198.19.1.1"),
 	}))
 	for name, test := range map[string]struct {
 		reason string
@@ -33,9 +38,9 @@ func TestServicesThatAreLeftAloneSayWhyOnce(t *testing.T) {
 		"api": {"ControlPlaneVIP", func(svc *corev1.Service) {
 			svc.Annotations["kube-vip.io/loadbalancerIPs"] = "198.19.1.1"
 		}},
-		"global": {"ForeignLease", func(svc *corev1.Service) { svc.Annotations[leaseName] = "plndr-svcs-lock" }},
+		"global": {"ForeignLease", func(svc *corev1.Service) { nameLease(svc, "plndr-svcs-lock") }},
 		"heartbeat": {"ForeignLease", func(svc *corev1.Service) {
-			svc.Annotations[leaseName] = s.name("kube-node-lease/n1")
+			nameLease(svc, s.name("kube-node-lease/n1"))
 		}},
 	} {
 		service := s.object(bed.ServiceSpec{Name: name, Priority: "n1"})
@@ -82,7 +87,7 @@ func TestALeaseElsewhereDoesNotPassANodeOffAsRunningKubeVip(t *testing.T) {
 func TestALeaseHeldByAnotherProgramIsNotWritten(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, common.Bed)
-	s.Must(s.nodes["n1"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{}))
+	s.Must(s.nodes["n1"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{Namespace: s.namespace}))
 	s.Must(s.claim("controller", "controller-0_5f1c"))
 	s.addService(bed.ServiceSpec{
 		Priority: "n1", Policy: corev1.ServiceExternalTrafficPolicyCluster, Annotations: pairs(leaseName, "controller"),
@@ -130,6 +135,6 @@ func TestAMissingLeaseNamesTheSettingToChange(t *testing.T) {
 	s.addService(bed.ServiceSpec{Priority: "n3, typo"})
 	s.getsEvent("web", "UnknownNode", `there is no node "typo"`)
 	s.getsEvent("web", "NoLease", "svc_election=true")
-	s.Must(s.nodes["n3"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{Env: pairs("svc_election", "")}))
-	s.getsEvent("web", "ElectionOff", "Set svc_election=true")
+	s.startKubeVips(stock, "n3")
+	s.getsEvent("web", "ElectionOff", "svc_enable=true svc_election=true")
 }

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -114,19 +112,17 @@ func TestDoctorFindsEachFaultAndNoneInAHealthyCluster(t *testing.T) {
 	s.defineCertificates()
 
 	// kube-vip as it is installed by default, which creates no Lease.
-	s.Must(s.nodes["n1"].AddKubeVIPPod(ctx, bed.KubeVIPSpec{Version: "v1.2.1", Env: pairs("svc_election", "")}))
+	s.startKubeVips(bed.KubeVIPSpec{Version: "v1.2.1", GlobalElection: true}, "n1")
 	s.addPods("web", "n1", "n2", "n3")
-	web := s.addService(bed.ServiceSpec{Priority: "n3, n2x, n1"})
+	s.addService(bed.ServiceSpec{Priority: "n3, n2x, n1"})
 	s.diagnoses("CertificateMissing ElectionOff KubeVipAbsent KubeVipFault UnknownNode",
-		"set svc_election=true", "lists n3, where no kube-vip runs", "v1.2.1 never competes again", `did you mean \"n2\"`)
-	s.run("status -A", 0, "ElectionOff", "set svc_election=true in kube-vip's environment")
-	s.annotate("web", "kube-vip.io/vipHost", s.name("n1"))
-	served := fmt.Appendf(nil, `{"status":{"loadBalancer":{"ingress":[{"ip":%q}]}}}`, s.vips["web"])
-	s.Must(s.Client.Status().Patch(ctx, web, client.RawPatch(types.MergePatchType, served)))
+		"svc_election=true", "lists n3, where no kube-vip runs", "v1.2.1 never competes again", `did you mean \"n2\"`)
+	s.run("status -A", 0, "ElectionOff", "svc_enable=true svc_election=true")
 	s.run("drain n1 --vips-only", 1, "cannot be moved without per-Service election", "--allow-stranded-vips")
 
 	s.setCertificate("True", "Certificate is up to date", 500*time.Hour)
 	s.annotate("web", bed.PriorityAnnotation, s.name("n3, n2, n1"))
+	s.kubeVips["n1"].Stop()
 	s.Must(s.nodes["n1"].DeleteKubeVIPPod(ctx))
 	s.startKubeVips(bed.KubeVIPSpec{Env: pairs("vip_arpRate", "750")}, "n3", "n2", "n1")
 	s.settlesOn("web", "n3")
@@ -152,7 +148,7 @@ func TestDoctorFindsEachFaultAndNoneInAHealthyCluster(t *testing.T) {
 		s.deleteService(name)
 	}
 	s.Must(s.DeletePod(ctx, s.namespace, "old"))
-	s.run("uncordon n1", 0)
+	s.paste(s.finds("StillEvacuating"))
 	s.setCertificate("True", "Certificate is up to date", 100*time.Hour)
 	s.Must(webhook.Stop())
 	s.diagnoses("CertificateExpiring WebhookUnreachable", "connection refused")

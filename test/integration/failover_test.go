@@ -114,7 +114,7 @@ func TestATargetThatDoesNotPickUpIsPassedOverAndNamed(t *testing.T) {
 	s.web()
 	s.kubeVips["n2"].Kill()
 	s.setReady("web-n3", false)
-	s.getsEvent("web", "FailedPickup", "restart pod kube-system/"+s.short(s.nodes["n2"].KubeVIPPodName()))
+	s.getsEvent("web", "FailedPickup", "run: kubectl -n kube-system delete pod "+s.short(s.nodes["n2"].KubeVIPPodName()))
 	s.settlesOn("web", "n1")
 
 	// After a restart of its kube-vip the node counts again.
@@ -154,20 +154,21 @@ func TestWithNoAbleNodeNothingChanges(t *testing.T) {
 	s.getsEvent("web", "UnlistedNode", "goes to n1")
 }
 
-func TestServicesOnOneAddressFailOverTogetherAndStay(t *testing.T) {
+func TestASharedAddressIsLeftToKubeVipAndWhatItLeavesBehindIsNamed(t *testing.T) {
 	s := sharedSite(t)
 	s.web(failback, "immediate")
-	s.addPods("xdns", "n1", "n3")
+	s.addPods("xdns", "n1")
 	s.addService(bed.ServiceSpec{Name: "xdns", VIP: s.vips["web"]})
-	s.Eventually(s.holderIs("xdns", "n3"))
+	s.Eventually(s.holderIs("xdns", "n1"))
 
+	s.setReady("web-n2", false)
 	s.setReady("web-n3", false)
 	s.Eventually(s.holderIs("web", "n1"))
-	s.Eventually(s.holderIs("xdns", "n1"))
-	s.getsEvent("web", "KubeVipFault", "Restart pod kube-system/kube-vip-n3")
+	s.getsEvent("web", "KubeVipFault", "run: kubectl -n kube-system delete pod kube-vip-n3")
+	s.reports("status -n "+s.namespace, "kube-vip on n3 may still have this address", "delete pod kube-vip-n3")
+	s.Must(s.isOn("web", "n1 n3")())
+	s.addPods("xdns", "n3")
 	s.setReady("web-n3", true)
 	s.getsEvent("web", "SharedAddress", "stays on n1")
-	// The holder may be blank for a moment, if n3 is slow to release the Lease.
-	s.Throughout(3*time.Second, func() error { return bedtest.Equal("handovers", len(s.notes("web", "Handover")), 0) })
-	s.Eventually(s.holderIs("web", "n1"))
+	s.Throughout(3*time.Second, s.holderIs("web", "n1"))
 }

@@ -102,7 +102,7 @@ func TestAKubeVipThatNeverCompetesAgainIsNotUsedUp(t *testing.T) {
 	s.web()
 	s.annotate("web", priority, s.name("n2, n3, n1"))
 	s.settlesOn("web", "n2")
-	s.getsEvent("web", "KubeVipFault", "Restart pod kube-system/"+s.short(s.nodes["n3"].KubeVIPPodName()))
+	s.getsEvent("web", "KubeVipFault", "run: kubectl -n kube-system delete pod "+s.short(s.nodes["n3"].KubeVIPPodName()))
 
 	s.annotate("web", priority, s.name("n1, n2, n3"))
 	s.getsEvent("web", "KubeVipFault", "no node would be left to fail over to")

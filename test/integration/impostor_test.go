@@ -59,6 +59,6 @@ func TestAKubeVipOutsideKubeSystemCountsIfItsAccountMayServeServices(t *testing.
 	}))
 	s.addKubeVipPod("n1", corev1.EnvVar{Name: "cp_enable", Value: "true"},
 		corev1.EnvVar{Name: "vip_leasename", Value: reserved})
-	s.addService(bed.ServiceSpec{Priority: "n3", Annotations: pairs("kube-vip.io/leaseName", reserved)})
+	s.addService(bed.ServiceSpec{Priority: "n3", Policy: clusterPolicy, Annotations: pairs(leaseName, reserved)})
 	s.getsEvent("web", "ForeignLease", strings.TrimSuffix(reserved, "-"+s.namespace))
 }

@@ -19,7 +19,7 @@ var common struct {
 }
 
 func TestMain(m *testing.M) {
-	bedtest.Suite{Options: bedOptions, Parallel: 10, Prepare: startProduct}.Main(m)
+	bedtest.Suite{Options: bedOptions, Parallel: 14, Prepare: startProduct}.Main(m)
 }
 
 func startProduct(ctx context.Context, b *bed.Bed) (err error) {

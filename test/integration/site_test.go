@@ -40,10 +40,12 @@ type site struct {
 	bedtest.T
 	*bed.Bed
 	namespace string
-	segment   *standin.Segment
-	nodes     map[string]*bed.Node
-	kubeVips  map[string]*standin.KubeVIP
-	vips      map[string]string
+	// suffix ends the real names of its nodes.
+	suffix   string
+	segment  *standin.Segment
+	nodes    map[string]*bed.Node
+	kubeVips map[string]*standin.KubeVIP
+	vips     map[string]string
 	// pathStart is where in its path each VIP first settled. Before that, its endpoints were still arriving one by one.
 	pathStart map[string]int
 }
@@ -79,6 +81,7 @@ func newSite(t *testing.T, b *bed.Bed) *site {
 		nodes: map[string]*bed.Node{}, kubeVips: map[string]*standin.KubeVIP{}, vips: map[string]string{},
 		pathStart: map[string]int{},
 	}
+	s.suffix = "-" + s.namespace
 	s.Must(b.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}))
 	for _, short := range []string{"n1", "n2", "n3"} {
 		s.addNode(short)
@@ -106,11 +109,11 @@ func (s *site) product(p *bed.Product, err error) *bed.Product {
 
 // name turns the short names in a text into the real ones, and short turns them back.
 func (s *site) name(text string) string {
-	return strings.NewReplacer("n1", "n1-"+s.namespace, "n2", "n2-"+s.namespace, "n3", "n3-"+s.namespace).Replace(text)
+	return strings.NewReplacer("n1", "n1"+s.suffix, "n2", "n2"+s.suffix, "n3", "n3"+s.suffix).Replace(text)
 }
 
 func (s *site) short(names ...string) string {
-	return strings.ReplaceAll(strings.Join(names, " "), "-"+s.namespace, "")
+	return strings.ReplaceAll(strings.Join(names, " "), s.suffix, "")
 }
 
 func (s *site) startKubeVips(spec bed.KubeVIPSpec, nodes ...string) {
@@ -241,6 +244,10 @@ func (s *site) settlesOn(service, node string) {
 		record, err := s.Record(s.Context(), s.namespace, service)
 		return errors.Join(err, bedtest.Equal("the node that "+service+" settled on", s.short(record.Settled.Node), node))
 	})
+	s.startPath(service)
+}
+
+func (s *site) startPath(service string) {
 	if _, started := s.pathStart[service]; !started {
 		s.pathStart[service] = len(s.segment.Path(s.vips[service])) - 1
 	}

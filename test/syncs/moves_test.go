@@ -19,25 +19,27 @@ func TestMain(m *testing.M) { Main(m) }
 type pair struct {
 	*Site
 	first, second *bed.Node
+	segment       *standin.Segment
 }
 
-func newPair(t testing.TB) pair {
+const pairsVIP = "192.0.2.80"
+
+func newPair(t testing.TB, globalElection bool) pair {
 	s := NewSite(t)
-	p := pair{s, s.Node(bed.NodeSpec{Name: "first"}), s.Node(bed.NodeSpec{Name: "second"})}
+	p := pair{s, s.Node(bed.NodeSpec{Name: "first"}), s.Node(bed.NodeSpec{Name: "second"}), &standin.Segment{}}
 	spec := bed.KubeVIPSpec{
-		Namespace: s.Namespace,
-		Timings:   standin.Timings{LeaseDuration: 12 * time.Second, RenewDeadline: 4 * time.Second, RetryPeriod: time.Second},
+		Namespace: s.Namespace, GlobalElection: globalElection,
+		Timings: standin.Timings{LeaseDuration: 12 * time.Second, RenewDeadline: 4 * time.Second, RetryPeriod: time.Second},
 	}
 	service := bed.ServiceSpec{
-		Namespace: s.Namespace, Name: "web", VIP: "192.0.2.80", Priority: p.first.Name + "," + p.second.Name,
+		Namespace: s.Namespace, Name: "web", VIP: pairsVIP, Priority: p.first.Name + "," + p.second.Name,
 		Annotations: map[string]string{"SERVICE_80_NAME": "web", "kubeVipBalanceFailback": "immediate"},
 	}.Object()
 	s.Create(service)
 	s.Cleanup(func() { s.Must(s.Client.Delete(context.Background(), &corev1.Service{ObjectMeta: s.Meta("web")})) })
 	p.serveFrom(p.first)
-	segment := &standin.Segment{}
 	for _, node := range []*bed.Node{p.first, p.second} {
-		_, err := node.StartKubeVIP(s.Context(), segment, spec)
+		_, err := node.StartKubeVIP(s.Context(), p.segment, spec)
 		s.Must(err)
 	}
 	balancer, err := s.StartBalancer(s.Context())
@@ -54,14 +56,13 @@ func (p pair) serveFrom(nodes ...*bed.Node) {
 	p.Must(p.SetEndpoints(p.Context(), p.Namespace, "web", names...))
 }
 
-func TestTheBalancersMovesShowInBoth(t *testing.T) {
-	bedtest.Program(t, "consul")
-	p := newPair(t)
+// startSyncs returns a function that waits until both show a holder, and returns Kafka's record.
+func (p pair) startSyncs() func(holder *bed.Node) Record {
 	consul, kafka := p.StartConsul(), p.StartKafka()
 	consul.Sync().Run()
 	kafka.Sync().Run()
-	shown := func(holder *bed.Node) (last Record) {
-		t.Helper()
+	return func(holder *bed.Node) (last Record) {
+		p.Helper()
 		p.Eventually(func() error {
 			instances, err := consul.Instances("web")
 			records := kafka.Records(VIPTopic)["web"]
@@ -74,6 +75,12 @@ func TestTheBalancersMovesShowInBoth(t *testing.T) {
 		})
 		return last
 	}
+}
+
+func TestTheBalancersMovesShowInBoth(t *testing.T) {
+	bedtest.Program(t, "consul")
+	p := newPair(t, false)
+	shown := p.startSyncs()
 	shown(p.first)
 	p.serveFrom(p.first, p.second)
 

@@ -59,7 +59,15 @@ func leftoverOf(cluster *snapshot.Snapshot, service *snapshot.Service) (left Lef
 	}
 	// Its class went with its type, so any kube-vip on the node may be the one.
 	pod := cmp.Or(topology.Fleet.On(left.Node), cluster.Topology().Fleet.On(left.Node))
-	left.Cure = "To remove it, " + pod.HowToRestart()
+	// Every kube-vip stays in the Service's election, so the next one would take the address up.
+	switch {
+	case !at.ByLease:
+		left.Cure = "To remove it, " + pod.HowToRestart()
+	case pod.DaemonSet != "":
+		left.Cure = fmt.Sprintf("To remove it, run: kubectl -n %s rollout restart daemonset/%s", pod.Pod.Namespace, pod.DaemonSet)
+	default:
+		left.Cure = "To remove it, restart kube-vip on every node. For this one, " + pod.HowToRestart()
+	}
 	return left, true
 }
 

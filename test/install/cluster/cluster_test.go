@@ -45,6 +45,7 @@ func TestCluster(t *testing.T) {
 		{"both replicas fit on the only schedulable node", c.testOneNode},
 		{"the companions start, and the chart's token scrapes every container", c.testCompanions},
 		{"every VIP is served after helm uninstall", c.testHelmUninstall},
+		{"the printed cures work when pasted", c.testCures},
 	} {
 		if !t.Run(step.name, step.run) {
 			c.describe(t)

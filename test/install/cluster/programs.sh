@@ -27,6 +27,7 @@ need "Debian: libc-bin" ldd
 need "conda-forge: kubernetes-server=1.34" kube-apiserver kube-controller-manager kube-scheduler
 need "conda-forge: kubernetes-node=1.34" kubelet kube-proxy
 need "conda-forge: kubernetes-client=1.34" kubectl
+need "go install sigs.k8s.io/cri-tools/cmd/crictl@v1.37.0" crictl
 for plugin in ptp host-local loopback; do
 	[ -x "${CNI_PATH:-/usr/lib/cni}/$plugin" ] ||
 		lack "the CNI plugin $plugin in CNI_PATH or /usr/lib/cni (Debian: containernetworking-plugins)"

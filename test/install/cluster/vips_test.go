@@ -99,12 +99,14 @@ func (c *cluster) addBackend(t *testing.T, n *node) {
 func (c *cluster) addServices(t *testing.T) {
 	for _, n := range c.nodes {
 		priority := strings.Join([]string{n.name, c.next(n).name, c.next(c.next(n)).name}, ", ")
-		service := bed.ServiceSpec{
-			Namespace: metav1.NamespaceDefault, Name: "prefers-" + n.name, VIP: n.vip(), Priority: priority,
-		}.Object()
-		service.Spec.Selector, service.Spec.Ports[0].TargetPort = backendLabels, intstr.FromInt32(8080)
-		require.NoError(t, c.bed.Client.Create(t.Context(), service))
+		c.addService(t, "prefers-"+n.name, n.vip(), priority)
 	}
+}
+
+func (c *cluster) addService(t *testing.T, name, vip, priority string) {
+	service := bed.ServiceSpec{Namespace: metav1.NamespaceDefault, Name: name, VIP: vip, Priority: priority}.Object()
+	service.Spec.Selector, service.Spec.Ports[0].TargetPort = backendLabels, intstr.FromInt32(8080)
+	require.NoError(t, c.bed.Client.Create(t.Context(), service))
 }
 
 // checkAnswers asks as a client on the segment does. Under policy Local the pod that answers is on the node that

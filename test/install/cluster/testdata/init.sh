@@ -21,7 +21,7 @@ if [ -f /sys/fs/cgroup/cgroup.controllers ]; then
 fi
 
 mount -n -t tmpfs tmpfs /run
-mkdir -p "$NODE_STATE/lib"
+mkdir -p "$NODE_STATE/lib/static-pods"
 mount -n --bind "$NODE_STATE/lib" /var/lib
 mount -n --bind "$NODE_LOGS" /var/log
 

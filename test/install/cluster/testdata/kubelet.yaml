@@ -12,6 +12,7 @@ protectKernelDefaults: true
 oomScoreAdj: 0
 maxOpenFiles: 4096
 volumePluginDir: /var/lib/kubelet/volume-plugins
+staticPodPath: /var/lib/static-pods
 resolvConf: ""
 # The disk is the machine's, and the images cannot be pulled again.
 evictionHard: {memory.available: 0%, nodefs.available: 0%, nodefs.inodesFree: 0%, imagefs.available: 0%}
