@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -77,18 +78,33 @@ func (c *apiClient) reflect(ctx context.Context, what string, get func() *rest.R
 ) {
 	request := func(options metav1.ListOptions) *rest.Request {
 		options.FieldSelector = selector
+		if !options.Watch || options.SendInitialEvents != nil {
+			options.ResourceVersion = "" // the latest, which after a restore of etcd is older than ours
+		}
 		return get().MaxRetries(0).VersionedParams(&options, c.parameters)
 	}
 	failures := failureLog{log: klog.FromContext(ctx), what: "Watching " + what}
+	justListed := false
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			justListed = true
 			return request(options).Do(ctx).Get()
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.Watch = true
+			began := time.Now()
 			watcher, err := request(options).Watch(ctx)
-			failing.Store(err != nil)
-			return watcher, err
+			// client-go hides a timeout behind a watch that ends at once.
+			if err == nil && options.SendInitialEvents == nil && !justListed && time.Since(began) >= dialTimeout {
+				watcher.Stop()
+				err = context.DeadlineExceeded
+			}
+			justListed = false
+			if failing.Store(err != nil); err != nil {
+				// The Reflector would go on from where it was after some errors. etcd may have been restored meanwhile.
+				return nil, errors.New(err.Error())
+			}
+			return watcher, nil
 		},
 	}
 	reflector := cache.NewReflectorWithOptions(source, nil, into, cache.ReflectorOptions{

@@ -108,6 +108,12 @@ func (k kubeAPI) CreateLease(ctx context.Context, lease *coordinationv1.Lease) e
 }
 
 func (k kubeAPI) PatchLease(ctx context.Context, before, after *coordinationv1.Lease) error {
+	// The cache has only our own labels and annotations. Without one more, removing the last would remove them all.
+	before, after = before.DeepCopy(), after.DeepCopy()
+	for _, lease := range []*coordinationv1.Lease{before, after} {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, "others", "")
+		metav1.SetMetaDataLabel(&lease.ObjectMeta, "others", "")
+	}
 	return k.patch(ctx, before, after)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
@@ -23,18 +24,16 @@ const (
 // ReconcileAssignment brings the VIPAssignment of this name up to date, and returns when to call it again, or zero.
 // It is apart from ReconcileLease, so that no failover waits for it.
 func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAgain time.Time, err error) {
-	now, wanted := b.Clock.Now(), (*v1alpha1.VIPAssignment)(nil)
+	now, withdraws := b.Clock.Now(), false
 	// The agents would go on answering for one that cannot be deleted.
-	defer func() {
-		b.noteAssignmentWrite(snapshot.Key{Name: name}, name, err != nil && (wanted == nil || len(wanted.Spec.Services) == 0))
-	}()
+	defer func() { b.noteAssignmentWrite(snapshot.Key{Name: name}, name, err != nil && withdraws) }()
 	switch {
 	case !b.leading() || b.options.DryRun:
 		return time.Time{}, nil
 	case !b.speaksForCluster():
 		return now.Add(republishPause), nil
 	}
-	stored := b.Snapshot.Assignment(name)
+	stored, wanted := b.Snapshot.Assignment(name), (*v1alpha1.VIPAssignment)(nil)
 	view, planned := b.Snapshot.ViewOfAssignment(name)
 	if !planned {
 		return now.Add(planPoll), nil
@@ -44,7 +43,7 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 		if location.Unsure {
 			return now.Add(time.Second), nil
 		}
-		stored, wanted = view.Assignment, assignment.Build(view, location, "The VIP "+move.Next(facts).Reason+".", now)
+		stored, wanted = view.Assignment, assignment.Build(view, location, "The VIP "+notice.Sentence(move.Next(facts).Reason), now)
 		switch {
 		case location.ReadyAt.After(now):
 			lookAgain = location.ReadyAt
@@ -54,7 +53,10 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 			lookAgain = location.ExpiresAt
 		}
 	}
-	if view.Group == nil && stored != nil {
+	withdraws = view.Group == nil && stored != nil
+	if address, owner := b.Snapshot.Contested(name); owner != nil {
+		wanted = assignment.Reserve(stored, address, owner)
+	} else if withdraws {
 		wanted, lookAgain = b.fenceAbandoned(stored, now)
 	}
 	if equality.Semantic.DeepEqual(stored, wanted) {

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/liveness"
@@ -49,11 +50,12 @@ type Balancer struct {
 	Snapshot *snapshot.Snapshot
 	Liveness *liveness.Tracker
 
-	options   Options
-	metrics   *moveMetrics
-	notices   notice.Tracker[serviceNotice]
-	state     ownState
-	heartbeat heartbeat
+	options    Options
+	metrics    *moveMetrics
+	notices    notice.Tracker[serviceNotice]
+	eventRates *lru.Cache
+	state      ownState
+	heartbeat  heartbeat
 	// memories has a *memory for each Lease that is managed, or being abandoned.
 	memories sync.Map
 }
@@ -62,6 +64,7 @@ type Balancer struct {
 func New(dependencies Dependencies, options Options) *Balancer {
 	options.Unelected = !options.LeaderElect
 	b := &Balancer{Dependencies: dependencies, options: options, metrics: newMoveMetrics()}
+	b.eventRates = lru.New(busyNamespaces)
 	b.Snapshot = snapshot.New(b.Clock, options.Namespace, b.state.current.Load)
 	if !options.EarlyFailover {
 		b.Prober = nil
@@ -69,7 +72,7 @@ func New(dependencies Dependencies, options Options) *Balancer {
 	b.Liveness = liveness.New(liveness.Dependencies{
 		Clock: b.Clock, Snapshot: b.Snapshot, Prober: b.Prober,
 		GetLease: b.getLease, SetSilence: b.setSilence, SetAgentLost: b.setAgentLost,
-		WakeNode: b.WakeNode, Expired: b.WakeLease,
+		Leading: b.leading, WakeNode: b.WakeNode, Expired: b.WakeLease,
 	})
 	return b
 }
@@ -77,18 +80,15 @@ func New(dependencies Dependencies, options Options) *Balancer {
 // Start has the Balancer follow its Snapshot, which must have synced.
 func (b *Balancer) Start() {
 	b.Snapshot.Listen(snapshot.Listener{
-		Lease: b.WakeLease, Renewal: b.noteRenewal, Node: b.Liveness.Forget,
+		Lease: b.WakeLease, Renewal: b.noteRenewal, NewNode: b.WakeNode, Node: b.Liveness.Forget,
 		Assignment: b.WakeAssignment, Account: b.WakeAccount, Agent: b.noteAgent,
 	})
 }
 
 // ReconcileNode listens for a node's silence. It returns when to call it again, or zero.
 func (b *Balancer) ReconcileNode(ctx context.Context, node string) (time.Time, error) {
-	if !b.leading() {
-		return time.Time{}, nil
-	}
 	lookAgain, err := b.Liveness.Reconcile(ctx, node)
-	if err == nil {
+	if err == nil && b.leading() {
 		b.tieAgentLeaseToNode(ctx, node)
 	}
 	return lookAgain, err

@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/flowcontrol"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
@@ -17,7 +18,12 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
-const eventAction = "PlaceVIP"
+const (
+	eventAction = "PlaceVIP"
+	// The recorder keeps each Event for minutes, so one namespace gets only so many: a burst, and then some a second.
+	eventBurst, eventRate = 3000, 2
+	busyNamespaces        = 256
+)
 
 type serviceNotice struct {
 	service types.UID
@@ -73,7 +79,7 @@ func (b *Balancer) reportProblems(view snapshot.View, notices []notice.Notice) {
 			notes := view.Topology.Nodes.WhyUnmatched(view.Group.Lead.Policy.Priority)
 			problem.Note = placement.PriorityKey + ": " + strings.Join(notes, "; ")
 		}
-		problem.Emit(b.Events, services[problem.service].Service, eventAction)
+		b.emit(problem.Notice, services[problem.service])
 	}
 }
 
@@ -97,8 +103,19 @@ func (b *Balancer) reportMove(ctx context.Context, view snapshot.View, next reco
 	}
 	for _, service := range view.Services {
 		for _, n := range notices {
-			n.Emit(b.Events, service.Service, eventAction)
+			b.emit(n, service)
 		}
+	}
+}
+
+func (b *Balancer) emit(n notice.Notice, service *snapshot.Service) {
+	limiter, known := b.eventRates.Get(service.Namespace)
+	if !known {
+		limiter = flowcontrol.NewTokenBucketPassiveRateLimiterWithClock(eventRate, eventBurst, b.Clock)
+		b.eventRates.Add(service.Namespace, limiter)
+	}
+	if limiter.(flowcontrol.PassiveRateLimiter).TryAccept() {
+		n.Emit(b.Events, service.Service, eventAction)
 	}
 }
 

@@ -77,17 +77,18 @@ func (b *Balancer) facts(view snapshot.View) move.Facts {
 }
 
 func (b *Balancer) check(ctx context.Context, view snapshot.View, check move.Check) (bool, error) {
+	namespace := view.Group.Lead.Lease.Namespace
 	switch check.Question {
 	case move.KubeVipLives:
-		return b.Liveness.Lives(ctx, check.To, check.From, view.Timings(check.To).RenewalWindow())
+		return b.Liveness.Lives(ctx, namespace, check.To, check.From, view.Timings(check.To).RenewalWindow())
 	case move.AgentLives:
-		return b.Liveness.AgentLives(ctx, check.To, check.From)
+		return b.Liveness.AgentLives(ctx, namespace, check.To, check.From)
 	case move.HolderRenews:
 		return b.Liveness.AgentRenewedSince(check.From, check.Since), nil
 	case move.PassOverHolder:
-		return true, b.Liveness.NoteTakeover(ctx, check.From)
+		return true, b.Liveness.NoteTakeover(ctx, namespace, check.From)
 	default:
-		return b.Liveness.Answers(ctx, check.To, check.From)
+		return b.Liveness.Answers(ctx, namespace, check.To, check.From)
 	}
 }
 
@@ -131,7 +132,7 @@ func (b *Balancer) awaitRenewal(m *memory, view snapshot.View) {
 }
 
 func (b *Balancer) noteRenewal(key snapshot.Key, node string) {
-	b.Liveness.NoteRenewal(node)
+	b.Liveness.NoteRenewal(key.Namespace, node)
 	if m, known := b.memories.Load(key); known && m.(*memory).awaitsRenewal.Swap(false) {
 		b.WakeLease(key)
 	}

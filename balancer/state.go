@@ -60,6 +60,7 @@ func (b *Balancer) Lead() {
 
 // StandBy stops all writes.
 func (b *Balancer) StandBy() {
+	defer b.Liveness.DropMarks()
 	b.state.mu.Lock()
 	defer b.state.mu.Unlock()
 	b.state.current.Store(nil)
@@ -81,7 +82,8 @@ func (b *Balancer) changeState(change func(*record.State) bool) {
 func (b *Balancer) setSilence(node string, silence *record.Silence) {
 	b.changeState(func(state *record.State) bool {
 		before := state.Silent
-		if _, silent := before[node]; silence == nil && !silent {
+		if known, silent := before[node]; silence == nil && !silent || silence != nil && silent &&
+			known.Unreachable == silence.Unreachable && known.Heartbeat.Equal(&silence.Heartbeat) {
 			return false
 		}
 		state.Silent = map[string]record.Silence{}

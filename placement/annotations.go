@@ -64,6 +64,8 @@ func IsOurKey(key string) bool { return keyPattern.MatchString(key) }
 func ParsePolicy(annotations map[string]string) (Policy, []Fault) {
 	policy := Policy{Failback: Failback{Delay: DefaultFailbackDelay}}
 	var faults []Fault
+	// Finding the nearest spelling is slow, and a Service can have thousands of keys.
+	hintsLeft := 8
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		var problems []error
 		var err error
@@ -74,7 +76,8 @@ func ParsePolicy(annotations map[string]string) (Policy, []Fault) {
 			policy.Failback, err = parseFailback(value)
 		case key == SpreadKey:
 			policy.Spread, err = parseSpread(value)
-		case IsOurKey(key) && !slices.Contains(knownKeys, key):
+		case hintsLeft > 0 && IsOurKey(key) && !slices.Contains(knownKeys, key):
+			hintsLeft--
 			err = fmt.Errorf("unknown annotation: spell it %s", nearest(strings.TrimPrefix(key, "kube-vip.io/"), knownKeys))
 		}
 		if err != nil {
@@ -144,7 +147,7 @@ func parseSpread(text string) (string, error) {
 	if len(validation.IsValidLabelValue(group)) > 0 {
 		return "", fmt.Errorf(`%s is not a group name: use up to 63 letters, digits, "-", "_" and "."`, quote(text))
 	}
-	return group, nil
+	return strings.Clone(group), nil // or it would keep any amount of white space alive
 }
 
 func keyword(text string) string { return strings.ToLower(trim(text)) }

@@ -28,6 +28,8 @@ type VIP struct {
 	KubeVipOn sets.Set[string]
 	// BackedOff are the nodes that are passed over for this VIP alone.
 	BackedOff map[string]Reason
+	// Silent overrides Node.Silent, where the Leases of its own namespace say otherwise.
+	Silent map[string]bool
 	// InterfaceIsKnown is set if some node has reported the Interface, so that one which has not lacks it.
 	InterfaceIsKnown bool
 	// NeedsAgent is set if nothing but an agent can bring it to a node.

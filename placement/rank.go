@@ -98,13 +98,18 @@ func (r *ranker) whyUnable(i int) Reason {
 		return LinkDown
 	case missingFrom(r.vip.Required, node.Name) > 0:
 		return NoReadyEndpoint
-	case node.Silent:
+	case r.isSilent(node):
 		return NodeSilent
 	case r.vip.NeedsAgent && node.Links == nil:
 		return AgentAbsent
 	default:
 		return r.vip.BackedOff[node.Name]
 	}
+}
+
+func (r *ranker) isSilent(node *Node) bool {
+	silent, overridden := r.vip.Silent[node.Name]
+	return silent || !overridden && node.Silent
 }
 
 func (r *ranker) score(i int) score { return r.scoreAt(i, r.nodes.position(r.vip.Priority, i)) }

@@ -71,7 +71,7 @@ type Plan struct {
 
 	// Count are the VIPs whose open connections SetConnected should be told of.
 	Count []netip.Addr
-	// Interfaces are those that the report must cover, even if they do not exist or have no address.
+	// Interfaces are those that the report must cover, if they exist, even without an address.
 	Interfaces []string
 	StoodDown  bool
 	Reports    map[string]record.VIPReport
@@ -110,6 +110,9 @@ func (a *Agent) SetAssignment(now time.Time, assignment *v1alpha1.VIPAssignment)
 	if v.memory, v.termBegan = newMemory(now), now; known != nil && known.term == v.term {
 		v.memory, v.termBegan = known.memory, known.termBegan
 	}
+	if known != nil && (known.link != v.link || !slices.Equal(known.addresses, v.addresses)) {
+		v.announceAfresh(now)
+	}
 	// Clients have another node in their caches, and kube-vip would tell them only at its next tick.
 	v.resumes = known != nil && !v.byAgent && v.isNamed && (known.resumes || known.byAgent && !known.shouldAnswer())
 	if a.DeleteAssignment(assignment.Name); known != nil && known.holder.Address != v.holder.Address {
@@ -147,6 +150,10 @@ func (a *Agent) SetLinks(now time.Time, up map[string]bool, present map[netip.Ad
 	for _, v := range a.vips {
 		if a.linkUp != nil && up[v.link] && !a.linkUp[v.link] {
 			v.carrierReturned(now)
+		}
+		appears := func(ip netip.Addr) bool { return present[ip] && !a.present[ip] }
+		if a.linkUp != nil && !a.control.apiAnswers && slices.ContainsFunc(v.addresses, appears) {
+			v.contestAt = now.Add(kubeVipSettles)
 		}
 	}
 	a.linkUp, a.present = up, present

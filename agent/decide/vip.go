@@ -59,6 +59,8 @@ type memory struct {
 	// giveUpAt is when to stop waiting for another node to answer, and askAt when to ask next. Both are zero unless
 	// this node is asking.
 	giveUpAt, askAt time.Time
+	// contestAt is when to announce for a kube-vip that has won the address while this agent had no API server.
+	contestAt time.Time
 	// announceAt is when to announce next, and announced counts how often it has since it last began afresh.
 	announceAt time.Time
 	announced  int
@@ -89,9 +91,11 @@ func (v *vip) heard(now time.Time, mac string, apiAnswers bool) bool {
 	switch {
 	case !v.byAgent:
 		return false
-	case v.isHolder && v.yielded && apiAnswers && mac != v.standbyMAC:
-		// Only a takeover outranks the assignment, so this does not put off the time to resume.
-		v.noteRival(now, mac)
+	case v.isHolder && v.yielded && apiAnswers:
+		// Only a takeover outranks the assignment, so nothing else puts off the time to resume.
+		if v.noteRival(now, mac); mac == v.standbyMAC && !v.giveUpAt.IsZero() {
+			v.giveUpAt = now.Add(unanswered)
+		}
 	case v.yielded || !v.shouldAnswer():
 		changed := v.lifted
 		if v.lifted = false; !v.giveUpAt.IsZero() {
@@ -133,6 +137,7 @@ func (v *vip) rivalPersists() bool { return v.rivalAt.Sub(v.rivalSince) > youngT
 func (a *Agent) decide(now time.Time, v *vip, plan *Plan) (sends bool) {
 	a.watchHolder(now, v, plan)
 	a.awaitAnswer(now, v, plan)
+	a.contest(now, v, plan)
 	answers := v.shouldAnswer() && !v.yielded
 	link, chain := v.link, v.next
 	if now.Before(v.left.until) {
@@ -206,6 +211,25 @@ func (a *Agent) awaitAnswer(now time.Time, v *vip, plan *Plan) {
 	}
 	if at := v.giveUpAt.Add(stagger); at.After(now) {
 		plan.lookAgainAt(at)
+	}
+}
+
+// contest lifts the fence once, with an announcement. The holder's agent may lack the API server too, and so not know
+// that its pod has gone. It then yields. One that does know answers again, which brings the fence back.
+func (a *Agent) contest(now time.Time, v *vip, plan *Plan) {
+	switch {
+	case v.contestAt.IsZero():
+	case a.control.apiAnswers || v.shouldAnswer() || v.isVacant || v.lifted || !a.isPresent(v):
+		v.contestAt = time.Time{}
+	case now.Before(v.contestAt):
+		plan.lookAgainAt(v.contestAt)
+	case !a.budget.spend(now, len(v.addresses)):
+		plan.lookAgainAt(a.budget.freeAt)
+	default:
+		v.contestAt, v.giveUpAt, v.askAt, v.lifted = time.Time{}, time.Time{}, now.Add(askWhileLifted), true
+		for _, ip := range v.addresses {
+			plan.Announce = append(plan.Announce, Announcement{Address: Address{Interface: v.link, IP: ip}})
+		}
 	}
 }
 

@@ -80,10 +80,10 @@ func newView(s *snapshot, isVIP func(netip.Addr) bool, before view) view {
 			v.links = append(v.links, reported)
 		}
 	}
-	for _, name := range append([]string{s.defaultName}, s.named...) {
-		if name != "" && !slices.ContainsFunc(v.links, func(link record.Link) bool { return link.Name == name }) {
-			v.links = append(v.links, record.Link{Name: name, Default: name == s.defaultName})
-		}
+	// A named one that is missing is left out, or any tenant could have every agent report anew.
+	isDefault := func(link record.Link) bool { return link.Default }
+	if s.defaultName != "" && !slices.ContainsFunc(v.links, isDefault) {
+		v.links = append(v.links, record.Link{Name: s.defaultName, Default: true})
 	}
 	slices.SortFunc(v.links, func(a, b record.Link) int { return strings.Compare(a.Name, b.Name) })
 	slices.SortFunc(v.ports, func(a, b port) int { return strings.Compare(a.name, b.name) })

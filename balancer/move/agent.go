@@ -87,7 +87,7 @@ func (f Facts) awaitAnnouncement(holder string, step Step) Step {
 // agentFailure says whether and why the holder must be replaced at once. A dead kube-vip alone is no cause.
 func (f Facts) agentFailure(holder placement.Verdict) (record.Kind, placement.Reason) {
 	switch {
-	case holder.Reason == placement.NodeSilent && f.Topology.State.Silent[holder.Node].Unreachable:
+	case holder.Reason == placement.NodeSilent && f.isUnreachable(holder.Node):
 		return record.EarlyFailover, holder.Reason
 	case !holder.Able && holder.Reason != placement.NodeSilent:
 		return record.Failover, holder.Reason
@@ -104,8 +104,7 @@ func (f Facts) agentFailure(holder placement.Verdict) (record.Kind, placement.Re
 
 // agentsCanMove reports whether the target's agent can announce the VIP without a fight.
 func (f Facts) agentsCanMove(from, to string) bool {
-	node, _ := f.Topology.Nodes.Get(from)
-	gone := !node.Ready || node.Silent || f.Topology.Agent(from) == nil
+	gone := !f.IsAlive(from) || f.Topology.Agent(from) == nil
 	// A global election leaves no address behind, so only its leader needs a fence.
 	keepsSilent := f.Topology.Fences(from) || (gone || f.Topology.Fleet.Only(kubevip.Global)) && !f.renewedBy(from)
 	return to != "" && f.agentIsReady(to) && keepsSilent

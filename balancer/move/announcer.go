@@ -41,7 +41,7 @@ func (f Facts) renewedBy(node string) bool {
 func (f Facts) unfencedRival(holder string) *snapshot.Lease {
 	for _, lease := range f.leases() {
 		node := lease.Node(f.Topology)
-		mayLive := f.isRenewed(lease) || !f.Topology.State.Silent[node].Unreachable && f.Now.Before(f.expiry(lease))
+		mayLive := f.isRenewed(lease) || !f.isUnreachable(node) && f.Now.Before(f.expiry(lease))
 		if node != holder && !f.Topology.Fences(node) && mayLive {
 			return lease
 		}

@@ -22,7 +22,7 @@ func (f Facts) failure(holder placement.Verdict) (kind record.Kind, reason place
 	case holder.Able || isBackOff(holder.Reason):
 	case holder.Reason == placement.NodeSilent:
 		// A holder that lost only the API server still serves, so it keeps the Lease until that runs out.
-		if f.Topology.State.Silent[holder.Node].Unreachable && f.Now.Before(expiry) {
+		if f.isUnreachable(holder.Node) && f.Now.Before(expiry) {
 			if !f.Lease.SawChange {
 				// It may have come back and created the Lease. One renewal will tell.
 				return record.EarlyFailover, holder.Reason, f.Lease.Since.Add(timings.RenewalWindow())

@@ -36,6 +36,8 @@ func (f Facts) global() Step {
 	switch reason := decision.Of(holder).Reason; {
 	case f.Inactive != "":
 		return wait(Stuck, "is left to kube-vip's leader: %s", f.Inactive)
+	case f.Group.Guest:
+		return wait(Stuck, "is left to kube-vip's leader: %s", f.Group.Pinned)
 	case f.ReadOnly || !f.Leads() || f.Assignment == nil:
 		return step
 	case first == holder && f.agentsCanMove(holder, f.rightfulNode()) && f.unfencedRival(f.rightfulNode()) == nil:

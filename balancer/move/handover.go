@@ -99,7 +99,7 @@ func (f Facts) placeholder() Step {
 
 // stillServes reports whether a displaced holder does, as one that is silent but on the network does.
 func (f Facts) stillServes(node placement.Verdict) bool {
-	return node.Able || node.Reason == placement.NodeSilent && !f.Topology.State.Silent[node.Node].Unreachable
+	return node.Able || node.Reason == placement.NodeSilent && !f.isUnreachable(node.Node)
 }
 
 // handBack returns the Lease to the holder that a handover has displaced.

@@ -203,6 +203,8 @@ func (s Step) warn(reason, node, format string, args ...any) Step {
 // silentSince returns the time from which the Lease's silence counts.
 func (f Facts) silentSince() time.Time { return later(f.Lease.Since, f.APITroubleAt) }
 
+func (f Facts) isUnreachable(node string) bool { return f.Presence(node) == snapshot.Unreachable }
+
 func later(a, b time.Time) time.Time {
 	if b.After(a) {
 		return b

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
@@ -88,11 +89,21 @@ func (f Facts) isMissing() bool { return f.Reports[f.at.Holder].Missing && f.kub
 
 // howToClear says how to end a node's answers. A kube-vip that has kept a shared address adds it back at each tick.
 func (f Facts) howToClear(node string) string {
-	pod := f.Topology.Fleet.On(node)
-	if f.Group.Shared() && pod.Running && pod.KilledAt.IsZero() {
+	pod, lead := f.Topology.Fleet.On(node), f.Group.Lead
+	killed := slices.ContainsFunc(f.Assignment.Status.Moves, func(move v1alpha1.Move) bool {
+		return move.From == node && f.wasKilledIn(move)
+	})
+	if f.Group.Shared() && pod.Running && !killed {
 		return pod.HowToRestart()
 	}
-	return kubevip.HowToRemove(f.Addresses, node, cmp.Or(f.Group.Lead.Interface, pod.Interface))
+	return kubevip.HowToRemove(f.Addresses, node, cmp.Or(lead.Annotations[kubevip.VLANKey], lead.Interface, pod.Interface))
+}
+
+// wasKilledIn reports whether the kube-vip that a move left was killed while it had the address.
+func (f Facts) wasKilledIn(move v1alpha1.Move) bool {
+	killedAt, timings := f.Topology.Fleet.On(move.From).KilledAt, f.Timings(move.From)
+	return killedAt.After(move.Time.Add(-timings.Duration-2*timings.PickupWindow())) &&
+		killedAt.Before(move.Time.Add(timings.ReleaseDelay()))
 }
 
 // warnOfLeftBehind names each former holder that may have kept the address, and has no agent to say whether it has.
@@ -103,15 +114,11 @@ func (f Facts) warnOfLeftBehind(step Step) Step {
 	seen := sets.New(f.at.Holder)
 	for _, move := range f.Assignment.Status.Moves {
 		pod, left := f.Topology.Fleet.On(move.From), move.Time.Time
-		node, _ := f.Topology.Nodes.Get(move.From)
-		if seen.Has(move.From) || !node.Ready || node.Silent || f.Topology.Agent(move.From) != nil {
+		if seen.Has(move.From) || !f.IsAlive(move.From) || f.Topology.Agent(move.From) != nil {
 			continue
 		}
-		seen.Insert(move.From)
-		timings := f.Timings(move.From)
-		switch {
-		case pod.KilledAt.After(left.Add(-timings.Duration-2*timings.PickupWindow())) &&
-			pod.KilledAt.Before(left.Add(timings.ReleaseDelay())):
+		switch seen.Insert(move.From); {
+		case f.wasKilledIn(move):
 			step = step.warn(reasonLeftBehind, move.From, "kube-vip on %s was killed while it had this address, and "+
 				"may have left it there. To remove it, %s", move.From, f.howToClear(move.From))
 		case f.Group.LeavesAddress && pod.Running && !pod.StartedAt.After(left):

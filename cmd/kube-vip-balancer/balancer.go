@@ -30,7 +30,7 @@ func newBalancerCommand() *cobra.Command {
 				return errors.New("--kube-vip-renew-deadline and --kube-vip-retry-period cannot be negative")
 			}
 			var b *balancer.Balancer
-			cache := snapshot.CacheOptions()
+			cache := snapshot.CacheOptions(common.namespace)
 			cache.DefaultWatchErrorHandler = func(ctx context.Context, reflector *toolscache.Reflector, err error) {
 				b.Liveness.NoteAPITrouble()
 				toolscache.DefaultWatchErrorHandler(ctx, reflector, err)

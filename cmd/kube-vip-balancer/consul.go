@@ -27,7 +27,7 @@ CONSUL_CACERT, CONSUL_CLIENT_CERT, CONSUL_CLIENT_KEY and the other CONSUL_* vari
 			if err := options.Complete(); err != nil {
 				return err
 			}
-			return common.serveSync(command, consul.CacheOptions(), func(mgr manager.Manager) error {
+			return common.serveSync(command, consul.CacheOptions(common.namespace), func(mgr manager.Manager) error {
 				return consul.Setup(command.Context(), mgr, common.namespace, options)
 			})
 		},

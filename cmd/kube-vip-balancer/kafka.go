@@ -25,7 +25,7 @@ func newKafkaCommand() *cobra.Command {
 			if err := options.Complete(); err != nil {
 				return err
 			}
-			return common.serveSync(command, kafka.CacheOptions(), func(mgr manager.Manager) error {
+			return common.serveSync(command, kafka.CacheOptions(common.namespace), func(mgr manager.Manager) error {
 				return kafka.Setup(command.Context(), mgr, common.namespace, options)
 			})
 		},

@@ -22,6 +22,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
@@ -70,7 +71,8 @@ func (f *serverFlags) run(command *cobra.Command, options manager.Options,
 
 // serve has setUp complete a manager, and runs it until the command's context ends. From here on all output is JSON.
 func (f *serverFlags) serve(command *cobra.Command, options manager.Options, setUp func(manager.Manager) error) error {
-	logger := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: f.logLevel}))
+	handler := slog.NewJSONHandler(notice.JSONLog{Writer: os.Stderr}, &slog.HandlerOptions{Level: f.logLevel})
+	logger := logr.FromSlogHandler(handler)
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
 	logger.Info("Starting", "command", command.Name(), "version", version)

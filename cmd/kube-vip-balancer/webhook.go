@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/certs"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
@@ -40,7 +41,7 @@ func newWebhookCommand() *cobra.Command {
 			var serving *certs.Serving
 			useServing := func(config *tls.Config) { serving.Configure(config) }
 			options := manager.Options{
-				Cache: snapshot.CacheOptions(),
+				Cache: snapshot.CacheOptions(common.namespace),
 				WebhookServer: webhook.NewServer(ctrlwebhook.Options{
 					Host: host, Port: int(port), TLSOpts: []func(*tls.Config){useServing},
 				}),
@@ -51,7 +52,7 @@ func newWebhookCommand() *cobra.Command {
 				}
 				cluster := snapshot.New(clock.RealClock{}, common.namespace, nil)
 				return errors.Join(
-					cluster.Watch(command.Context(), watches, snapshot.Kinds()...),
+					cluster.Watch(command.Context(), watches, append(snapshot.Kinds(), &v1alpha1.VIPAssignment{})...),
 					addCertificate(mgr, serving, client.ObjectKey{Namespace: common.namespace, Name: certificate}),
 					webhook.Setup(mgr, cluster, watches.Synced),
 					mgr.AddReadyzCheck("webhook", mgr.GetWebhookServer().StartedChecker()),

@@ -71,7 +71,7 @@ func addAgentOrders(spec *v1alpha1.VIPAssignmentSpec, view snapshot.View, now ti
 		nodes = append(nodes, former.Node)
 	}
 	// The holder listens for one that failed, which may come back and not know.
-	if former, _ := view.Topology.Nodes.Get(spec.FormerHolder); former.Silent || !former.Ready {
+	if !view.IsAlive(spec.FormerHolder) {
 		nodes = append(nodes, spec.FormerHolder)
 	}
 	for _, node := range nodes {
@@ -93,9 +93,8 @@ func draining(view snapshot.View, holder string, now time.Time) []v1alpha1.Drain
 	stored := view.Assignment.Spec
 	nodes := slices.Concat([]v1alpha1.DrainingNode{{Node: stored.Holder, Since: metav1.NewTime(now)}}, stored.Draining)
 	nodes = slices.DeleteFunc(nodes, func(former v1alpha1.DrainingNode) bool {
-		node, _ := view.Topology.Nodes.Get(former.Node)
 		link, _ := view.Link(former.Node)
-		alive := node.Ready && !node.Silent && link.Up && view.Topology.Agent(former.Node) != nil
+		alive := view.IsAlive(former.Node) && link.Up && view.Topology.Agent(former.Node) != nil
 		return former.Node == holder || !alive || !view.Group.Serves(former.Node) ||
 			view.Reports[former.Node].Drained || now.Sub(former.Since.Time) >= DrainLimit
 	})

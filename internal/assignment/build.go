@@ -2,6 +2,7 @@ package assignment
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -72,6 +73,23 @@ func Vacate(stored *v1alpha1.VIPAssignment, now time.Time) *v1alpha1.VIPAssignme
 		Message: "No Service has the address, so it is fenced until kube-vip has taken it off every node.",
 	}
 	meta.SetStatusCondition(&a.Status.Conditions, readyCondition(Location{}, now))
+	return a
+}
+
+// Reserve returns a VIPAssignment that only says whose an address is. It leaves all else to kube-vip.
+func Reserve(stored *v1alpha1.VIPAssignment, address netip.Addr, owner *snapshot.Service) *v1alpha1.VIPAssignment {
+	a := cmp.Or(stored.DeepCopy(), &v1alpha1.VIPAssignment{})
+	if a.Name = v1alpha1.AssignmentName(address); a.Spec.AnnouncedBy != v1alpha1.KubeVip || a.Spec.Holder != "" {
+		a.Spec.Epoch++
+	}
+	a.Spec = v1alpha1.VIPAssignmentSpec{
+		Addresses: []string{address.String()}, Epoch: a.Spec.Epoch, AnnouncedBy: v1alpha1.KubeVip,
+		Services: []v1alpha1.ServiceReference{{Namespace: owner.Namespace, Name: owner.Name, UID: owner.UID}},
+	}
+	a.Status = v1alpha1.VIPAssignmentStatus{
+		ServiceNames: owner.Key.String(),
+		Message:      "The address is left to kube-vip. This Service had it before an older one of another namespace did.",
+	}
 	return a
 }
 

@@ -22,7 +22,7 @@ func requests(service *corev1.Service) (texts []string) {
 // HasDynamicAddress reports whether the holder asks a DHCP server for the address, so that another may get another.
 // Dynamic DNS works that way too.
 func HasDynamicAddress(service *corev1.Service) bool {
-	return isTrue(service.Annotations[AnnotationPrefix+"ddns"]) ||
+	return isTrue(service.Annotations[ddnsKey]) ||
 		slices.ContainsFunc(requests(service), func(text string) bool {
 			ip, err := netip.ParseAddr(text)
 			return err == nil && ip.IsUnspecified()
@@ -40,7 +40,7 @@ func WhyOnlyKubeVipAnnounces(service *corev1.Service) string {
 		return "the Service gets its address by DHCP"
 	case slices.ContainsFunc(requests(service), isName):
 		return "the Service gets its address by DNS"
-	case annotations[AnnotationPrefix+"serviceVLAN"] != "":
+	case annotations[VLANKey] != "":
 		return "the Service has a VLAN of its own"
 	case annotations[InterfaceKey] == AutoInterface:
 		return "kube-vip chooses the Service's interface"

@@ -79,6 +79,8 @@ type Instance struct {
 	// KeepsAddress is set if it leaves an address on the interface when it loses the Lease.
 	KeepsAddress bool
 
+	// ReadsEndpoints is set if it goes by the Endpoints object, and not by EndpointSlices.
+	ReadsEndpoints bool
 	// controlPlaneVIPs is a list with commas, since an Instance must stay comparable.
 	controlPlaneVIPs string
 	// GlobalLease is the Lease of its global election.
@@ -116,6 +118,29 @@ func container(pod *corev1.Pod) *corev1.Container {
 		return nil
 	}
 	return &pod.Spec.Containers[i]
+}
+
+// Trim returns all that InstanceOf reads of a pod for which IsPod holds.
+func Trim(pod *corev1.Pod) *corev1.Pod {
+	c := container(pod)
+	trimmed := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion,
+			CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
+			Annotations: map[string]string{corev1.MirrorPodAnnotationKey: pod.Annotations[corev1.MirrorPodAnnotationKey]},
+		},
+		Spec: corev1.PodSpec{
+			NodeName: pod.Spec.NodeName, HostNetwork: pod.Spec.HostNetwork, ServiceAccountName: pod.Spec.ServiceAccountName,
+			Containers: []corev1.Container{{
+				Name: c.Name, Image: c.Image, Command: c.Command, Args: c.Args, Env: c.Env, EnvFrom: c.EnvFrom,
+			}},
+		},
+		Status: corev1.PodStatus{Phase: pod.Status.Phase, ContainerStatuses: pod.Status.ContainerStatuses},
+	}
+	if owner := metav1.GetControllerOf(pod); owner != nil {
+		trimmed.OwnerReferences = []metav1.OwnerReference{*owner}
+	}
+	return trimmed
 }
 
 // InstanceOf reads a pod for which IsPod holds.
@@ -156,6 +181,9 @@ func InstanceOf(pod *corev1.Pod) Instance {
 	}
 	if i.Version, i.release = imageVersion(c.Image); !i.isBefore(lowerCaseIdentity) {
 		i.Identity = strings.ToLower(i.Identity)
+	}
+	if i.ReadsEndpoints = s.isOn("enable_endpoints", "enableEndpoints"); i.isBefore(slicesByDefault) {
+		i.ReadsEndpoints = !s.isOn("enable_endpointslices", "enableEndpointSlices")
 	}
 	// It goes by its ServiceAccount's namespace, and a static pod has no account.
 	namespace := pod.Namespace
@@ -199,6 +227,9 @@ func (s settings) hiddenFromAgents() string {
 	}
 	if s.get("vip_servicesinterface", "serviceInterface") == "" {
 		needed = append(needed, [2]string{"vip_interface", "interface"})
+	}
+	if s.election() == "" {
+		needed = append(needed, [2]string{"svc_enable", "services"})
 	}
 	if s.mode() == "" {
 		needed = append(needed, [2]string{"vip_arp", "arp"})

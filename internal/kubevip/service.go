@@ -21,8 +21,15 @@ const (
 	InterfaceKey     = AnnotationPrefix + "serviceInterface"
 	AddressesKey     = AnnotationPrefix + "loadbalancerIPs"
 	ForceElectionKey = AnnotationPrefix + "forcePerServiceElection"
+	VLANKey          = AnnotationPrefix + "serviceVLAN"
 	upnpKey          = AnnotationPrefix + "forwardUPNP"
+	ddnsKey          = AnnotationPrefix + "ddns"
 )
+
+// Keys are all of those.
+var Keys = []string{
+	VIPHostKey, IgnoreKey, EgressKey, LeaseNameKey, InterfaceKey, AddressesKey, ForceElectionKey, VLANKey, upnpKey, ddnsKey,
+}
 
 // LeasePrefix starts the name of a Service's Lease, unless the Service names another.
 const LeasePrefix = "kubevip-"

@@ -15,6 +15,7 @@ const LatestKnown = "v1.2.3"
 
 // The releases that brought what their names say.
 var (
+	slicesByDefault   = release{1, 0, 0}
 	namedLeases       = release{1, 0, 1}
 	lowerCaseIdentity = release{1, 2, 0}
 	electionOnDemand  = release{1, 2, 2}

@@ -2,7 +2,6 @@ package liveness
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -14,14 +13,22 @@ import (
 
 // NoteAgent takes in a change to the Lease of a node's agent.
 func (t *Tracker) NoteAgent(name string) {
-	t.with(name, func(*node) {
+	t.with(name, func(n *node) {
 		lease := t.Snapshot.Lease(t.Snapshot.AgentKey(name))
 		if lease == nil || lease.SawChange {
 			t.SetAgentLost(name, false)
 		}
+		if lease == nil || !lease.SawChange {
+			return
+		}
 		// It is on the network after all, so it may go on serving. It is passed over until its kubelet speaks too.
-		if silence := t.Snapshot.Topology().State.Silent[name]; silence.Unreachable && lease != nil && lease.SawChange {
+		if silence := t.Snapshot.Topology().State.Silent[name]; silence.Unreachable {
 			t.SetSilence(name, &record.Silence{Heartbeat: silence.Heartbeat})
+		}
+		for namespace, m := range n.marks {
+			if m.presence == snapshot.Unreachable {
+				t.setMark(namespace, name, n, &mark{snapshot.Silent, m.heartbeat, m.since})
+			}
 		}
 	})
 	t.WakeNode(name)
@@ -34,7 +41,7 @@ func (i *inspection) listenForAgent(ctx context.Context) error {
 	if lease == nil || i.Snapshot.Topology().Agent(i.name) == nil {
 		return nil
 	}
-	since := slices.MaxFunc([]time.Time{lease.Since, i.troubleAt}, time.Time.Compare)
+	since := later(lease.Since, i.troubleAt)
 	if expiry := since.Add(min(lease.Seen.Duration, kubevip.MaxDuration)); i.now.Before(expiry) {
 		i.lookAgain = append(i.lookAgain, expiry)
 		return i.probeIfLate(ctx, key, lease, since)
@@ -57,7 +64,8 @@ func (i *inspection) listenForAgent(ctx context.Context) error {
 // probeIfLate finds a node dead at its agent's first missed heartbeat. Under a global election it has no Lease to miss.
 func (i *inspection) probeIfLate(ctx context.Context, key snapshot.Key, lease *snapshot.Lease, since time.Time) error {
 	isIdle := lease.Seen.Duration > record.MissedHeartbeats*record.HeartbeatPeriod
-	if isIdle || i.holdsLeases || i.Snapshot.Topology().State.Silent[i.name].Unreachable {
+	// Where probes may be filtered, a node that has Leases is judged by those.
+	if isIdle || len(i.leases) > 0 && !i.node.hasAnswered.Load() || i.Snapshot.Topology().State.Silent[i.name].Unreachable {
 		return nil
 	}
 	if due := since.Add(record.HeartbeatPeriod + kubevip.RenewalSlack); i.now.Before(due) {
@@ -66,11 +74,11 @@ func (i *inspection) probeIfLate(ctx context.Context, key snapshot.Key, lease *s
 	}
 	i.lookAgainIn(silencePoll)
 	live, err := i.GetLease(ctx, key)
-	if err != nil || live.ResourceVersion != lease.Object.ResourceVersion || !i.isUnreachable(ctx, i.name) ||
+	if err != nil || live.ResourceVersion != lease.Object.ResourceVersion || !i.isUnreachable(ctx) ||
 		i.Snapshot.Lease(key) != lease || !i.APITroubleAt().Equal(i.troubleAt) {
 		return err
 	}
-	return i.markSilent(ctx, i.name, i.lastRenewal, offNetwork)
+	return i.markSilent(ctx, i.name, finding{why: offNetwork, since: i.now})
 }
 
 // AgentRenewedSince reports whether a node's agent has been seen to write its Lease after a time.
@@ -80,19 +88,19 @@ func (t *Tracker) AgentRenewedSince(name string, since time.Time) bool {
 }
 
 // AgentLives reports whether the target of a planned move has just shown that it is there.
-func (t *Tracker) AgentLives(ctx context.Context, target, holder string) (bool, error) {
+func (t *Tracker) AgentLives(ctx context.Context, namespace, target, holder string) (bool, error) {
 	// A probe shows only that the node is there, and an idle agent's Lease runs for long.
 	lease := t.Snapshot.Lease(t.Snapshot.AgentKey(target))
 	if lease == nil || t.Clock.Since(lease.Since) > lease.Seen.Duration/record.MissedHeartbeats+cacheLife {
 		return false, nil
 	}
-	if answers, err := t.Answers(ctx, target, holder); err != nil || answers {
+	if answers, err := t.Answers(ctx, namespace, target, holder); err != nil || answers {
 		return answers, err
 	}
 	return t.AgentRenewedSince(target, t.Clock.Now().Add(-cacheLife)), nil
 }
 
 // NoteTakeover marks silent a node that a standby has stopped hearing, so that no VIP returns to it yet.
-func (t *Tracker) NoteTakeover(ctx context.Context, name string) error {
-	return t.markSilent(ctx, name, t.lastRenewal(name), takenOver)
+func (t *Tracker) NoteTakeover(ctx context.Context, namespace, name string) error {
+	return t.markSilent(ctx, name, finding{takenOver, namespace, t.Clock.Now()})
 }

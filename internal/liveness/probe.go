@@ -3,6 +3,7 @@ package liveness
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/netip"
 	"slices"
 	"sync"
@@ -85,7 +86,29 @@ func (t *Tracker) probe(ctx context.Context, timeout time.Duration, nodes ...str
 	for i, node := range nodes {
 		addresses[i] = topology.Kubelet(node)
 	}
-	return t.Prober(ctx, timeout, addresses...)
+	answers := t.Prober(ctx, timeout, addresses...)
+	for i, name := range nodes {
+		if answers[i] {
+			t.with(name, func(n *node) { n.hasAnswered.Store(true) })
+		}
+	}
+	return answers
+}
+
+// greet probes a node until it has answered once, on a standby too, so that its silence will mean something.
+func (i *inspection) greet(ctx context.Context) {
+	const mostDoublings = 10
+	n := i.node
+	if i.Prober == nil || n.hasAnswered.Load() || i.Snapshot.Topology().Kubelet(i.name) == "" {
+		return
+	}
+	if !i.Clock.Now().Before(n.greetAt) {
+		if i.probe(ctx, targetTimeout, i.name)[0] {
+			return
+		}
+		n.greetAt, n.greetings = i.Clock.Now().Add(time.Second<<min(n.greetings, mostDoublings)), n.greetings+1
+	}
+	i.lookAgain = append(i.lookAgain, n.greetAt)
 }
 
 // pickWitnesses takes them from all over the list of nodes, since those next to each other tend to fail together.
@@ -108,60 +131,67 @@ func pickWitnesses(topology *snapshot.Topology, without ...string) []string {
 	return picked
 }
 
-// isUnreachable reports whether a holder has newly been found off the network, while we are on it.
-func (t *Tracker) isUnreachable(ctx context.Context, name string) bool {
-	topology := t.Snapshot.Topology()
-	if t.Prober == nil || topology.Kubelet(name) == "" || topology.State.Silent[name].Unreachable {
-		return false
+// isUnreachable reports whether the node is off the network, while we are on it.
+func (i *inspection) isUnreachable(ctx context.Context) bool {
+	if topology := i.Snapshot.Topology(); !i.probed && i.Prober != nil && topology.Kubelet(i.name) != "" {
+		i.unreachable = isLone(i.probe(ctx, holderTimeout, append([]string{i.name}, pickWitnesses(topology, i.name)...)...))
 	}
-	answers := t.probe(ctx, holderTimeout, append([]string{name}, pickWitnesses(topology, name)...)...)
-	return !answers[0] && slices.Contains(answers[1:], true)
+	i.probed = true
+	return i.unreachable
 }
+
+func isLone(answers []bool) bool { return !answers[0] && slices.Contains(answers[1:], true) }
 
 // reach says who answered when the target of a move was probed. The others are asked only if it does not.
 type reach struct{ target, holder, witness bool }
 
-func (t *Tracker) reachOf(ctx context.Context, target, holder string) reach {
-	found, _ := t.with(target, func(*node) {}).reach.get(t, func() (reach, error) {
-		topology := t.Snapshot.Topology()
-		if t.Prober == nil || topology.Kubelet(target) == "" {
-			return reach{}, nil
-		}
+func (t *Tracker) reachOf(ctx context.Context, namespace, target, holder string) reach {
+	topology, n := t.Snapshot.Topology(), t.with(target, func(*node) {})
+	if t.Prober == nil || topology.Kubelet(target) == "" {
+		return reach{}
+	}
+	found, _ := n.reach.get(t, func() (reach, error) {
 		if t.probe(ctx, targetTimeout, target)[0] {
 			return reach{target: true}, nil
 		}
 		nodes := append([]string{target, holder}, pickWitnesses(topology, target, holder)...)
 		answers := t.probe(ctx, targetTimeout, nodes...)
-		recently := t.Clock.Now().Add(-recentRenewal)
-		switch heard := slices.Contains(answers, true); {
-		case !heard && topology.State.Silent[holder].Unreachable:
+		if !slices.Contains(answers, true) && t.Snapshot.Presence(namespace, holder) == snapshot.Unreachable {
 			answers = t.probe(ctx, holderTimeout, nodes...) // some node has just answered, so we are far from them
-		case heard && !answers[0] && (t.lastRenewal(target).After(recently) || t.AgentRenewedSince(target, recently)):
-			answers[0] = t.probe(ctx, holderTimeout, target)[0] // it has just spoken, so it may only be slow
 		}
 		return reach{target: answers[0], holder: answers[1], witness: slices.Contains(answers[2:], true)}, nil
 	})
+	recently := t.Clock.Now().Add(-recentRenewal)
+	// It has just spoken, so it may only be slow.
+	if !found.target && (found.holder || found.witness) &&
+		(t.lastRenewal(namespace, target).After(recently) || t.AgentRenewedSince(target, recently)) {
+		found.target, _ = n.slowAnswer.get(t, func() (bool, error) { return t.probe(ctx, holderTimeout, target)[0], nil })
+	}
 	return found
 }
 
 // Answers reports whether the target of a failover is on the network. One that surely is not is marked silent.
-func (t *Tracker) Answers(ctx context.Context, target, holder string) (bool, error) {
-	lastRenewal := t.lastRenewal(target)
-	answered := t.reachOf(ctx, target, holder)
+// The namespace is that of the Lease, here and below.
+func (t *Tracker) Answers(ctx context.Context, namespace, target, holder string) (bool, error) {
+	since := t.Clock.Now()
+	answered := t.reachOf(ctx, namespace, target, holder)
 	// A network policy may let us reach our own node and no other, so a live holder has to answer too.
 	node, _ := t.Snapshot.Topology().Nodes.Get(holder)
-	if !answered.target && answered.witness && (answered.holder || !node.Ready || node.Silent) {
-		return false, t.markSilent(ctx, target, lastRenewal, noAnswer)
+	isGone := !node.Ready || t.Snapshot.Presence(namespace, holder) != snapshot.Heard
+	if !answered.target && answered.witness && (answered.holder || isGone) {
+		return false, t.markSilent(ctx, target, finding{noAnswer, namespace, since})
 	}
 	return answered.target, nil
 }
 
 // Lives reports whether the kube-vip of a handover's target, which renews within window, has shown that it is alive.
-func (t *Tracker) Lives(ctx context.Context, target, holder string, window time.Duration) (bool, error) {
+func (t *Tracker) Lives(ctx context.Context, namespace, target, holder string, window time.Duration) (bool, error) {
 	var hung, renews bool
 	n := t.with(target, func(n *node) {
-		hung = n.hung != nil && *n.hung == t.Snapshot.Topology().Fleet.On(target).Incarnation
-		renews = t.Clock.Since(n.lastRenewal) < window
+		incarnation := t.Snapshot.Topology().Fleet.On(target).Incarnation
+		maps.DeleteFunc(n.hung, func(_, then string) bool { return then != incarnation })
+		_, hung = n.hung[namespace]
+		renews = t.Clock.Since(n.renewals[namespace]) < window
 	})
 	if hung || renews {
 		return !hung, nil
@@ -170,6 +200,6 @@ func (t *Tracker) Lives(ctx context.Context, target, holder string, window time.
 	if err != nil || !t.isFresh(heartbeat) {
 		return false, err
 	}
-	answered := t.reachOf(ctx, target, holder)
+	answered := t.reachOf(ctx, namespace, target, holder)
 	return answered.target || !answered.holder, nil
 }

@@ -1,16 +1,21 @@
 // Package liveness finds out which nodes are alive, long before Kubernetes does, from kube-vip's renewals, the
 // kubelets' heartbeats and probes. It keeps its own clocks, and compares a node's with them only to add caution.
+//
+// A tenant may be able to write the Leases of a namespace, so what those show counts only there.
 package liveness
 
 import (
 	"context"
 	"fmt"
+	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 
@@ -32,6 +37,8 @@ type Dependencies struct {
 	SetSilence func(node string, silence *record.Silence)
 	// SetAgentLost stores whether a node's agent has stopped reporting.
 	SetAgentLost func(node string, lost bool)
+	// Leading reports whether this is the active balancer.
+	Leading func() bool
 	// WakeNode schedules a call of Reconcile, and Expired is told of a Lease that has run out.
 	WakeNode func(string)
 	Expired  func(snapshot.Key)
@@ -54,26 +61,28 @@ type term struct {
 	since time.Time
 }
 
-// node is what is known about one node.
+// node is what is known about one node. Maps of strings are by namespace.
 type node struct {
-	reach     cached[reach]
-	heartbeat cached[metav1.MicroTime]
+	reach      cached[reach]
+	slowAnswer cached[bool]
+	heartbeat  cached[metav1.MicroTime]
+	// hasAnswered shows that nothing filters our probes of it.
+	hasAnswered atomic.Bool
 
 	// Guarded by Tracker.mu.
-	leases      map[snapshot.Key]kubevip.Timings
-	lastRenewal time.Time
-	// lostLease is set when a Lease has expired under the node and gone to another.
-	lostLease bool
+	leases   map[snapshot.Key]kubevip.Timings
+	renewals map[string]time.Time
+	marks    map[string]mark
+	// lostIn has the namespaces in which a Lease has expired under the node and gone to another.
+	lostIn sets.Set[string]
 	// hung is the incarnation of its kube-vip, if a Lease has expired under that although the heartbeats went on.
 	// A renewal clears it.
-	hung *string
+	hung map[string]string
 
 	// Only Reconcile touches these.
-	silentAt time.Time
-	// lagging is a reading of a Lease that the API server has been found to be ahead of.
-	lagging *snapshot.Lease
-	// checkedUntil is the time up to which expiries have been dealt with.
-	checkedUntil time.Time
+	silentAt, greetAt time.Time
+	greetings         int
+	inquiries         map[string]inquiry
 }
 
 // New returns a Tracker that knows nothing yet.
@@ -87,7 +96,10 @@ func (t *Tracker) with(name string, use func(*node)) *node {
 	defer t.mu.Unlock()
 	n := t.nodes[name]
 	if n == nil {
-		n = &node{leases: map[snapshot.Key]kubevip.Timings{}}
+		n = &node{
+			leases: map[snapshot.Key]kubevip.Timings{}, renewals: map[string]time.Time{}, marks: map[string]mark{},
+			lostIn: sets.New[string](), hung: map[string]string{},
+		}
 		if _, exists := t.Snapshot.Topology().Nodes.Get(name); exists {
 			t.nodes[name] = n
 		}
@@ -100,6 +112,9 @@ func (t *Tracker) with(name string, use func(*node)) *node {
 func (t *Tracker) Forget(name string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if n := t.nodes[name]; n != nil {
+		t.dropMarks(name, n)
+	}
 	delete(t.nodes, name)
 	t.SetAgentLost(name, false)
 	t.SetSilence(name, nil)
@@ -132,15 +147,25 @@ func (t *Tracker) APITroubleAt() time.Time {
 }
 
 // NoteRenewal takes in a sign of life from a node's kube-vip.
-func (t *Tracker) NoteRenewal(name string) {
+func (t *Tracker) NoteRenewal(namespace, name string) {
 	t.with(name, func(n *node) {
-		n.lastRenewal, n.hung = t.Clock.Now(), nil
-		t.SetSilence(name, nil)
+		now := t.Clock.Now()
+		if _, known := n.renewals[namespace]; !known {
+			// Namespaces come and go.
+			maps.DeleteFunc(n.renewals, func(_ string, at time.Time) bool { return now.Sub(at) > kubevip.MaxDuration })
+		}
+		n.renewals[namespace] = now
+		delete(n.hung, namespace)
+		if _, silent := t.Snapshot.Topology().State.Silent[name]; silent && t.Leading() {
+			t.setMark(namespace, name, n, &mark{presence: snapshot.Heard})
+		} else {
+			t.setMark(namespace, name, n, nil)
+		}
 	})
 }
 
-func (t *Tracker) lastRenewal(name string) (at time.Time) {
-	t.with(name, func(n *node) { at = n.lastRenewal })
+func (t *Tracker) lastRenewal(namespace, name string) (at time.Time) {
+	t.with(name, func(n *node) { at = n.renewals[namespace] })
 	return at
 }
 
@@ -161,7 +186,9 @@ func (t *Tracker) Follow(view snapshot.View, leading bool) {
 	t.mu.Unlock()
 	if now.node != "" {
 		t.with(now.node, func(n *node) {
-			if n.leases[view.Key] = view.Timings(now.node); len(n.leases) == 1 {
+			// The next look may be due by the longer timings of another Lease.
+			known, timings := n.leases[view.Key], view.Timings(now.node)
+			if n.leases[view.Key] = timings; known != timings {
 				t.WakeNode(now.node)
 			}
 		})
@@ -180,7 +207,11 @@ func (t *Tracker) Follow(view snapshot.View, leading bool) {
 	if loser != "" {
 		// In an API outage Leases expire under healthy nodes too.
 		duration := view.Timings(loser).Duration
-		t.with(loser, func(n *node) { n.lostLease = leading && t.Clock.Since(t.apiTroubleAt) > duration })
+		t.with(loser, func(n *node) {
+			if n.lostIn.Delete(view.Key.Namespace); leading && t.Clock.Since(t.apiTroubleAt) > duration {
+				n.lostIn.Insert(view.Key.Namespace)
+			}
+		})
 		t.WakeNode(loser)
 	}
 }
@@ -196,6 +227,5 @@ func (t *Tracker) readHeartbeat(ctx context.Context, name string) (metav1.MicroT
 
 // isFresh is the one place that compares a node's clock with ours. A skewed one costs no more than a careful handover.
 func (t *Tracker) isFresh(heartbeat metav1.MicroTime) bool {
-	const fresh = 12 * time.Second // a kubelet sends one every 10 s
-	return t.Clock.Since(heartbeat.Time).Abs() < fresh
+	return t.Clock.Since(heartbeat.Time).Abs() < heartbeatGap
 }

@@ -101,3 +101,11 @@ func Few(names []string) string {
 	}
 	return strings.Join(names, ", ")
 }
+
+// Sentence ends a text with a full stop, unless it ends in a command, which would be pasted with it.
+func Sentence(text string) string {
+	if strings.Contains(text, "run: ") || strings.Contains(text, ": kubectl ") || strings.HasSuffix(text, ".") {
+		return text
+	}
+	return text + "."
+}

@@ -44,7 +44,7 @@ type Host struct {
 	CannotAnswer string `json:"cannotAnswer,omitempty"`
 	// StoodDown is set while the agent leaves all to kube-vip, because no balancer is at work.
 	StoodDown bool `json:"stoodDown,omitempty"`
-	// Links has each interface that has a node address or that a VIPAssignment names, sorted by name.
+	// Links has each interface that has a node address, or that exists and a VIPAssignment names, sorted by name.
 	Links []Link `json:"links,omitempty"`
 }
 

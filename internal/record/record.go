@@ -4,6 +4,7 @@ package record
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,11 @@ const (
 	ManagedLabel = "kube-vip-balancer.io/managed"
 	// WakeKey is the Service annotation that is changed to wake a kube-vip that has stopped competing.
 	WakeKey = "kube-vip-balancer.io/wake"
+
+	// MaxSize is that of a Record. It has room for the back-offs of dozens of nodes.
+	MaxSize = 8 << 10
+	// MaxHolder is the length of the longest placeholder, which no identity exceeds.
+	MaxHolder = len(placeholderPrefix) + validation.DNS1123SubdomainMaxLength
 
 	formatVersion = 1
 	// The colon keeps a placeholder from ever being a node's name.
@@ -115,15 +121,34 @@ func Read(lease *coordinationv1.Lease) Record {
 
 // valid refuses what no balancer writes. A tenant may be able to write the Lease.
 func (r Record) valid() bool {
-	for _, backOff := range r.BackOffs {
+	move := r.Move
+	nodes := []string{move.From, move.To, r.Settled.Node, r.Failback.Node}
+	times := []time.Time{move.Started.Time, move.Stamp.Time, move.SwitchAt.Time, r.Failback.At.Time}
+	for node, backOff := range r.BackOffs {
 		if !slices.Contains(BackOffReasons, backOff.Reason) {
 			return false
 		}
+		nodes, times = append(nodes, node), append(times, backOff.Until.Time)
 	}
-	move, longest := r.Move, validation.DNS1123SubdomainMaxLength
+	isNoName := func(node string) bool { return node != "" && len(validation.IsDNS1123Subdomain(node)) > 0 }
 	known := slices.Contains([]Kind{Failover, EarlyFailover, Handover, HandBack, Release, Follow}, move.Kind)
 	return r.DurationSeconds >= 0 && (move == Move{} || known && (move.Reason == "" || move.Reason.Meaning() != "")) &&
-		max(len(move.From), len(move.To), len(r.Settled.Node), len(r.Failback.Node)) <= longest
+		max(len(move.FromIdentity), len(move.FromIncarnation), len(r.Settled.Policy)) <= MaxHolder &&
+		!slices.ContainsFunc(nodes, isNoName) && !slices.ContainsFunc(times, IsUnwritable)
+}
+
+// IsUnwritable reports whether a time lies where JSON cannot say it in every zone.
+func IsUnwritable(t time.Time) bool { return !t.IsZero() && (t.Year() < 2 || t.Year() > 9998) }
+
+// Fit returns the text of a Lease's record within MaxSize.
+func Fit(lease *coordinationv1.Lease) string {
+	if text := lease.Annotations[Key]; len(text) <= MaxSize {
+		return text
+	}
+	if r := Read(lease); !r.Version.IsLater() {
+		return r.Encode()
+	}
+	return fmt.Sprintf(`{"v":%d}`, formatVersion+1)
 }
 
 // Version is that of a stored format.
@@ -132,10 +157,19 @@ type Version int
 // IsLater reports whether a later release wrote the format. It reads as empty, and must not be written.
 func (v Version) IsLater() bool { return v > formatVersion }
 
-// Encode returns the annotation's value.
+// Encode returns the annotation's value. It leaves out the back-offs that do not fit.
 func (r Record) Encode() string {
 	r.Version = formatVersion
-	return encode(r)
+	text := encode(r)
+	for len(text) > MaxSize && len(r.BackOffs) > 0 {
+		nodes, all := slices.Sorted(maps.Keys(r.BackOffs)), r.BackOffs
+		r.BackOffs = map[string]BackOff{}
+		for _, node := range nodes[:len(nodes)/2] {
+			r.BackOffs[node] = all[node]
+		}
+		text = encode(r)
+	}
+	return text
 }
 
 // Wrote reports whether the Lease's holder is still as the balancer wrote it, with no word from kube-vip since.

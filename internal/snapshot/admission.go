@@ -16,7 +16,7 @@ func (s *Snapshot) Preview(object *corev1.Service) string {
 	t, service := s.Topology(), readService(object)
 	service.inAdmission = true
 	group := s.readGroup(t, service)
-	if group.Lead == nil || group.Guest {
+	if group.Lead == nil || group.Guest || group.excess[service] != nil {
 		return ""
 	}
 	var others []string

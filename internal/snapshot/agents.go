@@ -183,7 +183,10 @@ func (t *Topology) downLinks(node string) (down sets.Set[string]) {
 	if agent == nil || !t.Fleet.Like(node).ShowsARPInterface() {
 		return nil
 	}
-	usual, _ := t.link(node, "")
+	usual, reported := t.link(node, "")
+	if !reported && t.linkNames.Has(t.Fleet.Like(node).Interface) {
+		down = sets.New("")
+	}
 	for _, link := range agent.Links {
 		if !link.Up {
 			if down = down.Clone().Insert(link.Name); link.Name == usual.Name {

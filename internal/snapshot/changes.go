@@ -36,6 +36,18 @@ func (s *Snapshot) outdate(service *Service) {
 	}
 }
 
+// outdateNamespace is outdate for every Service whose Lease is there.
+func (s *Snapshot) outdateNamespace(namespace string) {
+	s.groups.Store(&sync.Map{})
+	services := s.services.Find(byLeaseNamespace, namespace)
+	for _, service := range services {
+		if spread := s.spreadOf(service); spread != nil {
+			spread.changes.Add(1)
+		}
+	}
+	call(func(service *Service) { s.announce(service.Lease) }, services...)
+}
+
 func (s *Snapshot) takeInLabels() {
 	if s.newLabels.Swap(false) {
 		s.nodeChanges.Add(1)
@@ -52,6 +64,9 @@ func (s *Snapshot) nodeChanged(before, after *corev1.Node) {
 	if after == nil {
 		s.leases.forgetNode(before.Name)
 		defer call(s.listener.Load().Node, before.Name)
+	}
+	if before == nil {
+		defer call(s.listener.Load().NewNode, after.Name)
 	}
 	if before == nil || after == nil || !reflect.DeepEqual(unlabelled(before), unlabelled(after)) {
 		s.outdateRanks()
@@ -99,6 +114,7 @@ func (s *Snapshot) podChanged(before, after client.Object) {
 }
 
 func (s *Snapshot) serviceChanged(before, after *Service) {
+	s.claims.update(before, after, s.clock.Now())
 	if before.relevant() && after.relevant() && before.placesLike(after) {
 		s.groups.Store(&sync.Map{})
 		s.announce(after.Lease)
@@ -112,6 +128,12 @@ func (s *Snapshot) serviceChanged(before, after *Service) {
 		// It may have left its spread group, or an address to a Service of another namespace.
 		s.memberChanged(service)
 		for _, name := range service.assignmentNames() {
+			if !service.OptedIn() || len(s.services.Find(byAssignment, name)) > 1 {
+				call(s.listener.Load().Assignment, name)
+			}
+			for _, a := range s.assignments.Find(byAddress, name) {
+				call(s.listener.Load().Assignment, a.Name)
+			}
 			for _, other := range s.services.Find(byAssignment, name) {
 				if spread := s.spreadOf(other); spread != nil && other.Namespace != service.Namespace {
 					spread.changes.Add(1)
@@ -182,7 +204,8 @@ func (s *Snapshot) leaseChanged(before, after *coordinationv1.Lease) {
 		}
 		return
 	}
-	users := s.Users(key)
+	topology := s.Topology()
+	users := slices.DeleteFunc(s.Users(key), func(user *Service) bool { return !topology.mayUse(user, key) })
 	// Other programs elect by host name too, so only the Leases of Services count.
 	if len(users) > 0 && was != nil && is != nil && is.Phase == Held && is.SawChange &&
 		!was.Object.Spec.RenewTime.Equal(after.Spec.RenewTime) {
@@ -190,7 +213,7 @@ func (s *Snapshot) leaseChanged(before, after *coordinationv1.Lease) {
 	}
 	switch {
 	case was != nil && is != nil && isPlainRenewal(was, is):
-	case slices.Contains(s.Topology().Fleet.LeaderLeases(), key):
+	case slices.Contains(topology.Fleet.LeaderLeases(), key):
 		s.outdateRanks()
 	case len(users) > 0:
 		s.groups.Store(&sync.Map{})
@@ -199,7 +222,7 @@ func (s *Snapshot) leaseChanged(before, after *coordinationv1.Lease) {
 			call(s.outdate, slices.CompactFunc(users, sameGroup)...)
 		}
 		s.announce(key)
-	case was != nil && was.Adopted() || is != nil && is.Adopted():
+	case was != nil && was.Adopted() || is != nil && is.Adopted() || len(s.services.Find(byLease, key.String())) > 0:
 		s.announce(key)
 	}
 }
@@ -220,11 +243,7 @@ func (s *Snapshot) renewed(key Key, lease *Lease) {
 		node = topology.NodeOf(lease.Holder())
 	}
 	if node != "" && s.leases.noteIdentity(key.Namespace, node, lease.Holder(), topology) {
-		for _, other := range s.LeaseKeys() {
-			if other.Namespace == key.Namespace {
-				call(s.outdate, s.Users(other)...)
-			}
-		}
+		s.outdateNamespace(key.Namespace)
 	}
 	if listen := s.listener.Load().Renewal; listen != nil {
 		listen(key, node)

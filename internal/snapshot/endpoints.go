@@ -12,9 +12,9 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
-// addEndpoints takes in a member's pods. Unless only agents place the VIP, a node must also be one that kube-vip
-// would compete on. holder has the member's Lease, if any node has.
-func (s *Snapshot) addEndpoints(group *Group, service *Service, byAgents bool, holder string) {
+// addEndpoints takes in a member's pods. With bySlices a node must also be one that a kube-vip which reads
+// EndpointSlices would compete on. holder has the member's Lease, if any node has.
+func (s *Snapshot) addEndpoints(group *Group, service *Service, bySlices bool, holder string) {
 	ready, marked, serving := sets.New[string](), sets.New[string](), sets.New[string]()
 	all := s.slices.Find(byService, service.Key.String())
 	for _, slice := range all {
@@ -28,7 +28,7 @@ func (s *Snapshot) addEndpoints(group *Group, service *Service, byAgents bool, h
 				continue
 			}
 			if service.Local && is.Serving == nil {
-				if group.NeverSaysServing = true; !byAgents {
+				if group.NeverSaysServing = true; bySlices {
 					continue
 				}
 			}
@@ -41,7 +41,7 @@ func (s *Snapshot) addEndpoints(group *Group, service *Service, byAgents bool, h
 		}
 	}
 	group.HasEndpoints = group.HasEndpoints || ready.Len() > 0
-	if latest := latestSlices(all); service.Local && !byAgents && len(latest) < len(all) {
+	if latest := latestSlices(all); service.Local && bySlices && len(latest) < len(all) {
 		group.HasSeveralSlices, ready = true, knownToKubeVip(ready, latest, holder)
 	}
 	switch {

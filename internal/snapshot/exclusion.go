@@ -29,6 +29,7 @@ const (
 	EveryNodeAdvertises  ExclusionReason = "EveryNodeAdvertises"
 	ControlPlaneVIP      ExclusionReason = "ControlPlaneVIP"
 	InvalidAnnotation    ExclusionReason = "InvalidAnnotation"
+	OverLimit            ExclusionReason = "OverLimit"
 	ForeignLease         ExclusionReason = "ForeignLease"
 	UnknownRecordVersion ExclusionReason = "UnknownRecordVersion"
 )
@@ -83,8 +84,8 @@ func (s *Snapshot) untouchableService(t *Topology, service *Service) *Exclusion 
 		return exclude(ForeignLease, kubevip.LeaseNameKey+" names "+format, args...)
 	}
 	switch lease := s.Lease(key); {
-	case len(service.Faults) > 0:
-		return exclude(InvalidAnnotation, "an annotation does not parse: %s", service.Faults[0])
+	case service.Fault.Key != "":
+		return exclude(InvalidAnnotation, "an annotation does not parse: %s", service.Fault)
 	case service.Key == apiServer || t.Fleet.HasControlPlaneVIP(service.Addresses):
 		return exclude(ControlPlaneVIP, "the address is the API server's own")
 	case t.Fleet.For(service.Service).Only(kubevip.NoElection):
@@ -94,7 +95,7 @@ func (s *Snapshot) untouchableService(t *Topology, service *Service) *Exclusion 
 		return foreign("kube-vip's global Lease %q", key.Name)
 	case key.Namespace == corev1.NamespaceNodeLease || key == s.StateKey():
 		return foreign("%q, which is no Service's Lease", key)
-	case key.Namespace != service.Namespace && !slices.Contains(t.State.Settings.LeaseNamespaces, key.Namespace):
+	case !t.mayUse(service, key):
 		return foreign("%q in another namespace, which the balancer's --lease-namespaces does not allow", key)
 	case key.Namespace != service.Namespace && s.leaseOwner(key) != service.Namespace:
 		return foreign("%q, which a Service of another namespace uses", key)
@@ -103,6 +104,11 @@ func (s *Snapshot) untouchableService(t *Topology, service *Service) *Exclusion 
 			key, record.Key)
 	}
 	return nil
+}
+
+// mayUse reports whether a Lease lies in a namespace in which a Service may have its own.
+func (t *Topology) mayUse(service *Service, lease Key) bool {
+	return lease.Namespace == service.Namespace || slices.Contains(t.State.Settings.LeaseNamespaces, lease.Namespace)
 }
 
 // leaseOwner returns the one namespace whose Services may steer a Lease: its own, else the first to name it.

@@ -32,12 +32,15 @@ type Group struct {
 	Until time.Time
 	Sharing
 
-	exclusion  *Exclusion
+	exclusion *Exclusion
+	// excess are the Services that are tied to the members, and past a limit.
+	excess     map[*Service]*Exclusion
 	vip        placement.VIP
 	addresses  []netip.Addr
 	assignment *v1alpha1.VIPAssignment
 	// serving has, for each member under policy Local, the nodes with a pod that serves, even if it terminates.
-	serving []sets.Set[string]
+	serving   []sets.Set[string]
+	presences presences
 	// topology is that of the lead's Fleet.
 	topology *Topology
 }
@@ -69,6 +72,12 @@ func (s *Snapshot) groupOf(t *Topology, service *Service) *Group {
 	for _, member := range group.Members {
 		groups.Store(member, group)
 	}
+	for left, exclusion := range group.excess {
+		alone := &Group{Members: []*Service{left}, topology: t, exclusion: exclusion}
+		if groups.Store(left, alone); left == service {
+			group = alone
+		}
+	}
 	return group
 }
 
@@ -81,8 +90,8 @@ func (s *Snapshot) readGroup(t *Topology, service *Service) *Group {
 	if group.exclusion != nil {
 		return group
 	}
-	group.Members = s.sharers(t, service)
-	if group.exclusion = s.untouchable(t, group.Members); group.exclusion != nil {
+	group.Members, group.excess = withinLimits(s.sharers(t, service))
+	if group.exclusion = s.untouchable(t, group.Members); group.exclusion != nil || len(group.Members) == 0 {
 		return group
 	}
 	if lead := slices.IndexFunc(group.Members, (*Service).OptedIn); lead >= 0 {
@@ -113,6 +122,8 @@ func (s *Snapshot) readVIP(group *Group) {
 		InterfaceIsKnown: t.linkNames.Has(lead.Interface) && t.Fleet.Like("").Mode == kubevip.ARP,
 		NeedsAgent:       byAgent && group.LeavesAddress || global && t.HasAgents() && (byAgent || t.Fleet.Only(kubevip.Global)),
 	}
+	group.presences = s.presencesIn(lead.Lease.Namespace)
+	group.vip.Silent = group.presences.silent()
 	_, group.vip.KubeVipOn = s.leases.evidence(lead.Namespace)
 	switch {
 	case byAgent:
@@ -136,7 +147,7 @@ func (s *Snapshot) readVIP(group *Group) {
 		if lease != nil && !byAgent && !global {
 			s.addBackOffs(group, lease)
 		}
-		s.addEndpoints(group, member, byAgent || global, node)
+		s.addEndpoints(group, member, !byAgent && !global && !t.Fleet.Like("").ReadsEndpoints, node)
 	}
 	group.vip.Holders = append(group.vip.Holders, formerHolders...)
 }

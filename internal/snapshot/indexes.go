@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"fmt"
+	"net/netip"
 	"reflect"
 	"slices"
 
@@ -18,14 +19,16 @@ import (
 
 // The indexes.
 const (
-	byLease      = "lease"
-	byTie        = "tie"
-	bySpread     = "spread"
-	byLabel      = "label"
-	byAssignment = "assignment"
-	byService    = "service"
-	byPod        = "pod"
-	byAccount    = "account"
+	byLease          = "lease"
+	byLeaseNamespace = "lease namespace"
+	byAddress        = "address"
+	byTie            = "tie"
+	bySpread         = "spread"
+	byLabel          = "label"
+	byAssignment     = "assignment"
+	byService        = "service"
+	byPod            = "pod"
+	byAccount        = "account"
 )
 
 // source is one kind of object that a Snapshot reads.
@@ -41,11 +44,12 @@ func (s *Snapshot) sources() []source {
 		{&corev1.Node{}, &s.nodes.Indexer, nil, watch.Typed(s.nodeChanged)},
 		{&corev1.Pod{}, &s.pods.Indexer, toolscache.Indexers{byAccount: watch.Index(accountOf)}, s.podChanged},
 		{&corev1.Service{}, &s.services.Indexer, toolscache.Indexers{
-			byLease:      serviceIndex(func(service *Service) []string { return []string{service.Lease.String()} }),
-			byTie:        serviceIndex((*Service).ties),
-			bySpread:     serviceIndex((*Service).spreads),
-			byLabel:      serviceIndex((*Service).labels),
-			byAssignment: serviceIndex((*Service).assignmentNames),
+			byLease:          serviceIndex(func(service *Service) []string { return []string{service.Lease.String()} }),
+			byLeaseNamespace: serviceIndex(func(service *Service) []string { return []string{service.Lease.Namespace} }),
+			byTie:            serviceIndex((*Service).ties),
+			bySpread:         serviceIndex((*Service).spreads),
+			byLabel:          serviceIndex((*Service).labels),
+			byAssignment:     serviceIndex((*Service).assignmentNames),
 		}, watch.Typed(s.serviceChanged)},
 		{&discoveryv1.EndpointSlice{}, &s.slices.Indexer, toolscache.Indexers{
 			byService: watch.Index(func(slice *discoveryv1.EndpointSlice) []string {
@@ -54,7 +58,9 @@ func (s *Snapshot) sources() []source {
 			byPod: watch.Index(podsOf),
 		}, watch.Typed(s.sliceChanged)},
 		{&coordinationv1.Lease{}, new(toolscache.Indexer), nil, watch.Typed(s.leaseChanged)},
-		{&v1alpha1.VIPAssignment{}, &s.assignments.Indexer, nil, watch.Typed(s.assignmentChanged)},
+		{&v1alpha1.VIPAssignment{}, &s.assignments.Indexer, toolscache.Indexers{
+			byAddress: watch.Index(addressNamesOf),
+		}, watch.Typed(s.assignmentChanged)},
 	}
 }
 
@@ -64,7 +70,11 @@ func (s *Snapshot) Connect(kind client.Object, indexer toolscache.Indexer) (watc
 	for _, source := range s.sources() {
 		if reflect.TypeOf(source.kind) == reflect.TypeOf(kind) {
 			*source.indexer = indexer
-			return source.handle, indexer.AddIndexers(source.indexes)
+			return func(before, after client.Object) {
+				if source.handle(before, after); s.NodesHidden {
+					s.outdateRanks()
+				}
+			}, indexer.AddIndexers(source.indexes)
 		}
 	}
 	return nil, fmt.Errorf("a snapshot does not read %T", kind)
@@ -129,4 +139,13 @@ func podsOf(slice *discoveryv1.EndpointSlice) (pods []string) {
 		}
 	}
 	return pods
+}
+
+func addressNamesOf(a *v1alpha1.VIPAssignment) (names []string) {
+	for _, text := range a.Spec.Addresses {
+		if address, err := netip.ParseAddr(text); err == nil {
+			names = append(names, v1alpha1.AssignmentName(address))
+		}
+	}
+	return names
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
@@ -19,8 +20,9 @@ type Service struct {
 	*corev1.Service
 	Key    Key
 	Policy placement.Policy
-	Faults []placement.Fault
-	Lease  Key
+	// Fault is the first in its annotations, or zero.
+	Fault placement.Fault
+	Lease Key
 	// Addresses are those that it asks for, and Served those in its status.
 	Addresses []string
 	Served    []netip.Addr
@@ -28,13 +30,15 @@ type Service struct {
 	// Interface is the one that the Service names, if any.
 	Interface     string
 	leftToKubeVip string
+	overLimit     string
 	// isDynamic is set if it may get another address on another node.
 	isDynamic bool
 	// inAdmission is set while it is yet to be created, and so has no endpoints to be judged on.
 	inAdmission bool
 }
 
-func readService(object *corev1.Service) *Service {
+func readService(whole *corev1.Service) *Service {
+	object := trimService(whole)
 	service := &Service{
 		Service:   object,
 		Key:       client.ObjectKeyFromObject(object),
@@ -46,12 +50,16 @@ func readService(object *corev1.Service) *Service {
 	}
 	service.leftToKubeVip = kubevip.WhyOnlyKubeVipAnnounces(object)
 	service.isDynamic = kubevip.HasDynamicAddress(object)
-	service.Policy, service.Faults = placement.ParsePolicy(object.Annotations)
+	service.overLimit = whyOverLimit(whole)
+	policy, faults := placement.ParsePolicy(whole.Annotations)
+	if service.Policy = policy; len(faults) > 0 {
+		service.Fault = faults[0]
+	}
 	return service
 }
 
 // OptedIn reports whether the Service asks to be placed, however well it asks.
-func (s *Service) OptedIn() bool { return len(s.Policy.Priority) > 0 || len(s.Faults) > 0 }
+func (s *Service) OptedIn() bool { return len(s.Policy.Priority) > 0 || s.Fault.Key != "" }
 
 // VIPHost returns kube-vip's report of the holder.
 func (s *Service) VIPHost() string { return s.Annotations[kubevip.VIPHostKey] }
@@ -96,6 +104,18 @@ func (s *Service) labels() (labels []string) {
 func (s *Service) assignmentNames() (names []string) {
 	for _, address := range s.Served {
 		names = append(names, v1alpha1.AssignmentName(address))
+	}
+	return names
+}
+
+// claimed returns the assignment names of the addresses that it has or asks for, and the host names that it asks for.
+func (s *Service) claimed() sets.Set[string] {
+	names := sets.New(s.assignmentNames()...)
+	for _, text := range s.Addresses {
+		if address, err := netip.ParseAddr(text); err == nil {
+			text = v1alpha1.AssignmentName(address)
+		}
+		names.Insert(text)
 	}
 	return names
 }

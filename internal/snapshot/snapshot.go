@@ -50,6 +50,11 @@ type inputs struct {
 	assignments watch.Store[v1alpha1.VIPAssignment]
 	leases      leaseReadings
 	agents      agentReports
+	claims      claims
+	// presences has those of each namespace that has any.
+	presences sync.Map
+	// NodesHidden is set for a reader who may see only one namespace.
+	NodesHidden bool
 	published   atomic.Pointer[record.State]
 	ownState    func() *record.State
 	// nodeChanges counts the changes to nodes and kube-vip's pods. rankChanges leaves out those to labels alone.
@@ -63,6 +68,7 @@ type inputs struct {
 func New(clock clock.PassiveClock, namespace string, ownState func() *record.State) *Snapshot {
 	in := &inputs{clock: clock, namespace: namespace, ownState: ownState}
 	in.published.Store(&record.State{})
+	in.claims.began, in.claims.byService = clock.Now(), map[Key]map[string]claim{}
 	in.leases.namespaces = map[string]*leaseNamespace{}
 	in.agents.byNode, in.agents.byAssignment = map[string]*record.Report{}, map[string]map[string]VIPReport{}
 	s := in.snapshot(nil)
@@ -96,9 +102,9 @@ type Listener struct {
 	Lease func(Key)
 	// Renewal is called first, when a holder renews a Service's Lease. The node is "" if the holder is none.
 	Renewal func(lease Key, node string)
-	// Node is called when a Node is deleted.
-	Node func(name string)
-	// Assignment is called when a VIPAssignment is stored or deleted.
+	// NewNode and Node are called when a Node is added, and when it is deleted.
+	NewNode, Node func(name string)
+	// Assignment is called when a VIPAssignment is stored or deleted, or may have to be.
 	Assignment func(name string)
 	// Agent is called when the Lease of a node's agent changes in any way.
 	Agent func(node string)
@@ -116,6 +122,7 @@ func (s *Snapshot) Listen(listener Listener) {
 func (s *Snapshot) Replay() {
 	listener := s.listener.Load()
 	call(listener.Lease, s.StateKey())
+	call(listener.NewNode, slices.Sorted(slices.Values(s.nodes.ListKeys()))...)
 	s.announceAll()
 	call(listener.Lease, s.leases.adopted()...)
 	call(listener.Assignment, s.assignments.ListKeys()...)

@@ -9,7 +9,11 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
@@ -20,6 +24,8 @@ import (
 type Topology struct {
 	Nodes *placement.Nodes
 	Fleet *kubevip.Fleet
+	// allFence is set if there are agents, and each live node with kube-vip has one that can fence.
+	allFence bool
 	*shared
 }
 
@@ -114,7 +120,7 @@ func (s *Snapshot) readTopology(before *Topology) *Topology {
 		}
 	}
 	fleet := kubevip.NewFleet(instances)
-	for _, object := range s.nodes.List() {
+	for _, object := range s.listNodes() {
 		n := readNode(object.(*corev1.Node))
 		_, n.Silent = t.State.Silent[n.Name]
 		if agent := s.agents.host(n.Name); agent != nil && !t.State.Settings.NoAgents {
@@ -148,14 +154,53 @@ func (s *shared) of(fleet *kubevip.Fleet) *Topology {
 		return known.(*Topology)
 	}
 	t, nodes := &Topology{Fleet: fleet, shared: s}, slices.Clone(s.nodes)
+	t.allFence = t.HasAgents()
 	for i := range nodes {
 		n := &nodes[i]
 		n.KubeVipAbsent, n.DownLinks = fleet.AbsentFrom(n.Name), t.downLinks(n.Name)
+		if agent := s.agents[n.Name]; n.Ready && !n.Silent && !n.KubeVipAbsent && (agent == nil || agent.CannotFence != "") {
+			t.allFence = false
+		}
 		call(s.suppose, n)
 	}
 	t.Nodes = placement.NewNodes(nodes)
 	known, _ := s.byFleet.LoadOrStore(fleet, t)
 	return known.(*Topology)
+}
+
+// listNodes makes do without the Nodes if it may not see them: it takes those that are named elsewhere to be Ready.
+func (s *Snapshot) listNodes() (nodes []any) {
+	if !s.NodesHidden {
+		return s.nodes.List()
+	}
+	names := sets.New[string]()
+	for _, slice := range s.slices.List() {
+		for _, endpoint := range slice.(*discoveryv1.EndpointSlice).Endpoints {
+			names.Insert(ptr.Deref(endpoint.NodeName, ""))
+		}
+	}
+	known := sets.New[string]()
+	for name := range names {
+		known.Insert(name, shortName(name))
+	}
+	for _, object := range s.services.List() {
+		service := object.(*Service)
+		named := []string{service.VIPHost()}
+		if lease := s.Lease(service.Lease); lease != nil {
+			named = append(named, lease.LastHolder)
+		}
+		for _, entry := range service.Policy.Priority {
+			named = append(named, entry.Node)
+		}
+		names.Insert(slices.DeleteFunc(named, func(name string) bool {
+			return known.Has(strings.ToLower(name)) || len(validation.IsDNS1123Subdomain(name)) > 0
+		})...)
+	}
+	ready := corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}
+	for name := range names.Delete("") {
+		nodes = append(nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: ready})
+	}
+	return nodes
 }
 
 func (s *shared) addIdentity(identity, node string) {

@@ -1,12 +1,13 @@
 package snapshot
 
 import (
-	"strings"
+	"maps"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
@@ -14,18 +15,22 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
-// Trim drops what a Snapshot does not read. A trimmed object may be patched, but never updated.
-func Trim(object any) any {
+// Trim drops what a Snapshot does not read, and cuts what a tenant can write down to a size that does not depend on
+// them. namespace is the balancer's. A trimmed object may be patched, but never updated.
+func Trim(object any, namespace string) any {
 	switch object := object.(type) {
 	case *corev1.Node:
 		return trimNode(object)
 	case *corev1.Pod:
-		return trimPod(object)
+		return shrinkPod(object)
 	case *corev1.Service:
-		return readService(trimService(object))
+		return readService(object)
 	case *discoveryv1.EndpointSlice:
 		return trimSlice(object)
 	case *coordinationv1.Lease:
+		if object.Namespace != namespace && object.Namespace != record.AgentNamespace(namespace) {
+			return trimLease(object)
+		}
 		object.ManagedFields = nil
 	case *v1alpha1.VIPAssignment:
 		object.ManagedFields = nil
@@ -33,17 +38,14 @@ func Trim(object any) any {
 	return object
 }
 
-func trimMeta(meta *metav1.ObjectMeta, keepAnnotation func(key string) bool) metav1.ObjectMeta {
-	return metav1.ObjectMeta{
-		Namespace: meta.Namespace, Name: meta.Name, ResourceVersion: meta.ResourceVersion,
-		Annotations: filter(meta.Annotations, keepAnnotation),
-	}
+func trimMeta(meta *metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name, ResourceVersion: meta.ResourceVersion}
 }
 
-func filter(values map[string]string, keep func(key string) bool) map[string]string {
-	var kept map[string]string
-	for key, value := range values {
-		if keep(key) {
+// pick returns nil if none of the keys is there.
+func pick(values map[string]string, keys ...string) (kept map[string]string) {
+	for _, key := range keys {
+		if value, found := values[key]; found {
 			if kept == nil {
 				kept = map[string]string{}
 			}
@@ -53,15 +55,13 @@ func filter(values map[string]string, keep func(key string) bool) map[string]str
 	return kept
 }
 
-func only(wanted string) func(key string) bool { return func(key string) bool { return key == wanted } }
-
 func trimNode(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{
-		ObjectMeta: trimMeta(&node.ObjectMeta, only(placement.EvacuateKey)),
+		ObjectMeta: trimMeta(&node.ObjectMeta),
 		Spec:       corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable},
 		Status:     corev1.NodeStatus{Addresses: node.Status.Addresses, DaemonEndpoints: node.Status.DaemonEndpoints},
 	}
-	trimmed.UID, trimmed.Labels = node.UID, node.Labels
+	trimmed.UID, trimmed.Labels, trimmed.Annotations = node.UID, node.Labels, pick(node.Annotations, placement.EvacuateKey)
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady || condition.Type == corev1.NodeNetworkUnavailable {
 			kept := corev1.NodeCondition{Type: condition.Type, Status: condition.Status}
@@ -74,51 +74,87 @@ func trimNode(node *corev1.Node) *corev1.Node {
 // otherPod is what is kept of a pod that is not kube-vip's. An empty Pod is four times the size.
 type otherPod struct{ metav1.PartialObjectMetadata }
 
-func shrinkPod(object any) (any, error) {
-	if pod, isPod := object.(*corev1.Pod); isPod && !kubevip.IsPod(pod) {
-		return &otherPod{metav1.PartialObjectMetadata{ObjectMeta: trimPod(pod).ObjectMeta}}, nil
+func shrinkPod(pod *corev1.Pod) client.Object {
+	if kubevip.IsPod(pod) {
+		if trimmed := kubevip.Trim(pod); trimmed.Size() <= maxKubeVipPod || pod.Namespace == metav1.NamespaceSystem {
+			maps.Copy(trimmed.Annotations, PodMeta(pod).Annotations)
+			return trimmed
+		}
 	}
-	return Trim(object), nil
+	return &otherPod{metav1.PartialObjectMetadata{ObjectMeta: PodMeta(pod)}}
 }
 
-func trimPod(pod *corev1.Pod) *corev1.Pod {
-	if kubevip.IsPod(pod) {
-		pod.ManagedFields = nil
-		return pod
+// PodMeta returns all that a Snapshot reads of a pod that is not kube-vip's.
+func PodMeta(pod *corev1.Pod) metav1.ObjectMeta {
+	meta := trimMeta(&pod.ObjectMeta)
+	if placement.PodAttractsVIP(pod.Annotations) {
+		meta.Annotations = map[string]string{placement.PodKey: "true"}
 	}
-	return &corev1.Pod{ObjectMeta: trimMeta(&pod.ObjectMeta, only(placement.PodKey))}
+	return meta
 }
 
 func trimService(service *corev1.Service) *corev1.Service {
 	trimmed := &corev1.Service{
-		ObjectMeta: trimMeta(&service.ObjectMeta, func(key string) bool {
-			return key == record.WakeKey || strings.HasPrefix(key, kubevip.AnnotationPrefix) || placement.IsOurKey(key)
-		}),
+		ObjectMeta: trimMeta(&service.ObjectMeta),
 		Spec: corev1.ServiceSpec{
 			Type:                  service.Spec.Type,
-			LoadBalancerIP:        service.Spec.LoadBalancerIP,
+			LoadBalancerIP:        clip(service.Spec.LoadBalancerIP, maxName),
 			LoadBalancerClass:     service.Spec.LoadBalancerClass,
 			ExternalTrafficPolicy: service.Spec.ExternalTrafficPolicy,
 		},
-		Status: corev1.ServiceStatus{LoadBalancer: service.Status.LoadBalancer},
 	}
 	trimmed.UID, trimmed.CreationTimestamp = service.UID, service.CreationTimestamp
 	trimmed.DeletionTimestamp = service.DeletionTimestamp
+	trimmed.Annotations = pick(service.Annotations, append([]string{record.WakeKey}, kubevip.Keys...)...)
+	for key, value := range trimmed.Annotations {
+		if trimmed.Annotations[key] = clip(value, maxName); key == kubevip.AddressesKey {
+			trimmed.Annotations[key] = clipAddresses(value)
+		}
+	}
+	ingress := service.Status.LoadBalancer.Ingress
+	for _, one := range ingress[:min(len(ingress), 2*MaxAddresses)] {
+		one.Ports = nil
+		trimmed.Status.LoadBalancer.Ingress = append(trimmed.Status.LoadBalancer.Ingress, one)
+	}
 	return trimmed
 }
 
 func trimSlice(slice *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
 	trimmed := &discoveryv1.EndpointSlice{
-		ObjectMeta:  trimMeta(&slice.ObjectMeta, only("")),
+		ObjectMeta:  trimMeta(&slice.ObjectMeta),
 		AddressType: slice.AddressType,
 		Endpoints:   make([]discoveryv1.Endpoint, len(slice.Endpoints)),
 	}
-	trimmed.Labels = filter(slice.Labels, only(discoveryv1.LabelServiceName))
+	trimmed.Labels = pick(slice.Labels, discoveryv1.LabelServiceName)
 	for i, e := range slice.Endpoints {
 		trimmed.Endpoints[i] = discoveryv1.Endpoint{Conditions: e.Conditions, NodeName: e.NodeName}
 		if e.TargetRef != nil {
-			trimmed.Endpoints[i].TargetRef = &corev1.ObjectReference{Name: e.TargetRef.Name}
+			trimmed.Endpoints[i].TargetRef = &corev1.ObjectReference{Name: clip(e.TargetRef.Name, maxName)}
 		}
 	}
 	return trimmed
+}
+
+func trimLease(lease *coordinationv1.Lease) *coordinationv1.Lease {
+	trimmed := &coordinationv1.Lease{ObjectMeta: trimMeta(&lease.ObjectMeta), Spec: coordinationv1.LeaseSpec{
+		HolderIdentity: lease.Spec.HolderIdentity, LeaseDurationSeconds: lease.Spec.LeaseDurationSeconds,
+		AcquireTime: writable(lease.Spec.AcquireTime), RenewTime: writable(lease.Spec.RenewTime),
+		LeaseTransitions: lease.Spec.LeaseTransitions,
+	}}
+	trimmed.UID, trimmed.Labels = lease.UID, pick(lease.Labels, record.ManagedLabel)
+	if trimmed.Annotations = pick(lease.Annotations, record.Key); trimmed.Annotations != nil {
+		trimmed.Annotations[record.Key] = record.Fit(lease)
+	}
+	if holder := lease.Spec.HolderIdentity; holder != nil && len(*holder) > record.MaxHolder {
+		trimmed.Spec.HolderIdentity = new(clip(*holder, record.MaxHolder))
+	}
+	return trimmed
+}
+
+// writable drops a time that would make a VIPAssignment invalid.
+func writable(t *metav1.MicroTime) *metav1.MicroTime {
+	if t != nil && record.IsUnwritable(t.Time) {
+		return nil
+	}
+	return t
 }

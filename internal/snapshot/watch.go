@@ -10,6 +10,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -27,17 +28,17 @@ import (
 func init() { utilruntime.Must(v1alpha1.AddToScheme(scheme.Scheme)) }
 
 // CacheOptions returns the options for a cache that keeps only what a Snapshot reads. Pods and Services cannot be
-// read back from it.
-func CacheOptions() cache.Options {
+// read back from it. namespace is the balancer's.
+func CacheOptions(namespace string) cache.Options {
 	// Node heartbeats are most of a cluster's Lease traffic. They are read on demand.
 	noHeartbeats := fields.OneTermNotEqualSelector("metadata.namespace", corev1.NamespaceNodeLease)
 	return cache.Options{
-		DefaultTransform:            func(object any) (any, error) { return Trim(object), nil },
+		DefaultTransform:            func(object any) (any, error) { return Trim(object, namespace), nil },
 		ReaderFailOnMissingInformer: true,
 		NewInformer:                 watch.NewInformer,
 		ByObject: map[client.Object]cache.ByObject{
 			&coordinationv1.Lease{}: {Field: noHeartbeats},
-			&corev1.Pod{}:           {Field: fields.OneTermNotEqualSelector("spec.nodeName", ""), Transform: shrinkPod},
+			&corev1.Pod{}:           {Field: fields.OneTermNotEqualSelector("spec.nodeName", "")},
 		},
 	}
 }
@@ -88,6 +89,7 @@ func Follow(ctx context.Context, config *rest.Config, namespace string, options 
 		return nil, fmt.Errorf("creating a cache: %w", err)
 	}
 	s, watches := New(clock.RealClock{}, namespace, nil), &watch.Watches{Informers: informers}
+	s.NodesHidden = len(options.DefaultNamespaces) > 0
 	if err := s.Watch(ctx, watches, kinds...); err != nil {
 		return nil, err
 	}
@@ -100,12 +102,23 @@ func Follow(ctx context.Context, config *rest.Config, namespace string, options 
 
 // AssignmentKinds returns VIPAssignment if the cluster has it and we may list it. A reader can do without.
 func AssignmentKinds(ctx context.Context, config *rest.Config) ([]client.Object, error) {
+	return Listable(ctx, config, "", &v1alpha1.VIPAssignment{})
+}
+
+// Listable returns those of the kinds that the cluster has, and that we may list in a namespace.
+func Listable(ctx context.Context, config *rest.Config, namespace string, kinds ...client.Object,
+) (listable []client.Object, err error) {
 	reader, err := client.New(config, client.Options{Mapper: Mapper()})
-	if err == nil {
-		err = reader.List(ctx, &v1alpha1.VIPAssignmentList{}, client.Limit(1))
+	for i := 0; i < len(kinds) && err == nil; i++ {
+		list := &metav1.PartialObjectMetadataList{}
+		kind, _ := reader.GroupVersionKindFor(kinds[i]) // the scheme has them all
+		list.SetGroupVersionKind(kind)
+		switch err = reader.List(ctx, list, client.InNamespace(namespace), client.Limit(1)); {
+		case err == nil:
+			listable = append(listable, kinds[i])
+		case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
+			err = nil
+		}
 	}
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		return nil, nil
-	}
-	return []client.Object{&v1alpha1.VIPAssignment{}}, err
+	return listable, err
 }

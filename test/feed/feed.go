@@ -16,8 +16,9 @@ import (
 type Feed map[reflect.Type]source
 
 type source struct {
-	indexer toolscache.Indexer
-	handle  watch.Handler
+	indexer   toolscache.Indexer
+	handle    watch.Handler
+	namespace string
 }
 
 // New connects every kind.
@@ -27,7 +28,7 @@ func New(s *snapshot.Snapshot) Feed {
 		indexer := toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, toolscache.Indexers{})
 		handle, err := s.Connect(kind, indexer)
 		must(err)
-		f[reflect.TypeOf(kind)] = source{indexer, handle}
+		f[reflect.TypeOf(kind)] = source{indexer, handle, s.StateKey().Namespace}
 	}
 	return f
 }
@@ -35,8 +36,8 @@ func New(s *snapshot.Snapshot) Feed {
 // Apply takes in new or changed objects.
 func (f Feed) Apply(objects ...client.Object) {
 	for _, object := range objects {
-		s, trimmed := f[reflect.TypeOf(object)], snapshot.Trim(object).(client.Object)
-		before := s.stored(object)
+		s := f[reflect.TypeOf(object)]
+		before, trimmed := s.stored(object), snapshot.Trim(object, s.namespace).(client.Object)
 		must(s.indexer.Update(trimmed))
 		s.handle(before, trimmed)
 	}

@@ -19,7 +19,7 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 	}
 	for guard, mutant := range map[string]struct{ file, old, new, violation string }{
 		"passing over a silent node": {
-			"../../placement/rank.go", "case node.Silent:", "case false:", "return to a dead node",
+			"../../placement/rank.go", "case r.isSilent(node):", "case false:", "return to a dead node",
 		},
 		"the back-off after a failed pickup": {
 			"../../placement/rank.go", "return r.vip.BackedOff[node.Name]", `return ""`, "unbounded moves",

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -31,7 +32,7 @@ func (e *examination) checkSharedAddresses() {
 		slices.SortFunc(services, func(a, b *snapshot.Service) int {
 			return strings.Compare(a.Key.String(), b.Key.String())
 		})
-		cure := e.sharingCure(services)
+		cure := e.sharingCure(address, services)
 		for _, service := range services {
 			e.warn("SharedAddress", nameOf(service.Key),
 				fmt.Sprintf("they share %s but have separate Leases, so it can end up on two nodes", address), cure)
@@ -39,10 +40,9 @@ func (e *examination) checkSharedAddresses() {
 	}
 }
 
-func (e *examination) sharingCure(services []*snapshot.Service) string {
-	first := slices.MinFunc(services, func(a, b *snapshot.Service) int {
-		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
-	})
+func (e *examination) sharingCure(address string, services []*snapshot.Service) string {
+	ip, _ := netip.ParseAddr(address) // among Services on a host name, the oldest comes first
+	first := e.FirstClaimant(ip, services)
 	pod := e.topology.For(first).Fleet.Like("")
 	annotate := "run: kubectl -n " + first.Namespace + " annotate service"
 	switch {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
@@ -125,14 +126,6 @@ func (e Explanation) Table() report.Table {
 	if len(e.WithoutNodes) > 0 {
 		lead = "If " + strings.Join(e.WithoutNodes, " and ") + " failed:"
 	}
-	table.Below = append(table.Below, lead+" the VIP "+sentence(e.Next))
+	table.Below = append(table.Below, lead+" the VIP "+notice.Sentence(e.Next))
 	return table
-}
-
-// sentence adds no full stop to a command, which would be pasted with it.
-func sentence(text string) string {
-	if strings.Contains(text, "run: ") || strings.Contains(text, ": kubectl ") || strings.HasSuffix(text, ".") {
-		return text
-	}
-	return text + "."
 }

@@ -46,7 +46,7 @@ func leftoverOf(cluster *snapshot.Snapshot, service *snapshot.Service) (left Lef
 		left.Fenced = topology.Fences(at.Holder) && isVacated(cluster, service)
 		left.Problem = "is still on " + at.Holder + ", whose kube-vip renews its Lease"
 	// Nothing shows whether the leader has restarted since.
-	case host != "" && view.Leader != nil && view.Leader.Node(topology) == host && topology.Agent(host) == nil:
+	case host != "" && view.Leader != nil && view.Leader.Node(topology) == host && (topology.Agent(host) == nil || !service.OptedIn()):
 		left.Node = host
 		left.Problem = fmt.Sprintf("may still be on kube-vip's leader %s (if that has restarted since, remove %s)",
 			host, kubevip.VIPHostKey)
@@ -73,7 +73,8 @@ func leftoverOf(cluster *snapshot.Snapshot, service *snapshot.Service) (left Lef
 
 func isVacated(cluster *snapshot.Snapshot, service *snapshot.Service) bool {
 	// The address itself may have gone with the Service's type.
-	return len(service.Addresses) == 0 && service.OptedIn() || slices.ContainsFunc(service.Addresses, func(text string) bool {
+	wasAgents := service.OptedIn() && kubevip.WhyOnlyKubeVipAnnounces(service.Service) == ""
+	return len(service.Addresses) == 0 && wasAgents || slices.ContainsFunc(service.Addresses, func(text string) bool {
 		address, err := netip.ParseAddr(text)
 		if err != nil {
 			return false

@@ -47,7 +47,7 @@ func Follow(ctx context.Context, config *rest.Config, balancerNamespace string) 
 	if err := cmp.Or(err, kindsErr); err != nil {
 		return nil, fmt.Errorf("reaching the cluster: %w", err)
 	}
-	cluster, err := snapshot.Follow(ctx, config, cmp.Or(balancerNamespace, installed), snapshot.CacheOptions(),
+	cluster, err := snapshot.Follow(ctx, config, cmp.Or(balancerNamespace, installed), snapshot.CacheOptions(cmp.Or(balancerNamespace, installed)),
 		append(kinds, snapshot.Kinds()...)...)
 	return &Live{Snapshot: cluster, Config: rest.CopyConfig(config), Client: clientset}, err
 }

@@ -95,11 +95,12 @@ func (p *Printer) Print(report Report) error {
 }
 
 func (p *Printer) encode(report Report) ([]byte, error) {
-	if p.format == FormatYAML {
-		return yaml.Marshal(report)
-	}
 	encoded, err := json.MarshalIndent(report, "", "  ")
-	return append(encoded, '\n'), err
+	if err == nil && p.format == FormatYAML {
+		// The YAML encoder would write some of those characters as they are, so there the escape is part of the text.
+		return yaml.JSONToYAML(notice.JSON(encoded, `\\`))
+	}
+	return append(notice.JSON(encoded, `\`), '\n'), err
 }
 
 func (p *Printer) printTable(table Table) error {

@@ -70,7 +70,7 @@ func (o *Options) allows(namespace string) bool {
 }
 
 // CacheOptions returns the options for the manager's cache.
-func CacheOptions() cache.Options { return observe.CacheOptions(restore) }
+func CacheOptions(namespace string) cache.Options { return observe.CacheOptions(namespace, restore) }
 
 type syncer struct {
 	Options

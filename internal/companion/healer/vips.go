@@ -21,7 +21,7 @@ func (d *drainer) awaitVIPs(ctx context.Context) error {
 			return err
 		}
 		kinds = append(kinds, snapshot.HolderKinds()...)
-		cluster, err := snapshot.Follow(ctx, d.restConfig, d.namespace, snapshot.CacheOptions(), kinds...)
+		cluster, err := snapshot.Follow(ctx, d.restConfig, d.namespace, snapshot.CacheOptions(d.namespace), kinds...)
 		if err == nil {
 			left, err = evacuate.Wait{Nodes: []string{d.node.Name}, Cluster: cluster}.Run(ctx)
 		}

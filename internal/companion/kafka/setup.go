@@ -56,7 +56,7 @@ func (o *Options) Complete() error {
 }
 
 // CacheOptions returns the options for the manager's cache.
-func CacheOptions() cache.Options { return observe.CacheOptions(restore) }
+func CacheOptions(namespace string) cache.Options { return observe.CacheOptions(namespace, restore) }
 
 // Setup adds the sync to a manager. The balancer's state is read from namespace.
 func Setup(ctx context.Context, mgr manager.Manager, namespace string, options Options) error {

@@ -24,18 +24,27 @@ type Key = types.NamespacedName
 
 // CacheOptions returns the options for an Observer's cache. It keeps what the balancer would, but for pods that
 // are not scheduled yet, and restore copies whatever else the sync reads from the whole object to the trimmed one.
-func CacheOptions(restore func(trimmed, whole any)) cache.Options {
-	options := snapshot.CacheOptions()
+func CacheOptions(namespace string, restore func(trimmed, whole any)) cache.Options {
+	options := snapshot.CacheOptions(namespace)
 	for kind := range options.ByObject {
 		if _, isPod := kind.(*corev1.Pod); isPod {
 			delete(options.ByObject, kind)
 		}
 	}
 	options.DefaultTransform = func(whole any) (any, error) {
-		trimmed := snapshot.Trim(whole)
+		var trimmed any
+		switch pod, isPod := whole.(*corev1.Pod); {
+		case !isPod:
+			trimmed = snapshot.Trim(whole, namespace)
+		case kubevip.IsPod(pod):
+			pod.ManagedFields = nil
+			return pod, nil
+		default:
+			trimmed = &corev1.Pod{ObjectMeta: snapshot.PodMeta(pod)}
+		}
 		if service, isService := trimmed.(*snapshot.Service); isService {
 			restore(service.Service, whole)
-		} else if pod, isPod := whole.(*corev1.Pod); !isPod || !kubevip.IsPod(pod) {
+		} else {
 			restore(trimmed, whole)
 		}
 		return trimmed, nil

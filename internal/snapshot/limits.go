@@ -1,0 +1,85 @@
+package snapshot
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+)
+
+// The limits keep what one Service costs small, whoever writes it.
+const (
+	// MaxAddresses is for a Service, and for all that are placed as one.
+	MaxAddresses = 32
+	// MaxSharers is how many Services are placed as one.
+	MaxSharers = 500
+
+	// maxAddressList has room for that many IPv6 addresses, with white space.
+	maxAddressList = 2048
+	// maxName has room for a namespace, a slash and the longest name.
+	maxName = 320
+	// maxInterface is the kernel's.
+	maxInterface = 15
+	// maxKubeVipPod is several times what kube-vip's settings take.
+	maxKubeVipPod = 16 << 10
+)
+
+// whyOverLimit says which limit a whole Service exceeds, or returns "".
+func whyOverLimit(service *corev1.Service) string {
+	list := service.Annotations[kubevip.AddressesKey]
+	switch size := func(key string) int { return len(service.Annotations[key]) }; {
+	case strings.Count(strings.TrimRight(list, ", "), ",") >= MaxAddresses || len(list) > maxAddressList:
+		return fmt.Sprintf("%s may have up to %d addresses, in %d bytes", kubevip.AddressesKey, MaxAddresses, maxAddressList)
+	case len(service.Status.LoadBalancer.Ingress) > 2*MaxAddresses: // UPnP adds one to each
+		return fmt.Sprintf("its status may have up to %d addresses", MaxAddresses)
+	case size(kubevip.LeaseNameKey) > maxName:
+		return fmt.Sprintf("%s may have up to %d bytes", kubevip.LeaseNameKey, maxName)
+	case len(service.Spec.LoadBalancerIP) > maxName:
+		return fmt.Sprintf("spec.loadBalancerIP may have up to %d bytes", maxName)
+	case size(kubevip.InterfaceKey) > maxInterface:
+		return fmt.Sprintf("%s may have up to %d bytes, as any interface's name", kubevip.InterfaceKey, maxInterface)
+	}
+	return ""
+}
+
+// clip copies what it keeps, or the whole text would stay in memory.
+func clip(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return strings.Clone(strings.ToValidUTF8(text[:most], ""))
+}
+
+// clipAddresses keeps the first of a list, so that no other namespace can claim those.
+func clipAddresses(list string) string {
+	entries := strings.SplitN(list, ",", MaxAddresses+1)
+	return clip(strings.Clone(strings.Join(entries[:min(len(entries), MaxAddresses)], ",")), maxAddressList)
+}
+
+// withinLimits takes Services that are tied together, oldest first, for as long as they fit.
+func withinLimits(tied []*Service) (members []*Service, excess map[*Service]*Exclusion) {
+	addresses := sets.New[string]()
+	for _, service := range tied {
+		why, added := service.overLimit, service.claimed().Difference(addresses)
+		switch {
+		case why != "":
+		case len(members) == MaxSharers:
+			why = fmt.Sprintf("up to %d Services may share an address or a Lease", MaxSharers)
+		case addresses.Len()+added.Len() > MaxAddresses:
+			why = fmt.Sprintf("Services that move together may have up to %d addresses", MaxAddresses)
+		default:
+			members = append(members, service)
+			maps.Copy(addresses, added)
+			continue
+		}
+		if excess == nil {
+			excess = map[*Service]*Exclusion{}
+		}
+		excess[service] = exclude(OverLimit, "%s", why)
+	}
+	return members, excess
+}

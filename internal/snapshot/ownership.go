@@ -1,0 +1,158 @@
+package snapshot
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+)
+
+// This file decides which namespace an address belongs to: the one that had it first. A Service's age alone would
+// not do, since a tenant can edit another's address into an old one.
+
+// claim is when a Service came to ask for an address, or to have it.
+type claim struct {
+	// at is zero if that was before we began to watch.
+	at time.Time
+	// order tells claims of the same second apart.
+	order uint64
+}
+
+type claims struct {
+	mu        sync.RWMutex
+	began     time.Time
+	count     uint64
+	byService map[Key]map[string]claim
+}
+
+func (c *claims) update(before, after *Service, now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	key := cmp.Or(after, before).Key
+	known := c.byService[key]
+	if delete(c.byService, key); after == nil {
+		return
+	}
+	c.count++
+	next := claim{now, c.count}
+	if before == nil || before.UID != after.UID {
+		if known, next.at = nil, after.CreationTimestamp.Time; !next.at.After(c.began) {
+			next = claim{}
+		}
+	}
+	for name := range after.claimed() {
+		if c.byService[key] == nil {
+			c.byService[key] = map[string]claim{}
+		}
+		if c.byService[key][name] = next; known != nil {
+			if earlier, found := known[name]; found {
+				c.byService[key][name] = earlier
+			}
+		}
+	}
+}
+
+// first returns the Service with the earliest claim to an address, and whether we saw that being made.
+func (c *claims) first(name string, services []*Service) (first *Service, witnessed bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	of := func(service *Service) claim {
+		if known, found := c.byService[service.Key][name]; found && !service.inAdmission {
+			return known
+		}
+		// The cache can be ahead of its handlers.
+		return claim{at: c.began.AddDate(1000, 0, 0)}
+	}
+	first = slices.MinFunc(services, func(a, b *Service) int {
+		return cmp.Or(of(a).at.Compare(of(b).at), cmp.Compare(of(a).order, of(b).order), oldestFirst(a, b))
+	})
+	return first, !of(first).at.IsZero()
+}
+
+// FirstClaimant returns the one among some Services that an address belongs to.
+func (s *Snapshot) FirstClaimant(address netip.Addr, services []*Service) *Service {
+	return s.firstClaimant(v1alpha1.AssignmentName(address), services)
+}
+
+func (s *Snapshot) firstClaimant(name string, services []*Service) *Service {
+	first, witnessed := s.claims.first(name, services)
+	namespace := first.Namespace
+	// What an earlier balancer has seen is in the VIPAssignment.
+	for _, a := range s.assignments.Find(byAddress, name) {
+		isNamed := func(service *Service) bool { return service.Namespace == a.Spec.Services[0].Namespace }
+		if !witnessed && len(a.Spec.Services) > 0 && slices.ContainsFunc(services, isNamed) {
+			namespace = a.Spec.Services[0].Namespace
+		}
+	}
+	others := func(service *Service) bool { return service.Namespace != namespace }
+	return slices.MinFunc(slices.DeleteFunc(slices.Clone(services), others), oldestFirst)
+}
+
+// claimants returns the Services of kube-vip's that have the address of this name in their status.
+func (s *Snapshot) claimants(t *Topology, name string) []*Service {
+	return slices.DeleteFunc(s.services.Find(byAssignment, name), func(other *Service) bool { return !t.IsKubeVips(other) })
+}
+
+// owner returns the claimant that the address belongs to, or nil.
+func (s *Snapshot) owner(t *Topology, name string) *Service {
+	switch claimants := s.claimants(t, name); len(claimants) {
+	case 0:
+		return nil
+	case 1:
+		return claimants[0]
+	default:
+		return s.firstClaimant(name, claimants)
+	}
+}
+
+// Contested returns an address and its owner, if that is left to kube-vip and an older Service of another namespace
+// has come to claim the address. Only a VIPAssignment can tell the next balancer which came first.
+func (s *Snapshot) Contested(name string) (address netip.Addr, owner *Service) {
+	t := s.Topology()
+	if owner = s.owner(t, name); owner == nil || s.groupOf(t, owner).Lead != nil {
+		return address, nil
+	}
+	isOlder := func(other *Service) bool { return other.Namespace != owner.Namespace && oldestFirst(other, owner) < 0 }
+	if !slices.ContainsFunc(s.claimants(t, name), isOlder) {
+		return address, nil
+	}
+	return owner.Served[slices.Index(owner.assignmentNames(), name)], owner
+}
+
+// ownAddresses leaves out a node's address, the API server's, and one that belongs to another namespace.
+func (s *Snapshot) ownAddresses(t *Topology, group *Group) (addresses []netip.Addr) {
+	for _, member := range group.Members {
+		addresses = append(addresses, member.Served...)
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return slices.DeleteFunc(slices.Compact(addresses), func(address netip.Addr) bool {
+		owner := s.owner(t, v1alpha1.AssignmentName(address))
+		return owner == nil || owner.Namespace != group.Members[0].Namespace || t.isClusters(address)
+	})
+}
+
+// isClusters reports whether an address is a node's or the API server's.
+func (t *Topology) isClusters(address netip.Addr) bool {
+	return t.addresses.Has(address.String()) || t.Fleet.HasControlPlaneVIP([]string{address.String()})
+}
+
+// IsAbandoned reports whether nothing has a claim to the addresses of a VIPAssignment any more, and which nodes'
+// agents still see one of them on an interface.
+func (s *Snapshot) IsAbandoned(a *v1alpha1.VIPAssignment) (abandoned bool, leftOn []string) {
+	t := s.Topology()
+	for _, text := range a.Spec.Addresses {
+		address, err := netip.ParseAddr(text)
+		if err != nil || t.isClusters(address) || len(s.services.Find(byAssignment, v1alpha1.AssignmentName(address))) > 0 {
+			return false, nil
+		}
+	}
+	for node, report := range s.agents.about(t, a) {
+		if report.Stray {
+			leftOn = append(leftOn, node)
+		}
+	}
+	return true, slices.Sorted(slices.Values(leftOn))
+}
