@@ -79,6 +79,26 @@ func TestWithoutALease(t *testing.T) {
 	}.run(t)
 }
 
+// A kube-vip that restarts takes its own Lease again and renews at once, so its deadline would start a period early.
+func TestAHandoverWaitsOutARestart(t *testing.T) {
+	renewals := func(gaps ...float64) func(*world) {
+		return func(w *world) {
+			w.heldBy("n3")
+			for _, gap := range gaps {
+				w.pass(gap)
+				w.Renew(web, "n3")
+			}
+			w.annotate("kubeVipBalancePriority=n2, n1, n3")
+		}
+	}
+	const begins = `Moving: Handover(LowerPriority) writes "kube-vip-balancer:n2" for 9 s`
+	cases{
+		"steady renewals":        {renewals(2, 2), begins},
+		"the first after a gap":  {renewals(2, 2, 9), "Moving: wait or a renewal"},
+		"the second after a gap": {renewals(2, 2, 9, 0.02), begins},
+	}.run(t)
+}
+
 func TestFailover(t *testing.T) {
 	cases{
 		"the target is probed first": {
