@@ -888,6 +888,28 @@ metadata:
   annotations:
     cert-manager.io/inject-ca-from: kube-vip-balancer/kube-vip-balancer-webhook
 webhooks:
+  # It changes nothing. Only a mutating webhook is called before the admission policy, whose messages say less.
+  - name: validate-service.kube-vip-balancer.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service: {namespace: "kube-vip-balancer", name: kube-vip-balancer-webhook, path: /validate-service}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-vip-balancer", "kube-vip-balancer-agent"]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
+    matchConditions:
+      - name: not-being-deleted
+        expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+      - name: our-annotation-added-or-changed
+        expression: >-
+          has(object.metadata.annotations) && object.metadata.annotations.exists(key,
+          key.matches('(?i)^(kube-vip[.]io/)?kube[-_.]?vip[-_.]?bal[^/]*$') &&
+          (oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations) ||
+          oldObject.metadata.annotations[key] != object.metadata.annotations[key]))
   - name: default-service.kube-vip-balancer.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -916,27 +938,6 @@ metadata:
   annotations:
     cert-manager.io/inject-ca-from: kube-vip-balancer/kube-vip-balancer-webhook
 webhooks:
-  - name: validate-service.kube-vip-balancer.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Fail
-    timeoutSeconds: 5
-    clientConfig:
-      service: {namespace: "kube-vip-balancer", name: kube-vip-balancer-webhook, path: /validate-service}
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-vip-balancer", "kube-vip-balancer-agent"]}
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
-    matchConditions:
-      - name: not-being-deleted
-        expression: "!has(object.metadata.deletionTimestamp)"
-      - name: our-annotation-added-or-changed
-        expression: >-
-          has(object.metadata.annotations) && object.metadata.annotations.exists(key,
-          key.matches('(?i)^(kube-vip[.]io/)?kube[-_.]?vip[-_.]?bal[^/]*$') &&
-          (oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations) ||
-          oldObject.metadata.annotations[key] != object.metadata.annotations[key]))
   - name: gate-lease.kube-vip-balancer.io
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
@@ -1022,3 +1023,225 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   ca: {secretName: kube-vip-balancer-ca}
+
+---
+# Source: kube-vip-balancer/templates/annotation-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kube-vip-balancer-annotations
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  # It fails only where a Service is too large to check. The balancer leaves a malformed one alone.
+  failurePolicy: Ignore
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-vip-balancer", "kube-vip-balancer-agent"]}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: not-being-deleted
+      expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+    - name: our-annotation-added-or-changed
+      expression: >-
+        has(object.metadata.annotations) && object.metadata.annotations.exists(key,
+        key.matches('(?i)^(kube-vip[.]io/)?kube[-_.]?vip[-_.]?bal[^/]*$') &&
+        (oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations) ||
+        oldObject.metadata.annotations[key] != object.metadata.annotations[key]))
+  variables:
+    - name: changed
+      expression: >-
+        object.metadata.annotations.filter(key,
+        key.matches('(?i)^(kube-vip[.]io/)?kube[-_.]?vip[-_.]?bal[^/]*$') &&
+        (oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations) ||
+        oldObject.metadata.annotations[key] != object.metadata.annotations[key]))
+    - name: unknown
+      expression: >-
+        variables.changed.filter(key, !(key in ['kubeVipBalancePriority', 'kubeVipBalanceFailback',
+        'kubeVipBalanceSpread', 'kubeVipBalanceIP', 'kubeVipBalanceEvacuate']))
+    - name: priority
+      expression: string(object.metadata.annotations['kubeVipBalancePriority'])
+    - name: entries
+      expression: >-
+        variables.priority.findAll(r'[-\pL\w./=*,]+').join('').findAll('[^,]+')
+        .map(entry, entry.contains('=') ? entry : entry.lowerAscii())
+  validations:
+    - expression: size(variables.unknown) == 0
+      messageExpression: "variables.unknown[0] + ': unknown annotation: check its spelling'"
+    - expression: >-
+        !('kubeVipBalancePriority' in variables.changed) ||
+        size(bytes(variables.priority)) <= 16384 &&
+        variables.priority.matches(r'^[\pZ\p{Cf}\t-\r\x85]*(((?i:[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*=[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?)[\pZ\p{Cf}\t-\r\x85]*,[\pZ\p{Cf}\t-\r\x85]*)*(((?i:[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*=[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?)|[*])[\pZ\p{Cf}\t-\r\x85]*(,[\pZ\p{Cf}\t-\r\x85]*)?$') &&
+        size(variables.entries) <= 256 &&
+        variables.entries.all(entry, size(entry.find('^[^/=]*')) <= 253 &&
+        variables.entries.indexOf(entry) == variables.entries.lastIndexOf(entry))
+      message: >-
+        kubeVipBalancePriority: write up to 256 node names or label=value pairs, each once, with commas,
+        as in "node-1, node-2"; "*" may come last
+    - expression: >-
+        !('kubeVipBalanceFailback' in variables.changed) ||
+        object.metadata.annotations['kubeVipBalanceFailback'].matches(r'(?i)^[\pZ\p{Cf}\t-\r\x85]*(immediate|manual|[-+]?0|-([0.]+\s*([nuµμm]?s|m|h)\s*)+|[+]?((\d+[.]?\d*|[.]\d+)\s*([nuµμm]?s|m|h)\s*)+)[\pZ\p{Cf}\t-\r\x85]*$')
+      message: 'kubeVipBalanceFailback: write "immediate", "manual", or a delay with its unit, such as "30s" or "5m"'
+    - expression: >-
+        !('kubeVipBalanceSpread' in variables.changed) ||
+        object.metadata.annotations['kubeVipBalanceSpread'].matches(r'(?i)^[\pZ\p{Cf}\t-\r\x85]*[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*$')
+      message: 'kubeVipBalanceSpread: write a group name of up to 63 letters, digits, "-", "_" and "."'
+
+---
+# Source: kube-vip-balancer/templates/rights-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kube-vip-balancer-services
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [UPDATE]}
+  matchConditions:
+    - name: the-balancer
+      expression: request.userInfo.username == 'system:serviceaccount:kube-vip-balancer:kube-vip-balancer'
+  validations:
+    - expression: >-
+        oldObject.spec.type == 'LoadBalancer' && object.spec == oldObject.spec &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        [object, oldObject].all(side, side.metadata.?annotations.orValue({}).all(key, key in ['kube-vip.io/vipHost', 'kube-vip-balancer.io/wake'] ||
+        object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])) &&
+        [object, oldObject].all(side, side.metadata.?labels.orValue({}).all(key, key in [] ||
+        object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]))
+      message: the balancer may change only the annotations kube-vip.io/vipHost and kube-vip-balancer.io/wake of a LoadBalancer Service
+      reason: Forbidden
+
+---
+# Source: kube-vip-balancer/templates/rights-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kube-vip-balancer-leases
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: the-balancer
+      expression: request.userInfo.username == 'system:serviceaccount:kube-vip-balancer:kube-vip-balancer'
+  variables:
+    - name: own
+      expression: >-
+        request.namespace + '/' + object.metadata.name in ['kube-vip-balancer/kube-vip-balancer',
+        'kube-vip-balancer/kube-vip-balancer-state', 'kube-vip-balancer-agent/balancer.kube-vip-balancer.io']
+    - name: ofAnAgent
+      expression: oldObject != null && request.namespace == 'kube-vip-balancer-agent' && 'kube-vip-balancer.io/report' in oldObject.metadata.?annotations.orValue({})
+    # A Lease that kube-vip.io/leaseName names is known by who has written it.
+    - name: ofAService
+      expression: >-
+        oldObject != null && request.namespace != 'kube-node-lease' && !request.name.startsWith('plndr-') &&
+        (request.name.startsWith('kubevip-') ||
+        'kube-vip-balancer.io/managed' in oldObject.metadata.?labels.orValue({}) ||
+        oldObject.metadata.?managedFields.orValue([]).exists(entry, entry.manager.startsWith('kube-vip')))
+  validations:
+    - expression: variables.own || variables.ofAnAgent || variables.ofAService
+      message: the balancer may write only its own Leases and kube-vip's Service Leases
+      reason: Forbidden
+    - expression: variables.own || !variables.ofAnAgent || object.spec == oldObject.spec && object.metadata.?annotations == oldObject.metadata.?annotations
+      message: the balancer may not change what an agent reports
+      reason: Forbidden
+    - expression: >-
+        variables.own || variables.ofAnAgent || !variables.ofAService ||
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        [object, oldObject].all(side, side.metadata.?annotations.orValue({}).all(key, key in ['kube-vip-balancer.io/record'] ||
+        object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])) &&
+        [object, oldObject].all(side, side.metadata.?labels.orValue({}).all(key, key in ['kube-vip-balancer.io/managed'] ||
+        object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]))
+      message: the balancer may change only the spec of a Service's Lease, and its own annotation and label
+      reason: Forbidden
+
+---
+# Source: kube-vip-balancer/templates/rights-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kube-vip-balancer-agent
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/component: agent
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE, UPDATE]}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: kube-vip-balancer-agent}
+  matchConditions:
+    - name: an-agent
+      expression: request.userInfo.username == 'system:serviceaccount:kube-vip-balancer-agent:kube-vip-balancer-agent'
+  validations:
+    # A pod's token names its node. One that names none was made by an administrator.
+    - expression: >-
+        object.metadata.name != 'balancer.kube-vip-balancer.io' &&
+        request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]).all(node, node == object.metadata.name)
+      message: an agent may write only the Lease that has its node's name
+      reason: Forbidden
+
+---
+# Source: kube-vip-balancer/templates/annotation-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kube-vip-balancer-annotations
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: kube-vip-balancer-annotations
+  validationActions: [Deny]
+
+---
+# Source: kube-vip-balancer/templates/rights-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kube-vip-balancer-services
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: kube-vip-balancer-services
+  validationActions: [Deny]
+
+---
+# Source: kube-vip-balancer/templates/rights-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kube-vip-balancer-leases
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: kube-vip-balancer-leases
+  validationActions: [Deny]
+
+---
+# Source: kube-vip-balancer/templates/rights-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kube-vip-balancer-agent
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/component: agent
+spec:
+  policyName: kube-vip-balancer-agent
+  validationActions: [Deny]

@@ -9,6 +9,7 @@ imagePullSecrets: []
 
 replicas: 2
 createNamespace: false
+limitRights: true
 logLevel: info
 
 webhook:

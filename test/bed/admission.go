@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -45,6 +47,10 @@ func (b *Bed) InstallWebhookConfigurations(ctx context.Context) error {
 func (b *Bed) checkWebhooksCalled(ctx context.Context) error {
 	probe := ServiceSpec{Namespace: metav1.NamespaceDefault, Name: "webhook-probe", Priority: "webhook-probe"}
 	_ = b.Client.Create(ctx, probe.Object(), client.DryRunAll)
+	_ = b.Client.Create(ctx, &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: probe.Namespace, Name: "kubevip-" + probe.Name},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &probe.Name},
+	}, client.DryRunAll)
 	metrics, err := b.APIServerMetrics(ctx)
 	if err != nil {
 		return err
@@ -54,7 +60,7 @@ func (b *Bed) checkWebhooksCalled(ctx context.Context) error {
 	}
 	for _, configuration := range b.webhookConfigurations {
 		// A configuration takes effect as a whole.
-		if !slices.ContainsFunc(webhooksOf(configuration), called) {
+		if webhooks := webhooksOf(configuration); len(webhooks) > 0 && !slices.ContainsFunc(webhooks, called) {
 			return fmt.Errorf("%s %s has not taken effect", configuration.GetKind(), configuration.GetName())
 		}
 	}
@@ -70,4 +76,9 @@ func webhooksOf(configuration *unstructured.Unstructured) []map[string]any {
 		}
 	}
 	return webhooks
+}
+
+// RefusedByPolicy reports whether an admission policy gave an error. For an annotation, that means no webhook answered.
+func RefusedByPolicy(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "ValidatingAdmissionPolicy 'kube-vip-balancer-")
 }

@@ -18,6 +18,8 @@ import (
 // ManifestPath is that of the install, from the repository's root.
 const ManifestPath = "manifests/install.yaml"
 
+const annotationPolicy = "kube-vip-balancer-annotations"
+
 // The identity that the manifest gives the product.
 const (
 	ProductNamespace      = "kube-vip-balancer"
@@ -32,8 +34,8 @@ func (b *Bed) install(ctx context.Context) error {
 	return b.Install(ctx, ManifestPath)
 }
 
-// Install applies an install.yaml, or another over it, and signs in as its ServiceAccount. The webhook configurations
-// are kept for InstallWebhookConfigurations, because they refuse annotated Services while no webhook runs.
+// Install applies an install.yaml, or another over it, and signs in as its ServiceAccount. What checks annotations
+// is kept for InstallWebhookConfigurations, so that a test can bring Services from before the install.
 func (b *Bed) Install(ctx context.Context, path string) error {
 	objects, err := readManifest(path)
 	if err != nil {
@@ -41,7 +43,7 @@ func (b *Bed) Install(ctx context.Context, path string) error {
 	}
 	b.webhookConfigurations = nil
 	for _, object := range objects {
-		if strings.HasSuffix(object.GetKind(), "WebhookConfiguration") {
+		if strings.HasSuffix(object.GetKind(), "WebhookConfiguration") || object.GetName() == annotationPolicy {
 			b.webhookConfigurations = append(b.webhookConfigurations, object)
 			continue
 		}

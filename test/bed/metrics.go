@@ -14,6 +14,9 @@ import (
 // WebhookCallsMetric is the API server's count of the calls to each webhook, by the label "name".
 const WebhookCallsMetric = "apiserver_admission_webhook_request_total"
 
+// WebhookMissesMetric counts the calls that got no answer, and were passed over.
+const WebhookMissesMetric = "apiserver_admission_webhook_fail_open_count"
+
 // Metrics is one scrape, by metric name.
 type Metrics map[string]*dto.MetricFamily
 

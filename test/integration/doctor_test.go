@@ -95,9 +95,9 @@ func (s *site) deleteService(name string) {
 	s.Must(s.Clientset.CoreV1().Services(s.namespace).Delete(s.Context(), name, metav1.DeleteOptions{}))
 }
 
-func (s *site) editValidator(edit func(*admissionv1.ValidatingWebhook)) {
+func (s *site) editValidator(edit func(*admissionv1.MutatingWebhook)) {
 	s.Helper()
-	configuration := &admissionv1.ValidatingWebhookConfiguration{}
+	configuration := &admissionv1.MutatingWebhookConfiguration{}
 	s.Must(s.Client.Get(s.Context(), client.ObjectKey{Name: "kube-vip-balancer"}, configuration))
 	edit(&configuration.Webhooks[0])
 	s.Must(s.Client.Update(s.Context(), configuration))
@@ -130,8 +130,8 @@ func TestDoctorFindsEachFaultAndNoneInAHealthyCluster(t *testing.T) {
 	s.run("doctor", 0, "v1.2.3 on 12/4/1 s 0.75 s n1, n2, n3", "Findings: 0")
 
 	s.setCertificate("False", "the issuer is down", 500*time.Hour)
-	s.addService(bed.ServiceSpec{Name: "twin", App: "web", VIP: s.vips["web"]})
 	s.addService(bed.ServiceSpec{Name: "podless", Priority: "n1"})
+	s.addService(bed.ServiceSpec{Name: "twin", App: "podless", VIP: s.vips["podless"]})
 	s.addService(bed.ServiceSpec{Name: "stranger"})
 	s.Must(s.Client.Create(ctx, &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "kubevip-stranger"},
@@ -151,10 +151,11 @@ func TestDoctorFindsEachFaultAndNoneInAHealthyCluster(t *testing.T) {
 	s.paste(s.finds("StillEvacuating"))
 	s.setCertificate("True", "Certificate is up to date", 100*time.Hour)
 	s.Must(webhook.Stop())
-	s.diagnoses("CertificateExpiring WebhookUnreachable", "connection refused")
-	s.editValidator(func(webhook *admissionv1.ValidatingWebhook) { webhook.FailurePolicy = ptr.To(admissionv1.Ignore) })
+	s.diagnoses("CertificateExpiring WebhookUnreachable", "does not answer")
+	s.Must(s.Clientset.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Delete(ctx,
+		"kube-vip-balancer-annotations", metav1.DeleteOptions{}))
 	s.diagnoses("CertificateExpiring WebhookNotCalled")
-	s.editValidator(func(webhook *admissionv1.ValidatingWebhook) { webhook.ClientConfig.CABundle = nil })
+	s.editValidator(func(webhook *admissionv1.MutatingWebhook) { webhook.ClientConfig.CABundle = nil })
 	s.diagnoses("CertificateExpiring WebhookHasNoCA")
 
 	watch := s.start("status -A --watch")

@@ -87,47 +87,50 @@ func TestAcceptedForms(t *testing.T) {
 	}
 }
 
+// refusedForms has a key, a value and words of the webhook's message.
+var refusedForms = [][3]string{
+	{priority, "", "the list is empty: name at least one node"},
+	{priority, " , ", "the list is empty"},
+	{priority, "a,,b", "entry 2: it is empty: remove the extra comma"},
+	{priority, ",a", "entry 1: it is empty"},
+	{priority, "a,,", "entry 2: it is empty"},
+	{priority, "a, b, A", `entry 3: "a" repeats entry 1: remove one`},
+	{priority, "z=a, z = a", `"z=a" repeats entry 1`},
+	{priority, "a, node_1", `entry 2: "node_1" is not a valid node name`},
+	{priority, "a, node-*", `"node-*" is not a valid node name`},
+	{priority, strings.Repeat("a", 254), "is not a valid node name"},
+	{priority, "100%s\x1b[0m", `"100%s\x1b[0m" is not a valid node name`},
+	{priority, "a b", `"a b" holds more than one entry: separate entries with commas`},
+	{priority, "a;b", `"a;b" holds more than one entry`},
+	{priority, "a\nb", `"a\nb" holds more than one entry`},
+	{priority, "a，b", "separate entries with commas"},
+	{priority, `["a", "b"]`, "JSON or YAML list syntax: write plain text with commas"},
+	{priority, "- a\n- b\n", "JSON or YAML list syntax"},
+	{priority, `"a, b"`, "quotation marks inside the value: remove them"},
+	{priority, "*, a", `entry 1: "*" stands for all other nodes: move it to the end`},
+	{priority, "zone==a", "not a valid label=value"},
+	{priority, "zone!=a", "not a valid label=value"},
+	{priority, "=a", "not a valid label=value"},
+	{priority, manyNodes(257), "257 entries and the limit is 256"},
+	{priority, "a" + strings.Repeat(" ", 16<<10), "the limit is 16 KiB"},
+	{failback, "never", `"never" is not valid: write "immediate", "manual", or a delay`},
+	{failback, "30", "a delay with its unit"},
+	{failback, "1 5s", "a delay with its unit"},
+	{failback, "-5s", "is not valid"},
+	{failback, "", "is not valid"},
+	{spread, " ", "the group name is empty"},
+	{spread, "a, b", "is not a group name"},
+	{"kubevipbalancepriority", "a", "spell it kubeVipBalancePriority"},
+	{"KubeVIPBalancePriority", "a", "spell it kubeVipBalancePriority"},
+	{"kubeVipBalancerPriority", "a", "spell it kubeVipBalancePriority"},
+	{"kube-vip-balance-priority", "a", "spell it kubeVipBalancePriority"},
+	{"kube-vip.io/kubeVipBalancePriority", "a", "spell it kubeVipBalancePriority"},
+	{"kubeVipBalanceFallback", "manual", "spell it kubeVipBalanceFailback"},
+}
+
 func TestRefusedForms(t *testing.T) {
 	s := sharedSite(t)
-	for _, test := range [][3]string{
-		{priority, "", "the list is empty: name at least one node"},
-		{priority, " , ", "the list is empty"},
-		{priority, "a,,b", "entry 2: it is empty: remove the extra comma"},
-		{priority, ",a", "entry 1: it is empty"},
-		{priority, "a,,", "entry 2: it is empty"},
-		{priority, "a, b, A", `entry 3: "a" repeats entry 1: remove one`},
-		{priority, "z=a, z = a", `"z=a" repeats entry 1`},
-		{priority, "a, node_1", `entry 2: "node_1" is not a valid node name`},
-		{priority, "a, node-*", `"node-*" is not a valid node name`},
-		{priority, strings.Repeat("a", 254), "is not a valid node name"},
-		{priority, "100%s\x1b[0m", `"100%s\x1b[0m" is not a valid node name`},
-		{priority, "a b", `"a b" holds more than one entry: separate entries with commas`},
-		{priority, "a;b", `"a;b" holds more than one entry`},
-		{priority, "a\nb", `"a\nb" holds more than one entry`},
-		{priority, "a，b", "separate entries with commas"},
-		{priority, `["a", "b"]`, "JSON or YAML list syntax: write plain text with commas"},
-		{priority, "- a\n- b\n", "JSON or YAML list syntax"},
-		{priority, `"a, b"`, "quotation marks inside the value: remove them"},
-		{priority, "*, a", `entry 1: "*" stands for all other nodes: move it to the end`},
-		{priority, "zone==a", "not a valid label=value"},
-		{priority, "zone!=a", "not a valid label=value"},
-		{priority, "=a", "not a valid label=value"},
-		{priority, manyNodes(257), "257 entries and the limit is 256"},
-		{priority, "a" + strings.Repeat(" ", 16<<10), "the limit is 16 KiB"},
-		{failback, "never", `"never" is not valid: write "immediate", "manual", or a delay`},
-		{failback, "30", "a delay with its unit"},
-		{failback, "1 5s", "a delay with its unit"},
-		{failback, "-5s", "is not valid"},
-		{failback, "", "is not valid"},
-		{spread, " ", "the group name is empty"},
-		{spread, "a, b", "is not a group name"},
-		{"kubevipbalancepriority", "a", "spell it kubeVipBalancePriority"},
-		{"KubeVIPBalancePriority", "a", "spell it kubeVipBalancePriority"},
-		{"kubeVipBalancerPriority", "a", "spell it kubeVipBalancePriority"},
-		{"kube-vip-balance-priority", "a", "spell it kubeVipBalancePriority"},
-		{"kube-vip.io/kubeVipBalancePriority", "a", "spell it kubeVipBalancePriority"},
-		{"kubeVipBalanceFallback", "manual", "spell it kubeVipBalanceFailback"},
-	} {
+	for _, test := range refusedForms {
 		key, value, message := test[0], test[1], test[2]
 		_, err := s.try(s.object(bed.ServiceSpec{Annotations: pairs(key, value)}))
 		if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), message) || !strings.Contains(err.Error(), key) {
@@ -183,7 +186,7 @@ func TestTheDefaulterJudgesNodesAndKeepsAGivenValue(t *testing.T) {
 	s.defaults(bed.ServiceSpec{Priority: "n3, n2"}, "n2")
 }
 
-func TestAStoppedWebhookBlocksOnlyChangesToOurAnnotations(t *testing.T) {
+func TestAStoppedWebhookBlocksNoValidWrite(t *testing.T) {
 	s := ownSite(t)
 	ctx := t.Context()
 	s.addService(bed.ServiceSpec{Name: "old", Priority: "a b"})
@@ -199,9 +202,17 @@ func TestAStoppedWebhookBlocksOnlyChangesToOurAnnotations(t *testing.T) {
 	s.Must(s.Client.Create(ctx, web))
 	s.Must(webhook.Stop())
 
-	if _, err := s.try(s.object(bed.ServiceSpec{Name: "new", Priority: "n3"})); err == nil {
-		t.Error("an annotated Service was admitted unchecked")
+	s.addService(bed.ServiceSpec{Name: "new", Priority: "n3"})
+	s.annotate("new", priority, "n2, n1")
+	s.annotate("old", failback, "30s")
+	s.Eventually(func() error {
+		_, err := s.try(s.object(bed.ServiceSpec{Name: "bad", Priority: "a b"}))
+		return bedtest.Equal("refused", bed.RefusedByPolicy(err), true)
+	})
+	if err := s.UpdateService(ctx, s.namespace, "old", spoil); !apierrors.IsInvalid(err) {
+		t.Errorf("a new fault in an update, without a webhook: %v", err)
 	}
+	t.Run("the policy judges as the webhook does", func(t *testing.T) { checkAnnotationPolicy(t, s) })
 	s.addService(bed.ServiceSpec{Name: "plain"})
 	own := bed.ServiceSpec{Namespace: bed.ProductNamespace, Name: "own", Priority: "a"}.Object()
 	s.Must(s.Client.Create(ctx, own))

@@ -106,9 +106,11 @@ var (
 	leaderNodeDiesScenario = scenario{
 		name: "leader-node-dies", title: "Node dies with the active balancer",
 		run: startingOnN3(leaderNodeDies), takes: 90 * time.Second, layout: productOnNodes,
-		rows:   append(slices.Clone(nodeDeathRows), row{callFailed, "admission calls lost to the dead replica"}),
-		times:  []threshold{atMostTimes(outage, 0.6, alone)},
-		agents: takeover, peersRun: "node-dies",
+		rows: append(slices.Clone(nodeDeathRows), row{editFailed, "annotated writes that failed"},
+			row{editTook, "an annotated write took, s"}, row{malformedRefused, "malformed ones refused"}),
+		outcomes: []threshold{forNone(editFailed), forAll(malformedRefused)},
+		times:    []threshold{atMostTimes(outage, 0.6, alone), neverOver(editTook, 5)},
+		agents:   takeover, peersRun: "node-dies",
 	}
 	twoNodesDieScenario = scenario{
 		name: "two-nodes-die", title: "n3 and n2 die together", group: "next-node-dead",

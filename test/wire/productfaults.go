@@ -47,7 +47,7 @@ func leaderNodeDies(ctx context.Context, t *trial) error {
 		return nodeDies(ctx, t)
 	}
 	// The calls leave the API server with open connections to both replicas.
-	if err := errors.Join(errors.Join(t.callWebhooks(ctx)...), t.makeLeader(ctx, n3)); err != nil {
+	if err := errors.Join(t.checkWebhooksAnswer(ctx), t.makeLeader(ctx, n3)); err != nil {
 		return err
 	}
 	if t.hasAgents() {
@@ -59,13 +59,7 @@ func leaderNodeDies(ctx context.Context, t *trial) error {
 	if err := nodeDies(ctx, t); err != nil {
 		return err
 	}
-	for _, outcome := range t.callWebhooks(ctx) {
-		t.samples[callFailed] = append(t.samples[callFailed], oneIf(outcome != nil))
-	}
-	if failed, _ := t.samples.count(callFailed); failed == 0 {
-		return errors.New("the API server sent no call to the dead replica")
-	}
-	return nil
+	return t.measureAdmissions(ctx)
 }
 
 // productRestarts does so twice: gracefully, and as after a crash.

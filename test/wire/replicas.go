@@ -17,6 +17,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
@@ -64,7 +65,7 @@ func (c *cluster) deployReplicas(ctx context.Context) error {
 	if err := errors.Join(c.publishReplicas(ctx), c.callWebhooksThroughService(ctx, chain)); err != nil {
 		return err
 	}
-	return bed.Until(ctx, time.Minute, func() error { return errors.Join(c.callWebhooks(ctx)...) })
+	return bed.Until(ctx, time.Minute, func() error { return c.checkWebhooksAnswer(ctx) })
 }
 
 func (c *cluster) startOnNode(ctx context.Context, node, subcommand string, probePort int, flags ...string) error {
@@ -165,16 +166,52 @@ func (c *cluster) callWebhooksThroughService(ctx context.Context, authority []by
 	return errors.Join(c.bed.Client.Update(ctx, &mutating), c.bed.Client.Update(ctx, &validating))
 }
 
-// callWebhooks returns the outcomes of some dry runs. They overlap, or the API server would reuse one connection.
-func (c *cluster) callWebhooks(ctx context.Context) []error {
-	outcomes := make([]error, 24)
+const malformedPriority = "n3 n2"
+
+// An admission is the outcome of a dry run.
+type admission struct {
+	err  error
+	took time.Duration
+}
+
+// tryPriority makes some dry runs. They overlap, or the API server would reuse one connection to the webhook.
+func (c *cluster) tryPriority(ctx context.Context, priority string) []admission {
+	outcomes := make([]admission, 24)
 	var calls sync.WaitGroup
 	for i := range outcomes {
 		calls.Go(func() {
 			probe := bed.ServiceSpec{Namespace: metav1.NamespaceDefault, Name: fmt.Sprintf("probe-%d", i), Priority: priority}
-			outcomes[i] = c.bed.Client.Create(ctx, probe.Object(), client.DryRunAll)
+			started := time.Now()
+			outcomes[i] = admission{c.bed.Client.Create(ctx, probe.Object(), client.DryRunAll), time.Since(started)}
 		})
 	}
 	calls.Wait()
 	return outcomes
+}
+
+// checkWebhooksAnswer passes if it is a webhook that refuses a malformed priority each time.
+func (c *cluster) checkWebhooksAnswer(ctx context.Context) error {
+	for _, outcome := range c.tryPriority(ctx, malformedPriority) {
+		if !apierrors.IsInvalid(outcome.err) || bed.RefusedByPolicy(outcome.err) {
+			return errors.Join(errors.New("no webhook has answered"), outcome.err)
+		}
+	}
+	return nil
+}
+
+// measureAdmissions is for when a webhook replica is dead and still in its Service.
+func (t *trial) measureAdmissions(ctx context.Context) error {
+	for _, outcome := range t.tryPriority(ctx, priority) {
+		t.samples[editFailed] = append(t.samples[editFailed], oneIf(outcome.err != nil))
+		t.samples[editTook] = append(t.samples[editTook], outcome.took.Seconds())
+	}
+	missed := false
+	for _, outcome := range t.tryPriority(ctx, malformedPriority) {
+		t.samples[malformedRefused] = append(t.samples[malformedRefused], oneIf(apierrors.IsInvalid(outcome.err)))
+		missed = missed || outcome.err == nil || bed.RefusedByPolicy(outcome.err)
+	}
+	if !missed {
+		return errors.New("the API server sent no call to the dead replica")
+	}
+	return nil
 }

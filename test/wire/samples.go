@@ -44,21 +44,23 @@ const (
 // These are taken by the scenarios that print them.
 const (
 	// Yes or no.
-	caughtMidway    measure = "caughtMidway"
-	stayedServed    measure = "stayedServed"
-	explained       measure = "explained"
-	callFailed      measure = "callFailed"
-	heldOneLease    measure = "heldOneLease"
-	heldBothLeases  measure = "heldBothLeases"
-	answeredARP     measure = "answeredARP"
-	advertisedByAll measure = "advertisedByAll"
-	leftBehind      measure = "leftBehind"
-	sentToDeadNode  measure = "sentToDeadNode"
-	servedMeanwhile measure = "servedMeanwhile"
-	withKubeVIP     measure = "withKubeVIP"
+	caughtMidway     measure = "caughtMidway"
+	stayedServed     measure = "stayedServed"
+	explained        measure = "explained"
+	editFailed       measure = "editFailed"
+	malformedRefused measure = "malformedRefused"
+	heldOneLease     measure = "heldOneLease"
+	heldBothLeases   measure = "heldBothLeases"
+	answeredARP      measure = "answeredARP"
+	advertisedByAll  measure = "advertisedByAll"
+	leftBehind       measure = "leftBehind"
+	sentToDeadNode   measure = "sentToDeadNode"
+	servedMeanwhile  measure = "servedMeanwhile"
+	withKubeVIP      measure = "withKubeVIP"
 
 	// Seconds.
 	failbackOutage measure = "failbackOutage"
+	editTook       measure = "editTook"
 
 	// One figure for the whole scenario.
 	elapsed       measure = "elapsed"

@@ -10,8 +10,8 @@ import (
 
 var yesOrNo = []measure{
 	wentStraight, endedRight, endedServed, moved, hadOutage, secondOutage,
-	caughtMidway, stayedServed, explained, callFailed, leftBehind, sentToDeadNode, servedMeanwhile, withKubeVIP,
-	heldOneLease, heldBothLeases, answeredARP, advertisedByAll,
+	caughtMidway, stayedServed, explained, editFailed, malformedRefused, leftBehind, sentToDeadNode, servedMeanwhile,
+	withKubeVIP, heldOneLease, heldBothLeases, answeredARP, advertisedByAll,
 }
 
 // printTable writes Markdown that also lines up in a terminal.

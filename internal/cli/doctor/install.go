@@ -66,17 +66,17 @@ func (e *examination) checkWebhookConfigurations(ctx context.Context, namespace 
 	for _, webhook := range mutating.Webhooks {
 		clients = append(clients, webhook.ClientConfig)
 	}
-	_, mutatingErr := e.checkWebhookConfiguration("Mutating", clients, err)
+	faulty, mutatingErr := e.checkWebhookConfiguration("Mutating", clients, err)
+	if !faulty {
+		mutatingErr = errors.Join(mutatingErr, e.tryWebhook(ctx, namespace))
+	}
 
 	validating, err := api.ValidatingWebhookConfigurations().Get(ctx, inspect.InstallName, metav1.GetOptions{})
 	clients = nil
 	for _, webhook := range validating.Webhooks {
 		clients = append(clients, webhook.ClientConfig)
 	}
-	faulty, validatingErr := e.checkWebhookConfiguration("Validating", clients, err)
-	if !faulty {
-		validatingErr = errors.Join(validatingErr, e.tryWebhook(ctx, namespace))
-	}
+	_, validatingErr := e.checkWebhookConfiguration("Validating", clients, err)
 	return errors.Join(mutatingErr, validatingErr)
 }
 
@@ -86,7 +86,7 @@ func (e *examination) checkWebhookConfiguration(kind string, clients []admission
 	switch {
 	case apierrors.IsNotFound(readErr):
 		e.fault("WebhookMissing", name,
-			"it does not exist, so annotations go unchecked and a new VIP lands on any node first", reinstall)
+			"it does not exist, so a new VIP may land on any node first", reinstall)
 	case readErr != nil:
 		return false, readErr
 	case slices.ContainsFunc(clients, func(c admissionv1.WebhookClientConfig) bool { return len(c.CABundle) == 0 }):
@@ -113,10 +113,11 @@ func (e *examination) tryWebhook(ctx context.Context, namespace string) error {
 	case err == nil:
 		e.fault("WebhookNotCalled", "the webhook", "the API server admits an invalid Service in namespace "+namespace,
 			reinstall)
-	case apierrors.IsInvalid(err) && strings.Contains(err.Error(), placement.PriorityKey):
-	case apierrors.IsInternalError(err) && strings.Contains(err.Error(), inspect.InstallName):
-		e.fault("WebhookUnreachable", "the webhook", err.Error(),
+	case apierrors.IsInvalid(err) && strings.Contains(err.Error(), "ValidatingAdmissionPolicy"):
+		e.fault("WebhookUnreachable", "the webhook", "it does not answer, so a new VIP lands on any node first; "+
+			`the API server logs the cause as "Failed calling webhook"`,
 			e.lookAtPods()+"; then check that no firewall or NetworkPolicy keeps the API server from their port 9443")
+	case apierrors.IsInvalid(err) && strings.Contains(err.Error(), placement.PriorityKey):
 	default:
 		return err
 	}

@@ -46,6 +46,41 @@ tolerations: [{operator: Exists}]
 {{- if (include "agentValues" . | fromYaml).enabled }}, {{ include "agentNamespace" . | quote }}{{ end }}
 {{- end }}
 
+{{- /* Whether the annotation "key" is one of ours, or is meant to be, and the request adds or changes it. */}}
+{{- define "isOursAndChanged" -}}
+key.matches('(?i)^(kube-vip[.]io/)?kube[-_.]?vip[-_.]?bal[^/]*$') &&
+(oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations) ||
+oldObject.metadata.annotations[key] != object.metadata.annotations[key])
+{{- end }}
+
+{{- /* The match conditions of the validator, and of the policy behind it. */}}
+{{- define "annotationChanged" -}}
+- name: not-being-deleted
+  expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+- name: our-annotation-added-or-changed
+  expression: >-
+    has(object.metadata.annotations) && object.metadata.annotations.exists(key,
+    {{- include "isOursAndChanged" . | nindent 4 }})
+{{- end }}
+
+{{- /* The start of a ValidatingAdmissionPolicy, after its binding. Takes its name and its labels. */}}
+{{- define "admissionPolicy" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ .name }}
+  labels: {{- .labels | nindent 4 }}
+spec:
+  policyName: {{ .name }}
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ .name }}
+  labels: {{- .labels | nindent 4 }}
+{{- end }}
+
 {{- /* The injector always writes the CA. If the chart did too, the two would conflict in a server-side apply. */}}
 {{- define "injectCA" }}
   annotations:

@@ -5,6 +5,20 @@ metadata:
   labels: {{- include "labels" . | nindent 4 }}
   {{- include "injectCA" . }}
 webhooks:
+  # It changes nothing. Only a mutating webhook is called before the admission policy, whose messages say less.
+  - name: validate-service.kube-vip-balancer.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /validate-service}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ include "ownNamespaces" . }}]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
+    matchConditions: {{- include "annotationChanged" . | nindent 6 }}
   - name: default-service.kube-vip-balancer.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -28,27 +42,6 @@ metadata:
   labels: {{- include "labels" . | nindent 4 }}
   {{- include "injectCA" . }}
 webhooks:
-  - name: validate-service.kube-vip-balancer.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Fail
-    timeoutSeconds: 5
-    clientConfig:
-      service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /validate-service}
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ include "ownNamespaces" . }}]}
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
-    matchConditions:
-      - name: not-being-deleted
-        expression: "!has(object.metadata.deletionTimestamp)"
-      - name: our-annotation-added-or-changed
-        expression: >-
-          has(object.metadata.annotations) && object.metadata.annotations.exists(key,
-          key.matches('(?i)^(kube-vip[.]io/)?kube[-_.]?vip[-_.]?bal[^/]*$') &&
-          (oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations) ||
-          oldObject.metadata.annotations[key] != object.metadata.annotations[key]))
   - name: gate-lease.kube-vip-balancer.io
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun

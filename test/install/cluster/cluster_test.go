@@ -4,13 +4,13 @@ package cluster
 
 import (
 	"errors"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
@@ -123,19 +123,19 @@ func (c *cluster) testNodeKilled(t *testing.T) {
 	}
 
 	// Until Kubernetes gives the node up, the Service still sends some new connections to its webhook.
-	var writes, failures int
+	var slowest time.Duration
 	operator.Eventually(t, func() error {
-		require.NoError(t, operator.TryService(t.Context(), c.bed, ""))
-		if writes++; operator.TryService(t.Context(), c.bed, operator.GoodPriority) != nil {
-			failures++
-		}
+		require.Error(t, operator.TryService(t.Context(), c.bed, operator.BadPriority))
+		asked := time.Now()
+		require.NoError(t, operator.TryService(t.Context(), c.bed, operator.GoodPriority))
+		slowest = max(slowest, time.Since(asked))
 		if c.checkReady(t.Context(), victim) == nil {
 			return errors.New("the dead node still reads Ready")
 		}
 		return nil
 	})
-	t.Logf("Kubernetes gave the node up after %s; until then %d of %d annotated writes failed",
-		time.Since(killed).Round(time.Second), failures, writes)
+	t.Logf("Kubernetes gave the node up after %s; until then the slowest annotated write took %s",
+		time.Since(killed).Round(time.Second), slowest.Round(100*time.Millisecond))
 	operator.Eventually(t, func() error { return operator.CheckValidates(t.Context(), c.bed) })
 	require.NotEqual(t, victim.name, c.leaderNode(t).name)
 
@@ -149,23 +149,22 @@ func (c *cluster) testNodeKilled(t *testing.T) {
 	t.Log("Its VIP was back after", time.Since(booted).Round(time.Second))
 }
 
-// awaitLockout waits until the API server refuses our annotation for want of a webhook. Other Services must still work.
-func (c *cluster) awaitLockout(t *testing.T) {
+// awaitNoWebhook waits until only the admission policy refuses a bad Service. Good ones must still work.
+func (c *cluster) awaitNoWebhook(t *testing.T) {
 	operator.Eventually(t, func() error {
-		err := operator.TryService(t.Context(), c.bed, operator.GoodPriority)
-		if err == nil || !strings.Contains(err.Error(), "failed calling webhook") {
+		if err := operator.TryService(t.Context(), c.bed, operator.BadPriority); !bed.RefusedByPolicy(err) {
 			return errors.Join(errors.New("the webhook is not missed"), err)
 		}
 		return nil
 	})
-	require.NoError(t, operator.TryService(t.Context(), c.bed, ""))
+	require.NoError(t, operator.TryService(t.Context(), c.bed, operator.GoodPriority))
 }
 
 func (c *cluster) testReinstall(t *testing.T) {
 	old := c.certManager.Issued(t, namespace, operator.ServingCertificate)
 	c.keepingVIPs(t, 0, func() {
 		c.kubectl(t, "delete", "namespace", namespace, timeout)
-		c.awaitLockout(t)
+		c.awaitNoWebhook(t)
 		c.apply(t)
 	})
 	secret := c.certManager.Issued(t, namespace, operator.ServingCertificate)
@@ -205,7 +204,7 @@ func (c *cluster) testHelmUpgrade(t *testing.T) {
 func (c *cluster) testEmergency(t *testing.T) {
 	notes := operator.Helm(t, c.bed, "get", "notes", operator.Name, inNamespace)
 	c.kubectl(t, "scale", deployment, inNamespace, "--replicas=0")
-	c.awaitLockout(t)
+	c.awaitNoWebhook(t)
 	operator.Run(t, "sh", "-c", find(t, `(?s)In an emergency.*?(kubectl [^\n]+)`, notes))
 	operator.Eventually(t, func() error { return operator.TryService(t.Context(), c.bed, operator.BadPriority) })
 

@@ -135,7 +135,8 @@ func requireNoRestarts(t *testing.T, pods []corev1.Pod) {
 // requireGone looks at what deleting a namespace does not remove.
 func (c *cluster) requireGone(t *testing.T) {
 	t.Helper()
-	kinds := "clusterroles,clusterrolebindings,validatingwebhookconfigurations,mutatingwebhookconfigurations"
+	kinds := "clusterroles,clusterrolebindings,validatingwebhookconfigurations,mutatingwebhookconfigurations," +
+		"validatingadmissionpolicies,validatingadmissionpolicybindings"
 	require.NotContains(t, c.kubectl(t, "get", kinds, "--output=name"), operator.Name)
 	operator.Eventually(t, func() error {
 		if left := productContainers(t); len(left) > 0 {

@@ -28,13 +28,12 @@ func TryService(ctx context.Context, b *bed.Bed, priority string) error {
 	return b.Client.Create(ctx, service.Object(), client.DryRunAll)
 }
 
-// CheckValidates passes if the product itself refuses a bad Service, which an unreachable webhook does not count as,
-// and admits a good one.
+// CheckValidates passes if the webhook itself refuses a bad Service, and admits a good one.
 func CheckValidates(ctx context.Context, b *bed.Bed) error {
 	switch err := TryService(ctx, b, BadPriority); {
 	case err == nil:
 		return errors.New("a bad Service was admitted")
-	case !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), bed.PriorityAnnotation):
+	case !apierrors.IsInvalid(err) || bed.RefusedByPolicy(err) || !strings.Contains(err.Error(), bed.PriorityAnnotation):
 		return fmt.Errorf("a bad Service failed for another reason: %w", err)
 	}
 	return TryService(ctx, b, GoodPriority)

@@ -30,7 +30,7 @@ const (
 // if one of them fails. None is tried twice.
 func UnderWrites(t *testing.T, b *bed.Bed, action func()) {
 	t.Helper()
-	callsBefore := validatorCalls(t, b)
+	callsBefore := validatorAnswers(t, b)
 	streaming, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	stop := func() { cancel(); running.Wait() }
@@ -68,8 +68,8 @@ func UnderWrites(t *testing.T, b *bed.Bed, action func()) {
 	stop()
 
 	t.Logf("%d of %d writes failed", failures.Load(), writes.Load())
-	require.GreaterOrEqual(t, validatorCalls(t, b)-callsBefore, writes.Load(),
-		"some writes did not go through the webhook")
+	require.GreaterOrEqual(t, validatorAnswers(t, b)-callsBefore, writes.Load(),
+		"the webhook did not answer for some writes")
 }
 
 // changePriority never repeats a value, because the API server calls the webhook only for a change.
@@ -78,10 +78,12 @@ func changePriority(ctx context.Context, b *bed.Bed, service *corev1.Service, tu
 	return b.Client.Patch(ctx, service, client.RawPatch(types.MergePatchType, patch))
 }
 
-func validatorCalls(t *testing.T, b *bed.Bed) int64 {
+func validatorAnswers(t *testing.T, b *bed.Bed) int64 {
 	metrics, err := b.APIServerMetrics(t.Context())
 	require.NoError(t, err)
 	calls, err := metrics.Sum(bed.WebhookCallsMetric, "name", "validate-service.kube-vip-balancer.io")
 	require.NoError(t, err)
-	return int64(calls)
+	// The metric is absent until a call has failed.
+	misses, _ := metrics.Sum(bed.WebhookMissesMetric, "name", "validate-service.kube-vip-balancer.io")
+	return int64(calls - misses)
 }

@@ -3,6 +3,7 @@ image: {repository: example.test/balancer, tag: 20261231, pullPolicy: Always}
 imagePullSecrets: [{name: pull}]
 replicas: 3
 createNamespace: true
+limitRights: false
 logLevel: debug
 webhook:
   resources: {requests: {cpu: 11m, memory: 71Mi}, limits: {memory: 301Mi}}
