@@ -596,3 +596,39 @@ func TestAHolderAnnouncesAtOnceFromANewMACAddress(t *testing.T) {
 		n.announces(want, func() { n.agent.MACChanged(n.now, link); n.next() })
 	}
 }
+
+// Neither agent has the API server, so the holder's cannot know that kube-vip has moved the VIP off a failed pod.
+func TestAKubeVipThatWinsTheVIPWhileItsAgentIsCutOffIsAnnouncedOnce(t *testing.T) {
+	for _, apiAway := range []bool{true, false} {
+		n := newNode(t, Options{Node: "n1"})
+		n.agent.SetLinks(n.now, map[string]bool{"eth0": true}, nil)
+		n.assign(assigned(1, "n3", "n2"))
+		n.answeredBy, n.apiAway = "n3", apiAway
+		n.wait(time.Minute)
+		n.announces(apiAway, func() { n.carrier(true); n.wait(15 * second) })
+		n.announces(false, func() { n.wait(time.Minute) })
+		n.must(fences)
+	}
+}
+
+func TestAHolderThatHasYieldedReportsItsStandbyAsARival(t *testing.T) {
+	n := newNode(t, Options{Node: "n1"})
+	n.assign(assigned(1, "n1", "n2"))
+	n.carrier(false)
+	n.carrier(true)
+	for range 15 {
+		n.hear("n2")
+		n.wait(second)
+	}
+	if got := n.plan.Reports[address.String()].Rival; got != macOf("n2") {
+		t.Errorf("it reports the rival %q", got)
+	}
+}
+
+func TestAHolderAnnouncesAnAddressThatIsAddedWithinItsTerm(t *testing.T) {
+	n, a := newNode(t, Options{Node: "n1"}), assigned(1, "n1", "n2")
+	n.assign(a.DeepCopy())
+	n.wait(time.Minute)
+	a.Spec.Addresses = append(a.Spec.Addresses, "192.0.2.101")
+	n.announces(true, func() { n.assign(a) })
+}

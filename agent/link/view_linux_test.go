@@ -32,11 +32,11 @@ func TestLinksFollowTheKernel(t *testing.T) {
 		node := l.add(1)
 		a := node.start()
 		eth0 := record.Link{Name: "eth0", Up: true, MAC: macOf(1).String(), Addresses: []netip.Prefix{l.prefix(1)}}
-		a.await([]record.Link{eth0, {Name: "eth1"}}, nil, "eth1")
+		a.await([]record.Link{eth0}, nil, "eth1")
 
 		node.ip("route add default via %s", l.address(254))
 		eth0.Default = true
-		a.await([]record.Link{eth0, {Name: "eth1"}}, nil, "eth1")
+		a.await([]record.Link{eth0}, nil, "eth1")
 
 		node.ip("link add eth1 address %s type veth peer name peer", macOf(2))
 		a.await([]record.Link{eth0, {Name: "eth1", MAC: macOf(2).String()}}, nil, "eth1")

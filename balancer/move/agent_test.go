@@ -234,6 +234,26 @@ func TestAConnectionOutlivesTwoMovesAndNoChainLeadsBackToTheHolder(t *testing.T)
 	}
 }
 
+func TestAFormerHolderStopsDraining(t *testing.T) {
+	for name, end := range map[string]func(*world){
+		"at the limit":     func(w *world) { w.pass(assignment.DrainLimit.Seconds() + 1) },
+		"once it is dead":  func(w *world) { silent(w, "n3", true) },
+		"once it has gone": func(w *world) { w.Remove(feed.Node("n3")) },
+		"without an agent": func(w *world) { lost(w, "n3") },
+	} {
+		w := newWorld()
+		w.byAgents()
+		w.annotate("kubeVipBalancePriority=n2, *")
+		w.take()
+		before := w.Assignment(address).Spec.Draining
+		end(w)
+		w.assign()
+		if after := w.Assignment(address).Spec.Draining; len(before) != 1 || len(after) > 0 {
+			t.Errorf("%s: from %v to %v", name, before, after)
+		}
+	}
+}
+
 func TestAnAddressThatAnAgentReportsAsItsNodesIsNotAssigned(t *testing.T) {
 	w := newWorld()
 	w.report("n1", func(r *record.Report) { r.Links[0].Addresses[0] = netip.MustParsePrefix(address + "/24") })

@@ -99,6 +99,12 @@ func TestWhatKubeVipWouldNotDo(t *testing.T) {
 				w.annotate("kube-vip.io/loadbalancerIPs=0.0.0.0", "kubeVipBalancePriority=n2, n3")
 			},
 			"Stuck: wait +Pinned"},
+		"so does one with dynamic DNS": {
+			func(w *world) {
+				w.heldBy("n3")
+				w.annotate("kube-vip.io/ddns=true", "kubeVipBalancePriority=n2, n3")
+			},
+			"Stuck: wait +Pinned"},
 		"so does one that kube-vip preserves": {func(w *world) {
 			w.kubeVips(nodes, "svc_election=true", "vip_preserve_on_leadership_loss=true")
 			w.heldBy("n2")

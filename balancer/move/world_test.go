@@ -3,6 +3,8 @@ package move_test
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -117,8 +119,8 @@ func (w *world) describe(step move.Step) string {
 			add(true, "draining %s", former.Node)
 		}
 	}
-	for node, backOff := range step.Record.BackOffs {
-		add(true, "backing off %s (%s)", node, backOff.Reason)
+	for _, node := range slices.Sorted(maps.Keys(step.Record.BackOffs)) {
+		add(true, "backing off %s (%s)", node, step.Record.BackOffs[node].Reason)
 	}
 	add(!step.LookAgain.IsZero(), "for %.1f s", step.LookAgain.Sub(w.Clock.Now()).Seconds())
 	add(step.OnRenewal && step.Action == move.Wait, "or a renewal")

@@ -1,9 +1,13 @@
 package notice
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
+	"unicode"
 	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,5 +43,17 @@ func TestAProblemIsNewOnceEachTimeThatItArises(t *testing.T) {
 	}
 	if len(tracker.reported) > 0 {
 		t.Errorf("an object without problems is still remembered: %v", tracker.reported)
+	}
+}
+
+func TestJSONKeepsItsValueAndHasNothingThatATerminalActsOn(t *testing.T) {
+	const text = "é \x1b \x7f \u009b \u202e \U000e0001"
+	encoded, _ := json.Marshal(text)
+	var log bytes.Buffer
+	_, err := JSONLog{&log}.Write(encoded)
+	var decoded string
+	if err = errors.Join(err, json.Unmarshal(log.Bytes(), &decoded)); err != nil || decoded != text ||
+		strings.ContainsFunc(log.String(), func(r rune) bool { return !unicode.IsPrint(r) }) {
+		t.Errorf("%q reads as %q, %v", log.String(), decoded, err)
 	}
 }

@@ -41,6 +41,9 @@ func TestADamagedRecordReadsAsNone(t *testing.T) {
 		`{"v":1,"durationSeconds":15,"move":{"kind":"Forged","reason":"NodeNotReady"}}`,
 		`{"v":1,"durationSeconds":15,"move":{"kind":"Failover","reason":"Forged"}}`,
 		`{"v":1,"durationSeconds":15,"bench":{"n1":{"reason":"Forged"}}}`,
+		`{"v":1,"settled":{"node":"n1\u001b[2J"}}`,
+		`{"v":1,"bench":{"\u202e":{"reason":"FailedPickup"}}}`,
+		`{"v":1,"failback":{"node":"n1","at":"9999-12-31T23:59:59Z"}}`,
 		`{"v":1,"settled":{"node":"` + strings.Repeat("n", 254) + `"}}`,
 	} {
 		if got := Read(annotated(Key, stored)).Encode(); got != `{"v":1}` {

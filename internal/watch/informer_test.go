@@ -8,7 +8,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 )
@@ -28,4 +30,26 @@ func TestAWatchIsTriedWithinASecondOfTheAPIServersReturn(t *testing.T) {
 			t.Errorf("got %v, %s after the API server was back", err, late)
 		}
 	})
+}
+
+func TestAWatchStartsAfreshIfEtcdHasGoneBack(t *testing.T) {
+	for latest, wantExpired := range map[string]bool{"90": true, "100": false, "1000": false} {
+		synctest.Test(t, func(t *testing.T) {
+			back := time.Now().Add(time.Minute)
+			_, err := reconnecting(&toolscache.ListWatch{
+				ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
+					return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: latest}}, nil
+				},
+				WatchFuncWithContext: func(context.Context, metav1.ListOptions) (watch.Interface, error) {
+					if time.Now().Before(back) {
+						return nil, syscall.ECONNREFUSED
+					}
+					return watch.NewFake(), nil
+				},
+			}).WatchWithContext(t.Context(), metav1.ListOptions{ResourceVersion: "100"})
+			if apierrors.IsResourceExpired(err) != wantExpired {
+				t.Errorf("with etcd at %s and the cache at 100: %v", latest, err)
+			}
+		})
+	}
 }

@@ -55,6 +55,7 @@ func (n *node) Close() error {
 
 func (*node) LinksChanged() <-chan struct{}                       { return nil }
 func (*node) CannotFence() string                                 { return "" }
+func (*node) CannotAnswer() string                                { return "" }
 func (*node) Announce(decide.Announcement) error                  { return nil }
 func (*node) Ask(decide.Address) error                            { return nil }
 func (*node) Claims() <-chan agent.Claim                          { return nil }

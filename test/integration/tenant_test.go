@@ -3,11 +3,14 @@ package integration
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
@@ -65,4 +68,66 @@ func TestHundredsOfServicesOnOneAddressDoNotHoldUpAnotherNamespace(t *testing.T)
 	s.settlesOn("web", "n2")
 	s.getsEvent("web", "Failover", "from n3 to n2")
 	s.tookPath("web", "n3 n2")
+}
+
+func TestAServiceWithThousandsOfAddressesGetsOneEvent(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, common.Bed)
+	service := s.object(bed.ServiceSpec{Priority: "n1"})
+	service.Annotations["kube-vip.io/loadbalancerIPs"] = strings.Repeat("1.1.1.1,", 32_000)
+	s.Must(s.Client.Create(t.Context(), service))
+	s.getsEvent("web", "OverLimit", "up to 32 addresses")
+	s.annotate("web", failback, "manual")
+	s.Throughout(time.Second, func() error { return bedtest.Equal("Events", len(s.notes("web", "OverLimit")), 1) })
+}
+
+func TestALeaseThatExpiresAgainAndAgainBenchesNoNodeForAnotherNamespace(t *testing.T) {
+	s := sharedSite(t)
+	s.web()
+	tenant := newSite(t, common.Bed)
+	tenant.suffix = s.suffix
+	// kube-vip leaves a Service without pods alone, so its Lease is the tenant's to write.
+	tenant.addService(bed.ServiceSpec{Priority: "n3, n2, n1"})
+	turn := 0
+	flip := func() {
+		lease := tenant.lease("kubevip-web")
+		lease.Namespace, lease.Name = tenant.namespace, "kubevip-web"
+		turn++
+		lease.Spec = coordinationv1.LeaseSpec{
+			HolderIdentity: new(s.name(fmt.Sprint("n", 2+turn%2))), LeaseDurationSeconds: new(int32(1)),
+			RenewTime: new(metav1.NowMicro()),
+		}
+		if lease.UID == "" {
+			_ = s.Client.Create(t.Context(), lease)
+		} else {
+			_ = s.Client.Update(t.Context(), lease)
+		}
+	}
+	for range 5 {
+		flip()
+		s.Throughout(1500*time.Millisecond, s.isOn("web", "n3"))
+	}
+	flip()
+	s.setReady("web-n3", false)
+	s.settlesOn("web", "n2")
+	s.tookPath("web", "n3 n2")
+}
+
+func TestControlCharactersInALeaseOrAServiceStayText(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, common.Bed)
+	const raw = "\x1b\x7f\u009b\u202e"
+	s.Must(s.nodes["n1"].AddKubeVIPPod(t.Context(), bed.KubeVIPSpec{Namespace: s.namespace}))
+	s.Must(s.claimAs("kubevip-web", "host"+raw))
+	s.addService(bed.ServiceSpec{Priority: "n1", VIP: "198.19.4.1" + raw})
+	s.getsEvent("web", "ForeignHolder", `host\x1b`)
+	texts := append(s.notes("web", "ForeignHolder"), common.balancer.Logs(), common.webhook.Logs())
+	for _, line := range []string{"status", "status -o json", "status -o yaml", "explain web", "explain web -o yaml"} {
+		texts = append(texts, s.run(line+" -n "+s.namespace, 0, "web").text())
+	}
+	for _, text := range texts {
+		if at := strings.IndexAny(text, raw); at >= 0 {
+			t.Errorf("raw in %q", text[max(0, at-80):at+1])
+		}
+	}
 }

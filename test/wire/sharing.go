@@ -40,7 +40,7 @@ var sharingScenarios = slices.Concat(
 	sharedVariant.of(
 		scenario{
 			name: "unsteered-pod-fails", title: "Pod fails after a free election", run: unsteeredPodFails,
-			takes: 30 * time.Second, ownEnding: true, localOnly: true,
+			takes: 30 * time.Second, ownEnding: true, localOnly: true, main: true,
 			rows: []row{
 				{heldOneLease, "n3 had one of the Leases"}, {heldBothLeases, "n3 had both"},
 				{leftBehind, "still on n3"}, outageRow, onTwoNodesRow, leaseWritesRow,
@@ -48,7 +48,7 @@ var sharingScenarios = slices.Concat(
 			outcomes: []threshold{neverOver(leaseWrites, 0)},
 		}, scenario{
 			name: "unsteered-node-dies", title: "Node dies", run: startingOnN3(unsteeredNodeDies),
-			takes: 40 * time.Second, ownEnding: true, localOnly: true,
+			takes: 40 * time.Second, ownEnding: true, localOnly: true, main: true,
 			rows:     []row{onNoNodeRow, outageRow, onTwoNodesRow},
 			outcomes: []threshold{forAll(moved), neverOver(drops, 1)},
 			times:    []threshold{within(onNoNode, nodeDeathGap)},

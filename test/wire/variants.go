@@ -28,7 +28,7 @@ func (v variant) of(list ...scenario) []scenario {
 	for i := range list {
 		s := &list[i]
 		s.name, s.title = v.group+"-"+s.name, v.title+", "+strings.ToLower(s.title)
-		s.group, s.layout, s.addressing, s.main = v.group, s.layout|v.layout, v.addressing, false
+		s.group, s.layout, s.addressing, s.main = v.group, s.layout|v.layout, v.addressing, s.main && s.agents == nil
 		s.sharing, s.leader = v.sharing, v.leader
 		if v.stock {
 			*s = s.onStock()

@@ -1,0 +1,82 @@
+package snapshot_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/feed"
+)
+
+const anywhere = "kubeVipBalancePriority=*"
+
+func addressList(count int) string {
+	list := make([]string, count)
+	for i := range list {
+		list[i] = fmt.Sprintf("2001:db8:1111:2222:3333:4444:5555:%x", i+0x1000)
+	}
+	return "kube-vip.io/loadbalancerIPs=" + strings.Join(list, ", ")
+}
+
+func isOverLimit(c *feed.Cluster, service string) bool {
+	left := c.View(feed.LeaseKey(service)).LeftAlone
+	return len(left) == 1 && left[0].Reason == snapshot.OverLimit
+}
+
+func TestAServiceIsLeftAloneOnlyPastALimit(t *testing.T) {
+	for annotation, want := range map[string]bool{
+		addressList(snapshot.MaxAddresses - 1):                    false,
+		addressList(snapshot.MaxAddresses + 1):                    true,
+		addressList(32_000):                                       true,
+		"kube-vip.io/serviceInterface=" + strings.Repeat("e", 15): false,
+		"kube-vip.io/serviceInterface=" + strings.Repeat("e", 16): true,
+	} {
+		c := feed.NewCluster()
+		c.Apply(feed.Service("shop/web", "192.0.2.1", anywhere, annotation))
+		if got := isOverLimit(c, "shop/web"); got != want {
+			t.Errorf("%.60s, in %d bytes: over the limit: %v", annotation, len(annotation), got)
+		}
+	}
+}
+
+func TestOnlyTheServicesPastTheLimitOnAnAddressAreLeftAlone(t *testing.T) {
+	c := feed.NewCluster()
+	name := func(i int) string { return fmt.Sprintf("shop/s%03d", i) }
+	for i := range snapshot.MaxSharers + 1 {
+		c.Apply(feed.Service(name(i), "192.0.2.1", anywhere))
+	}
+	if got := len(c.View(feed.LeaseKey(name(0))).Group.Members); got != snapshot.MaxSharers || !isOverLimit(c, name(got)) {
+		t.Errorf("%d are placed", got)
+	}
+}
+
+func TestAnAddressThatIsEditedIntoAnOlderServiceStaysItsFirstClaimants(t *testing.T) {
+	for _, managed := range []bool{true, false} {
+		owner, older := feed.Service("shop/web", "192.0.2.1"), feed.Service("tenant/old", "192.0.2.1", anywhere)
+		if owner.CreationTimestamp, older.CreationTimestamp = metav1.Unix(200, 0), metav1.Unix(100, 0); managed {
+			owner.Annotations = older.Annotations
+		}
+		c, before := feed.NewCluster(), feed.Service("tenant/old", "192.0.2.2", anywhere)
+		before.CreationTimestamp = older.CreationTimestamp
+		c.Apply(before, owner, older)
+
+		// The next balancer has only the VIPAssignment to go by.
+		restarted := feed.NewCluster()
+		if view, now := c.View(feed.LeaseKey("shop/web")), c.Clock.Now(); managed {
+			restarted.Apply(assignment.Build(view, assignment.Locate(view, now, now), "", now))
+		} else {
+			address, first := c.Contested("192.0.2.1")
+			restarted.Apply(assignment.Reserve(nil, address, first))
+		}
+		restarted.Apply(older, owner)
+		for _, c := range []*feed.Cluster{c, restarted} {
+			if got := c.View(feed.LeaseKey("tenant/old")).Addresses; len(got) > 0 {
+				t.Errorf("the owner is managed: %v; the tenant has %v", managed, got)
+			}
+		}
+	}
+}
