@@ -1144,15 +1144,19 @@ spec:
     # A Lease that kube-vip.io/leaseName names is known by who has written it.
     - name: ofAService
       expression: >-
-        oldObject != null && request.namespace != 'kube-node-lease' && !request.name.startsWith('plndr-') &&
+        oldObject != null && request.namespace != 'kube-node-lease' && !request.name.matches('^plndr-(cp|svcs)-lock') &&
         (request.name.startsWith('kubevip-') ||
         'kube-vip-balancer.io/managed' in oldObject.metadata.?labels.orValue({}) ||
-        oldObject.metadata.?managedFields.orValue([]).exists(entry, entry.manager.startsWith('kube-vip')))
+        oldObject.metadata.?managedFields.orValue([]).exists(entry,
+        entry.manager.startsWith('kube-vip') && !entry.manager.matches('^kube-vip-(balancer|cloud)')))
   validations:
     - expression: variables.own || variables.ofAnAgent || variables.ofAService
       message: the balancer may write only its own Leases and kube-vip's Service Leases
       reason: Forbidden
-    - expression: variables.own || !variables.ofAnAgent || object.spec == oldObject.spec && object.metadata.?annotations == oldObject.metadata.?annotations
+    - expression: >-
+        variables.own || !variables.ofAnAgent || object.spec == oldObject.spec &&
+        object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers
       message: the balancer may not change what an agent reports
       reason: Forbidden
     - expression: >-

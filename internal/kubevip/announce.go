@@ -44,8 +44,19 @@ func WhyOnlyKubeVipAnnounces(service *corev1.Service) string {
 		return "the Service has a VLAN of its own"
 	case annotations[InterfaceKey] == AutoInterface:
 		return "kube-vip chooses the Service's interface"
+	case annotations[InterfaceKey] != InterfaceOf(service):
+		return "the Service calls its interface by an alternative name"
 	case annotations[EgressKey] == "true":
 		return "the Service uses kube-vip's egress"
+	}
+	return ""
+}
+
+// InterfaceOf returns the interface that a Service names, unless that is too long for any but an alternative name.
+func InterfaceOf(service *corev1.Service) string {
+	const longest = 15
+	if name := service.Annotations[InterfaceKey]; len(name) <= longest {
+		return name
 	}
 	return ""
 }

@@ -54,6 +54,11 @@ func (f finding) bearsOnAll(n *node) bool {
 	return f.namespace == "" || f.why == takenOver || f.why != leaseExpired && n.hasAnswered.Load()
 }
 
+// heartbeatGap allows for a kubelet that is set to beat less often.
+func (n *node) heartbeatGap() time.Duration {
+	return max(heartbeatGap, time.Duration(n.heartbeatSeconds.Load())*time.Second/4+2*time.Second)
+}
+
 // setMark needs the lock. nil takes the mark off.
 func (t *Tracker) setMark(namespace, name string, n *node, m *mark) {
 	known, marked := n.marks[namespace]
@@ -164,7 +169,7 @@ func (i *inspection) listenForLife(ctx context.Context) (err error) {
 			case m.presence == snapshot.Heard && silent, m.since.After(i.now):
 			case m.presence == snapshot.Heard, hasEnded(m.heartbeat, m.since):
 				i.setMark(namespace, i.name, n, nil)
-			case !silent && !heartbeat.IsZero() && i.now.Sub(later(m.since, i.troubleAt)) > heartbeatGap:
+			case !silent && !heartbeat.IsZero() && i.now.Sub(later(m.since, i.troubleAt)) > n.heartbeatGap():
 				i.SetSilence(i.name, &record.Silence{Heartbeat: heartbeat})
 			}
 		}

@@ -143,7 +143,10 @@ func (i *inspection) isUnreachable(ctx context.Context) bool {
 func isLone(answers []bool) bool { return !answers[0] && slices.Contains(answers[1:], true) }
 
 // reach says who answered when the target of a move was probed. The others are asked only if it does not.
-type reach struct{ target, holder, witness bool }
+type reach struct {
+	target, holder, witness bool
+	holderName              string
+}
 
 func (t *Tracker) reachOf(ctx context.Context, namespace, target, holder string) reach {
 	topology, n := t.Snapshot.Topology(), t.with(target, func(*node) {})
@@ -159,8 +162,11 @@ func (t *Tracker) reachOf(ctx context.Context, namespace, target, holder string)
 		if !slices.Contains(answers, true) && t.Snapshot.Presence(namespace, holder) == snapshot.Unreachable {
 			answers = t.probe(ctx, holderTimeout, nodes...) // some node has just answered, so we are far from them
 		}
-		return reach{target: answers[0], holder: answers[1], witness: slices.Contains(answers[2:], true)}, nil
+		return reach{answers[0], answers[1], slices.Contains(answers[2:], true), holder}, nil
 	})
+	if !found.target && found.holderName != holder {
+		found.holder = t.probe(ctx, targetTimeout, holder)[0]
+	}
 	recently := t.Clock.Now().Add(-recentRenewal)
 	// It has just spoken, so it may only be slow.
 	if !found.target && (found.holder || found.witness) &&

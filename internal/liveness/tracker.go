@@ -68,6 +68,8 @@ type node struct {
 	heartbeat  cached[metav1.MicroTime]
 	// hasAnswered shows that nothing filters our probes of it.
 	hasAnswered atomic.Bool
+	// heartbeatSeconds is the duration of its kubelet's Lease, which is renewed four times within that.
+	heartbeatSeconds atomic.Int32
 
 	// Guarded by Tracker.mu.
 	leases   map[snapshot.Key]kubevip.Timings
@@ -222,6 +224,7 @@ func (t *Tracker) readHeartbeat(ctx context.Context, name string) (metav1.MicroT
 	if err != nil {
 		return metav1.MicroTime{}, fmt.Errorf("reading the heartbeat of node %s: %w", name, err)
 	}
+	t.with(name, func(n *node) { n.heartbeatSeconds.Store(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) })
 	return ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}), nil
 }
 

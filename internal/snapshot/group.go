@@ -86,6 +86,20 @@ func (s *Snapshot) passed(until time.Time) bool {
 }
 
 func (s *Snapshot) readGroup(t *Topology, service *Service) *Group {
+	group := s.readMembers(t, service)
+	if group.exclusion == nil && len(group.Members) > 0 && len(group.addresses) == 0 {
+		s.followOwner(t, group)
+	}
+	if group.Lead != nil {
+		group.topology = t.For(group.Lead)
+		s.readSharing(group)
+		s.readVIP(group)
+	}
+	return group
+}
+
+// readMembers finds a group's members, lead and addresses. It reads no other group, so no two can wait on each other.
+func (s *Snapshot) readMembers(t *Topology, service *Service) *Group {
 	group := &Group{Members: []*Service{service}, topology: t, exclusion: t.notKubeVips(service)}
 	if group.exclusion != nil {
 		return group
@@ -99,13 +113,6 @@ func (s *Snapshot) readGroup(t *Topology, service *Service) *Group {
 	}
 	if group.addresses = s.ownAddresses(t, group); len(group.addresses) > 0 {
 		group.assignment = s.Assignment(v1alpha1.AssignmentName(group.addresses[0]))
-	} else {
-		s.followOwner(t, group)
-	}
-	if group.Lead != nil {
-		group.topology = t.For(group.Lead)
-		s.readSharing(group)
-		s.readVIP(group)
 	}
 	return group
 }

@@ -22,10 +22,8 @@ const (
 	maxAddressList = 2048
 	// maxName has room for a namespace, a slash and the longest name.
 	maxName = 320
-	// maxInterface is the kernel's.
-	maxInterface = 15
-	// maxKubeVipPod is several times what kube-vip's settings take.
-	maxKubeVipPod = 16 << 10
+	// maxKubeVipPod and maxKubeVipSettings are several times what kube-vip needs.
+	maxKubeVipPod, maxKubeVipSettings = 16 << 10, 200
 )
 
 // whyOverLimit says which limit a whole Service exceeds, or returns "".
@@ -40,10 +38,15 @@ func whyOverLimit(service *corev1.Service) string {
 		return fmt.Sprintf("%s may have up to %d bytes", kubevip.LeaseNameKey, maxName)
 	case len(service.Spec.LoadBalancerIP) > maxName:
 		return fmt.Sprintf("spec.loadBalancerIP may have up to %d bytes", maxName)
-	case size(kubevip.InterfaceKey) > maxInterface:
-		return fmt.Sprintf("%s may have up to %d bytes, as any interface's name", kubevip.InterfaceKey, maxInterface)
 	}
 	return ""
+}
+
+// isSmall counts entries too, since an empty one takes far more memory than its encoding does.
+func isSmall(kubeVip *corev1.Pod) bool {
+	c := kubeVip.Spec.Containers[0]
+	entries := len(c.Command) + len(c.Args) + len(c.Env) + len(c.EnvFrom) + len(kubeVip.Status.ContainerStatuses)
+	return entries <= maxKubeVipSettings && kubeVip.Size() <= maxKubeVipPod
 }
 
 // clip copies what it keeps, or the whole text would stay in memory.

@@ -5,10 +5,13 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/feed"
 )
 
@@ -23,20 +26,21 @@ func addressList(count int) string {
 }
 
 func isOverLimit(c *feed.Cluster, service string) bool {
-	left := c.View(feed.LeaseKey(service)).LeftAlone
+	left := c.View(c.Service(watch.ParseKeys([]string{service})[0]).Lease).LeftAlone
 	return len(left) == 1 && left[0].Reason == snapshot.OverLimit
 }
 
 func TestAServiceIsLeftAloneOnlyPastALimit(t *testing.T) {
 	for annotation, want := range map[string]bool{
-		addressList(snapshot.MaxAddresses - 1):                    false,
-		addressList(snapshot.MaxAddresses + 1):                    true,
-		addressList(32_000):                                       true,
-		"kube-vip.io/serviceInterface=" + strings.Repeat("e", 15): false,
-		"kube-vip.io/serviceInterface=" + strings.Repeat("e", 16): true,
+		addressList(snapshot.MaxAddresses - 1):              false,
+		addressList(snapshot.MaxAddresses + 1):              true,
+		addressList(32_000):                                 true,
+		"kube-vip.io/leaseName=" + strings.Repeat("e", 321): true,
 	} {
 		c := feed.NewCluster()
-		c.Apply(feed.Service("shop/web", "192.0.2.1", anywhere, annotation))
+		service := feed.Service("shop/web", "192.0.2.1", anywhere, annotation)
+		service.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyCluster
+		c.Apply(service)
 		if got := isOverLimit(c, "shop/web"); got != want {
 			t.Errorf("%.60s, in %d bytes: over the limit: %v", annotation, len(annotation), got)
 		}
@@ -78,5 +82,53 @@ func TestAnAddressThatIsEditedIntoAnOlderServiceStaysItsFirstClaimants(t *testin
 				t.Errorf("the owner is managed: %v; the tenant has %v", managed, got)
 			}
 		}
+	}
+}
+
+func TestWhoOwnsAnAddress(t *testing.T) {
+	const address, both = "192.0.2.1", "kube-vip.io/loadbalancerIPs=192.0.2.1,192.0.2.2"
+	owner := func(annotations ...string) *corev1.Service {
+		service := feed.Service("shop/web", address, annotations...)
+		service.CreationTimestamp = metav1.Unix(200, 0)
+		return service
+	}
+	tenant := func(edit func(*corev1.Service)) *corev1.Service {
+		service := feed.Service("tenant/old", address, anywhere)
+		service.CreationTimestamp = metav1.Unix(100, 0)
+		edit(service)
+		return service
+	}
+	unserved := func(s *corev1.Service) { s.Status = corev1.ServiceStatus{} }
+	node := feed.Node("n1")
+	node.Status.Addresses = []corev1.NodeAddress{{Type: "InternalIP", Address: address}, {Type: "InternalIP", Address: "192.0.2.2"}}
+	otherClass := owner()
+	otherClass.Spec.LoadBalancerClass = new("example.com/other")
+	for name, before := range map[string][]client.Object{
+		"asking for it early reserves nothing": {tenant(unserved), owner(anywhere)},
+		"nor does a Service of another type": {
+			tenant(func(s *corev1.Service) { unserved(s); s.Spec.Type = corev1.ServiceTypeClusterIP }), owner(),
+		},
+		"another load balancer may serve it": {tenant(unserved), otherClass},
+		"kube-vip may ignore its Service":    {tenant(unserved), owner("kube-vip.io/ignore=true")},
+		"two namespaces may each have a node's, and ask for the other's": {
+			node, feed.Service("tenant/old", address, anywhere, both), feed.Service("shop/web", "192.0.2.2", anywhere, both),
+		},
+	} {
+		c := feed.NewCluster()
+		c.Apply(before...)
+		c.Views()
+		c.Apply(tenant(func(*corev1.Service) {}))
+		if got := c.View(feed.LeaseKey("tenant/old")).Addresses; len(got) > 0 {
+			t.Errorf("%s: the tenant has %v", name, got)
+		}
+	}
+}
+
+func TestAnInterfacesAlternativeNameLeavesAnnouncingToKubeVip(t *testing.T) {
+	c := feed.NewCluster()
+	c.Apply(feed.Service("shop/web", "192.0.2.1", anywhere, "kube-vip.io/serviceInterface=enx0123456789ab-uplink"))
+	view, now := c.View(feed.LeaseKey("shop/web")), c.Clock.Now()
+	if got := assignment.Build(view, assignment.Locate(view, now, now), "", now).Spec.Interface; got != "" {
+		t.Errorf("the agents are told of the interface %q", got)
 	}
 }

@@ -7,13 +7,15 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 )
 
 // This file decides which namespace an address belongs to: the one that had it first. A Service's age alone would
 // not do, since a tenant can edit another's address into an old one.
 
-// claim is when a Service came to ask for an address, or to have it.
+// claim is when an address entered a Service's status, which no tenant can write. It lasts while that asks for it.
 type claim struct {
 	// at is zero if that was before we began to watch.
 	at time.Time
@@ -33,7 +35,7 @@ func (c *claims) update(before, after *Service, now time.Time) {
 	defer c.mu.Unlock()
 	key := cmp.Or(after, before).Key
 	known := c.byService[key]
-	if delete(c.byService, key); after == nil {
+	if delete(c.byService, key); after == nil || after.Spec.Type != corev1.ServiceTypeLoadBalancer {
 		return
 	}
 	c.count++
@@ -43,16 +45,16 @@ func (c *claims) update(before, after *Service, now time.Time) {
 			next = claim{}
 		}
 	}
+	own := map[string]claim{}
+	for _, name := range after.assignmentNames() {
+		own[name] = next
+	}
 	for name := range after.claimed() {
-		if c.byService[key] == nil {
-			c.byService[key] = map[string]claim{}
-		}
-		if c.byService[key][name] = next; known != nil {
-			if earlier, found := known[name]; found {
-				c.byService[key][name] = earlier
-			}
+		if earlier, found := known[name]; found {
+			own[name] = earlier
 		}
 	}
+	c.byService[key] = own
 }
 
 // first returns the Service with the earliest claim to an address, and whether we saw that being made.
@@ -91,21 +93,23 @@ func (s *Snapshot) firstClaimant(name string, services []*Service) *Service {
 	return slices.MinFunc(slices.DeleteFunc(slices.Clone(services), others), oldestFirst)
 }
 
-// claimants returns the Services of kube-vip's that have the address of this name in their status.
-func (s *Snapshot) claimants(t *Topology, name string) []*Service {
-	return slices.DeleteFunc(s.services.Find(byAssignment, name), func(other *Service) bool { return !t.IsKubeVips(other) })
-}
+// claimants returns the Services that have the address of this name in their status, whoever serves them.
+func (s *Snapshot) claimants(name string) []*Service { return s.services.Find(byAssignment, name) }
 
-// owner returns the claimant that the address belongs to, or nil.
+// owner returns the claimant that the address belongs to, or nil. Within a namespace, kube-vip's come first.
 func (s *Snapshot) owner(t *Topology, name string) *Service {
-	switch claimants := s.claimants(t, name); len(claimants) {
-	case 0:
-		return nil
-	case 1:
-		return claimants[0]
-	default:
-		return s.firstClaimant(name, claimants)
+	claimants := s.claimants(name)
+	if len(claimants) <= 1 {
+		return cmp.Or(claimants...)
 	}
+	first := s.firstClaimant(name, claimants)
+	claimants = slices.DeleteFunc(claimants, func(other *Service) bool {
+		return other.Namespace != first.Namespace || !t.IsKubeVips(other)
+	})
+	if len(claimants) == 0 {
+		return first
+	}
+	return slices.MinFunc(claimants, oldestFirst)
 }
 
 // Contested returns an address and its owner, if that is left to kube-vip and an older Service of another namespace
@@ -115,8 +119,10 @@ func (s *Snapshot) Contested(name string) (address netip.Addr, owner *Service) {
 	if owner = s.owner(t, name); owner == nil || s.groupOf(t, owner).Lead != nil {
 		return address, nil
 	}
-	isOlder := func(other *Service) bool { return other.Namespace != owner.Namespace && oldestFirst(other, owner) < 0 }
-	if !slices.ContainsFunc(s.claimants(t, name), isOlder) {
+	isOlder := func(other *Service) bool {
+		return other.Namespace != owner.Namespace && oldestFirst(other, owner) < 0 && t.IsKubeVips(other)
+	}
+	if !slices.ContainsFunc(s.claimants(name), isOlder) {
 		return address, nil
 	}
 	return owner.Served[slices.Index(owner.assignmentNames(), name)], owner
@@ -145,7 +151,7 @@ func (s *Snapshot) IsAbandoned(a *v1alpha1.VIPAssignment) (abandoned bool, leftO
 	t := s.Topology()
 	for _, text := range a.Spec.Addresses {
 		address, err := netip.ParseAddr(text)
-		if err != nil || t.isClusters(address) || len(s.services.Find(byAssignment, v1alpha1.AssignmentName(address))) > 0 {
+		if err != nil || t.isClusters(address) || len(s.claimants(v1alpha1.AssignmentName(address))) > 0 {
 			return false, nil
 		}
 	}

@@ -45,7 +45,7 @@ func readService(whole *corev1.Service) *Service {
 		Lease:     kubevip.LeaseOf(object),
 		Addresses: kubevip.Addresses(object),
 		Served:    kubevip.ServedAddresses(object),
-		Interface: object.Annotations[kubevip.InterfaceKey],
+		Interface: kubevip.InterfaceOf(object),
 		Local:     kubevip.NeedsLocalEndpoint(object),
 	}
 	service.leftToKubeVip = kubevip.WhyOnlyKubeVipAnnounces(object)

@@ -77,14 +77,14 @@ func (s *Snapshot) followOwner(t *Topology, group *Group) {
 	}
 	for _, text := range sets.List(addresses) {
 		address, err := netip.ParseAddr(text)
-		if err != nil {
+		if err != nil || t.isClusters(address) {
 			continue
 		}
 		owner := s.owner(t, v1alpha1.AssignmentName(address))
 		if owner == nil || owner.Namespace == oldest.Namespace || s.FirstClaimant(address, []*Service{owner, oldest}) != owner {
 			continue
 		}
-		host := s.groupOf(t, owner)
+		host := s.readMembers(t, owner)
 		if host.Lead == nil && group.Lead == nil {
 			return
 		}

@@ -76,7 +76,7 @@ type otherPod struct{ metav1.PartialObjectMetadata }
 
 func shrinkPod(pod *corev1.Pod) client.Object {
 	if kubevip.IsPod(pod) {
-		if trimmed := kubevip.Trim(pod); trimmed.Size() <= maxKubeVipPod || pod.Namespace == metav1.NamespaceSystem {
+		if trimmed := kubevip.Trim(pod); isSmall(trimmed) || pod.Namespace == metav1.NamespaceSystem {
 			maps.Copy(trimmed.Annotations, PodMeta(pod).Annotations)
 			return trimmed
 		}

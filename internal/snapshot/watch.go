@@ -35,7 +35,7 @@ func CacheOptions(namespace string) cache.Options {
 	return cache.Options{
 		DefaultTransform:            func(object any) (any, error) { return Trim(object, namespace), nil },
 		ReaderFailOnMissingInformer: true,
-		NewInformer:                 watch.NewInformer,
+		NewInformer:                 watch.Trimming(func(object any) any { return Trim(object, namespace) }),
 		ByObject: map[client.Object]cache.ByObject{
 			&coordinationv1.Lease{}: {Field: noHeartbeats},
 			&corev1.Pod{}:           {Field: fields.OneTermNotEqualSelector("spec.nodeName", "")},

@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -21,7 +22,11 @@ import (
 	"k8s.io/klog/v2"
 )
 
-const reconnectInterval = 400 * time.Millisecond
+const (
+	reconnectInterval = 400 * time.Millisecond
+	// pageSize keeps a page of the largest Services or Leases to 50 MiB.
+	pageSize = 200
+)
 
 // NewInformer returns an informer that reconnects as soon as the API server is back. client-go's own back-off grows
 // to a minute for each kind, and caches of different ages would move VIPs for no cause.
@@ -29,6 +34,39 @@ func NewInformer(
 	source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers,
 ) toolscache.SharedIndexInformer {
 	return toolscache.NewSharedIndexInformer(reconnecting(source), kind, resync, indexers)
+}
+
+// Trimming is NewInformer for a cache whose transform is trim, which must pass what it has trimmed before. Where the
+// API server streams no lists, client-go would hold all objects whole before it trimmed the first.
+func Trimming(trim func(any) any) func(toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers,
+) toolscache.SharedIndexInformer {
+	return func(source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers,
+	) toolscache.SharedIndexInformer {
+		from := reconnecting(source)
+		from.ListWithContextFunc = inTrimmedPages(from.ListWithContextFunc, trim)
+		return toolscache.NewSharedIndexInformer(from, kind, resync, indexers)
+	}
+}
+
+func inTrimmedPages(list toolscache.ListWithContextFunc, trim func(any) any) toolscache.ListWithContextFunc {
+	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		all := &metainternalversion.List{}
+		for options.Limit = pageSize; ; {
+			page, err := list(ctx, options)
+			if err != nil {
+				return nil, err
+			}
+			err = meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
+				all.Items = append(all.Items, trim(item).(runtime.Object))
+				return nil
+			})
+			listed := page.(metav1.ListInterface)
+			if all.ResourceVersion, options.Continue = listed.GetResourceVersion(), listed.GetContinue(); err != nil ||
+				options.Continue == "" {
+				return all, err
+			}
+		}
+	}
 }
 
 func reconnecting(source toolscache.ListerWatcher) *toolscache.ListWatch {

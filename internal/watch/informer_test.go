@@ -8,7 +8,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -51,5 +53,22 @@ func TestAWatchStartsAfreshIfEtcdHasGoneBack(t *testing.T) {
 				t.Errorf("with etcd at %s and the cache at 100: %v", latest, err)
 			}
 		})
+	}
+}
+
+func TestAListIsTrimmedPageByPage(t *testing.T) {
+	whole := 0
+	list, err := inTrimmedPages(func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		if whole > 0 {
+			t.Errorf("%d objects are still whole", whole)
+		}
+		whole = int(options.Limit)
+		next := map[string]string{"": "second"}[options.Continue]
+		return &corev1.PodList{
+			ListMeta: metav1.ListMeta{ResourceVersion: "7", Continue: next}, Items: make([]corev1.Pod, whole),
+		}, nil
+	}, func(any) any { whole--; return &metav1.PartialObjectMetadata{} })(t.Context(), metav1.ListOptions{})
+	if version, _ := meta.NewAccessor().ResourceVersion(list); err != nil || meta.LenList(list) != 2*pageSize || version != "7" {
+		t.Errorf("got %d objects at %q, %v", meta.LenList(list), version, err)
 	}
 }

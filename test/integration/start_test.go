@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -57,4 +58,20 @@ func TestAHealthyStartGivesNoWarning(t *testing.T) {
 	s.addService(bed.ServiceSpec{Name: "marker", App: "web", Priority: "nowhere, n3"})
 	s.getsEvent("marker", "UnknownNode", "nowhere")
 	s.Must(noWarnings())
+}
+
+// Kubernetes 1.30, 1.31 and 1.33 stream no lists.
+func TestItStartsFromPlainLists(t *testing.T) {
+	s := ownSite(t)
+	s.startKubeVips(bed.KubeVIPSpec{}, "n1", "n2", "n3")
+	s.addPods("web", "n1", "n2", "n3")
+	s.addService(bed.ServiceSpec{Priority: "n3, n2, n1"})
+	for i := range 250 {
+		s.leaseBy("other", s.namespace, fmt.Sprint("a-", i))
+	}
+	s.ProductEnv = append(s.ProductEnv, "KUBE_FEATURE_WatchListClient=false")
+	s.product(s.StartBalancer(t.Context()))
+	s.settlesOn("web", "n3")
+	s.setReady("web-n3", false)
+	s.settlesOn("web", "n2")
 }

@@ -31,6 +31,7 @@ func CacheOptions(namespace string, restore func(trimmed, whole any)) cache.Opti
 			delete(options.ByObject, kind)
 		}
 	}
+	options.NewInformer = watch.NewInformer // this transform needs each object whole
 	options.DefaultTransform = func(whole any) (any, error) {
 		var trimmed any
 		switch pod, isPod := whole.(*corev1.Pod); {
