@@ -67,12 +67,15 @@ func (f Facts) byAgent() Step {
 
 // awaitAnnouncement gives up on a new holder whose agent says nothing. It may have died idle, with a long Lease.
 func (f Facts) awaitAnnouncement(holder string, step Step) Step {
-	move := f.Memory.moving
-	if move.To != holder || f.at.Ready {
+	began := f.at.Since
+	if move := f.Memory.moving; move.To == holder {
+		began = move.Started.Time
+	}
+	if began.IsZero() || f.at.Ready {
 		return step
 	}
-	due := later(move.Started.Time, f.APITroubleAt).Add(record.MissedHeartbeats * record.HeartbeatPeriod)
-	check := Check{Question: HolderRenews, From: holder, Since: move.Started.Time}
+	due := later(began, f.APITroubleAt).Add(record.MissedHeartbeats * record.HeartbeatPeriod)
+	check := Check{Question: HolderRenews, From: holder, Since: began}
 	switch renews, checked := f.Checks[check]; {
 	case f.Now.Before(due):
 		return step.until(due)

@@ -42,7 +42,12 @@ func (f Facts) global() Step {
 		return step
 	case first == holder && f.agentsCanMove(holder, f.rightfulNode()) && f.unfencedRival(f.rightfulNode()) == nil:
 		return f.handOverByAgent(holder, f.rightfulNode())
-	case first == holder || holder == "":
+	case first == holder:
+		return f.assignByAgent(step, first, "", "")
+	case holder == "":
+		if probing, goAhead := f.probeTarget(step, record.Failover, "", first); !goAhead {
+			return probing
+		}
 		return f.assignByAgent(step, first, "", "")
 	default:
 		step = f.failingOver(holder, first, reason)

@@ -233,8 +233,12 @@ func (w *world) misplaced() string {
 // checkWrite sees each write of a balancer that lands.
 func (w *world) checkWrite(before, after *coordinationv1.Lease) {
 	i := slices.IndexFunc(w.vips, func(v *vip) bool { return v.leaseKey.Name == after.Name })
-	for name := range record.ReadState(after).Silent {
-		w.nodeNamed(name).knownDead = w.nodeNamed(name).dead > 0
+	for name, silence := range record.ReadState(after).Silent {
+		// A new leader repeats the marks that it finds, which may be those of an earlier death.
+		earlier, repeated := record.ReadState(before).Silent[name]
+		if n := w.nodeNamed(name); !repeated || silence.Unreachable || !silence.Heartbeat.Equal(&earlier.Heartbeat) {
+			n.knownDead = n.dead > 0
+		}
 	}
 	if i >= 0 && w.stock {
 		w.violate("global Lease", "the balancer wrote %s", after.Name)

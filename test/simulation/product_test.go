@@ -310,8 +310,10 @@ func (p *process) AnnotateService(context.Context, *corev1.Service, string, stri
 func (p *process) probe(_ context.Context, timeout time.Duration, addresses ...string) []bool {
 	answers := make([]bool, len(addresses))
 	for i, address := range addresses {
-		n := p.nodeAt(address)
-		answers[i] = n == p.node || n.dead+n.paused+p.node.paused == 0
+		if address != "" {
+			n := p.nodeAt(address)
+			answers[i] = n == p.node || n.dead+n.paused+p.node.paused == 0
+		}
 	}
 	if slices.Contains(answers, false) {
 		p.pause(timeout)
