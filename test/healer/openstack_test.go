@@ -89,7 +89,7 @@ func TestFailedListingIsNotReportedAsHealthy(t *testing.T) {
 }
 
 func (s *site) openStack(text string) *openstack.Provider {
-	c, err := config.Parse([]byte(text))
+	c, err := config.Parse(strings.NewReader(text))
 	s.Must(err)
 	provider, err := openstack.New(c.OpenStack, c.ClusterName)
 	s.Must(err)

@@ -2,21 +2,26 @@
 package lint
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/document"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+const (
+	maxFileSize = 16 * document.MiB
+	maxFindings = 10_000
 )
 
 // Result is what Read has found so far.
@@ -35,48 +40,53 @@ type Finding struct {
 
 // Read checks the Services in a stream of YAML or JSON documents. It stops at one that does not parse.
 func (r *Result) Read(file string, text io.Reader) error {
-	const sniff = 4096
-	decoder := yaml.NewYAMLOrJSONDecoder(transform.NewReader(text, unicode.BOMOverride(transform.Nop)), sniff)
-	for number := 1; ; number++ {
-		var document any
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("%s: document %d: %w", file, number, err)
+	for value, err := range document.Manifests(text, maxFileSize) {
+		if err != nil {
+			return fmt.Errorf("%s: %w", file, err)
 		}
-		// Patches and playbooks lie beside manifests, and are no objects.
-		if fields, isObject := document.(map[string]any); isObject {
-			r.check(file, &unstructured.Unstructured{Object: fields})
+		if r.check(file, value, metav1.TypeMeta{}); len(r.Findings) > maxFindings {
+			r.Findings = r.Findings[:maxFindings]
+			return fmt.Errorf("%s: over %d findings; the rest is not checked", file, maxFindings)
 		}
+	}
+	return nil
+}
+
+// check takes the type of an object that names no kind. The API server leaves it off the items of a typed list.
+func (r *Result) check(file string, value any, implied metav1.TypeMeta) {
+	// Patches and playbooks lie beside manifests, and are no objects.
+	fields, isObject := value.(map[string]any)
+	if !isObject || len(r.Findings) > maxFindings {
+		return
+	}
+	exact, meant := typeOf(fields)
+	if meant.Kind == "" {
+		exact, meant = implied, implied
+	}
+	items, _ := fields["items"].([]any)
+	for _, item := range items {
+		r.check(file, item, itemType(exact))
+	}
+	if strings.EqualFold(meant.Kind, serviceKind.Kind) &&
+		(meant.APIVersion == "" || strings.EqualFold(meant.APIVersion, serviceKind.APIVersion)) {
+		r.checkService(file, &unstructured.Unstructured{Object: fields}, exact)
 	}
 }
 
-func (r *Result) check(file string, object *unstructured.Unstructured) {
-	if items, isList := object.Object["items"].([]any); isList {
-		for _, item := range items {
-			fields, isObject := item.(map[string]any)
-			if !isObject {
-				continue
-			}
-			member := &unstructured.Unstructured{Object: fields}
-			// The API server leaves the kind off the items of a typed list.
-			if member.GetKind() == "" {
-				member.SetAPIVersion(object.GetAPIVersion())
-				member.SetKind(strings.TrimSuffix(object.GetKind(), "List"))
-			}
-			r.check(file, member)
-		}
-	}
-	if object.GetAPIVersion() == "v1" && object.GetKind() == "Service" {
-		r.checkService(file, object)
-	}
-}
-
-func (r *Result) checkService(file string, service *unstructured.Unstructured) {
+func (r *Result) checkService(file string, service *unstructured.Unstructured, kind metav1.TypeMeta) {
 	r.Services++
-	name := "Service " + strings.TrimPrefix(service.GetNamespace()+"/"+service.GetName(), "/")
+	// A name longer than Kubernetes allows would widen every row.
+	name := "Service " + strings.TrimPrefix(fmt.Sprintf("%.63s/%.63s", service.GetNamespace(), service.GetName()), "/")
 	add := func(severity report.Severity, message string) {
-		r.Findings = append(r.Findings, Finding{File: file, Object: name, Severity: severity, Message: message})
+		if len(r.Findings) <= maxFindings {
+			r.Findings = append(r.Findings, Finding{File: file, Object: name, Severity: severity, Message: notice.Clip(message)})
+		}
+	}
+	if kind.Kind != serviceKind.Kind {
+		add(report.Error, `Kubernetes takes only the exact spelling: write "kind: Service"`)
+	}
+	if kind.APIVersion != serviceKind.APIVersion {
+		add(report.Error, `Kubernetes takes only the exact spelling: write "apiVersion: v1"`)
 	}
 	field, _, _ := unstructured.NestedFieldNoCopy(service.Object, "metadata", "annotations")
 	typed, isMap := field.(map[string]any)
@@ -84,10 +94,15 @@ func (r *Result) checkService(file string, service *unstructured.Unstructured) {
 		add(report.Error, `metadata.annotations is not a map: write each as "key: value"`)
 	}
 	annotations, notText := map[string]string{}, map[string]bool{}
+	for key, value := range typed {
+		annotations[key], _ = value.(string)
+	}
+	if err := validation.ValidateAnnotationsSize(annotations); err != nil {
+		add(report.Error, "metadata.annotations: "+err.Error())
+		return
+	}
 	for _, key := range slices.Sorted(maps.Keys(typed)) {
-		text, isText := typed[key].(string)
-		annotations[key] = text
-		if !isText && typed[key] != nil && placement.IsOurKey(key) {
+		if _, isText := typed[key].(string); !isText && typed[key] != nil && placement.IsOurKey(key) {
 			notText[key] = true
 			add(report.Error, key+`: the value must be one string: put it in quotes, with commas between the entries`)
 		}

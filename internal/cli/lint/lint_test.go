@@ -66,6 +66,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"clean": stream, "CRLF": strings.ReplaceAll(stream, "\n", "\r\n"), "BOM": "\ufeff" + stream, "UTF-16": utf16,
+		"CR alone":        strings.ReplaceAll(stream, "\n", "\r"),
 		"no last newline": strings.TrimSpace(stream), "empty last document": stream + "---\n# nothing\n",
 	} {
 		services, got := read(t, text)
@@ -86,12 +87,24 @@ func TestJSONStreamsAndTypedLists(t *testing.T) {
 }
 
 func TestABrokenDocumentIsNamedAndEarlierFindingsAreKept(t *testing.T) {
-	for _, broken := range []string{"a: [", "a: b: c", "\ta: b"} {
+	for _, broken := range []string{"a: [", "a: b: c", "a: b\n\tc: d"} {
 		var result Result
 		err := result.Read("f.yaml", strings.NewReader(
 			"apiVersion: v1\nkind: Service\nmetadata: {annotations: {kubeVipBalanceIP: \"true\"}}\n---\n"+broken))
-		if err == nil || !strings.Contains(err.Error(), "f.yaml: document 2") || len(result.Findings) != 1 {
+		if err == nil || !strings.Contains(err.Error(), "f.yaml: yaml: line ") || len(result.Findings) != 1 {
 			t.Errorf("%q: got %v and %v", broken, err, result.Findings)
+		}
+	}
+}
+
+func TestAMisspeltTypeIsAnError(t *testing.T) {
+	for _, text := range []string{
+		"apiVersion: v1\nkind: SERVICE", "apiVersion: v1\nkind: service", "apiVersion: v1\nkind: 'Service '",
+		"apiVersion: v1\nKind: Service", "apiVersion: V1\nkind: Service", "apiversion: v1\nkind: Service", "kind: Service",
+		"apiVersion: v1\nkind: Servicelist\nitems: [{}]",
+	} {
+		if services, findings := read(t, text); services != 1 || len(findings) != 1 || !strings.Contains(findings[0], "error") {
+			t.Errorf("%q: got %d Services and %q, want one with an error", text, services, findings)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -26,7 +27,7 @@ import (
 
 func newChecker(t *testing.T, cluster rest.Config, text string) *Checker {
 	t.Helper()
-	c, err := config.Parse([]byte(text))
+	c, err := config.Parse(strings.NewReader(text))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -4,8 +4,12 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"strings"
 	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/document"
 )
 
 // The providers.
@@ -85,9 +89,26 @@ func defaults() Settings {
 	}
 }
 
+// A ConfigMap holds no more.
+const maxFileSize = document.MiB
+
+// Load reads a file.
+func Load(path string) (*Config, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	config, err := Parse(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return config, nil
+}
+
 // Parse names the key of each fault that it finds.
-func Parse(text []byte) (*Config, error) {
-	tree, err := parseYAML(text)
+func Parse(text io.Reader) (*Config, error) {
+	tree, err := document.Settings(text, maxFileSize)
 	if err != nil {
 		return nil, err
 	}
@@ -124,20 +145,8 @@ func Parse(text []byte) (*Config, error) {
 	c.RecheckInterval = min(c.RecheckInterval, c.MonitorInterval)
 	c.Provider = strings.ToLower(c.Provider)
 	f.chooseProvider(c)
-	if len(f) > 0 {
-		return nil, errors.Join(f...)
+	if err := f.err(); err != nil {
+		return nil, err
 	}
 	return c, nil
-}
-
-type faults []error
-
-func (f *faults) add(key, format string, args ...any) {
-	*f = append(*f, fmt.Errorf("%s: %s", key, fmt.Sprintf(format, args...)))
-}
-
-func (f *faults) require(holds bool, key, format string, args ...any) {
-	if !holds {
-		f.add(key, format, args...)
-	}
 }

@@ -12,7 +12,7 @@ import (
 
 func mustParse(t *testing.T, text string) *Config {
 	t.Helper()
-	c, err := Parse([]byte(text))
+	c, err := Parse(strings.NewReader(text))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -43,6 +43,7 @@ func TestMagnumFileHoweverItIsTyped(t *testing.T) {
 	}
 	for name, replacements := range map[string][]string{
 		"clean":            {},
+		"CR alone":         {"\n", "\r"},
 		"CRLF and BOM":     {"cluster-name", "\ufeffcluster-name", "\n", "\r\n"},
 		"document markers": {"cluster-name", "---\ncluster-name", "RegionOne\n", "RegionOne\n---\n"},
 		"case": {
@@ -104,6 +105,9 @@ func TestFaultsAreNamed(t *testing.T) {
 		"healthcheck: {workers: []}":        "healthcheck.workers: unknown key",
 		"dry-run: true\ndry-run: false":     "already defined",
 		"dry-run: true\nDry-Run: false":     "Dry-Run",
+		"dry-run: true\nsafety: {~: 1}":     `line 2: the key "~" under safety is null`,
+		"safety: {[a]: 1}":                  "line 1: a key under safety is a list or a map",
+		"- dry-run: true":                   "line 1: not a map",
 		"dry-run: maybe":                    `dry-run: "maybe" is neither true nor false`,
 		"monitor-interval: 60":              `monitor-interval: "60" is not a duration`,
 		"monitor-interval: 0s":              "monitor-interval: must be more",
@@ -128,7 +132,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		worker("{type: Ping}"):     `healthcheck.worker[0].type: unknown check type "Ping"`,
 		endpoint("types: [Ready]"): "healthcheck.worker[0].params.types: unknown key",
 	} {
-		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Parse(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)
 		}
 	}
@@ -136,7 +140,7 @@ func TestFaultsAreNamed(t *testing.T) {
 
 func TestOversizedFileIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "healer.yaml")
-	if err := os.WriteFile(path, []byte(strings.Repeat("\n", maxFileSize)+"dry-run: true"), 0o600); err != nil {
+	if err := os.WriteFile(path, []byte(strings.Repeat("\n", int(maxFileSize))+"dry-run: true"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := Load(path); err == nil || !strings.Contains(err.Error(), "1 MiB") {

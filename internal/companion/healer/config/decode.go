@@ -1,11 +1,7 @@
 package config
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
-	"os"
 	"reflect"
 	"slices"
 	"strconv"
@@ -13,63 +9,7 @@ import (
 	"time"
 
 	"github.com/go-viper/mapstructure/v2"
-	"go.yaml.in/yaml/v3"
 )
-
-// A ConfigMap holds no more.
-const maxFileSize = 1 << 20
-
-// Load reads a file.
-func Load(path string) (*Config, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > maxFileSize {
-		return nil, fmt.Errorf("%s is over 1 MiB", path)
-	}
-	config, err := Parse(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return config, nil
-}
-
-// parseYAML keeps every scalar as it was typed: True is a condition's status, and 0123 may be a password.
-func parseYAML(text []byte) (tree map[string]any, err error) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return tree, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if document.Content[0].Tag == "!!null" {
-			continue
-		}
-		if tree != nil {
-			return nil, fmt.Errorf("line %d: a second YAML document; give the config alone", document.Line)
-		}
-		keepAsText(&document)
-		if err := document.Decode(&tree); err != nil {
-			return nil, err
-		}
-	}
-}
-
-func keepAsText(node *yaml.Node) {
-	if node.Kind == yaml.ScalarNode && node.Tag != "!!null" && node.Tag != "!!merge" {
-		node.Tag = "!!str"
-	}
-	for _, child := range node.Content {
-		keepAsText(child)
-	}
-}
 
 // decode fills a struct that holds the defaults. Keys match in any case, as magnum-auto-healer's do.
 func (f *faults) decode(prefix string, tree map[string]any, into any) {
@@ -98,7 +38,7 @@ func (f *faults) addDecodeErrors(prefix string, err error) {
 	case interface{ Unwrap() error }:
 		f.addDecodeErrors(prefix, err.Unwrap())
 	default:
-		*f = append(*f, err)
+		f.add(strings.TrimSuffix(prefix, "."), "%v", err)
 	}
 }
 

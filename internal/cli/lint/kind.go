@@ -1,0 +1,37 @@
+package lint
+
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+var serviceKind = metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}
+
+// typeOf returns an object's type as Kubernetes reads it, and as its author may have meant it.
+func typeOf(fields map[string]any) (exact, meant metav1.TypeMeta) {
+	exact.APIVersion, meant.APIVersion = textOf(fields, "apiVersion")
+	exact.Kind, meant.Kind = textOf(fields, "kind")
+	return exact, meant
+}
+
+func textOf(fields map[string]any, key string) (exact, meant string) {
+	if exact, _ = fields[key].(string); exact != "" {
+		return exact, strings.TrimSpace(exact)
+	}
+	for other, value := range fields {
+		if text, _ := value.(string); strings.EqualFold(other, key) {
+			meant = max(meant, strings.TrimSpace(text))
+		}
+	}
+	return "", meant
+}
+
+// itemType keeps a wrong case in a list's kind, so that its items are reported for it.
+func itemType(list metav1.TypeMeta) metav1.TypeMeta {
+	if strings.EqualFold(list.Kind, "ServiceList") && list.Kind != "ServiceList" {
+		list.Kind = "service"
+	}
+	list.Kind = strings.TrimSuffix(list.Kind, "List")
+	return list
+}
