@@ -81,6 +81,7 @@ func repeatedTag() string {
 
 func TestTheHealerRefusesACostlyConfig(t *testing.T) {
 	params := func(text string) string { return "healthcheck: {worker: [{type: Endpoint, params: {" + text + "}}]}" }
+	checks := repeat("{type: Endpoint},", healerMarks/3)
 	refuses := func(t *testing.T, path, says string) {
 		t.Helper()
 		capped(t, outcome{2, says}, "healer", "--kubeconfig", filepath.Join(t.TempDir(), "none"), "--config", path)
@@ -93,7 +94,7 @@ func TestTheHealerRefusesACostlyConfig(t *testing.T) {
 		"aliases of aliases":   {aliasesOfAliases(), "aliases repeat over 1 MiB"},
 		"a repeated tag":       {repeatedTag(), "%TAG"},
 		"the most keys":        {numbered("k%d: 1\n", healerMarks), "and 15980 more"},
-		"the most checks":      {"healthcheck: {worker: [" + repeat("{type: Endpoint},", healerMarks/3) + "a]}", "worker[5333]"},
+		"the most checks":      {"healthcheck: {worker: [" + checks + "a]}", "worker[5333]"},
 		"the most wrong codes": {params(`ok-codes: "` + repeat(`\x2c`, healerBytes/4) + `"`), "not a whole number"},
 		"the longest key":      {"? " + repeat("k", healerBytes), "unknown key"},
 		"the deepest value":    {"dry-run: " + repeat("[", 9000) + repeat("]", 9000), "dry-run"},

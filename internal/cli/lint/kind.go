@@ -3,6 +3,8 @@ package lint
 import (
 	"strings"
 
+	"github.com/agnivade/levenshtein"
+	"golang.org/x/text/width"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -25,6 +27,16 @@ func textOf(fields map[string]any, key string) (exact, meant string) {
 		}
 	}
 	return "", meant
+}
+
+// meansService allows for typos in the core group, in which no other kind comes near.
+func meansService(meant metav1.TypeMeta) bool {
+	const longestKind, mostTypos = 63, 2
+	if meant.APIVersion == "" {
+		return strings.EqualFold(meant.Kind, serviceKind.Kind)
+	}
+	return strings.EqualFold(meant.APIVersion, serviceKind.APIVersion) && len(meant.Kind) <= longestKind &&
+		levenshtein.ComputeDistance(strings.ToLower(width.Fold.String(meant.Kind)), "service") <= mostTypos
 }
 
 // itemType keeps a wrong case in a list's kind, so that its items are reported for it.

@@ -44,6 +44,10 @@ func (r *Result) Read(file string, text io.Reader) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", file, err)
 		}
+		if text, isText := value.(string); isText && strings.Contains(text, "apiVersion") {
+			return fmt.Errorf(`%s: the document %.40q reads as one string: comments begin with "#", and keys end in ": "`,
+				file, text)
+		}
 		if r.check(file, value, metav1.TypeMeta{}); len(r.Findings) > maxFindings {
 			r.Findings = r.Findings[:maxFindings]
 			return fmt.Errorf("%s: over %d findings; the rest is not checked", file, maxFindings)
@@ -67,8 +71,7 @@ func (r *Result) check(file string, value any, implied metav1.TypeMeta) {
 	for _, item := range items {
 		r.check(file, item, itemType(exact))
 	}
-	if strings.EqualFold(meant.Kind, serviceKind.Kind) &&
-		(meant.APIVersion == "" || strings.EqualFold(meant.APIVersion, serviceKind.APIVersion)) {
+	if meansService(meant) {
 		r.checkService(file, &unstructured.Unstructured{Object: fields}, exact)
 	}
 }

@@ -101,10 +101,27 @@ func TestAMisspeltTypeIsAnError(t *testing.T) {
 	for _, text := range []string{
 		"apiVersion: v1\nkind: SERVICE", "apiVersion: v1\nkind: service", "apiVersion: v1\nkind: 'Service '",
 		"apiVersion: v1\nKind: Service", "apiVersion: V1\nkind: Service", "apiversion: v1\nkind: Service", "kind: Service",
+		"apiVersion: v1\nkind: Service.", "apiVersion: v1\nkind: Serivce", "apiVersion: v1\nkind: Ｓｅｒｖｉｃｅ",
 		"apiVersion: v1\nkind: Servicelist\nitems: [{}]",
 	} {
-		if services, findings := read(t, text); services != 1 || len(findings) != 1 || !strings.Contains(findings[0], "error") {
+		services, findings := read(t, text)
+		if services != 1 || len(findings) != 1 || !strings.Contains(findings[0], "error") {
 			t.Errorf("%q: got %d Services and %q, want one with an error", text, services, findings)
 		}
+	}
+}
+
+func TestOtherKindsAreNotTakenForAMisspeltService(t *testing.T) {
+	const text = "{apiVersion: v1, kind: ServiceAccount}\n---\n{apiVersion: v1, kind: Secret}\n" +
+		"---\nkind: Device\n---\nnotes"
+	if services, findings := read(t, text); services != 0 || len(findings) != 0 {
+		t.Errorf("got %d Services and %q", services, findings)
+	}
+}
+
+func TestAManifestThatReadsAsOneStringIsRefused(t *testing.T) {
+	err := new(Result).Read("f.json", strings.NewReader("// exported\n"+`{"apiVersion":"v1","kind":"Service"}`))
+	if err == nil || !strings.Contains(err.Error(), "reads as one string") {
+		t.Errorf("got %v", err)
 	}
 }
