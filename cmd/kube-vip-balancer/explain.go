@@ -22,6 +22,13 @@ func newExplainCommand() *cobra.Command {
 	command.ValidArgsFunction = flags.completeServices
 	without := command.Flags().StringSlice("without-node", nil, "suppose that these nodes have failed")
 	completeFlag(command, "without-node", flags.completeNodes)
+	flags.suffices = func(args []string) (string, error) {
+		if len(*without) > 0 {
+			return "", nil
+		}
+		key, err := flags.service(args[0])
+		return key.Namespace, err
+	}
 	flags.withCluster(command, func(ctx context.Context, live *inspect.Live, args []string) error {
 		key, err := flags.service(args[0])
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -24,6 +25,8 @@ type operatorFlags struct {
 	connection        *genericclioptions.ConfigFlags
 	allNamespaces     bool
 	balancerNamespace string
+	// suffices returns the one namespace that the command can make do with, or "" if it needs the whole cluster.
+	suffices func(args []string) (string, error)
 }
 
 // newOperatorFlags gives a command kubectl's connection flags.
@@ -87,7 +90,15 @@ func (f *operatorFlags) withCluster(command *cobra.Command, run func(context.Con
 		if err != nil {
 			return err
 		}
-		live, err := inspect.Follow(command.Context(), config, f.balancerNamespace)
+		whole, abandon := context.WithCancel(command.Context())
+		defer abandon()
+		live, err := inspect.Follow(whole, config, f.balancerNamespace)
+		if apierrors.IsForbidden(err) && f.suffices != nil {
+			abandon()
+			if namespace, namespaceErr := f.suffices(args); namespaceErr == nil && namespace != "" {
+				live, err = inspect.FollowNamespace(command.Context(), config, namespace)
+			}
+		}
 		if err != nil {
 			return err
 		}

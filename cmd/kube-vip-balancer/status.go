@@ -27,6 +27,12 @@ func newStatusCommand() *cobra.Command {
 	watch := command.Flags().BoolP("watch", "w", false, "go on, and print each change")
 	byNode := command.Flags().Bool("by-node", false,
 		"print a line for each node; covers all namespaces unless -n is given")
+	flags.suffices = func([]string) (string, error) {
+		if *byNode {
+			return "", nil
+		}
+		return flags.namespace()
+	}
 	flags.withCluster(command, func(ctx context.Context, live *inspect.Live, _ []string) error {
 		flags.allNamespaces = flags.allNamespaces || *byNode && !command.Flags().Changed("namespace")
 		namespace, err := flags.namespace()

@@ -35,7 +35,7 @@ func (w *Watches) Add(
 	if err != nil {
 		return fmt.Errorf("watching %T: %w", kind, err)
 	}
-	handle, err := connect(informer.(toolscache.SharedIndexInformer).GetIndexer())
+	handle, err := connectTo(informer, connect)
 	if err != nil {
 		return fmt.Errorf("indexing %T: %w", kind, err)
 	}
@@ -54,6 +54,24 @@ func (w *Watches) Add(
 	}
 	w.registrations = append(w.registrations, registration)
 	return nil
+}
+
+func connectTo(informer cache.Informer, connect func(toolscache.Indexer) (Handler, error)) (Handler, error) {
+	if shared, isShared := informer.(toolscache.SharedIndexInformer); isShared {
+		return connect(shared.GetIndexer())
+	}
+	// A cache that is kept to some namespaces does not give its indexers out, so the events fill one of our own.
+	indexer := toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, toolscache.Indexers{})
+	handle, err := connect(indexer)
+	return func(before, after client.Object) {
+		// These fail only for an object without metadata.
+		if after == nil {
+			_ = indexer.Delete(before)
+		} else {
+			_ = indexer.Update(after)
+		}
+		handle(before, after)
+	}, err
 }
 
 // Synced reports whether every handler has taken in its first listing.

@@ -31,7 +31,7 @@ var allNodes = []string{"n1", "n2", "n3"}
 
 func TestKubeVipSetupsWithAgents(t *testing.T) {
 	newStage(t, allNodes).play(stockWithAgents, sharingWithAgents, linksWithAgents, editsWithAgents,
-		settingsWithAgents, routesWithAgents)
+		settingsWithAgents, routesWithAgents, namespacesWithAgents)
 }
 
 func TestKubeVipSetupsWithoutAgents(t *testing.T) {

@@ -23,7 +23,8 @@ type Explanation struct {
 	// WithoutNodes are supposed to have failed.
 	WithoutNodes []string `json:"withoutNodes,omitempty"`
 	Ranking      []Rank   `json:"ranking"`
-	Next         string   `json:"next"`
+	// Next is empty for a user who may read only the Service's namespace.
+	Next string `json:"next"`
 }
 
 // Rank is one node's standing.
@@ -53,8 +54,13 @@ func (l *Live) Explain(ctx context.Context, key snapshot.Key, without []string) 
 			return Explanation{}, fmt.Errorf("the Service %s has just been deleted", key)
 		}
 	}
-	vip := l.outlook(cluster).describe(view, service)
+	describe, _ := l.describer(cluster)
+	vip := describe(view, service)
 	explanation := Explanation{VIP: vip, WithoutNodes: failed, Ranking: []Rank{}, Next: vip.Step.Reason}
+	if l.confined != nil {
+		explanation.Next = ""
+		explanation.Notes = append(explanation.Notes, "the VIP "+vip.Step.Reason, l.confined.note(key.Name))
+	}
 	if !vip.Managed {
 		return explanation, nil
 	}
@@ -65,6 +71,9 @@ func (l *Live) Explain(ctx context.Context, key snapshot.Key, without []string) 
 		explanation.Notes = append(explanation.Notes, "it shares its VIP with Service "+name+", whose priority applies")
 	}
 	for _, verdict := range view.Group.Decision.Ranking() {
+		if l.confined != nil && !l.confined.vouchesFor(vip, verdict) {
+			continue
+		}
 		rank := Rank{verdict.Node, verdict.Able, verdict.Reason, move.Meaning(view.Topology, verdict)}
 		if link, _ := view.Link(verdict.Node); verdict.Reason == placement.LinkDown {
 			rank.Detail = strings.Replace(rank.Detail, "interface", "interface "+cmp.Or(link.Name, view.Group.Lead.Interface), 1)
@@ -121,6 +130,9 @@ func (e Explanation) Table() report.Table {
 	}
 	for _, note := range e.Notes {
 		table.Below = append(table.Below, "Note: "+note)
+	}
+	if e.Next == "" {
+		return table
 	}
 	lead := "Next:"
 	if len(e.WithoutNodes) > 0 {

@@ -31,6 +31,8 @@ type Live struct {
 	*snapshot.Snapshot
 	Config *rest.Config
 	Client kubernetes.Interface
+	// confined is nil if the whole cluster is read.
+	confined *confinement
 }
 
 // Follow returns once it has read the cluster, and keeps up until ctx ends. With no balancerNamespace it takes the
@@ -47,7 +49,8 @@ func Follow(ctx context.Context, config *rest.Config, balancerNamespace string) 
 	if err := cmp.Or(err, kindsErr); err != nil {
 		return nil, fmt.Errorf("reaching the cluster: %w", err)
 	}
-	cluster, err := snapshot.Follow(ctx, config, cmp.Or(balancerNamespace, installed), snapshot.CacheOptions(cmp.Or(balancerNamespace, installed)),
+	balancerNamespace = cmp.Or(balancerNamespace, installed)
+	cluster, err := snapshot.Follow(ctx, config, balancerNamespace, snapshot.CacheOptions(balancerNamespace),
 		append(kinds, snapshot.Kinds()...)...)
 	return &Live{Snapshot: cluster, Config: rest.CopyConfig(config), Client: clientset}, err
 }

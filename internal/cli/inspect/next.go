@@ -63,15 +63,20 @@ func (o outlook) step(view snapshot.View) move.Step {
 	return step
 }
 
-// next returns the next step for a Service's VIP.
-func (o outlook) next(view snapshot.View, service *snapshot.Service) move.Step {
+// leftToKubeVip says why a Service that is not placed is not.
+func leftToKubeVip(view snapshot.View, service *snapshot.Service) move.Step {
 	for _, left := range view.LeftAlone {
 		if left.Service == service {
 			return move.Step{State: move.LeftAlone, Reason: "is left to kube-vip: " + left.Detail}
 		}
 	}
+	return move.Step{State: move.Unmanaged, Reason: "is left to kube-vip: the Service has no " + placement.PriorityKey}
+}
+
+// next returns the next step for a Service's VIP.
+func (o outlook) next(view snapshot.View, service *snapshot.Service) move.Step {
 	if !slices.Contains(view.Services, service) {
-		return move.Step{State: move.Unmanaged, Reason: "is left to kube-vip: the Service has no " + placement.PriorityKey}
+		return leftToKubeVip(view, service)
 	}
 	step := o.step(view)
 	if lead := LeadOf(o.cluster, view); lead.Key != view.Key {

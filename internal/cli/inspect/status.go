@@ -38,7 +38,8 @@ type Status struct {
 	// Notes concern the whole cluster.
 	Notes []string `json:"notes"`
 
-	scope Scope
+	scope    Scope
+	confined bool
 }
 
 // VIP is where a Service's VIP stands.
@@ -52,7 +53,7 @@ type VIP struct {
 	LastMove  *Move      `json:"lastMove,omitempty"`
 	Notes     []string   `json:"notes"`
 
-	// AnnouncedBy is empty while no node has the VIP.
+	// AnnouncedBy is empty while no node has the VIP, or if the user may not see who announces it.
 	AnnouncedBy v1alpha1.Announcer `json:"announcedBy"`
 	// WhyKubeVip says why no agent announces a VIP that the balancer places.
 	WhyKubeVip string `json:"whyKubeVip,omitempty"`
@@ -78,13 +79,13 @@ type Move struct {
 
 // Status reports on the Services in scope as they stand now.
 func (l *Live) Status(scope Scope) Status {
-	o := l.outlook(l.Snapshot)
-	status := Status{Services: []VIP{}, Notes: clusterNotes(o.problem), scope: scope}
+	describe, notes := l.describer(l.Snapshot)
+	status := Status{Services: []VIP{}, Notes: notes, scope: scope, confined: l.confined != nil}
 	add := func(view snapshot.View, service *snapshot.Service) {
 		if !scope.has(service) {
 			return
 		}
-		vip := o.describe(view, service)
+		vip := describe(view, service)
 		if !slices.Contains([]move.State{move.Placed, move.Moving, move.Returning, move.Unmanaged}, vip.State) {
 			vip.Notes = append(vip.Notes, "the VIP "+vip.Step.Reason)
 		}
@@ -106,6 +107,22 @@ func (l *Live) Status(scope Scope) Status {
 	return status
 }
 
+// describer returns how to describe a VIP by what the user may read, and the notes that hold for all VIPs.
+func (l *Live) describer(cluster *snapshot.Snapshot) (func(snapshot.View, *snapshot.Service) VIP, []string) {
+	if l.confined != nil {
+		return l.confined.describe, []string{l.confined.note("")}
+	}
+	o := l.outlook(cluster)
+	return o.describe, clusterNotes(o.problem)
+}
+
+func newVIP(view snapshot.View, service *snapshot.Service) VIP {
+	return VIP{
+		Namespace: service.Namespace, Service: service.Name, Addresses: append([]string{}, service.Addresses...),
+		Notes: []string{}, View: view, Managed: slices.Contains(view.Services, service),
+	}
+}
+
 func clusterNotes(balancerProblem string) []string {
 	if balancerProblem == "" {
 		return []string{}
@@ -121,11 +138,8 @@ func (o outlook) describe(view snapshot.View, service *snapshot.Service) VIP {
 			at.Holder = ""
 		}
 	}
-	vip := VIP{
-		Namespace: service.Namespace, Service: service.Name, Addresses: append([]string{}, service.Addresses...),
-		Holder: at.Holder, State: step.State, Notes: []string{},
-		View: view, Step: step, Managed: slices.Contains(view.Services, service),
-	}
+	vip := newVIP(view, service)
+	vip.Holder, vip.State, vip.Step = at.Holder, step.State, step
 	if at.Holder != "" {
 		vip.AnnouncedBy = v1alpha1.KubeVip
 	}
@@ -205,6 +219,8 @@ func (s Status) Table() report.Table {
 	case len(s.Services) > 0:
 	case s.scope.Namespace == "":
 		table.Above = []string{"No Service has a VIP from kube-vip."}
+	case s.confined:
+		table.Above = []string{"No Service in namespace " + s.scope.Namespace + " has a VIP from kube-vip."}
 	default:
 		table.Above = []string{"No Service in namespace " + s.scope.Namespace + " has a VIP from kube-vip. Try -A."}
 	}
