@@ -72,7 +72,7 @@ func TestAGlobalElection(t *testing.T) {
 		}, "Moving: Agent on n2 by Handover(LowerPriority) draining n1"},
 		"or keep it on the leader": {func(w *world) { w.pods("n1"); w.stock(nodes...) }, "Moving: Agent on n1"},
 		"with no leader, the target is probed first": {
-			func(w *world) { w.stock(nodes...); w.pass(15); w.assign(); w.unchecked = true }, "Moving: check n3 TargetAnswers or a renewal"},
+			func(w *world) { w.stock(nodes...); w.pass(15); w.assign(); w.unchecked = true }, "Moving: check n3 TargetAnswers"},
 		"at rest":                     {func(w *world) { placed(w) }, "Placed: wait"},
 		"from a leader without a pod": {func(w *world) { w.stock(nodes...); w.pods("n2", "n3") }, "Moving: Agent on n3 by Failover(NoReadyEndpoint)"},
 		"a new leader":                {func(w *world) { placed(w); w.leads("n2") }, "Placed: wait"},
