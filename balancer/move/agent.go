@@ -67,15 +67,12 @@ func (f Facts) byAgent() Step {
 
 // awaitAnnouncement gives up on a new holder whose agent says nothing. It may have died idle, with a long Lease.
 func (f Facts) awaitAnnouncement(holder string, step Step) Step {
-	began := f.at.Since
-	if move := f.Memory.moving; move.To == holder {
-		began = move.Started.Time
-	}
-	if began.IsZero() || f.at.Ready {
+	move := f.Memory.moving
+	if move.To != holder || f.at.Ready {
 		return step
 	}
-	due := later(began, f.APITroubleAt).Add(record.MissedHeartbeats * record.HeartbeatPeriod)
-	check := Check{Question: HolderRenews, From: holder, Since: began}
+	due := later(move.Started.Time, f.APITroubleAt).Add(record.MissedHeartbeats * record.HeartbeatPeriod)
+	check := Check{Question: HolderRenews, From: holder, Since: move.Started.Time}
 	switch renews, checked := f.Checks[check]; {
 	case f.Now.Before(due):
 		return step.until(due)
