@@ -59,7 +59,8 @@ type Detector struct {
 	hadWitness    bool
 	witnessRounds int
 
-	sinceAsk, sinceWitnessPing time.Duration
+	// witnessWait doubles up to witnessSpacing, so that one lost ping does not leave a new standby without a witness.
+	sinceAsk, sinceWitnessPing, witnessWait time.Duration
 }
 
 // NewDetector returns the Detector of a peer that is Unheard.
@@ -67,7 +68,7 @@ func NewDetector(takeoverAfter time.Duration) *Detector {
 	interval := Interval(takeoverAfter)
 	return &Detector{
 		interval: interval, limit: int(takeoverAfter / interval),
-		sinceAsk: silentSpacing, sinceWitnessPing: witnessSpacing,
+		sinceAsk: silentSpacing,
 	}
 }
 
@@ -75,7 +76,11 @@ func NewDetector(takeoverAfter time.Duration) *Detector {
 func (d *Detector) Verdict() decide.Verdict { return d.verdict }
 
 // ForgetWitnesses says that none of the witnesses that have answered is one any longer.
-func (d *Detector) ForgetWitnesses() { d.hadWitness = false }
+func (d *Detector) ForgetWitnesses() {
+	if d.hadWitness {
+		d.hadWitness, d.witnessWait = false, 0
+	}
+}
 
 // Round judges the peer, and says what to send. Call it every Interval, with all that has been received. mayAsk spends
 // one ask if the budget allows, and is told whether a verdict waits for it.
@@ -98,8 +103,8 @@ func (d *Detector) Round(heard Heard, mayAsk func(urgent bool) bool) Probes {
 	if missed {
 		probes.WitnessPings, d.sinceWitnessPing = witnessBurst, 0
 		d.witnessRounds++
-	} else if d.sinceWitnessPing >= witnessSpacing {
-		probes.WitnessPings, d.sinceWitnessPing = 1, 0
+	} else if d.sinceWitnessPing >= d.witnessWait {
+		probes.WitnessPings, d.sinceWitnessPing, d.witnessWait = 1, 0, min(2*max(d.witnessWait, d.interval), witnessSpacing)
 	}
 	if missed && d.silent >= d.limit-lastRounds && d.lastAsks < lastRounds {
 		if probes.Ask = mayAsk(true); probes.Ask {
@@ -127,7 +132,7 @@ func (d *Detector) listen(heard Heard) {
 		d.silent, d.lastAsks = min(d.silent, d.limit-lastRounds-1), 0
 	}
 	if heard.Witness {
-		d.hadWitness, d.witnessRounds = true, 0
+		d.hadWitness, d.witnessRounds, d.witnessWait = true, 0, witnessSpacing
 	}
 	if heard.Ping || heard.Ask {
 		d.verdict, d.filtered, d.awaitsAsk = decide.Alive, !heard.Ping, !heard.Ping

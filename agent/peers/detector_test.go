@@ -224,3 +224,16 @@ func TestOnlyAPeerThatWasAwayIsDeadAndAsksAreFew(t *testing.T) {
 		}
 	})
 }
+
+// Until one has answered, a standby that is cut off would take its holder for dead.
+func TestALostFirstPingOfTheWitnessesIsSoonRepeated(t *testing.T) {
+	const takeoverAfter = 700 * time.Millisecond
+	d, pings := NewDetector(takeoverAfter), map[bool]int{}
+	for at := time.Duration(0); at < time.Minute; at += Interval(takeoverAfter) {
+		d.ForgetWitnesses()
+		pings[at < takeoverAfter] += d.Round(Heard{Ping: true}, func(bool) bool { return true }).WitnessPings
+	}
+	if pings[true] < 3 || pings[false] > 32 {
+		t.Errorf("%d pings at first, and %d in the rest of a minute", pings[true], pings[false])
+	}
+}

@@ -105,12 +105,15 @@ func TestBedWithoutTheProduct(t *testing.T) {
 		}
 	})
 
-	t.Run("an annotated Service is refused while the webhook is down", func(t *testing.T) {
+	t.Run("only a malformed annotation is refused while the webhook is down", func(t *testing.T) {
 		must := bedtest.T{TB: t}.Must
 		must(b.InstallWebhookConfigurations(t.Context()))
 		late := bed.ServiceSpec{Namespace: "default", Name: "late", Priority: "a"}
-		if _, err := b.AddService(t.Context(), late); err == nil {
-			t.Fatal("the validator was not called")
-		}
+		must(b.Client.Create(t.Context(), late.Object(), client.DryRunAll))
+		late.Priority = "a b"
+		bedtest.T{TB: t}.Eventually(func() error {
+			err := b.Client.Create(t.Context(), late.Object(), client.DryRunAll)
+			return bedtest.Equal("refused", bed.RefusedByPolicy(err), true)
+		})
 	})
 }
