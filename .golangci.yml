@@ -48,7 +48,9 @@ linters:
             - slices$
             - strings$
             - time$
+            - k8s.io/api/coordination/v1$
             - k8s.io/apimachinery/pkg/apis/meta/v1$
+            - k8s.io/apimachinery/pkg/util/sets$
             - github.com/kube-vip-balancer/kube-vip-balancer/api
             - github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment
             - github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip

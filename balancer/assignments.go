@@ -43,7 +43,8 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 		if location.Unsure {
 			return now.Add(time.Second), nil
 		}
-		stored, wanted = view.Assignment, assignment.Build(view, location, "The VIP "+notice.Sentence(move.Next(facts).Reason), now)
+		stored, wanted = view.Assignment,
+			assignment.Build(view, location, "The VIP "+notice.Sentence(move.Next(facts).Reason), now)
 		switch {
 		case location.ReadyAt.After(now):
 			lookAgain = location.ReadyAt

@@ -20,7 +20,8 @@ const heartbeatPoll = 250 * time.Millisecond
 // rivalPoll is how often to see whether a kube-vip that cannot be fenced has renewed its Lease.
 const rivalPoll = time.Second
 
-// agentStart is how long an agent that is back may take to follow its assignments, which spares the VIP a timed handover.
+// agentStart is how long an agent that is back may take to follow its assignments, which spares the VIP a timed
+// handover.
 const agentStart = 5 * time.Second
 
 // byAgent is the step for a VIP that the agents announce. The assignment moves it, and the Lease follows.

@@ -104,7 +104,8 @@ func (f Facts) released() Step {
 	grace := reclaimGrace
 	// The holder before it may have done the blanking, late, on its way out. The next renewal then undoes it.
 	timings := f.Timings(releaser)
-	if (lease.SawTakeover || lease.Record.Move.To == releaser) && lease.Since.Sub(lease.HeldSince) < 2*timings.ReleaseDelay() {
+	if (lease.SawTakeover || lease.Record.Move.To == releaser) &&
+		lease.Since.Sub(lease.HeldSince) < 2*timings.ReleaseDelay() {
 		grace += timings.RetryPeriod
 	}
 	if due := lease.Since.Add(grace); f.Now.Before(due) {

@@ -73,13 +73,21 @@ func TestAGlobalElection(t *testing.T) {
 		"or keep it on the leader": {func(w *world) { w.pods("n1"); w.stock(nodes...) }, "Moving: Agent on n1"},
 		"with no leader, the target is probed first": {
 			func(w *world) { w.stock(nodes...); w.pass(15); w.assign(); w.unchecked = true }, "Moving: check n3 TargetAnswers"},
-		"at rest":                     {func(w *world) { placed(w) }, "Placed: wait"},
-		"from a leader without a pod": {func(w *world) { w.stock(nodes...); w.pods("n2", "n3") }, "Moving: Agent on n3 by Failover(NoReadyEndpoint)"},
-		"a new leader":                {func(w *world) { placed(w); w.leads("n2") }, "Placed: wait"},
-		"a pod fails":                 {func(w *world) { placed(w); w.pods("n1", "n2") }, "Moving: Agent on n2 by Failover(NoReadyEndpoint) draining n1"},
-		"the holder's agent is lost":  {func(w *world) { placed(w); lost(w, "n3") }, "Moving: Agent on n2 by Failover(AgentAbsent) draining n1"},
-		"the leader's agent is lost":  {func(w *world) { placed(w); lost(w, "n1") }, "Placed: KubeVip on n1"},
-		"with its node":               {func(w *world) { placed(w); w.pass(6); lost(w, "n1") }, "Placed: wait for 1.0 s"},
+		"at rest": {func(w *world) { placed(w) }, "Placed: wait"},
+		"from a leader without a pod": {func(w *world) { w.stock(nodes...); w.pods("n2", "n3") },
+			"Moving: Agent on n3 by Failover(NoReadyEndpoint)"},
+		"a Service without pods comes to share the address": {
+			func(w *world) { placed(w); w.Apply(feed.Service("shop/xdns", address)) }, "Placed: wait"},
+		"and the other's pod fails": {
+			func(w *world) { placed(w); w.Apply(feed.Service("shop/xdns", address)); w.pods("n1", "n2") },
+			"Moving: Agent on n2 by Failover(NoReadyEndpoint) draining n1"},
+		"a new leader": {func(w *world) { placed(w); w.leads("n2") }, "Placed: wait"},
+		"a pod fails": {func(w *world) { placed(w); w.pods("n1", "n2") },
+			"Moving: Agent on n2 by Failover(NoReadyEndpoint) draining n1"},
+		"the holder's agent is lost": {func(w *world) { placed(w); lost(w, "n3") },
+			"Moving: Agent on n2 by Failover(AgentAbsent) draining n1"},
+		"the leader's agent is lost": {func(w *world) { placed(w); lost(w, "n1") }, "Placed: KubeVip on n1"},
+		"with its node":              {func(w *world) { placed(w); w.pass(6); lost(w, "n1") }, "Placed: wait for 1.0 s"},
 		"a leader that is back before its agent": {func(w *world) {
 			w.stock(nodes...)
 			w.Publish(record.State{Silent: map[string]record.Silence{"n1": {Unreachable: true}}, LostAgents: []string{"n1"}})

@@ -28,7 +28,8 @@ func (i Instance) HowToSet(variables ...string) string {
 	list := strings.Join(variables, " ")
 	switch {
 	case i.DaemonSet != "":
-		return fmt.Sprintf("run: kubectl -n %s set env daemonset/%s -c %s %s", i.Pod.Namespace, i.DaemonSet, containerName, list)
+		return fmt.Sprintf("run: kubectl -n %s set env daemonset/%s -c %s %s", i.Pod.Namespace, i.DaemonSet, containerName,
+			list)
 	case i.Static:
 		return "put these into the env of kube-vip's static pod manifest on each node: " + list
 	}

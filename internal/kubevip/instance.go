@@ -164,7 +164,8 @@ func InstanceOf(pod *corev1.Pod) Instance {
 			RenewDeadline: seconds(s.get("vip_renewdeadline", "leaseRenewDuration")),
 			RetryPeriod:   seconds(s.get("vip_retryperiod", "leaseRetry")),
 		},
-		Opaque:           s.isHidden("vip_renewdeadline", "leaseRenewDuration") || s.isHidden("vip_retryperiod", "leaseRetry"),
+		Opaque: s.isHidden("vip_renewdeadline", "leaseRenewDuration") ||
+			s.isHidden("vip_retryperiod", "leaseRetry"),
 		hidden:           s.hiddenFromAgents(),
 		filtersPorts:     s.isOn("enable_service_security", "onlyAllowTrafficServicePorts"),
 		KeepsAddress:     s.isOn("vip_preserve_on_leadership_loss", "preserveVipOnLeadershipLoss"),

@@ -28,7 +28,8 @@ const (
 
 // Keys are all of those.
 var Keys = []string{
-	VIPHostKey, IgnoreKey, EgressKey, LeaseNameKey, InterfaceKey, AddressesKey, ForceElectionKey, VLANKey, upnpKey, ddnsKey,
+	VIPHostKey, IgnoreKey, EgressKey, LeaseNameKey, InterfaceKey, AddressesKey, ForceElectionKey, VLANKey, upnpKey,
+	ddnsKey,
 }
 
 // LeasePrefix starts the name of a Service's Lease, unless the Service names another.

@@ -65,7 +65,8 @@ func (i *inspection) listenForAgent(ctx context.Context) error {
 func (i *inspection) probeIfLate(ctx context.Context, key snapshot.Key, lease *snapshot.Lease, since time.Time) error {
 	isIdle := lease.Seen.Duration > record.MissedHeartbeats*record.HeartbeatPeriod
 	// Where probes may be filtered, a node that has Leases is judged by those.
-	if isIdle || len(i.leases) > 0 && !i.node.hasAnswered.Load() || i.Snapshot.Topology().State.Silent[i.name].Unreachable {
+	if isIdle || len(i.leases) > 0 && !i.node.hasAnswered.Load() ||
+		i.Snapshot.Topology().State.Silent[i.name].Unreachable {
 		return nil
 	}
 	if due := since.Add(record.HeartbeatPeriod + kubevip.RenewalSlack); i.now.Before(due) {

@@ -147,7 +147,8 @@ func (s *Snapshot) serviceChanged(before, after *Service) {
 func (s *Snapshot) sliceChanged(before, after *discoveryv1.EndpointSlice) {
 	// Among several, it matters which changed last.
 	if before != nil && after != nil && serviceOf(before) == serviceOf(after) &&
-		reflect.DeepEqual(before.Endpoints, after.Endpoints) && len(s.slices.Find(byService, serviceOf(after).String())) == 1 {
+		reflect.DeepEqual(before.Endpoints, after.Endpoints) &&
+		len(s.slices.Find(byService, serviceOf(after).String())) == 1 {
 		return
 	}
 	for _, slice := range []*discoveryv1.EndpointSlice{before, after} {

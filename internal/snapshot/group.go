@@ -127,7 +127,8 @@ func (s *Snapshot) readVIP(group *Group) {
 		Name: lead.Key.String(), Priority: lead.Policy.Priority, Pinned: group.Pinned != "",
 		Interface:        lead.Interface,
 		InterfaceIsKnown: t.linkNames.Has(lead.Interface) && t.Fleet.Like("").Mode == kubevip.ARP,
-		NeedsAgent:       byAgent && group.LeavesAddress || global && t.HasAgents() && (byAgent || t.Fleet.Only(kubevip.Global)),
+		NeedsAgent: byAgent && group.LeavesAddress || global && t.HasAgents() &&
+			(byAgent || t.Fleet.Only(kubevip.Global)),
 	}
 	group.presences = s.presencesIn(lead.Lease.Namespace)
 	group.vip.Silent = group.presences.silent()
@@ -157,6 +158,11 @@ func (s *Snapshot) readVIP(group *Group) {
 		s.addEndpoints(group, member, !byAgent && !global && !t.Fleet.Like("").ReadsEndpoints, node)
 	}
 	group.vip.Holders = append(group.vip.Holders, formerHolders...)
+	if group.HasEndpoints {
+		// A member with no pod anywhere, such as one that is just starting, must not cost the others their node.
+		group.vip.Required = slices.DeleteFunc(group.vip.Required,
+			func(ready sets.Set[string]) bool { return len(ready) == 0 })
+	}
 }
 
 // leader returns the Lease of a Fleet's global election, or nil.

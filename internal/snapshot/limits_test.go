@@ -100,7 +100,8 @@ func TestWhoOwnsAnAddress(t *testing.T) {
 	}
 	unserved := func(s *corev1.Service) { s.Status = corev1.ServiceStatus{} }
 	node := feed.Node("n1")
-	node.Status.Addresses = []corev1.NodeAddress{{Type: "InternalIP", Address: address}, {Type: "InternalIP", Address: "192.0.2.2"}}
+	node.Status.Addresses = []corev1.NodeAddress{{Type: "InternalIP", Address: address},
+		{Type: "InternalIP", Address: "192.0.2.2"}}
 	otherClass := owner()
 	otherClass.Spec.LoadBalancerClass = new("example.com/other")
 	for name, before := range map[string][]client.Object{

@@ -81,7 +81,8 @@ func (s *Snapshot) followOwner(t *Topology, group *Group) {
 			continue
 		}
 		owner := s.owner(t, v1alpha1.AssignmentName(address))
-		if owner == nil || owner.Namespace == oldest.Namespace || s.FirstClaimant(address, []*Service{owner, oldest}) != owner {
+		if owner == nil || owner.Namespace == oldest.Namespace ||
+			s.FirstClaimant(address, []*Service{owner, oldest}) != owner {
 			continue
 		}
 		host := s.readMembers(t, owner)

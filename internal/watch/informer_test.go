@@ -68,7 +68,8 @@ func TestAListIsTrimmedPageByPage(t *testing.T) {
 			ListMeta: metav1.ListMeta{ResourceVersion: "7", Continue: next}, Items: make([]corev1.Pod, whole),
 		}, nil
 	}, func(any) any { whole--; return &metav1.PartialObjectMetadata{} })(t.Context(), metav1.ListOptions{})
-	if version, _ := meta.NewAccessor().ResourceVersion(list); err != nil || meta.LenList(list) != 2*pageSize || version != "7" {
+	if version, _ := meta.NewAccessor().ResourceVersion(list); err != nil || meta.LenList(list) != 2*pageSize ||
+		version != "7" {
 		t.Errorf("got %d objects at %q, %v", meta.LenList(list), version, err)
 	}
 }

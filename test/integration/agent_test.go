@@ -239,8 +239,8 @@ func TestAgentsFollowOnlyABalancerThatIsAtWork(t *testing.T) {
 	s.MetricBecomes(balancer, 1, "vip_two_announcers")
 	s.diagnoses("AgentMissing CannotFence HolderUnheard NoCertManager TwoAnnouncers",
 		"no egress hook", "on n2, try: ping -c 3 -I eth0 10.", "the host with the MAC address 02:")
-	s.run("status -A", 0, "The standby n2 has never heard n3", "announces it too")
-	s.getsEvent("web", "TwoAnnouncers", "announces it too")
+	s.run("status -A", 0, "The standby n2 has never heard n3", "hears that host announce it")
+	s.getsEvent("web", "TwoAnnouncers", "hears that host announce it")
 	fallSilent()
 	s.startAgents(bed.AgentSpec{}, "n1")
 	s.segment.SetCarrier(s.name("n1"), false)

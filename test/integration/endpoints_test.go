@@ -20,7 +20,8 @@ var endpointsWithoutAgents = scenarios{
 		s.Must(s.Client.Create(s.Context(), service))
 		s.Eventually(func() error {
 			all, err := s.Clientset.DiscoveryV1().EndpointSlices(s.namespace).List(s.Context(), metav1.ListOptions{})
-			return errors.Join(err, bedtest.Equal("it is published", len(all.Items) > 0 && len(all.Items[0].Endpoints) > 0, true))
+			return errors.Join(err,
+				bedtest.Equal("it is published", len(all.Items) > 0 && len(all.Items[0].Endpoints) > 0, true))
 		})
 		s.run("status"+s.in, 0, "cannot be placed until the Service has a ready pod")
 	},
@@ -53,7 +54,8 @@ func (s *scenario) addServiceWithoutSelector() {
 
 func (s *scenario) addSlice(name, node string, serving *bool) *discoveryv1.EndpointSlice {
 	slice := &discoveryv1.EndpointSlice{
-		ObjectMeta:  metav1.ObjectMeta{Namespace: s.namespace, Name: name, Labels: pairs(discoveryv1.LabelServiceName, "web")},
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name,
+			Labels: pairs(discoveryv1.LabelServiceName, "web")},
 		AddressType: discoveryv1.AddressTypeIPv4,
 		Endpoints: []discoveryv1.Endpoint{{
 			Addresses: []string{newAddress()}, NodeName: new(s.name(node)),

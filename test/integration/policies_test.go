@@ -58,7 +58,8 @@ func checkAnnotationPolicy(t *testing.T, s *site) {
 		if len(faults) == 0 {
 			valid++
 		}
-		if named := apierrors.IsInvalid(err) && strings.Contains(err.Error(), form[0]); len(faults) > 0 != named || !named && err != nil {
+		if named := apierrors.IsInvalid(err) && strings.Contains(err.Error(), form[0]); len(faults) > 0 != named || !named &&
+			err != nil {
 			t.Errorf("%s=%.60q: the parser finds %.1v, and the API server says %v", form[0], form[1], faults, err)
 		}
 	}
@@ -158,11 +159,15 @@ func TestTheBalancerMayWriteOnlyWhatIsItsOwn(t *testing.T) {
 		"a finalizer":             a.patch(web, `{"metadata": {"finalizers": ["example.com/hold"]}}`),
 		"an owner":                a.patch(web, owner),
 		"a Service without a VIP": a.patch(inner, annotation(vipHost, `"n1"`)),
-		"a node's heartbeat":      a.patch(s.leaseBy("kube-vip", corev1.NamespaceNodeLease, "kubevip-"+s.namespace), newHolder),
-		"a controller's election": a.patch(s.leaseBy("kube-controller-manager", metav1.NamespaceSystem, s.namespace), newHolder),
-		"a sync's election":       a.patch(s.leaseBy("kube-vip-balancer", s.namespace, "consul-sync"), newHolder),
-		"the cloud provider's":    a.patch(s.leaseBy("kube-vip-cloud-provider", s.namespace, "kube-vip-cloud-controller"), newHolder),
-		"labelling an election":   a.patch(s.leaseBy("operator", s.namespace, "leader"), `{"metadata": {"labels": {"kube-vip-balancer.io/managed": "true"}}}`),
+		"a node's heartbeat": a.patch(s.leaseBy("kube-vip", corev1.NamespaceNodeLease, "kubevip-"+s.namespace),
+			newHolder),
+		"a controller's election": a.patch(s.leaseBy("kube-controller-manager", metav1.NamespaceSystem, s.namespace),
+			newHolder),
+		"a sync's election": a.patch(s.leaseBy("kube-vip-balancer", s.namespace, "consul-sync"), newHolder),
+		"the cloud provider's": a.patch(s.leaseBy("kube-vip-cloud-provider", s.namespace, "kube-vip-cloud-controller"),
+			newHolder),
+		"labelling an election": a.patch(s.leaseBy("operator", s.namespace, "leader"),
+			`{"metadata": {"labels": {"kube-vip-balancer.io/managed": "true"}}}`),
 		"the control plane's VIP": a.patch(s.leaseBy("kube-vip", s.namespace, "plndr-cp-lock"), newHolder),
 		"another's annotation":    a.patch(ofWeb, annotation("theirs", `"2"`)),
 		"a Lease's owner":         a.patch(ofWeb, owner),

@@ -15,7 +15,8 @@ func routed(mode string, more ...string) bed.KubeVIPSpec {
 var routesWithAgents = scenarios{
 	"a route is handed over by kube-vip with no gap": func(s *scenario) {
 		spec := routed("bgp_enable")
-		spec.Timings = standin.Timings{LeaseDuration: 12 * time.Second, RenewDeadline: 6 * time.Second, RetryPeriod: time.Second}
+		spec.Timings = standin.Timings{LeaseDuration: 12 * time.Second, RenewDeadline: 6 * time.Second,
+			RetryPeriod: time.Second}
 		s.kubeVip(spec)
 		s.web()
 		holders := s.watchHolders("web")

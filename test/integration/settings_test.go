@@ -56,8 +56,9 @@ var settingsWithoutAgents = scenarios{
 		handsOverCleanly(s)
 	},
 	"a node name that is no Node's": func(s *scenario) {
-		s.kubeVip(s.inDaemonSet(bed.KubeVIPSpec{Env: pairs("vip_nodename", "host-17")}), "n3")
-		s.Must(s.claimAs("kubevip-web", "host-17"))
+		// Two nodes go by it, so it stands for neither.
+		s.kubeVip(s.inDaemonSet(bed.KubeVIPSpec{Env: pairs("vip_nodename", "host-17")}), "n3", "n2")
+		s.addPods("web", "n3")
 		s.addService(bed.ServiceSpec{})
 		s.paste(s.finds("UnknownIdentity", "host-17"))
 		env := s.template().Spec.Containers[0].Env
@@ -90,7 +91,8 @@ var settingsWithoutAgents = scenarios{
 		}
 		s.paste(s.finds("TooManyLeases", "holds 101 Leases", "about 100"))
 		env := s.template().Spec.Containers[0].Env
-		s.Must(bedtest.Equal("a longer period", slices.Contains(env, corev1.EnvVar{Name: "vip_retryperiod", Value: "2"}), true))
+		s.Must(bedtest.Equal("a longer period", slices.Contains(env, corev1.EnvVar{Name: "vip_retryperiod", Value: "2"}),
+			true))
 		s.run("doctor", 1, "kube-vip v1.3.2 is later than v1.2.3")
 		s.Must(s.Client.DeleteAllOf(s.Context(), &corev1.Service{}, client.InNamespace(s.namespace)))
 	},

@@ -43,7 +43,7 @@ var sharingWithAgents = scenarios{
 		s.isHealthy()
 	},
 	"one address in two namespaces": func(s *scenario) {
-		guest := s.shareWithAnotherNamespace()
+		guest := s.shareWithAnotherNamespace(corev1.ServiceExternalTrafficPolicyLocal)
 		s.answeredBy("web", "n3")
 		s.setReady("web-n3", false)
 		s.answeredBy("web", "n2")
@@ -100,7 +100,7 @@ var sharingWithoutAgents = scenarios{
 		s.isHealthy()
 	},
 	"one address in two namespaces": func(s *scenario) {
-		guest := s.shareWithAnotherNamespace()
+		guest := s.shareWithAnotherNamespace(clusterPolicy)
 		s.Eventually(guest.holderIs("zone", "n3"))
 		s.annotate("web", priority, s.name("n2, n3"))
 		s.getsEvent("web", "SharedAddress", "stays on n3")
@@ -175,16 +175,18 @@ func (s *scenario) splitPair() {
 	s.addPods("xdns", "n1", "n3")
 }
 
-func (s *scenario) shareWithAnotherNamespace() (guest *site) {
+func (s *scenario) shareWithAnotherNamespace(policy corev1.ServiceExternalTrafficPolicy) (guest *site) {
 	s.kubeVip(ofClass(s.namespace))
 	s.addPods("web", allNodes...)
-	s.addService(bed.ServiceSpec{Priority: "n3, n2, n1", Class: s.namespace, Annotations: pairs(failback, "immediate")})
+	s.addService(bed.ServiceSpec{
+		Priority: "n3, n2, n1", Class: s.namespace, Policy: policy, Annotations: pairs(failback, "immediate"),
+	})
 	s.settlesOn("web", "n3")
 	s.hasStatus("web")
 	guest = s.otherNamespace()
 	guest.addPods("zone", "n3", "n2", "n1")
 	// Its own priority has no say.
-	guest.addService(bed.ServiceSpec{Name: "zone", VIP: s.vips["web"], Priority: "n1", Class: s.namespace})
+	guest.addService(bed.ServiceSpec{Name: "zone", VIP: s.vips["web"], Priority: "n1", Class: s.namespace, Policy: policy})
 	s.Eventually(func() error {
 		service, err := s.Clientset.CoreV1().Services(guest.namespace).Get(s.Context(), "zone", metav1.GetOptions{})
 		return errors.Join(err, bedtest.Equal("addresses in the status", len(service.Status.LoadBalancer.Ingress), 1))

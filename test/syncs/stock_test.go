@@ -23,6 +23,7 @@ func TestBothShowTheAgentsHolderOnAStockKubeVip(t *testing.T) {
 	shown(p.first)
 	p.Must(p.first.Update(p.Context(), func(node *corev1.Node) { node.Spec.Unschedulable = true }))
 	r := shown(p.second)
-	p.Must(bedtest.Differs([]string{p.first.Name, "Handover", "NodeCordoned"}, []string{r.PreviousHolder, r.Move, r.Reason}),
+	p.Must(bedtest.Differs([]string{p.first.Name, "Handover", "NodeCordoned"},
+		[]string{r.PreviousHolder, r.Move, r.Reason}),
 		bedtest.Differs([]string{p.second.Name}, p.segment.Holders(pairsVIP)))
 }

@@ -19,7 +19,8 @@ const (
 // checkAgents needs a balancer, which alone says whether agents are wanted and which of them are lost.
 func (e *examination) checkAgents() {
 	pods := e.topology.Fleet.Pods()
-	onlyRoutes := len(pods) > 0 && !slices.ContainsFunc(pods, func(pod kubevip.Instance) bool { return !pod.Mode.IsRouted() })
+	onlyRoutes := len(pods) > 0 &&
+		!slices.ContainsFunc(pods, func(pod kubevip.Instance) bool { return !pod.Mode.IsRouted() })
 	if e.BalancerProblem() != "" || e.topology.State.Settings.NoAgents || onlyRoutes {
 		return
 	}

@@ -56,7 +56,8 @@ func (e *examination) describeKubeVip() []KubeVip {
 		settings := Settings{
 			Version: cmp.Or(pod.Version, "unknown"), Election: "on", ARPTickSeconds: pod.ARPTick().Seconds(),
 			LeaseSeconds: timings.Duration.Seconds(), RenewDeadlineSeconds: timings.RenewDeadline.Seconds(),
-			RetryPeriodSeconds: timings.RetryPeriod.Seconds(), Mode: cmp.Or(string(pod.Mode), "unknown"), DaemonSet: pod.DaemonSet,
+			RetryPeriodSeconds: timings.RetryPeriod.Seconds(), Mode: cmp.Or(string(pod.Mode), "unknown"),
+			DaemonSet: pod.DaemonSet,
 		}
 		switch {
 		case pod.Election != "" && pod.Election != kubevip.PerService && elects.Has(pod.Pod):
@@ -151,7 +152,8 @@ func (e *examination) checkIdentities() {
 			}
 			cure := "set vip_nodename from spec.nodeName in kube-vip's environment"
 			if pod := view.Topology.Fleet.Like(""); pod.DaemonSet != "" {
-				cure += fmt.Sprintf("; run: kubectl -n %s patch daemonset %s -p '%s'", pod.Pod.Namespace, pod.DaemonSet, nodeNamePatch)
+				cure += fmt.Sprintf("; run: kubectl -n %s patch daemonset %s -p '%s'", pod.Pod.Namespace, pod.DaemonSet,
+					nodeNamePatch)
 			}
 			e.fault("UnknownIdentity", "Lease "+lease.Object.Namespace+"/"+lease.Object.Name,
 				fmt.Sprintf("the holder %q matches no Node, so the VIP cannot be placed", lease.Holder()), cure)

@@ -63,7 +63,8 @@ func (r *Run) planVIPs(p *plan) {
 		case evacuate.StaysOnLeader(view, holder):
 			step = "cannot be moved without per-Service election or agents: " + inspect.WhyKubeVip(view, holder)
 			stranded = append(stranded, name)
-			if cure := move.ElectionCure(view.Topology.Fleet); r.live.BalancerProblem() == "" && !slices.Contains(p.notes, cure) {
+			if cure := move.ElectionCure(view.Topology.Fleet); r.live.BalancerProblem() == "" &&
+				!slices.Contains(p.notes, cure) {
 				p.notes = append(p.notes, cure)
 			}
 		case isStranded(view):
@@ -161,7 +162,8 @@ func whyItStays(view snapshot.View, holder string) string {
 
 // whyAgentsCannotMove is for a VIP that kube-vip cannot be made to hand over in their place.
 func whyAgentsCannotMove(view snapshot.View, holder string) string {
-	mayAnswer := !view.Topology.Fleet.Only(kubevip.Global) || view.Leader != nil && view.Leader.Node(view.Topology) == holder
+	mayAnswer := !view.Topology.Fleet.Only(kubevip.Global) || view.Leader != nil &&
+		view.Leader.Node(view.Topology) == holder
 	if mayAnswer && inspect.AgentOn(view.Topology, holder) == inspect.AgentCannotFence {
 		return "the agent on " + holder + " cannot fence, so kube-vip would go on answering there"
 	}

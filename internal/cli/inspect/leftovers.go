@@ -46,7 +46,8 @@ func leftoverOf(cluster *snapshot.Snapshot, service *snapshot.Service) (left Lef
 		left.Fenced = topology.Fences(at.Holder) && isVacated(cluster, service)
 		left.Problem = "is still on " + at.Holder + ", whose kube-vip renews its Lease"
 	// Nothing shows whether the leader has restarted since.
-	case host != "" && view.Leader != nil && view.Leader.Node(topology) == host && (topology.Agent(host) == nil || !service.OptedIn()):
+	case host != "" && view.Leader != nil && view.Leader.Node(topology) == host &&
+		(topology.Agent(host) == nil || !service.OptedIn()):
 		left.Node = host
 		left.Problem = fmt.Sprintf("may still be on kube-vip's leader %s (if that has restarted since, remove %s)",
 			host, kubevip.VIPHostKey)
@@ -64,7 +65,8 @@ func leftoverOf(cluster *snapshot.Snapshot, service *snapshot.Service) (left Lef
 	case !at.ByLease:
 		left.Cure = "To remove it, " + pod.HowToRestart()
 	case pod.DaemonSet != "":
-		left.Cure = fmt.Sprintf("To remove it, run: kubectl -n %s rollout restart daemonset/%s", pod.Pod.Namespace, pod.DaemonSet)
+		left.Cure = fmt.Sprintf("To remove it, run: kubectl -n %s rollout restart daemonset/%s", pod.Pod.Namespace,
+			pod.DaemonSet)
 	default:
 		left.Cure = "To remove it, restart kube-vip on every node. For this one, " + pod.HowToRestart()
 	}

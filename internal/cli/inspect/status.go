@@ -171,7 +171,8 @@ func warnings(step move.Step) (notes []string) {
 	for _, n := range step.Notices {
 		saidByState := strings.Contains(n.Note, step.Reason) || strings.HasPrefix(n.Note, "The VIP stays on")
 		if !saidByState && slices.Contains([]string{
-			"AddressLeftBehind", "CannotFence", "FailedPickup", "HolderUnheard", "KubeVipFault", "SharedAddress", "TwoAnnouncers",
+			"AddressLeftBehind", "CannotFence", "FailedPickup", "HolderUnheard", "KubeVipFault", "SharedAddress",
+			"TwoAnnouncers",
 		}, n.Reason) {
 			notes = append(notes, n.Note)
 		}
