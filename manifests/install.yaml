@@ -888,7 +888,41 @@ metadata:
   annotations:
     cert-manager.io/inject-ca-from: kube-vip-balancer/kube-vip-balancer-webhook
 webhooks:
-  # It changes nothing. Only a mutating webhook is called before the admission policy, whose messages say less.
+  # It also refuses what is malformed: only a mutating webhook comes before the admission policy, which says less.
+  - name: default-service.kube-vip-balancer.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service: {namespace: "kube-vip-balancer", name: kube-vip-balancer-webhook, path: /default-service}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-vip-balancer", "kube-vip-balancer-agent"]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
+    matchConditions:
+      - name: not-being-deleted
+        expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+      - name: our-annotation-added-or-changed
+        expression: >-
+          has(object.metadata.annotations) && object.metadata.annotations.exists(key,
+          key.matches('(?i)^(kube-vip[.]io/)?kube[-_.]?vip[-_.]?bal[^/]*$') &&
+          (oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations) ||
+          oldObject.metadata.annotations[key] != object.metadata.annotations[key]))
+
+---
+# Source: kube-vip-balancer/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: kube-vip-balancer
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    cert-manager.io/inject-ca-from: kube-vip-balancer/kube-vip-balancer-webhook
+webhooks:
   - name: validate-service.kube-vip-balancer.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -910,34 +944,6 @@ webhooks:
           key.matches('(?i)^(kube-vip[.]io/)?kube[-_.]?vip[-_.]?bal[^/]*$') &&
           (oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations) ||
           oldObject.metadata.annotations[key] != object.metadata.annotations[key]))
-  - name: default-service.kube-vip-balancer.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Ignore
-    timeoutSeconds: 2
-    clientConfig:
-      service: {namespace: "kube-vip-balancer", name: kube-vip-balancer-webhook, path: /default-service}
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-vip-balancer", "kube-vip-balancer-agent"]}
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE]}
-    matchConditions:
-      - name: has-priority
-        expression: has(object.metadata.annotations) && 'kubeVipBalancePriority' in object.metadata.annotations
-
----
-# Source: kube-vip-balancer/templates/webhooks.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
-metadata:
-  name: kube-vip-balancer
-  labels:
-    app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
-  annotations:
-    cert-manager.io/inject-ca-from: kube-vip-balancer/kube-vip-balancer-webhook
-webhooks:
   - name: gate-lease.kube-vip-balancer.io
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/prometheus/client_golang/prometheus"
+	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -24,12 +25,15 @@ func Setup(mgr manager.Manager, cluster *snapshot.Snapshot, synced func() bool) 
 		return fmt.Errorf("registering metrics: %w", err)
 	}
 	decoder := admission.NewDecoder(mgr.GetScheme())
-	serve := func(path, name string, judge judge) {
-		mgr.GetWebhookServer().Register(path, &admission.Webhook{Handler: counted(name, judge, verdicts)})
+	serve := func(path string, handler admission.Handler) {
+		mgr.GetWebhookServer().Register(path, &admission.Webhook{Handler: handler})
 	}
-	serve("/default-service", "defaulter", admitOnPanic((&defaulter{decoder, cluster, synced}).judge))
-	serve("/validate-service", "validator", (&validator{decoder, cluster, synced}).judge)
-	serve("/gate-lease", "gate", admitOnPanic(NewGate(clock.RealClock{}, cluster, synced).judgeWith(decoder)))
+	validate := (&validator{decoder, cluster, synced}).judge
+	setDefault := counted("defaulter", admitOnPanic((&defaulter{decoder, cluster, synced}).judge), verdicts)
+	serve("/default-service", refusingFirst(validate, verdicts, setDefault))
+	serve("/validate-service", counted("validator", validate, verdicts))
+	gate := NewGate(clock.RealClock{}, cluster, synced)
+	serve("/gate-lease", counted("gate", admitOnPanic(gate.judgeWith(decoder)), verdicts))
 	return nil
 }
 
@@ -54,5 +58,20 @@ func counted(name string, judge judge, verdicts *prometheus.CounterVec) admissio
 		}
 		verdicts.WithLabelValues(name, verdict, string(reason)).Inc()
 		return response
+	}
+}
+
+// refusingFirst names a Service's faults in the mutating phase, because the admission policy, which says less, comes
+// before the validating one. Only a new Service goes on to be defaulted.
+func refusingFirst(validate judge, verdicts *prometheus.CounterVec, next admission.Handler) admission.HandlerFunc {
+	return func(ctx context.Context, request admission.Request) admission.Response {
+		switch response, reason := admitOnPanic(validate)(ctx, request); {
+		case reason == invalid:
+			verdicts.WithLabelValues("validator", "denied", string(reason)).Inc()
+			return response
+		case request.Operation != admissionv1.Create:
+			return admission.Allowed("")
+		}
+		return next.Handle(ctx, request)
 	}
 }

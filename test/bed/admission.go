@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -47,10 +46,6 @@ func (b *Bed) InstallWebhookConfigurations(ctx context.Context) error {
 func (b *Bed) checkWebhooksCalled(ctx context.Context) error {
 	probe := ServiceSpec{Namespace: metav1.NamespaceDefault, Name: "webhook-probe", Priority: "webhook-probe"}
 	_ = b.Client.Create(ctx, probe.Object(), client.DryRunAll)
-	_ = b.Client.Create(ctx, &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Namespace: probe.Namespace, Name: "kubevip-" + probe.Name},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &probe.Name},
-	}, client.DryRunAll)
 	metrics, err := b.APIServerMetrics(ctx)
 	if err != nil {
 		return err

@@ -58,8 +58,8 @@ func checkAnnotationPolicy(t *testing.T, s *site) {
 		if len(faults) == 0 {
 			valid++
 		}
-		if named := apierrors.IsInvalid(err) && strings.Contains(err.Error(), form[0]); len(faults) > 0 != named || !named &&
-			err != nil {
+		refused := apierrors.IsInvalid(err) && strings.Contains(err.Error(), form[0])
+		if refused != (len(faults) > 0) || !refused && err != nil {
 			t.Errorf("%s=%.60q: the parser finds %.1v, and the API server says %v", form[0], form[1], faults, err)
 		}
 	}

@@ -65,7 +65,8 @@ func (e *examination) checkAgents() {
 	for _, pod := range pods {
 		if why := pod.WhyOnlyItAnnounces(); strings.Contains(why, "ConfigMap") {
 			e.warn("HiddenSettings", "Pod "+pod.Pod.String(), "no agent announces in its place: "+why,
-				"state each in the pod's env, with the value that it has now or an empty one. To see their sources, "+describePod(pod))
+				"state each in the pod's env, with the value that it has now or an empty one. "+
+					"To see their sources, "+describePod(pod))
 		}
 	}
 	for _, view := range e.views {

@@ -53,7 +53,7 @@ key.matches('(?i)^(kube-vip[.]io/)?kube[-_.]?vip[-_.]?bal[^/]*$') &&
 oldObject.metadata.annotations[key] != object.metadata.annotations[key])
 {{- end }}
 
-{{- /* The match conditions of the validator, and of the policy behind it. */}}
+{{- /* The match conditions of both Service webhooks, and of the policy that backs them up. */}}
 {{- define "annotationChanged" -}}
 - name: not-being-deleted
   expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)

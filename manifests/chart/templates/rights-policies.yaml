@@ -14,7 +14,7 @@ object.metadata.?{{ $field }}[?key] == oldObject.metadata.?{{ $field }}[?key]))
 {{- if ne (toString .Values.limitRights) "false" }}
 {{- $labels := include "labels" . }}
 {{- $balancer := printf "system:serviceaccount:%s:kube-vip-balancer" .Release.Namespace }}
-{{- $agents := include "agentNamespace" . }}
+{{- $agents := ternary (include "agentNamespace" .) "" (include "agentValues" . | fromYaml).enabled }}
 {{- include "admissionPolicy" (dict "name" "kube-vip-balancer-services" "labels" $labels) }}
 spec:
   matchConstraints:
@@ -42,7 +42,7 @@ spec:
     - name: own
       expression: >-
         request.namespace + '/' + object.metadata.name in ['{{ .Release.Namespace }}/kube-vip-balancer',
-        '{{ .Release.Namespace }}/kube-vip-balancer-state', '{{ $agents }}/balancer.kube-vip-balancer.io']
+        '{{ .Release.Namespace }}/kube-vip-balancer-state'{{ with $agents }}, '{{ . }}/balancer.kube-vip-balancer.io'{{ end }}]
     - name: ofAnAgent
       expression: oldObject != null && request.namespace == '{{ $agents }}' && 'kube-vip-balancer.io/report' in oldObject.metadata.?annotations.orValue({})
     # A Lease that kube-vip.io/leaseName names is known by who has written it.
@@ -68,7 +68,7 @@ spec:
         {{- include "changesOnly" (dict "annotations" "['kube-vip-balancer.io/record']" "labels" "['kube-vip-balancer.io/managed']") | nindent 8 }}
       message: the balancer may change only the spec of a Service's Lease, and its own annotation and label
       reason: Forbidden
-{{- if (include "agentValues" . | fromYaml).enabled }}
+{{- if $agents }}
 ---
 {{ include "admissionPolicy" (dict "name" "kube-vip-balancer-agent" "labels" (printf "%s\napp.kubernetes.io/component: agent" $labels)) }}
 spec:

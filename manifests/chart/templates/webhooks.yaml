@@ -5,7 +5,28 @@ metadata:
   labels: {{- include "labels" . | nindent 4 }}
   {{- include "injectCA" . }}
 webhooks:
-  # It changes nothing. Only a mutating webhook is called before the admission policy, whose messages say less.
+  # It also refuses what is malformed: only a mutating webhook comes before the admission policy, which says less.
+  - name: default-service.kube-vip-balancer.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /default-service}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ include "ownNamespaces" . }}]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
+    matchConditions: {{- include "annotationChanged" . | nindent 6 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: kube-vip-balancer
+  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "injectCA" . }}
+webhooks:
   - name: validate-service.kube-vip-balancer.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -19,29 +40,6 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
     matchConditions: {{- include "annotationChanged" . | nindent 6 }}
-  - name: default-service.kube-vip-balancer.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Ignore
-    timeoutSeconds: 2
-    clientConfig:
-      service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /default-service}
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ include "ownNamespaces" . }}]}
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE]}
-    matchConditions:
-      - name: has-priority
-        expression: has(object.metadata.annotations) && 'kubeVipBalancePriority' in object.metadata.annotations
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
-metadata:
-  name: kube-vip-balancer
-  labels: {{- include "labels" . | nindent 4 }}
-  {{- include "injectCA" . }}
-webhooks:
   - name: gate-lease.kube-vip-balancer.io
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
