@@ -13,6 +13,8 @@ type Usage struct {
 	// PeakMiB is the peak resident size. PrivateMiB leaves out the mapped pages of the binary, which containers share
 	// and the kernel can drop.
 	PeakMiB, PrivateMiB float64
+	// AnonymousMiB is what its heap and stacks have resident now.
+	AnonymousMiB float64
 }
 
 // Usage needs Linux, and a process that is running.
@@ -31,8 +33,9 @@ func (p *Process) Usage() (Usage, error) {
 	}
 	const mebibyte = 1 << 20
 	return Usage{
-		CPU:        time.Duration(stat.CPUTime() * float64(time.Second)),
-		PeakMiB:    float64(status.VmHWM) / mebibyte,
-		PrivateMiB: float64(status.VmHWM-status.RssFile) / mebibyte,
+		CPU:          time.Duration(stat.CPUTime() * float64(time.Second)),
+		PeakMiB:      float64(status.VmHWM) / mebibyte,
+		PrivateMiB:   float64(status.VmHWM-status.RssFile) / mebibyte,
+		AnonymousMiB: float64(status.RssAnon) / mebibyte,
 	}, nil
 }

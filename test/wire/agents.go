@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -40,7 +41,9 @@ func (c *cluster) deployAgents(ctx context.Context) error {
 		return fmt.Errorf("%s has %d DaemonSets, want the agent's", agentNamespace, len(sets.Items))
 	}
 	pod := sets.Items[0].Spec.Template.Spec
-	c.agentEnv = literalEnvironment(pod)
+	if c.agentEnv = literalEnvironment(pod); c.layout.has(enduring) {
+		c.agentEnv = append(c.agentEnv, logGoroutines)
+	}
 	config, err := c.bed.SignIn(ctx, agentNamespace, pod.ServiceAccountName)
 	if err != nil {
 		return err
@@ -90,8 +93,11 @@ func (c *cluster) startAgent(ctx context.Context, n *node, healthPort int) (*bed
 
 // replaceAgent does what the DaemonSet does in an upgrade: the old agent is stopped once the new one is ready.
 func (c *cluster) replaceAgent(ctx context.Context, n *node) (err error) {
-	old := n.agent
-	n.agent, err = c.startAgent(ctx, n, agentHealthPort+1)
+	old, port := n.agent, agentHealthPort
+	if strings.HasSuffix(old.HealthAddress, fmt.Sprint(":", port)) {
+		port++
+	}
+	n.agent, err = c.startAgent(ctx, n, port)
 	return errors.Join(err, old.Stop())
 }
 

@@ -23,9 +23,12 @@ const (
 
 // askInterval gives 100 questions a second to each VIP, or fewer to hundreds, which would take a core. Outcomes need
 // fewer too, and their many clusters need the processor.
-func askInterval(vips int, outcomesOnly bool) time.Duration {
+func (c *cluster) askInterval(vips int) time.Duration {
 	least := time.Second / 100
-	if outcomesOnly {
+	switch {
+	case c.layout.has(enduring):
+		least = time.Second / 10
+	case c.opts.outcomesOnly:
 		least = time.Second / 25
 	}
 	return min(max(least, time.Duration(vips)*200*time.Microsecond), time.Second/10)
@@ -72,7 +75,7 @@ func (c *cluster) ask(ctx context.Context, vips []netip.Addr) error {
 		return fmt.Errorf("open the client's sockets: %w", err)
 	}
 	go func() {
-		for tick := time.Tick(askInterval(len(vips), c.opts.outcomesOnly)); ctx.Err() == nil; <-tick {
+		for tick := time.Tick(c.askInterval(len(vips))); ctx.Err() == nil; <-tick {
 			for i, vip := range vips {
 				c.recorder.sendQuestion(sockets[i], vip)
 			}

@@ -35,6 +35,8 @@ const (
 	longNodeNames
 	// routed has a prober that goes by routes, and leaves some behind.
 	routed
+	// enduring is for a long run: the client and the prober ask less often, and the agents log their goroutines.
+	enduring
 )
 
 func (l layout) has(trait layout) bool { return l&trait != 0 }

@@ -123,5 +123,8 @@ func (t *trial) awaitConnections(ctx context.Context) error {
 }
 
 func (t *trial) connectedVIPs() []netip.Addr {
+	if t.layout.has(enduring) {
+		return nil
+	}
 	return t.vips[:min(len(t.vips), mostConnections)]
 }

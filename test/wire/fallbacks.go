@@ -59,12 +59,8 @@ func (t *trial) finishSettling(ctx context.Context) error {
 
 // agentCutOff has kube-vip move VIPs which that agent still takes for its own.
 func agentCutOff(ctx context.Context, t *trial) error {
-	// Outside the translation of the port, in both directions.
-	rules := fmt.Sprintf(`
-		chain out { type filter hook output priority -300; tcp dport %[1]d drop; }
-		chain in { type filter hook input priority 300; tcp sport %[1]d drop; }`, agentAPIPort)
 	t.startMeasuring()
-	return withRules(t.nodes[n3].nft, "ip", rules, func() error {
+	return t.nodes[n3].whileAgentCutOff(func() error {
 		if err := errors.Join(t.sleepUntil(ctx, 2*alarmTime), t.setPodsReady(ctx, n3, false)); err != nil {
 			return err
 		}
@@ -72,9 +68,28 @@ func agentCutOff(ctx context.Context, t *trial) error {
 	})
 }
 
-// writesRefused leaves the balancer its Leases, so that only its own judgement can stop its heartbeat.
+func (n *node) whileAgentCutOff(do func() error) error {
+	// Outside the translation of the port, in both directions.
+	rules := fmt.Sprintf(`
+		chain out { type filter hook output priority -300; tcp dport %[1]d drop; }
+		chain in { type filter hook input priority 300; tcp sport %[1]d drop; }`, agentAPIPort)
+	return withRules(n.nft, "ip", rules, do)
+}
+
 func writesRefused(ctx context.Context, t *trial) error {
-	roles := t.bed.Clientset.RbacV1().ClusterRoles()
+	return t.whileWritesRefused(ctx, func() error {
+		t.startMeasuring()
+		// The authorizer learns of it from a watch.
+		if err := errors.Join(t.sleepUntil(ctx, slack), t.setPodsReady(ctx, n3, false)); err != nil {
+			return err
+		}
+		return t.finishSettling(ctx)
+	})
+}
+
+// whileWritesRefused leaves the balancer its Leases, so that only its own judgement can stop its heartbeat.
+func (c *cluster) whileWritesRefused(ctx context.Context, do func() error) error {
+	roles := c.bed.Clientset.RbacV1().ClusterRoles()
 	shipped, err := roles.Get(ctx, productName, metav1.GetOptions{})
 	if err != nil {
 		return err
@@ -91,11 +106,7 @@ func writesRefused(ctx context.Context, t *trial) error {
 	if _, err := roles.Update(ctx, reduced, metav1.UpdateOptions{}); err != nil {
 		return err
 	}
-	t.startMeasuring()
-	// The authorizer learns of it from a watch.
-	if err = errors.Join(t.sleepUntil(ctx, slack), t.setPodsReady(ctx, n3, false)); err == nil {
-		err = t.finishSettling(ctx)
-	}
+	err = do()
 	_, restoreErr := roles.Update(ctx, shipped, metav1.UpdateOptions{})
 	return errors.Join(err, restoreErr)
 }

@@ -69,12 +69,16 @@ func pauses(node string, duration time.Duration) script {
 
 // pingsFiltered leaves the witness answering, which makes n3 look most dead.
 func pingsFiltered(ctx context.Context, t *trial) error {
+	return t.nodes[n3].whileDroppingPings(func() error { return bed.Sleep(ctx, alarmTime) })
+}
+
+func (n *node) whileDroppingPings(do func() error) error {
 	const rules = `chain in {
 		type filter hook input priority 0
 		icmp type echo-request drop
 		icmpv6 type echo-request drop
 	}`
-	return withRules(t.nodes[n3].nft, "inet", rules, func() error { return bed.Sleep(ctx, alarmTime) })
+	return withRules(n.nft, "inet", rules, do)
 }
 
 func standbyFreezes(ctx context.Context, t *trial) error {
@@ -83,24 +87,34 @@ func standbyFreezes(ctx context.Context, t *trial) error {
 	return bed.Sleep(ctx, alarmTime)
 }
 
-// packetLoss drops a fifth of what each node sends, so a ping or its answer is lost more than once in three.
 func packetLoss(ctx context.Context, _ *trial) error {
+	return whileLosingPackets(func() error { return bed.Sleep(ctx, 2*alarmTime) })
+}
+
+// whileLosingPackets drops a fifth of what each node sends, so a ping or its answer is lost more than once in three.
+// It spares the packets that match one of some expressions.
+func whileLosingPackets(do func() error, spared ...string) error {
 	rules := fmt.Sprintf("chain in { type filter hook ingress devices = { %s } priority 0; %s; }",
-		strings.Join(nodeNames, ", "), "numgen random mod 100 < 20 drop")
-	return withRules(nft, "netdev", rules, func() error { return bed.Sleep(ctx, 2*alarmTime) })
+		strings.Join(nodeNames, ", "), strings.Join(append(spared, "numgen random mod 100 < 20 drop"), " accept; "))
+	return withRules(nft, "netdev", rules, do)
 }
 
 // switchDown then watches for as long as the balancer may take to draw a wrong conclusion.
 func switchDown(ctx context.Context, t *trial) error {
+	wait := func() error { return bed.Sleep(ctx, 2*alarmTime) }
+	return errors.Join(t.whileSwitchDown(wait), wait())
+}
+
+func (c *cluster) whileSwitchDown(do func() error) error {
 	var errs []error
-	for _, n := range t.nodes {
+	for _, n := range c.nodes {
 		errs = append(errs, n.loseCarrier())
 	}
-	errs = append(errs, bed.Sleep(ctx, 2*alarmTime))
-	for _, n := range t.nodes {
+	errs = append(errs, do())
+	for _, n := range c.nodes {
 		errs = append(errs, n.plugIn())
 	}
-	return errors.Join(append(errs, bed.Sleep(ctx, 2*alarmTime))...)
+	return errors.Join(errs...)
 }
 
 func coresBusy(ctx context.Context, t *trial) error {

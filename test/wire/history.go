@@ -55,6 +55,24 @@ func (s span) within(window span) span {
 	return s
 }
 
+func (s span) overlaps(other span) bool { return s.within(other).length() > 0 }
+
+// without returns what is left of some spans once others are cut out of them.
+func without(spans []span, cuts ...span) []span {
+	for _, cut := range cuts {
+		var left []span
+		for _, s := range spans {
+			for _, piece := range []span{{s.from, cut.from}, {cut.to, s.to}} {
+				if piece.overlaps(s) {
+					left = append(left, piece.within(s))
+				}
+			}
+		}
+		spans = left
+	}
+	return spans
+}
+
 func (s span) contains(moment time.Time) bool {
 	return !moment.Before(s.from) && !moment.After(s.to)
 }
@@ -139,6 +157,23 @@ func (h *history) spansWith(window span, test func(holders int) bool) []span {
 		if lasted = lasted.within(window); test(len(c.holders)) && lasted.length() > 0 {
 			spans = append(spans, lasted)
 		}
+	}
+	return spans
+}
+
+// spansOnBoth lists the times in which two nodes both held the address, whatever the third did.
+func (h *history) spansOnBoth(window span, one, other string) []span {
+	var spans []span
+	open := false
+	for _, c := range h.changes {
+		both := slices.Contains(c.holders, one) && slices.Contains(c.holders, other)
+		if both && !open {
+			spans = append(spans, span{c.at, window.to}.within(window))
+		} else if open && !both {
+			last := &spans[len(spans)-1]
+			*last = span{last.from, c.at}.within(window)
+		}
+		open = both
 	}
 	return spans
 }

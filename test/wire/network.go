@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/vishvananda/netlink"
@@ -201,12 +202,16 @@ func nft(script string) error {
 	return nil
 }
 
+// faultTables numbers them, since several faults may be in force at once.
+var faultTables atomic.Int64
+
 // withRules keeps a table with these chains in force while do runs. load is nft, or that of a host.
 func withRules(load func(script string) error, family, chains string, do func() error) error {
-	if err := load(fmt.Sprintf("table %s fault {\n%s\n}", family, chains)); err != nil {
+	table := fmt.Sprintf("table %s fault%d", family, faultTables.Add(1))
+	if err := load(fmt.Sprintf("%s {\n%s\n}", table, chains)); err != nil {
 		return err
 	}
-	return errors.Join(do(), load(fmt.Sprintf("delete table %s fault", family)))
+	return errors.Join(do(), load("delete "+table))
 }
 
 // connectionsTo lists the open connections to a port from the calling thread's namespace.

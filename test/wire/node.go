@@ -148,6 +148,14 @@ func (n *node) cutOff(apiPort string) error {
 	}`, controlPlaneAddress, apiPort))
 }
 
+// reconnect lets its packets reach the API server again.
+func (n *node) reconnect() error {
+	if !n.isCutOff.Swap(false) {
+		return nil
+	}
+	return n.nft("delete table ip cut")
+}
+
 // reset undoes every fault, and leaves the node healthy and without kube-vip or an agent.
 func (n *node) reset(ctx context.Context) error {
 	n.restoreSpec()
@@ -155,10 +163,7 @@ func (n *node) reset(ctx context.Context) error {
 	errs = append(errs, n.kubelet.Update(ctx, func(node *corev1.Node) {
 		node.Spec.Unschedulable, node.Annotations = false, nil
 	}))
-	if n.isCutOff.Swap(false) {
-		errs = append(errs, n.nft("delete table ip cut"))
-	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, n.reconnect())...)
 }
 
 // wipe kills whatever announces, and removes the addresses that it leaves behind.

@@ -33,7 +33,7 @@ type ending struct {
 
 // startMeasuring opens the window. Call it just before the fault.
 func (t *trial) startMeasuring() {
-	t.window, t.samples = span{from: time.Now()}, samples{}
+	t.window, t.samples, t.account = span{from: time.Now()}, samples{}, ""
 	t.setDue(t.window.from)
 }
 
@@ -131,7 +131,7 @@ func (t *trial) timeline() string {
 func (h *history) timeline(window span) string {
 	var lines []string
 	note := func(at time.Time, format string, args ...any) {
-		clock, offset := at.Format("15:04:05.000"), at.Sub(window.from).Seconds()
+		clock, offset := at.Format(clockFormat), at.Sub(window.from).Seconds()
 		lines = append(lines, fmt.Sprintf("  %s %+7.2f s  %s\n", clock, offset, fmt.Sprintf(format, args...)))
 	}
 	for _, c := range h.changes {

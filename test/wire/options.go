@@ -21,6 +21,8 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
+const usualServices = 12
+
 // maxServices leaves room for the canaries among a trial's addresses.
 const maxServices = 1000
 
@@ -45,6 +47,8 @@ type options struct {
 	balancerFlags []string
 	agentFlags    []string
 	keepLogs      bool
+	soakLength    time.Duration
+	soakSeed      uint64
 	// workerDir is set in a child that runs one cluster.
 	workerDir string
 }
@@ -62,7 +66,9 @@ func parseOptions() (options, error) {
 	agentFlags := flag.String("agent-flags", "", "more flags for the agents, separated by spaces")
 	arpRate := flag.Int64("arp-rate", standin.DefaultARPRate.Milliseconds(), "kube-vip's vip_arpRate, in milliseconds")
 	imageTag := flag.String("image-tag", "", "image tag of kube-vip's Pods (default: its true version)")
-	flag.IntVar(&o.services, "services", 12, "number of Services")
+	flag.IntVar(&o.services, "services", usualServices, fmt.Sprintf("number of Services; %d in a soak", soakServices))
+	flag.DurationVar(&o.soakLength, "soak-length", 30*time.Minute, "how long the soak's faults go on")
+	flag.Uint64Var(&o.soakSeed, "soak-seed", 1, "seed of the soak's schedule")
 	flag.StringVar(&o.peers.keepalived, "keepalived", "", "path of keepalived, to compare with")
 	flag.StringVar(&o.peers.speaker, "metallb-speaker", "", "path of MetalLB's speaker, to compare with")
 	flag.StringVar(&o.peers.speakerCRDs, "metallb-crds", "", "folder of MetalLB's CRDs")
@@ -82,12 +88,20 @@ func parseOptions() (options, error) {
 	o.kubeVIP, kubeVIPErr = inspectKubeVIP(*kubeVIP)
 	o.timings, timingsErr = standin.ParseTimings(*timings)
 	o.scenarios, scenariosErr = o.selectScenarios(strings.Split(*names, ","))
+	if o.soaks() && !isGiven("services") {
+		o.services = soakServices
+	}
 	o.arpRate = time.Duration(*arpRate) * time.Millisecond
 	o.imageTag = cmp.Or(*imageTag, o.kubeVIP.version)
 	o.policy = corev1.ServiceExternalTrafficPolicy(*policy)
 	o.balancerFlags, o.agentFlags = strings.Fields(*balancerFlags), strings.Fields(*agentFlags)
 	o.columns, columnsErr = selectColumns(*columns, o.peers)
 	return o, errors.Join(kubeVIPErr, timingsErr, scenariosErr, columnsErr, o.peers.validate(), o.validate())
+}
+
+func isGiven(name string) (given bool) {
+	flag.Visit(func(f *flag.Flag) { given = given || f.Name == name })
+	return given
 }
 
 // selectScenarios returns them as this run's kube-vip and Services play them.
@@ -131,6 +145,8 @@ func (o options) validate() error {
 		return fmt.Errorf("-services %d: want 1 to %d", o.services, maxServices)
 	case o.arpRate < leastARPRate:
 		return fmt.Errorf("-arp-rate %d: want at least %d", o.arpRate.Milliseconds(), leastARPRate.Milliseconds())
+	case o.soakLength < leastSoakLength:
+		return fmt.Errorf("-soak-length %s: want at least %s", o.soakLength, leastSoakLength)
 	case o.clusters < 1:
 		return fmt.Errorf("-clusters %d: want at least 1", o.clusters)
 	}
@@ -142,6 +158,10 @@ func (o options) scenariosIn(c column) []scenario {
 	return slices.DeleteFunc(slices.Clone(o.scenarios), func(s scenario) bool {
 		return !slices.Contains(o.columns, c) || !s.runsIn(c, o)
 	})
+}
+
+func (o options) soaks() bool {
+	return slices.Contains(scenarioNames(o.scenarios), soakName)
 }
 
 func (o options) local() bool {

@@ -32,13 +32,14 @@ func (t *trial) setPriorities(ctx context.Context, order string) error {
 
 func evacuates(ctx context.Context, t *trial) error {
 	t.startMeasuring()
-	err := t.nodes[n3].kubelet.Update(ctx, func(node *corev1.Node) {
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, evacuateAnnotation, "true")
-	})
-	if err != nil {
+	if err := t.nodes[n3].kubelet.Update(ctx, markEvacuating); err != nil {
 		return err
 	}
 	return t.finishMeasuring(ctx, ending{right: n2})
+}
+
+func markEvacuating(node *corev1.Node) {
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, evacuateAnnotation, "true")
 }
 
 // priorityEdited follows an evacuation, so the connections that began on n3 make their second move. It watches until

@@ -28,6 +28,7 @@ type prober struct {
 	recorder *recorder
 	link     *net.Interface
 	socket   int
+	interval time.Duration
 
 	mu sync.Mutex
 	// nodes has their names by hardware address.
@@ -44,6 +45,9 @@ func (c *cluster) startProber() (*prober, error) {
 		return nil, err
 	}
 	p := &prober{recorder: c.recorder, link: h.link, nodes: map[string]string{}, vips: map[netip.Addr]bool{}}
+	if p.interval = probeInterval; c.layout.has(enduring) {
+		p.interval *= 2
+	}
 	for name, n := range c.nodes {
 		p.recognise(n.link.HardwareAddr, name)
 	}
@@ -107,7 +111,7 @@ func (p *prober) round() error {
 			return fmt.Errorf("ask for %s: %w", vip, err)
 		}
 	}
-	time.Sleep(probeInterval)
+	time.Sleep(p.interval)
 	answers, err := p.readAnswers()
 	if err != nil {
 		return fmt.Errorf("read the answers: %w", err)

@@ -59,6 +59,14 @@ const (
 
 	// Seconds.
 	failbackOutage measure = "failbackOutage"
+	// forcedOutage is that in which no node was on the network.
+	forcedOutage measure = "forcedOutage"
+	// longestFight is the longest time on two nodes whose agents both ran.
+	longestFight measure = "longestFight"
+
+	// Per cent, for each process that lived long enough.
+	memoryGrowth    measure = "memoryGrowth"
+	goroutineGrowth measure = "goroutineGrowth"
 
 	// One figure for the whole scenario.
 	elapsed       measure = "elapsed"
@@ -122,13 +130,22 @@ func lengths(spans []span) (total, longest time.Duration) {
 	return total, longest
 }
 
-func (s samples) median(m measure) float64 {
-	sorted := slices.Sorted(slices.Values(s[m]))
+func (s samples) median(m measure) float64 { return median(s[m]) }
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
 func (s samples) worst(m measure) float64 {
 	return slices.Max(s[m])
+}
+
+func (s samples) sum(m measure) (sum float64) {
+	for _, value := range s[m] {
+		sum += value
+	}
+	return sum
 }
 
 func (s samples) count(m measure) (yes, of int) {

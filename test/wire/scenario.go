@@ -158,7 +158,8 @@ const basicGroup, targetsGroup, ipv4TargetsGroup = "basic", "targets", "targets-
 
 // scenarios run in this order.
 var scenarios = slices.Concat(basicScenarios, faultScenarios, maintenanceScenarios, agentScenarios,
-	stockScenarios, sharingScenarios, unfitScenarios, editScenarios, routedScenarios, setupScenarios)
+	stockScenarios, sharingScenarios, unfitScenarios, editScenarios, routedScenarios, setupScenarios,
+	[]scenario{soakScenario})
 
 // selectScenarios takes the names of scenarios and of groups, and adds the scenarios that those continue.
 func selectScenarios(names []string) ([]scenario, error) {

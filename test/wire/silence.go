@@ -16,6 +16,11 @@ import (
 // nodeDiesWithAPIConnection plays a node that also ran the API server which the surviving balancer was talking to:
 // the open connections get no reply and no reset, and new ones reach another server.
 func nodeDiesWithAPIConnection(ctx context.Context, t *trial) error {
+	return t.whileBalancerUnanswered(func() error { return nodeDies(ctx, t) })
+}
+
+// whileBalancerUnanswered silences the open API connections of the balancer that is not on n3.
+func (t *trial) whileBalancerUnanswered(do func() error) error {
 	survives := func(p *productProcess) bool { return p.isBalancer() && p.node != n3 }
 	balancer := t.product[slices.IndexFunc(t.product, survives)]
 	address, inside := controlPlaneAddress, func(do func() error) error { return do() }
@@ -34,7 +39,7 @@ func nodeDiesWithAPIConnection(ctx context.Context, t *trial) error {
 		chain in { type filter hook input priority 0; ip saddr %[1]s tcp sport { %[2]s } tcp dport %[3]s drop; }
 		chain out { type filter hook output priority 0; ip daddr %[1]s tcp dport { %[2]s } tcp sport %[3]s drop; }`,
 		address, strings.Join(ports, ", "), t.apiPort)
-	return withRules(nft, "ip", rules, func() error { return nodeDies(ctx, t) })
+	return withRules(nft, "ip", rules, do)
 }
 
 // portsToAPI returns the local ports of a balancer's connections to the API server, in the calling thread's namespace.

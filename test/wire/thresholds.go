@@ -74,6 +74,14 @@ func atMostTimes(m measure, factor float64, other column) threshold {
 	}}
 }
 
+func sumAtMostTimes(m measure, factor float64, other column) threshold {
+	return threshold{measure: m, against: other, check: func(c comparison) (bool, string) {
+		got, baseline := c.product.sum(m), c.baseline.sum(m)
+		return got <= factor*baseline, fmt.Sprintf("sum %.0f is %.3f times the %.0f of %s, want at most %.2f times",
+			got, got/baseline, baseline, columnTitles[other], factor)
+	}}
+}
+
 func (c comparison) ratio(m measure, other column) string {
 	got, baseline := c.product.median(m), c.baseline.median(m)
 	return fmt.Sprintf("median %.3f is %.2f times the %.3f of %s", got, got/baseline, baseline, columnTitles[other])

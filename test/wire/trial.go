@@ -46,6 +46,8 @@ type trial struct {
 	window        span
 	samples       samples
 	firstEviction time.Time
+	// account is printed with the samples.
+	account string
 }
 
 type service struct {

@@ -45,23 +45,23 @@ func runWorker(ctx context.Context, opts options) error {
 
 // measure pools the samples of all rounds.
 func (w *worker) measure(ctx context.Context, s scenario) report {
-	pooled, timeline := samples{}, ""
+	pooled, timeline, account := samples{}, "", ""
 	var err error
 	for round := 0; round < s.rounds(w.column) && err == nil; round++ {
 		if err = w.prepare(ctx, s); err != nil {
 			break
 		}
 		err = errors.Join(s.run(ctx, w.trial), w.checkProcesses())
-		timeline += w.trial.timeline()
+		timeline, account = timeline+w.trial.timeline(), account+w.trial.account
 		for m, values := range w.trial.samples {
 			pooled[m] = append(pooled[m], values...)
 		}
 	}
 	err = errors.Join(err, os.WriteFile(filepath.Join(w.bed.Dir, s.name+".timeline"), []byte(timeline), 0o600))
 	if err != nil {
-		return report{Failure: err.Error()}
+		return report{Failure: err.Error(), Account: account}
 	}
-	return report{Samples: pooled}
+	return report{Samples: pooled, Account: account}
 }
 
 func (w *worker) prepare(ctx context.Context, s scenario) (err error) {

@@ -30,13 +30,20 @@ type results map[column]map[string]samples
 type report struct {
 	Samples samples
 	Failure string
+	// Account is what the scenario has to say beside its figures.
+	Account string
 }
 
-const (
-	scenarioTimeout = 20 * time.Minute
-	// startInterval keeps clusters from starting together, which would hold all of them up.
-	startInterval = 4 * time.Second
-)
+// startInterval keeps clusters from starting together, which would hold all of them up.
+const startInterval = 4 * time.Second
+
+func (o options) scenarioTimeout() time.Duration {
+	const usual = 20 * time.Minute
+	if o.soaks() {
+		return usual + o.soakLength
+	}
+	return usual
+}
 
 func runWorkers(ctx context.Context, opts options, dir string) (results, error) {
 	var (
@@ -51,7 +58,7 @@ func runWorkers(ctx context.Context, opts options, dir string) (results, error) 
 	}
 	run := func(number int, j job) {
 		workerDir := filepath.Join(dir, fmt.Sprintf("%s-%d", j.column, number+1))
-		err := superviseWorker(ctx, workerDir, j, func(name string, r report) {
+		err := superviseWorker(ctx, workerDir, j, opts.scenarioTimeout(), func(name string, r report) {
 			mu.Lock()
 			defer mu.Unlock()
 			all[j.column][name] = r.Samples
@@ -61,6 +68,7 @@ func runWorkers(ctx context.Context, opts options, dir string) (results, error) 
 				errs = append(errs, fmt.Errorf("%s in %s: %s", name, workerDir, r.Failure))
 			}
 			fmt.Printf("%5.0f s  %s: %s %s\n", time.Since(start).Seconds(), filepath.Base(workerDir), name, outcome)
+			fmt.Print(r.Account)
 		})
 		mu.Lock()
 		defer mu.Unlock()
@@ -86,7 +94,8 @@ func runWorkers(ctx context.Context, opts options, dir string) (results, error) 
 	return all, errors.Join(errs...)
 }
 
-func superviseWorker(ctx context.Context, dir string, j job, deliver func(string, report)) error {
+func superviseWorker(ctx context.Context, dir string, j job, timeout time.Duration, deliver func(string, report),
+) error {
 	self, err := os.Executable()
 	if err := errors.Join(err, os.Mkdir(dir, 0o700)); err != nil {
 		return err
@@ -118,7 +127,7 @@ func superviseWorker(ctx context.Context, dir string, j job, deliver func(string
 			}
 			return json.Unmarshal(text, &r)
 		}
-		waitErr := bed.Until(ctx, scenarioTimeout, func() error {
+		waitErr := bed.Until(ctx, timeout, func() error {
 			if !child.Running() {
 				return nil
 			}
