@@ -19,7 +19,8 @@ const (
 	readingInterval = 5 * time.Second
 	// logGoroutines has Go's runtime list them at that interval, since an agent has no metric for them.
 	logGoroutines = "GODEBUG=schedtrace=5000,scheddetail=1"
-	// A life is judged in quarters. The first is left to warm up, and the last is set against the second.
+	// A life is judged in quarters. The last is set against the higher of the first two, since a process warms up, and
+	// uses less while it is cut off.
 	quarters = 4
 )
 
@@ -144,5 +145,5 @@ func quarterMedians(readings []float64) (medians [quarters]float64) {
 }
 
 func growth(medians [quarters]float64) (percent float64) {
-	return 100 * (medians[quarters-1]/medians[1] - 1)
+	return 100 * (medians[quarters-1]/max(medians[0], medians[1]) - 1)
 }

@@ -63,6 +63,8 @@ const (
 	forcedOutage measure = "forcedOutage"
 	// longestFight is the longest time on two nodes whose agents both ran.
 	longestFight measure = "longestFight"
+	// longestSteeredFight leaves out the times in which one of them had stood down.
+	longestSteeredFight measure = "longestSteeredFight"
 
 	// Per cent, for each process that lived long enough.
 	memoryGrowth    measure = "memoryGrowth"

@@ -25,7 +25,8 @@ var soakScenario = scenario{
 	agentsOnly: true, byNameOnly: true, localOnly: true, lacks: lacksRealKubeVIP,
 	rows: []row{
 		outageRow, {forcedOutage, "further outage with the switch down, s"}, {longestOutage, "longest outage, s"},
-		onTwoNodesRow, {longestFight, "longest time on two nodes whose agents run, s"}, movesRow,
+		onTwoNodesRow, {longestFight, "longest time on two nodes whose agents run, s"},
+		{longestSteeredFight, "the same while neither has stood down, s"}, movesRow,
 		{memoryGrowth, "growth of a process's memory, %"}, {goroutineGrowth, "growth of its goroutines, %"},
 	},
 	agents: limits{times: []threshold{
@@ -52,7 +53,9 @@ type soak struct {
 	mu sync.Mutex
 	// agentAbsences are the times in which a node's agent was dead, frozen or not yet ready.
 	agentAbsences map[string][]span
-	lives         []*life
+	// standDowns are those in which it left all to kube-vip.
+	standDowns map[string][]span
+	lives      []*life
 }
 
 func soaks(ctx context.Context, t *trial) error {
@@ -73,6 +76,7 @@ func soaks(ctx context.Context, t *trial) error {
 	errs = append(errs, t.sleepUntil(ctx, t.opts.soakLength+t.settleTimeout()))
 	stopReading()
 	t.window.to = time.Now()
+	s.readStandDowns()
 	s.sampleVIPs()
 	return errors.Join(append(errs, s.sampleFootprints())...)
 }

@@ -7,9 +7,8 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
 
 // The soak's faults of pods. All but a drain strike half of the Services.
@@ -102,16 +101,14 @@ func (s *soak) replacePod(ctx context.Context, service *service, name, node stri
 	return errors.Join(s.bed.DeletePod(ctx, s.namespace, name), s.addPod(ctx, service, name, node))
 }
 
-// eachService spreads its writes a little, as a controller's rate limit would.
+// eachService paces its writes, as a controller would. They overlap, so that a slow API server delays a fault little.
 func (s *soak) eachService(ctx context.Context, indexes []int, write func(*service) error) error {
-	const pace = 20 * time.Millisecond
-	start := time.Now()
-	for count, i := range indexes {
-		err := errors.Join(bed.Sleep(ctx, time.Until(start.Add(time.Duration(count)*pace))),
-			persist(ctx, func() error { return write(s.services[i]) }))
-		if err != nil {
-			return err
-		}
+	const pace, mostAtOnce = 20 * time.Millisecond, 10
+	var writing errgroup.Group
+	writing.SetLimit(mostAtOnce)
+	for _, i := range indexes {
+		writing.Go(func() error { return persist(ctx, func() error { return write(s.services[i]) }) })
+		time.Sleep(pace)
 	}
-	return nil
+	return writing.Wait()
 }
