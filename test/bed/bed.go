@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -36,6 +37,10 @@ type Options struct {
 	RealPods bool
 	// Address is where the API server listens. The default is 127.0.0.1.
 	Address string
+	// Members, if any, each run etcd and an API server, in place of the one pair at Address. The administrator and the
+	// controllers use the first. Every API server also has a certificate for SharedAddress.
+	Members       []MemberSpec
+	SharedAddress netip.Addr
 	// APIServerFlags come after the bed's own.
 	APIServerFlags []string
 	// Dir takes logs and kubeconfigs, and outlives the bed. The default is a temporary folder that Stop removes.
@@ -56,6 +61,8 @@ type Bed struct {
 	Dir string
 	// APIServer can be sent SIGSTOP and SIGCONT for a stall.
 	APIServer *Process
+	// Members are those of the options, in their order.
+	Members []*Member
 	// CertDir holds the webhook's tls.crt and tls.key.
 	CertDir string
 	// ProductEnv is added to the environment of product processes that are started later.

@@ -23,11 +23,12 @@ import (
 var apiServiceAddress = net.IPv4(10, 96, 0, 1)
 
 func (b *Bed) startControlPlane(ctx context.Context) error {
-	etcdURL, err := b.startEtcd()
-	if err != nil {
-		return err
+	start := b.startOneOfEach
+	if len(b.options.Members) > 0 {
+		start = b.startMembers
 	}
-	if err := b.startAPIServer(etcdURL); err != nil {
+	err := start()
+	if err != nil {
 		return err
 	}
 	if b.Clientset, err = kubernetes.NewForConfig(b.Config); err != nil {
@@ -77,21 +78,35 @@ func (b *Bed) startEtcd() (url string, err error) {
 	).Start()
 }
 
-func (b *Bed) startAPIServer(etcdURL string) error {
+func (b *Bed) startOneOfEach() error {
+	etcdURL, etcdErr := b.startEtcd()
 	path, pathErr := controlPlaneBinary("kube-apiserver")
 	address, addressErr := FreeAddress(b.options.Address)
-	if err := errors.Join(pathErr, addressErr); err != nil {
+	if err := errors.Join(etcdErr, pathErr, addressErr); err != nil {
 		return err
 	}
-	host, port, _ := net.SplitHostPort(address)
-	dir := filepath.Join(b.Dir, "apiserver")
-	ca, err := writeServingCertificate(dir, host, apiServiceAddress)
+	flags, err := b.prepareAPIServer(address)
 	if err != nil {
 		return err
+	}
+	own := []string{
+		"--etcd-servers=" + etcdURL, "--bind-address=" + b.options.Address, "--advertise-address=" + b.options.Address,
+	}
+	b.APIServer = b.NewProcess("kube-apiserver", path, append(own, flags...)...)
+	return b.APIServer.Start()
+}
+
+// prepareAPIServer writes the credentials, and returns the flags that do not depend on where it runs.
+func (b *Bed) prepareAPIServer(address string, otherAddresses ...net.IP) ([]string, error) {
+	host, port, _ := net.SplitHostPort(address)
+	dir := filepath.Join(b.Dir, "apiserver")
+	ca, err := writeServingCertificate(dir, host, append(otherAddresses, apiServiceAddress)...)
+	if err != nil {
+		return nil, err
 	}
 	token, err := writeAPIServerSecrets(dir)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	b.Config = &rest.Config{
 		Host:            "https://" + address,
@@ -102,13 +117,10 @@ func (b *Bed) startAPIServer(etcdURL string) error {
 	}
 	b.Kubeconfig = filepath.Join(b.Dir, "admin.kubeconfig")
 	if err := WriteKubeconfig(b.Kubeconfig, b.Config); err != nil {
-		return err
+		return nil, err
 	}
 
 	flags := []string{
-		"--etcd-servers=" + etcdURL,
-		"--bind-address=" + host,
-		"--advertise-address=" + host,
 		"--secure-port=" + port,
 		"--tls-cert-file=" + filepath.Join(dir, certificateFile),
 		"--tls-private-key-file=" + filepath.Join(dir, keyFile),
@@ -130,12 +142,11 @@ func (b *Bed) startAPIServer(etcdURL string) error {
 	if b.options.Audit {
 		auditFlags, err := b.prepareAudit()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		flags = append(flags, auditFlags...)
 	}
-	b.APIServer = b.NewProcess("kube-apiserver", path, append(flags, b.options.APIServerFlags...)...)
-	return b.APIServer.Start()
+	return append(flags, b.options.APIServerFlags...), nil
 }
 
 // startControllers does not wait for them: they catch up on whatever is written in the meantime.

@@ -48,11 +48,11 @@ func (c *cluster) deployAgents(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	config.Host = fmt.Sprintf("https://%s:%d", controlPlaneAddress, agentAPIPort)
+	config.Host = fmt.Sprintf("https://%s:%d", c.apiAddress(), agentAPIPort)
 	for _, n := range c.nodes {
 		err = errors.Join(err, bed.WriteKubeconfig(n.agentKubeconfig(), config), n.nft(fmt.Sprintf(`table ip api {
 			chain out { type nat hook output priority -100; ip daddr %[1]s tcp dport %[2]d dnat to %[1]s:%[3]s; }
-		}`, controlPlaneAddress, agentAPIPort, c.apiPort)))
+		}`, c.apiAddress(), agentAPIPort, c.apiPort)))
 	}
 	return err
 }

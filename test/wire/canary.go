@@ -52,7 +52,12 @@ func (t *trial) startWithCanary(ctx context.Context, n *node) error {
 
 	podErr := t.bed.AddPod(ctx, bed.PodSpec{Namespace: t.namespace, Name: name, Node: n.name, App: name})
 	_, serviceErr := t.bed.AddService(ctx, bed.ServiceSpec{Namespace: t.namespace, Name: name, VIP: vip.String()})
-	if err := errors.Join(podErr, serviceErr, n.startKubeVIP(ctx)); err != nil {
+	err := errors.Join(podErr, serviceErr)
+	// The one with the control-plane VIP has started with the cluster.
+	if n.member == nil || !n.kubeVIPStarted {
+		err = errors.Join(err, n.startKubeVIP(ctx))
+	}
+	if err != nil {
 		return err
 	}
 	return n.kubeVIP.WaitUntil(ctx, func() error {

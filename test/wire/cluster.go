@@ -37,6 +37,8 @@ const (
 	routed
 	// enduring is for a long run: the client and the prober ask less often, and the agents log their goroutines.
 	enduring
+	// stacked has etcd and an API server on each node, behind kube-vip's control-plane VIP. No trial can clear it.
+	stacked
 )
 
 func (l layout) has(trait layout) bool { return l&trait != 0 }
@@ -70,24 +72,37 @@ func startCluster(ctx context.Context, opts options, l layout) (*cluster, error)
 		// kube-vip finds local endpoints by its identity, so under policy Local it would find none.
 		opts.policy = corev1.ServiceExternalTrafficPolicyCluster
 	}
-	b, err := bed.Start(ctx, bed.Options{
-		Address: controlPlaneAddress.String(), EndpointSlices: true, Endpoints: true, Audit: true,
-		APIServerFlags: flags, Dir: opts.workerDir,
+	c := &cluster{column: opts.columns[0], opts: opts, layout: l, nodes: map[string]*node{}, recorder: newRecorder()}
+	hosts, err := c.addNodeHosts()
+	if err != nil {
+		return nil, err
+	}
+	c.bed, err = bed.Start(ctx, bed.Options{
+		Address: controlPlaneAddress.String(), EndpointSlices: true, Endpoints: true, Audit: !l.has(stacked),
+		Members: c.members(hosts), SharedAddress: controlPlaneVIP, APIServerFlags: flags, Dir: opts.workerDir,
 	})
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{
-		column: opts.columns[0], opts: opts, layout: l, bed: b, nodes: map[string]*node{}, recorder: newRecorder(),
-	}
-	if err := c.populate(ctx); err != nil {
-		b.Stop()
+	if err := c.populate(ctx, hosts); err != nil {
+		c.bed.Stop()
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *cluster) populate(ctx context.Context) error {
+func (c *cluster) addNodeHosts() (hosts []*host, err error) {
+	for i, name := range nodeNames {
+		h, err := addHost(name, c.addresses(nodeAddress(i)))
+		if err != nil {
+			return nil, err
+		}
+		hosts = append(hosts, h)
+	}
+	return hosts, nil
+}
+
+func (c *cluster) populate(ctx context.Context, hosts []*host) error {
 	api, err := url.Parse(c.bed.Config.Host)
 	if err != nil {
 		return err
@@ -97,12 +112,17 @@ func (c *cluster) populate(ctx context.Context) error {
 		return err
 	}
 	for i, name := range nodeNames {
-		if c.nodes[name], err = c.addNode(ctx, name, nodeAddress(i)); err != nil {
+		if c.nodes[name], err = c.addNode(ctx, hosts[i], nodeAddress(i)); err != nil {
 			return fmt.Errorf("add node %s: %w", name, err)
 		}
 	}
 	if c.prober, err = c.startProber(); err != nil {
 		return err
+	}
+	if c.layout.has(stacked) {
+		if err := c.raiseControlPlaneVIP(ctx); err != nil {
+			return fmt.Errorf("raise the control-plane VIP: %w", err)
+		}
 	}
 	switch {
 	case c.column == metalLB:
@@ -138,6 +158,9 @@ func (c *cluster) checkProcesses() error {
 		}
 		if n.agent != nil {
 			expected = append(expected, n.agent.Process)
+		}
+		if n.member != nil {
+			expected = append(expected, n.member.Etcd, n.member.APIServer)
 		}
 		if n.peer != nil {
 			expected = append(expected, n.peer)

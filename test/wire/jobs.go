@@ -35,7 +35,7 @@ func planJobs(opts options) (together, apart []job) {
 	for _, chain := range chains {
 		i := slices.IndexFunc(together, func(j job) bool {
 			return j.column == chain.column && j.scenarios[0].layout == chain.scenarios[0].layout &&
-				(j.takes+chain.takes <= longest || opts.clusters == 1)
+				!j.scenarios[0].layout.has(stacked) && (j.takes+chain.takes <= longest || opts.clusters == 1)
 		})
 		switch {
 		case chain.scenarios[0].disturbs:

@@ -46,6 +46,20 @@ func TestEveryScenarioIsPlannedOnceAndAfterTheOneThatItContinues(t *testing.T) {
 	}
 }
 
+func TestAStackedClusterPlaysOneTrial(t *testing.T) {
+	opts := planned(t, controlPlaneGroup)
+	opts.clusters = 1
+	jobs, _ := planJobs(opts)
+	if len(jobs) == 0 {
+		t.Fatal("nothing is planned")
+	}
+	for _, j := range jobs {
+		if slices.ContainsFunc(j.scenarios[1:], func(s scenario) bool { return s.continues == "" }) {
+			t.Errorf("%v share a cluster", scenarioNames(j.scenarios))
+		}
+	}
+}
+
 func TestABriefRunOfTheTargetsSkipsNoRatio(t *testing.T) {
 	opts := planned(t, "targets")
 	opts.brief = true

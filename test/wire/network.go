@@ -33,6 +33,7 @@ var (
 	controlPlaneAddress = netip.MustParseAddr("10.77.0.1")
 	clientAddress       = netip.MustParseAddr("10.77.0.2")
 	proberAddress       = netip.MustParseAddr("10.77.0.3")
+	controlPlaneVIP     = netip.MustParseAddr("10.77.0.4")
 	vipRange            = netip.MustParsePrefix("10.77.128.0/17")
 )
 

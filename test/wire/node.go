@@ -40,13 +40,12 @@ type node struct {
 	// agent and peer are nil unless they should be running.
 	agent *bed.Product
 	peer  *bed.Process
+	// member is its part of a stacked control plane, until it dies.
+	member *bed.Member
 }
 
-func (c *cluster) addNode(ctx context.Context, name string, address netip.Addr) (*node, error) {
-	h, err := addHost(name, c.addresses(address))
-	if err != nil {
-		return nil, err
-	}
+func (c *cluster) addNode(ctx context.Context, h *host, address netip.Addr) (*node, error) {
+	name := h.name
 	n := &node{host: h, address: address, api: c.bed.Client, kubeVIPSpec: bed.KubeVIPSpec{
 		Version: c.opts.imageTag,
 		Timings: c.opts.timings,
@@ -59,7 +58,7 @@ func (c *cluster) addNode(ctx context.Context, name string, address netip.Addr) 
 	}
 	n.usualSpec = n.kubeVIPSpec
 	n.restoreSpec()
-	err = h.inside(func() error {
+	err := h.inside(func() error {
 		return errors.Join(imitateKubeProxy(c.addresses(address)), serveKubeletPort(),
 			c.recorder.answerClient(name), c.recorder.serveEcho(name, c.addresses(address)))
 	})
@@ -74,8 +73,10 @@ func (c *cluster) addNode(ctx context.Context, name string, address netip.Addr) 
 	n.home = filepath.Join(c.bed.Dir, name)
 	n.kubeVIP = c.bed.NewProcess("kube-vip-"+name, c.opts.kubeVIP.path, "manager")
 	n.kubeVIP.BeforeStart = h.boot
-	return n, bed.WriteKubeconfig(filepath.Join(n.home, ".kube", "config"), c.bed.Config)
+	return n, bed.WriteKubeconfig(n.kubeVIPKubeconfig(), c.bed.Config)
 }
+
+func (n *node) kubeVIPKubeconfig() string { return filepath.Join(n.home, ".kube", "config") }
 
 func (n *node) restoreSpec() {
 	n.kubeVIPSpec = n.usualSpec
@@ -116,7 +117,7 @@ func (n *node) startKubeVIP(ctx context.Context) error {
 	if err := errors.Join(n.kubelet.AddKubeVIPPod(ctx, n.kubeVIPSpec), n.kubeVIP.Start()); err != nil {
 		return err
 	}
-	if n.kubeVIPSpec.GlobalElection {
+	if n.kubeVIPSpec.GlobalElection || n.member != nil {
 		n.stopSupervising = n.superviseKubeVIP(ctx)
 	}
 	return nil
@@ -135,7 +136,13 @@ func (n *node) checkConnected(apiPort string) error {
 
 // die leaves the Node reading Ready and its pods running, as they do for a while in a real cluster.
 func (n *node) die() error {
-	return errors.Join(n.loseCarrier(), n.kubelet.Die(), n.wipe())
+	err := errors.Join(n.loseCarrier(), n.kubelet.Die(), n.wipe())
+	if n.member != nil {
+		n.member.Etcd.Kill()
+		n.member.APIServer.Kill()
+		n.member = nil
+	}
+	return err
 }
 
 // cutOff drops its packets to the API server. It stays on the network for clients and probes.

@@ -30,12 +30,16 @@ func (t *trial) setPriorities(ctx context.Context, order string) error {
 	return t.staggered(ctx, 0, func(s *service) error { return t.setPriority(ctx, s, order) })
 }
 
-func evacuates(ctx context.Context, t *trial) error {
-	t.startMeasuring()
-	if err := t.nodes[n3].kubelet.Update(ctx, markEvacuating); err != nil {
-		return err
+var evacuates = evacuatesTo(n3, n2)
+
+func evacuatesTo(node, next string) script {
+	return func(ctx context.Context, t *trial) error {
+		t.startMeasuring()
+		if err := t.nodes[node].kubelet.Update(ctx, markEvacuating); err != nil {
+			return err
+		}
+		return t.finishMeasuring(ctx, ending{right: next})
 	}
-	return t.finishMeasuring(ctx, ending{right: n2})
 }
 
 func markEvacuating(node *corev1.Node) {

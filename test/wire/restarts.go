@@ -19,7 +19,8 @@ import (
 // A kubelet restarts a container at once the first time, and then backs off.
 const firstRestartDelay, leastBackOff, mostBackOff = time.Second, 10 * time.Second, 5 * time.Minute
 
-// superviseKubeVIP plays the kubelet until stop is called, for a kube-vip that exits when it loses the global Lease.
+// superviseKubeVIP plays the kubelet until stop is called, for a kube-vip that exits when it loses the global Lease
+// or that of the control plane.
 func (n *node) superviseKubeVIP(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var playing sync.WaitGroup

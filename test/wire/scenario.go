@@ -45,7 +45,7 @@ type scenario struct {
 	agentsOnly bool
 	// main means that it runs without agents under -main too.
 	main bool
-	// byNameOnly keeps it out of every group.
+	// byNameOnly keeps it out of every group but its own.
 	byNameOnly bool
 	// crowded is for hundreds of Services. They have endpoints and no pods, and need longer timings, at which it is
 	// judged all the same.
@@ -159,7 +159,7 @@ const basicGroup, targetsGroup, ipv4TargetsGroup = "basic", "targets", "targets-
 // scenarios run in this order.
 var scenarios = slices.Concat(basicScenarios, faultScenarios, maintenanceScenarios, agentScenarios,
 	stockScenarios, sharingScenarios, unfitScenarios, editScenarios, routedScenarios, setupScenarios,
-	[]scenario{soakScenario})
+	controlPlaneScenarios, []scenario{soakScenario})
 
 // selectScenarios takes the names of scenarios and of groups, and adds the scenarios that those continue.
 func selectScenarios(names []string) ([]scenario, error) {
@@ -186,7 +186,7 @@ func selectScenarios(names []string) ([]scenario, error) {
 			return nil, fmt.Errorf("no scenario or group %q: there are %s", name, choices)
 		}
 		for _, s := range known[name] {
-			wanted[s.name] = wanted[s.name] || !s.byNameOnly || s.name == name
+			wanted[s.name] = wanted[s.name] || !s.byNameOnly || s.name == name || s.group == name
 		}
 	}
 	for _, s := range slices.Backward(scenarios) {
