@@ -22,7 +22,7 @@ const (
 )
 
 // askInterval gives 100 questions a second to each VIP, or fewer to hundreds, which would take a core. Outcomes need
-// fewer too, and their many clusters need the processor.
+// fewer too, and their many clusters need the processor. So does a long run.
 func (c *cluster) askInterval(vips int) time.Duration {
 	least := time.Second / 100
 	switch {

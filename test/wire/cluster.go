@@ -21,12 +21,11 @@ const (
 
 var nodeNames = []string{n1, n2, n3}
 
-// A layout is what a cluster cannot change once it runs: any of these traits.
+// A layout is what a cluster cannot change once it runs: any of these traits. With none, the product runs beside the
+// control plane, out of the faults' way.
 type layout int
 
 const (
-	// plain has the product beside the control plane, out of the faults' way.
-	plain layout = 0
 	// dualStack adds IPv6.
 	dualStack layout = 1 << iota
 	// productOnNodes has a replica of the product on n3, and one on n1.
