@@ -35,8 +35,11 @@ type node struct {
 	kubeVIPStarted         bool
 	// stopSupervising is set while kube-vip is restarted whenever it exits.
 	stopSupervising func()
-	isCutOff        atomic.Bool
-	api             client.Client
+	// kubeVIPMayExit has it supervised even with svc_election. kubeVIPExits counts how often it did.
+	kubeVIPMayExit bool
+	kubeVIPExits   atomic.Int32
+	isCutOff       atomic.Bool
+	api            client.Client
 	// agent and peer are nil unless they should be running.
 	agent *bed.Product
 	peer  *bed.Process
@@ -56,6 +59,7 @@ func (c *cluster) addNode(ctx context.Context, h *host, address netip.Addr) (*no
 		// kube-vip's Helm chart does not set it either.
 		nodeName, n.kubeVIPSpec.Env["vip_nodename"] = name+".wire.test", ""
 	}
+	n.kubeVIPMayExit = c.layout.has(stacked | enduring)
 	n.usualSpec = n.kubeVIPSpec
 	n.restoreSpec()
 	err := h.inside(func() error {
@@ -117,7 +121,7 @@ func (n *node) startKubeVIP(ctx context.Context) error {
 	if err := errors.Join(n.kubelet.AddKubeVIPPod(ctx, n.kubeVIPSpec), n.kubeVIP.Start()); err != nil {
 		return err
 	}
-	if n.kubeVIPSpec.GlobalElection || n.member != nil {
+	if n.kubeVIPSpec.GlobalElection || n.kubeVIPMayExit {
 		n.stopSupervising = n.superviseKubeVIP(ctx)
 	}
 	return nil

@@ -20,7 +20,7 @@ import (
 const firstRestartDelay, leastBackOff, mostBackOff = time.Second, 10 * time.Second, 5 * time.Minute
 
 // superviseKubeVIP plays the kubelet until stop is called, for a kube-vip that exits when it loses the global Lease
-// or that of the control plane.
+// or that of the control plane, or that may crash in a long run.
 func (n *node) superviseKubeVIP(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var playing sync.WaitGroup
@@ -28,6 +28,10 @@ func (n *node) superviseKubeVIP(ctx context.Context) (stop func()) {
 		delay := firstRestartDelay
 		for restarts := int32(1); ; restarts++ {
 			exitErr := n.kubeVIP.Wait(ctx)
+			if ctx.Err() != nil {
+				return
+			}
+			n.kubeVIPExits.Add(1)
 			end := corev1.ContainerStateTerminated{FinishedAt: metav1.Now()}
 			if exit := (&exec.ExitError{}); errors.As(exitErr, &exit) {
 				end.ExitCode = int32(exit.ExitCode())

@@ -67,6 +67,9 @@ func (s *soak) sampleVIPs() {
 		s.tell("Breaches, on the wrong node in the end: %d\n%s", len(strays), strings.Join(strays, ""))
 	}
 	s.tell("Causing or undoing a fault ended at most %.1f s after its time.\n", s.lateness().Seconds())
+	for _, name := range nodeNames {
+		s.tell("kube-vip on %s ended by itself %d times.\n", name, s.nodes[name].kubeVIPExits.Load())
+	}
 	s.tell("Outage of all VIPs, %s: %.0f s, and %.0f s more with the switch down.\n",
 		columnTitles[s.column], s.samples.sum(outage), s.samples.sum(forcedOutage))
 	if s.hasAgents() {
