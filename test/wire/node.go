@@ -35,18 +35,20 @@ type node struct {
 	kubeVIPStarted         bool
 	// stopSupervising is set while kube-vip is restarted whenever it exits.
 	stopSupervising func()
-	isCutOff        atomic.Bool
-	api             client.Client
+	// kubeVIPMayExit has it supervised even with svc_election. kubeVIPExits counts how often it did.
+	kubeVIPMayExit bool
+	kubeVIPExits   atomic.Int32
+	isCutOff       atomic.Bool
+	api            client.Client
 	// agent and peer are nil unless they should be running.
 	agent *bed.Product
 	peer  *bed.Process
+	// member is its part of a stacked control plane, until it dies.
+	member *bed.Member
 }
 
-func (c *cluster) addNode(ctx context.Context, name string, address netip.Addr) (*node, error) {
-	h, err := addHost(name, c.addresses(address))
-	if err != nil {
-		return nil, err
-	}
+func (c *cluster) addNode(ctx context.Context, h *host, address netip.Addr) (*node, error) {
+	name := h.name
 	n := &node{host: h, address: address, api: c.bed.Client, kubeVIPSpec: bed.KubeVIPSpec{
 		Version: c.opts.imageTag,
 		Timings: c.opts.timings,
@@ -57,9 +59,10 @@ func (c *cluster) addNode(ctx context.Context, name string, address netip.Addr) 
 		// kube-vip's Helm chart does not set it either.
 		nodeName, n.kubeVIPSpec.Env["vip_nodename"] = name+".wire.test", ""
 	}
+	n.kubeVIPMayExit = c.layout.has(stacked | enduring)
 	n.usualSpec = n.kubeVIPSpec
 	n.restoreSpec()
-	err = h.inside(func() error {
+	err := h.inside(func() error {
 		return errors.Join(imitateKubeProxy(c.addresses(address)), serveKubeletPort(),
 			c.recorder.answerClient(name), c.recorder.serveEcho(name, c.addresses(address)))
 	})
@@ -74,8 +77,10 @@ func (c *cluster) addNode(ctx context.Context, name string, address netip.Addr) 
 	n.home = filepath.Join(c.bed.Dir, name)
 	n.kubeVIP = c.bed.NewProcess("kube-vip-"+name, c.opts.kubeVIP.path, "manager")
 	n.kubeVIP.BeforeStart = h.boot
-	return n, bed.WriteKubeconfig(filepath.Join(n.home, ".kube", "config"), c.bed.Config)
+	return n, bed.WriteKubeconfig(n.kubeVIPKubeconfig(), c.bed.Config)
 }
+
+func (n *node) kubeVIPKubeconfig() string { return filepath.Join(n.home, ".kube", "config") }
 
 func (n *node) restoreSpec() {
 	n.kubeVIPSpec = n.usualSpec
@@ -116,7 +121,7 @@ func (n *node) startKubeVIP(ctx context.Context) error {
 	if err := errors.Join(n.kubelet.AddKubeVIPPod(ctx, n.kubeVIPSpec), n.kubeVIP.Start()); err != nil {
 		return err
 	}
-	if n.kubeVIPSpec.GlobalElection {
+	if n.kubeVIPSpec.GlobalElection || n.kubeVIPMayExit {
 		n.stopSupervising = n.superviseKubeVIP(ctx)
 	}
 	return nil
@@ -135,7 +140,13 @@ func (n *node) checkConnected(apiPort string) error {
 
 // die leaves the Node reading Ready and its pods running, as they do for a while in a real cluster.
 func (n *node) die() error {
-	return errors.Join(n.loseCarrier(), n.kubelet.Die(), n.wipe())
+	err := errors.Join(n.loseCarrier(), n.kubelet.Die(), n.wipe())
+	if n.member != nil {
+		n.member.Etcd.Kill()
+		n.member.APIServer.Kill()
+		n.member = nil
+	}
+	return err
 }
 
 // cutOff drops its packets to the API server. It stays on the network for clients and probes.
@@ -148,6 +159,14 @@ func (n *node) cutOff(apiPort string) error {
 	}`, controlPlaneAddress, apiPort))
 }
 
+// reconnect lets its packets reach the API server again.
+func (n *node) reconnect() error {
+	if !n.isCutOff.Swap(false) {
+		return nil
+	}
+	return n.nft("delete table ip cut")
+}
+
 // reset undoes every fault, and leaves the node healthy and without kube-vip or an agent.
 func (n *node) reset(ctx context.Context) error {
 	n.restoreSpec()
@@ -155,10 +174,7 @@ func (n *node) reset(ctx context.Context) error {
 	errs = append(errs, n.kubelet.Update(ctx, func(node *corev1.Node) {
 		node.Spec.Unschedulable, node.Annotations = false, nil
 	}))
-	if n.isCutOff.Swap(false) {
-		errs = append(errs, n.nft("delete table ip cut"))
-	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, n.reconnect())...)
 }
 
 // wipe kills whatever announces, and removes the addresses that it leaves behind.
