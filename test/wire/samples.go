@@ -53,6 +53,7 @@ const (
 	heldBothLeases   measure = "heldBothLeases"
 	answeredARP      measure = "answeredARP"
 	advertisedByAll  measure = "advertisedByAll"
+	steeredLease     measure = "steeredLease"
 	leftBehind       measure = "leftBehind"
 	sentToDeadNode   measure = "sentToDeadNode"
 	servedMeanwhile  measure = "servedMeanwhile"

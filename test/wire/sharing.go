@@ -43,9 +43,9 @@ var sharingScenarios = slices.Concat(
 			takes: 30 * time.Second, ownEnding: true, localOnly: true, main: true,
 			rows: []row{
 				{heldOneLease, "n3 had one of the Leases"}, {heldBothLeases, "n3 had both"},
-				{leftBehind, "still on n3"}, outageRow, onTwoNodesRow, leaseWritesRow,
+				{leftBehind, "still on n3"}, outageRow, onTwoNodesRow, {steeredLease, "the product wrote a holder"},
 			},
-			outcomes: []threshold{neverOver(leaseWrites, 0)},
+			outcomes: []threshold{forNone(steeredLease)},
 		}, scenario{
 			name: "unsteered-node-dies", title: "Node dies", run: startingOnN3(unsteeredNodeDies),
 			takes: 40 * time.Second, ownEnding: true, localOnly: true, main: true,
@@ -68,9 +68,11 @@ var sharingScenarios = slices.Concat(
 		{
 			name: "twins-on-one-lease", title: "Cluster Services on one IP and one Lease", group: sharedVariant.group,
 			sharing: withinNamespace, run: twinsOnOneLease, takes: 35 * time.Second, lacks: lacksLeaseNames,
-			createsVIPs: true, productOnly: true, rows: []row{onTwoNodesRow, movesRow},
+			// The gate does not see a Lease of another name being made, so its first node is chance. Only agents leave that.
+			createsVIPs: true, productOnly: true, endsAnywhere: true,
+			rows:     []row{onTwoNodesRow, movesRow, {endedRight, "ends on n3"}},
 			outcomes: []threshold{neverOver(moves, 1), neverOver(onTwoNodes, 0)},
-			main:     true, agents: also(neverOver(moves, 1)),
+			main:     true, agents: also(neverOver(moves, 2), forAll(endedRight)),
 		},
 	},
 )
@@ -151,7 +153,14 @@ func unsteeredPodFails(ctx context.Context, t *trial) error {
 	}
 	t.closeWindow("")
 	t.samples[leftBehind] = t.sampleHolder(n3)
-	return t.sampleLeaseWrites(leaseWrites, t.window.from, func(r bed.Request) bool { return r.Namespace == t.namespace })
+	for _, s := range t.services {
+		for _, name := range []string{s.name, s.name + twinSuffix} {
+			// Without the product there is no record.
+			record, _ := t.bed.Record(ctx, t.namespace, name)
+			t.samples[steeredLease] = append(t.samples[steeredLease], oneIf(record.Move.Stamp.After(t.window.from)))
+		}
+	}
+	return nil
 }
 
 func unsteeredNodeDies(ctx context.Context, t *trial) error {
@@ -197,5 +206,9 @@ func twinsOnOneLease(ctx context.Context, t *trial) error {
 	if err := t.createWithKubeVIPOn(ctx, nodeNames...); err != nil {
 		return err
 	}
-	return t.finishMeasuring(ctx, ending{right: n3, watch: t.handoverTime()})
+	end := ending{unsteered: nodeNames, watch: t.handoverTime()}
+	if t.hasAgents() {
+		end.right = n3
+	}
+	return t.finishMeasuring(ctx, end)
 }

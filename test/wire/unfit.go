@@ -29,8 +29,11 @@ var unfitScenarios = []scenario{
 	{
 		name: "service-link-missing", title: "n3 lacks the serviceInterface", group: "unfit",
 		run: serviceLinkMissing, takes: 45 * time.Second, productOnly: true,
-		rows:     []row{{untilFirstUp, "until on a node, s"}, onNoNodeRow, namesTheReasonRow},
-		outcomes: []threshold{neverOver(drops, 0), forAll(explained)},
+		rows: []row{
+			{untilFirstUp, "until on a node, s"}, onNoNodeRow, {sentToDeadNode, "Lease given to n3"}, namesTheReasonRow,
+		},
+		// Without agents n1 may win once the gate opens, and a timed handover takes the VIP to n2.
+		outcomes: []threshold{forNone(sentToDeadNode), neverOver(drops, 1), forAll(explained)},
 		main:     true, agents: also(neverOver(drops, 0), forAll(explained)),
 	},
 	{
@@ -82,11 +85,15 @@ func serviceLinkMissing(ctx context.Context, t *trial) error {
 	if _, err := t.useServiceLinks(allButN3...); err != nil {
 		return err
 	}
-	if t.hasAgents() {
-		return t.createPastN3(ctx, serviceInterface)
+	sampleHolders, err := t.watchLeaseHolders(ctx)
+	if err != nil {
+		return err
 	}
-	// Only an agent sees a node's links.
-	return t.createPastN3(ctx, "FailedPickup")
+	reason := "FailedPickup" // only an agent sees a node's links
+	if t.hasAgents() {
+		reason = serviceInterface
+	}
+	return errors.Join(t.createPastN3(ctx, reason), sampleHolders(sentToDeadNode, n3))
 }
 
 func classNotServed(ctx context.Context, t *trial) error {

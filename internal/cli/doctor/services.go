@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -32,7 +33,11 @@ func (e *examination) checkServices() {
 	leftovers := sets.New[snapshot.Key]()
 	for _, left := range e.Leftovers() {
 		if leftovers.Insert(left.Service.Key); !left.Fenced {
-			e.fault("AddressLeftBehind", nameOf(left.Service.Key), "the VIP "+left.Problem, left.Cure)
+			problem := "the VIP " + left.Problem
+			if addresses := left.Service.Addresses; len(addresses) > 0 {
+				problem += " (" + strings.Join(addresses, ", ") + ")"
+			}
+			e.fault("AddressLeftBehind", nameOf(left.Service.Key), problem, left.Cure)
 		}
 	}
 	for _, view := range e.views {
