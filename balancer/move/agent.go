@@ -114,15 +114,6 @@ func (f Facts) agentsCanMove(from, to string) bool {
 func (f Facts) failOverByAgent(kind record.Kind, reason placement.Reason, holder string) Step {
 	target := f.Group.Decision.TargetWithout(holder)
 	step := f.failingOver(holder, target, reason)
-	// While no kube-vip is heard either, it may be the network that is down, and the agents still have the VIP.
-	if reason == placement.AgentAbsent && f.kubeVipsAreSilent() {
-		if target == "" {
-			return wait(Moving, "waits for any node to be heard again").until(f.Now.Add(probeRetry))
-		}
-		if probing, goAhead := f.probeTarget(step, record.EarlyFailover, holder, target); !goAhead {
-			return probing
-		}
-	}
 	if !f.agentsCanMove(holder, target) {
 		return f.fallBack(step)
 	}

@@ -65,25 +65,13 @@ func (f Facts) mustFallBack(holder string) bool {
 	return f.WhyNoAgent(holder) != "" && (f.Topology.Agent(holder) != nil || f.renewedBy(holder) || !f.follows)
 }
 
-// agentDue is when the lost agent of a node that has won or resumed a Lease should have spoken again.
+// agentDue is when the lost agent of a node that has won a Lease should have spoken again, or zero.
 // After an outage its kube-vip may be the first to reach the API server, while its fence has held throughout.
 func (f Facts) agentDue(lease *snapshot.Lease) time.Time {
-	switch {
-	case !f.agentIsLost(lease.Node(f.Topology)):
+	if !f.agentIsLost(lease.Node(f.Topology)) || !lease.SawTakeover {
 		return time.Time{}
-	case lease.SawTakeover:
-		return later(lease.HeldSince, lease.ResumedAt).Add(record.HeartbeatPeriod)
 	}
-	return lease.ResumedAt.Add(record.HeartbeatPeriod)
-}
-
-// kubeVipsAreSilent reports whether every kube-vip with the address has ceased to renew, short of an expiry, or is
-// only just back.
-func (f Facts) kubeVipsAreSilent() bool {
-	leases := f.leases()
-	return len(leases) > 0 && !slices.ContainsFunc(leases, func(lease *snapshot.Lease) bool {
-		return f.isRenewed(lease) && !f.Now.Before(f.agentDue(lease)) || !f.Now.Before(f.expiry(lease))
-	})
+	return lease.HeldSince.Add(record.HeartbeatPeriod)
 }
 
 // whyNoFence says why a node cannot be kept silent, or returns "".

@@ -58,7 +58,6 @@ func TestAGlobalElection(t *testing.T) {
 		w.rest()
 		w.pods(nodes...)
 	}
-	steady := func(w *world) { placed(w); w.pass(2); w.leads("n1") }
 	elects := func(w *world, on ...string) { w.kubeVips(on, "vip_arp=true", "svc_election=true") }
 	cases{
 		"without agents":            {func(w *world) { w.stock() }, "ElectionOff: wait +ElectionOff"},
@@ -93,21 +92,6 @@ func TestAGlobalElection(t *testing.T) {
 			w.stock(nodes...)
 			w.Publish(record.State{Silent: map[string]record.Silence{"n1": {Unreachable: true}}, LostAgents: []string{"n1"}})
 		}, "ElectionOff: wait for 15.0 s +ElectionOff"},
-		"every node falls silent, as when the switch is down": {
-			func(w *world) { placed(w); w.pass(6); lost(w, nodes...) }, "Moving: wait for 1.0 s +NoAbleNode"},
-		"the leader is the first to be back": {
-			func(w *world) { steady(w); w.pass(10); lost(w, nodes...); w.leads("n1") },
-			"Moving: wait for 1.0 s +NoAbleNode"},
-		"and the agents stay away": {func(w *world) {
-			steady(w)
-			w.pass(10)
-			lost(w, nodes...)
-			w.leads("n1")
-			w.pass(2)
-			w.leads("n1")
-		}, "Stuck: KubeVip on n1 +NoAbleNode"},
-		"the next node is as silent as the holder": {
-			func(w *world) { placed(w); w.pass(6); lost(w, "n3"); w.dead = "n2" }, "Moving: wait for 1.0 s"},
 		"a failback waits": {func(w *world) { failedOver(w); w.take() }, "Returning: wait for 10.0 s"},
 		"or is held":       {func(w *world) { failedOver(w, manual) }, "FailbackHeld: wait +FailbackHeld"},
 		"also by a new balancer": {

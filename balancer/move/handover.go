@@ -35,7 +35,7 @@ func (f Facts) startHandover(holder, target string) Step {
 	switch {
 	case !f.Lease.SawChange || f.Now.After(renewed.Add(old.RenewalWindow())):
 		return step.orRenewal() // the timing counts from the holder's last renewal
-	case renewed.Equal(f.Lease.HeldSince), renewed.Equal(f.Lease.ResumedAt):
+	case renewed.Equal(f.Lease.HeldSince), f.Lease.Resumed:
 		return step.orRenewal() // a new or restarted holder renews at once, and its deadline would start with that
 	case !checked && !routed && f.looksReliable(target):
 		return step.ask(check)

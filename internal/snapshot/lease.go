@@ -40,8 +40,8 @@ type Lease struct {
 	HeldSince time.Time
 	// SawTakeover is set if it was seen to take over.
 	SawTakeover bool
-	// ResumedAt is when the holder last wrote after a gap, as it does after a restart or an outage.
-	ResumedAt time.Time
+	// Resumed is set if the holder's last write came after a gap, as that of a restarted kube-vip does.
+	Resumed bool
 	// LastHolder is the identity that last held the Lease by its own write.
 	LastHolder string
 	// DisplacedAt is when the holder before the present one was last seen to renew, or zero.
@@ -121,7 +121,7 @@ func (l *Lease) next(object *coordinationv1.Lease, now time.Time) *Lease {
 	next.Phase = next.readPhase()
 	changed := l != nil && (l.Holder() != next.Holder() || !l.Object.Spec.RenewTime.Equal(object.Spec.RenewTime))
 	if changed {
-		next.Since, next.SawChange = now, true
+		next.Since, next.SawChange, next.Resumed = now, true, false
 	}
 	if changed && l.Phase == Held && l.Holder() != next.Holder() {
 		next.DisplacedAt = l.Since
@@ -143,9 +143,7 @@ func (l *Lease) next(object *coordinationv1.Lease, now time.Time) *Lease {
 	case changed:
 		// kube-vip's retry period is whole seconds. One odd interval is a hiccup; two alike are the setting.
 		next.lastInterval = renewalInterval(l, next).Round(time.Second)
-		if l.lastInterval > 0 && next.lastInterval > l.lastInterval {
-			next.ResumedAt = now
-		}
+		next.Resumed = l.lastInterval > 0 && next.lastInterval > l.lastInterval
 		if next.lastInterval > 0 && next.lastInterval == l.lastInterval {
 			next.Seen.RetryPeriod = next.lastInterval
 		}
