@@ -34,6 +34,9 @@ func (c *cluster) testCures(t *testing.T) {
 		c.deployKubeVIP(t)
 	}
 	c.kubectl(t, "delete", "services", "--selector=provider!=kubernetes")
+	// kube-vip spends a second on each write of the earlier steps to a Service without an address.
+	c.kubectl(t, "rollout", "restart", kubeVIPSet, inKubeSystem)
+	c.kubectl(t, "rollout", "status", kubeVIPSet, inKubeSystem, timeout)
 	// A global leader serves only where there is a pod, and an earlier step may have deleted one.
 	c.kubectl(t, "delete", "pod", "backend-"+c.nodes[0].name, "--ignore-not-found", "--now")
 	c.addBackend(t, c.nodes[0])
