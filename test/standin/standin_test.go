@@ -149,7 +149,9 @@ func passesOver(f *fixture) {
 	f.start(standin.Config{Node: "n2", Class: "edge", ClassOnly: true})
 	f.addService(bed.ServiceSpec{Name: "classless", VIP: vip}, "n2")
 	f.addService(bed.ServiceSpec{Name: "classy", VIP: vip, Class: "edge"}, "n1")
-	for key, value := range map[string]string{standin.ForceElectionAnnotation: "true", standin.InterfaceAnnotation: "eth1"} {
+	for key, value := range map[string]string{
+		standin.ForceElectionAnnotation: "true", standin.InterfaceAnnotation: "eth1",
+	} {
 		f.addService(bed.ServiceSpec{Name: "x" + value, VIP: vip, Annotations: map[string]string{key: value}}, "n1")
 	}
 	f.addService(bed.ServiceSpec{Name: "later", VIP: otherVIP, Class: "edge"}, "n1", "n2")
