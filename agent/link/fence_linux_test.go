@@ -168,8 +168,10 @@ func TestTwoAgentsShareANodeAndTheLastLeavesNothing(t *testing.T) {
 		}
 		client.resolve(held, 1)
 		young.stop()
-		if rules := node.nft("list ruleset"); rules != "" || node.hasOnLoopback(held) {
-			t.Errorf("left behind: %s%s", rules, node.ip("address show dev lo"))
+		// The kernel drops a table with its socket, of which a program that another test is starting may have a copy.
+		eventually(t, "the tables are gone", func() bool { return node.nft("list ruleset") == "" })
+		if node.hasOnLoopback(held) {
+			t.Errorf("left behind: %s", node.ip("address show dev lo"))
 		}
 		if strings.Contains(node.ip("maddress show dev eth0"), solicitedNode(held).String()) {
 			t.Error("the node is still in the address's group")
