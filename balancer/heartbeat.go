@@ -29,9 +29,9 @@ type heartbeat struct {
 	refused   atomic.Pointer[string]
 	notBefore atomic.Pointer[time.Time]
 
-	// Only beat touches these. last is when the last one began.
-	last   time.Time
-	wedged bool
+	// Only beat touches these. last is when the last one began, and tried when the last attempt ended.
+	last, tried time.Time
+	wedged      bool
 }
 
 func (b *Balancer) noteAssignmentWrite(key snapshot.Key, name string, failed bool) {
@@ -68,6 +68,13 @@ func (b *Balancer) beat(ctx context.Context) (time.Time, error) {
 	case now.Before(*b.heartbeat.notBefore.Load()):
 		return *b.heartbeat.notBefore.Load(), nil
 	}
+	// This process has been frozen, so the agents have stood down and its caches are behind.
+	if tried := b.heartbeat.tried; !tried.IsZero() && now.Sub(tried) > record.BalancerGrace &&
+		now.Sub(*b.heartbeat.notBefore.Load()) > record.HeartbeatPeriod {
+		b.heartbeat.notBefore.Store(new(now.Add(catchUp)))
+		return now.Add(catchUp), nil
+	}
+	defer func() { b.heartbeat.tried = b.Clock.Now() }()
 	next, key := now.Add(record.HeartbeatPeriod), b.Snapshot.HeartbeatKey()
 	if !b.speaksForCluster() || b.isBlind() || b.isWedged(ctx, now) {
 		return next, nil

@@ -113,10 +113,18 @@ func (a *Agent) SetAssignment(now time.Time, assignment *v1alpha1.VIPAssignment)
 	if known != nil && (known.link != v.link || !slices.Equal(known.addresses, v.addresses)) {
 		v.announceAfresh(now)
 	}
+	if known != nil {
+		v.backing, v.addedAt = known.backing, known.addedAt
+		// The balancer knows best which kube-vip has the Lease.
+		if v.isNamed && known.term != v.term && v.backing.role == givingWay {
+			v.backing.become(now, idle, 0, 0)
+			known.resumes = true
+		}
+	}
 	// Clients have another node in their caches, and kube-vip would tell them only at its next tick.
 	v.resumes = known != nil && !v.byAgent && v.isNamed && (known.resumes || known.byAgent && !known.shouldAnswer())
 	if a.DeleteAssignment(assignment.Name); known != nil && known.holder.Address != v.holder.Address {
-		v.armed = false
+		v.armed, v.backing.armed = false, false
 	}
 	if known != nil && !v.isHolder && len(v.next) == 0 {
 		if v.left = known.left; len(known.next) > 0 {
@@ -155,6 +163,9 @@ func (a *Agent) SetLinks(now time.Time, up map[string]bool, present map[netip.Ad
 		if a.linkUp != nil && !a.control.apiAnswers && slices.ContainsFunc(v.addresses, appears) {
 			v.contestAt = now.Add(kubeVipSettles)
 		}
+		if has := v.isAmong(present); a.linkUp != nil && has != a.isPresent(v) {
+			v.addressChanged(now, has, a.control.apiAnswers)
+		}
 	}
 	a.linkUp, a.present = up, present
 }
@@ -187,8 +198,14 @@ func (a *Agent) SetVerdict(now time.Time, peer Address, verdict Verdict) {
 // Heard takes in another host's announcement of an address, or its answer to a question. It reports whether to
 // call Next: most are kube-vip's, on the node that holds the address.
 func (a *Agent) Heard(now time.Time, ip netip.Addr, mac string) bool {
-	v := a.byAddress[ip]
-	return v != nil && v.heard(now, mac, a.control.apiAnswers)
+	switch v := a.byAddress[ip]; {
+	case v == nil:
+		return false
+	case !v.byAgent || a.control.stoodDown():
+		return v.heardWhileBacking(now, a.isPresent(v))
+	default:
+		return v.heard(now, mac, a.control.apiAnswers)
+	}
 }
 
 // Next returns what the node should do now. It counts the Plan's packets as sent.
@@ -210,6 +227,7 @@ func (a *Agent) Next(now time.Time) Plan {
 		}
 		if !v.byAgent || plan.StoodDown {
 			v.memory = newMemory(now)
+			a.back(now, v, &plan)
 		}
 		if !plan.StoodDown && (v.byAgent && a.decide(now, v, &plan) || !v.byAgent && a.observeKubeVip(now, v, &plan)) {
 			waiting = append(waiting, v)
@@ -222,8 +240,10 @@ func (a *Agent) Next(now time.Time) Plan {
 	return plan
 }
 
-func (a *Agent) isPresent(v *vip) bool {
-	return slices.ContainsFunc(v.addresses, func(ip netip.Addr) bool { return a.present[ip] })
+func (a *Agent) isPresent(v *vip) bool { return v.isAmong(a.present) }
+
+func (v *vip) isAmong(addresses map[netip.Addr]bool) bool {
+	return slices.ContainsFunc(v.addresses, func(ip netip.Addr) bool { return addresses[ip] })
 }
 
 func (p *Plan) pings(peer Address) bool {

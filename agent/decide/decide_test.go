@@ -181,10 +181,11 @@ func TestWhoIsInCharge(t *testing.T) {
 		{"the holder answers", "n1", func(n *node) { n.must(answers) }},
 		{"the standby fences", "n2", func(n *node) { n.must(fences) }},
 		{"any other node fences", "n3", func(n *node) { n.must(fences) }},
-		{"a VIP that kube-vip announces is left alone", "n3", func(n *node) {
+		{"a VIP that only kube-vip can announce is left alone", "n3", func(n *node) {
 			a := assigned(2, "n1", "n2")
-			a.Spec.AnnouncedBy = v1alpha1.KubeVip
+			a.Spec.AnnouncedBy, a.Spec.Links = v1alpha1.KubeVip, nil
 			n.assign(a)
+			n.hear("n1")
 			n.must(neither)
 		}},
 		{"a deleted assignment lifts the fence", "n3", func(n *node) {
@@ -240,12 +241,6 @@ func TestWhoIsInCharge(t *testing.T) {
 			n.must(neither)
 			n.balancerAway = false
 			n.announces(true, func() { n.wait(record.HeartbeatPeriod) })
-		}},
-		{"a standby that has stood down neither fences nor takes over", "n2", func(n *node) {
-			n.balancerAway = true
-			n.wait(record.BalancerGrace)
-			n.finds("n1", Dead)
-			n.must(neither)
 		}},
 		{"the grace counts only while the API server answers, and is not reset by its return", "n1", func(n *node) {
 			n.balancerAway = true

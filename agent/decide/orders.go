@@ -19,6 +19,9 @@ type orders struct {
 	// isNamed is set on the holder, whoever announces. isVacant is set if there is none.
 	isNamed, isVacant bool
 
+	// isBacked is set unless only kube-vip can announce the VIP.
+	isBacked bool
+
 	isHolder, isStandby, isDraining bool
 	holder                          Peer
 	// former is set only if it lost the VIP by failing, and so may not know.
@@ -34,7 +37,7 @@ func readOrders(assignment *v1alpha1.VIPAssignment, node string) orders {
 	o := orders{
 		name: assignment.Name, term: assignment.Term(), addresses: parse(spec.Addresses),
 		link: spec.Link(node).Interface, named: spec.Interface, standbyMAC: spec.Link(spec.Standby).MAC,
-		byAgent: spec.AnnouncedBy == v1alpha1.Agent,
+		byAgent: spec.AnnouncedBy == v1alpha1.Agent, isBacked: len(spec.Links) > 0,
 		ready:   meta.IsStatusConditionTrue(assignment.Status.Conditions, v1alpha1.ConditionReady),
 		isNamed: spec.Holder == node, isVacant: spec.Holder == "",
 		isHolder: spec.Holder == node, isStandby: spec.Standby == node, standbyIsFormer: spec.Standby == spec.FormerHolder,
@@ -42,7 +45,7 @@ func readOrders(assignment *v1alpha1.VIPAssignment, node string) orders {
 	if o.link == "" || len(o.addresses) == 0 {
 		o.isHolder, o.isStandby = false, false
 		// A holder that cannot answer must not silence the kube-vip that does.
-		o.byAgent = o.byAgent && spec.Holder != node
+		o.byAgent, o.isBacked = o.byAgent && !o.isNamed, o.isBacked && !o.isNamed
 		return o
 	}
 	peer := func(name string) Peer {

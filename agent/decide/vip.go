@@ -31,7 +31,10 @@ const (
 type vip struct {
 	orders
 	memory
-	left leftChain
+	left    leftChain
+	backing backing
+	// addedAt is when kube-vip was last seen to add the address.
+	addedAt time.Time
 	// termBegan outlasts a stand-down, which the memory does not.
 	termBegan time.Time
 	// resumes is set until this node has announced a VIP that it fenced, and that is its kube-vip's again.
@@ -89,8 +92,6 @@ func (v *vip) carrierReturned(now time.Time) {
 // heard reports whether another host's claim changes anything.
 func (v *vip) heard(now time.Time, mac string, apiAnswers bool) bool {
 	switch {
-	case !v.byAgent:
-		return false
 	case v.isHolder && v.yielded && apiAnswers:
 		// Only a takeover outranks the assignment, so nothing else puts off the time to resume.
 		if v.noteRival(now, mac); mac == v.standbyMAC && !v.giveUpAt.IsZero() {
@@ -139,6 +140,7 @@ func (a *Agent) decide(now time.Time, v *vip, plan *Plan) (sends bool) {
 	a.awaitAnswer(now, v, plan)
 	a.contest(now, v, plan)
 	answers := v.shouldAnswer() && !v.yielded
+	v.prepareBacking(answers)
 	link, chain := v.link, v.next
 	if now.Before(v.left.until) {
 		link, chain = v.left.link, v.left.next

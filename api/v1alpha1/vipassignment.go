@@ -59,7 +59,8 @@ type VIPAssignmentSpec struct {
 	Epoch int64 `json:"epoch"`
 	// AnnouncedBy says what answers for the addresses on the holder.
 	AnnouncedBy Announcer `json:"announcedBy"`
-	// Links say how the nodes named here are attached to the VIP's network. They are set while agents announce.
+	// Links say how the nodes named here are attached to the VIP's network. There are none if only
+	// kube-vip can announce it, and the agents then keep out of it altogether.
 	Links []NodeLink `json:"links,omitempty"`
 	// Witnesses are addresses of other nodes on that network, by which the standby tells its own fault from the holder's.
 	Witnesses []string `json:"witnesses,omitempty"`

@@ -66,6 +66,10 @@ func addAgentOrders(spec *v1alpha1.VIPAssignmentSpec, view snapshot.View, now ti
 		}
 	}
 	spec.Draining = draining(view, spec.Holder, now)
+}
+
+// addLinks tells the agents how the nodes that have a part in a VIP are attached to its network.
+func addLinks(spec *v1alpha1.VIPAssignmentSpec, view snapshot.View) {
 	nodes := []string{spec.Holder, spec.Standby}
 	for _, former := range spec.Draining {
 		nodes = append(nodes, former.Node)
@@ -76,7 +80,7 @@ func addAgentOrders(spec *v1alpha1.VIPAssignmentSpec, view snapshot.View, now ti
 	}
 	for _, node := range nodes {
 		link, reported := view.Link(node)
-		if !reported || spec.Link(node).Node != "" {
+		if !reported || spec.Link(node).Node != "" || spec.AnnouncedBy != v1alpha1.Agent && view.WhyOnlyKubeVip(node) != "" {
 			continue
 		}
 		attached := v1alpha1.NodeLink{Node: node, Interface: link.Name, MAC: link.MAC, Addresses: []string{}}
@@ -85,7 +89,9 @@ func addAgentOrders(spec *v1alpha1.VIPAssignmentSpec, view snapshot.View, now ti
 		}
 		spec.Links = append(spec.Links, attached)
 	}
-	spec.Witnesses = witnesses(view, spec.Holder, spec.Standby)
+	if len(spec.Links) > 0 {
+		spec.Witnesses = witnesses(view, spec.Holder, spec.Standby)
+	}
 }
 
 // draining leaves out a node whose pod has stopped serving: its clients would hang where they would get a reset.

@@ -199,12 +199,31 @@ func (t *Topology) downLinks(node string) (down sets.Set[string]) {
 
 // WhyNoAgent says why a node's agent cannot announce the VIP of a managed View, or returns "".
 func (v View) WhyNoAgent(node string) string {
-	t := v.Topology
+	switch agent := v.Topology.Agent(node); {
+	case v.whyLeftToKubeVip() != "":
+	case agent == nil:
+		return "no agent runs on " + node
+	case agent.CannotAnswer != "":
+		return "the agent on " + node + " has failed to answer: " + agent.CannotAnswer
+	}
+	return v.WhyOnlyKubeVip(node)
+}
+
+func (v View) whyLeftToKubeVip() string {
 	for _, member := range v.Group.Members {
 		if member.leftToKubeVip != "" {
 			return member.leftToKubeVip
 		}
 	}
+	if v.Topology.State.Settings.NoAgents {
+		return "the agents are turned off"
+	}
+	return ""
+}
+
+// WhyOnlyKubeVip is WhyNoAgent, but for the agent's own health.
+func (v View) WhyOnlyKubeVip(node string) string {
+	t := v.Topology
 	link, _ := v.Link(node)
 	lacksFamily := func(vip netip.Addr) bool {
 		return !slices.ContainsFunc(link.Addresses, func(own netip.Prefix) bool { return own.Addr().Is4() == vip.Is4() })
@@ -213,13 +232,9 @@ func (v View) WhyNoAgent(node string) string {
 		return !link.Default && t.Fleet.Like(node).AddsSubnetWith(vip) &&
 			!slices.ContainsFunc(link.Addresses, func(own netip.Prefix) bool { return own.Contains(vip) })
 	}
-	switch agent, why := t.Agent(node), t.Fleet.Like(node).WhyOnlyItAnnounces(); {
-	case t.State.Settings.NoAgents:
-		return "the agents are turned off"
-	case agent == nil:
-		return "no agent runs on " + node
-	case agent.CannotAnswer != "":
-		return "the agent on " + node + " has failed to answer: " + agent.CannotAnswer
+	switch why := t.Fleet.Like(node).WhyOnlyItAnnounces(); {
+	case v.whyLeftToKubeVip() != "":
+		return v.whyLeftToKubeVip()
 	case why != "":
 		return "on " + node + ", " + why
 	case link.MAC == "" || slices.ContainsFunc(v.Addresses, lacksFamily):

@@ -21,6 +21,8 @@ const (
 	settling = 15 * time.Second
 	// unanswered is how long an agent asks for an address before it breaks its silence.
 	unanswered = 3*time.Second + roundTrips
+	// backingStep is how long an agent that backs kube-vip takes to notice that another node answers, or that none does.
+	backingStep = time.Second
 	// slowestRepeat is the longest that an agent leaves between two announcements.
 	slowestRepeat = time.Minute
 )
@@ -145,6 +147,9 @@ func (v *vip) checkAssignment(before, after *v1alpha1.VIPAssignment) {
 // onState sees the VIP enter or leave a bad state.
 func (v *vip) onState() {
 	isCutOff := func(n *node) bool { return (n.fences(v) || n.agentAnswers(v)) && n.agentLink() != up }
+	if v.state != nil && v.state != &v.gaps && slices.ContainsFunc(v.nodes, v.isBackedOn) {
+		v.state.allow(allowance{cause: "an agent that backs kube-vip has yet to ask", span: v.next(backingStep)})
+	}
 	switch {
 	case v.state == &v.misled:
 		v.misled.allow(allowance{cause: "the next announcement", span: v.next(arpTick)})
@@ -154,6 +159,13 @@ func (v *vip) onState() {
 		// One that has taken over yields only at the second announcement.
 		v.state.allow(allowance{cause: "an agent without the API server has yet to hear", span: v.next(2 * arpTick)})
 	}
+}
+
+// isBackedOn reports whether a node's agent fences or answers for a VIP that it knows to be kube-vip's to announce.
+func (v *vip) isBackedOn(n *node) bool {
+	return slices.ContainsFunc(n.agents, func(a *agent) bool {
+		return (a.fences | a.answers).has(v) && (a.plan.StoodDown || !a.told.has(v))
+	})
 }
 
 // hasYielded reports whether a node has had the time to answer for its VIP, and fences it.

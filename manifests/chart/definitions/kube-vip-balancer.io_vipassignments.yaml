@@ -122,8 +122,9 @@ spec:
                   is empty for that of the default route.
                 type: string
               links:
-                description: Links say how the nodes named here are attached to the
-                  VIP's network. They are set while agents announce.
+                description: |-
+                  Links say how the nodes named here are attached to the VIP's network. There are none if only
+                  kube-vip can announce it, and the agents then keep out of it altogether.
                 items:
                   description: NodeLink is a node's interface on the VIP's network.
                   properties:

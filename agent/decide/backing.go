@@ -1,0 +1,178 @@
+package decide
+
+import (
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+)
+
+// This file is what an agent does for a VIP that kube-vip announces for the moment, because the agents have stood down
+// or one of them is lost. kube-vip decides where the VIP is. The agents only close the overlaps and gaps that it
+// leaves, on what they see on the wire, and each such step ends by itself.
+
+const (
+	// A cover may last for as long as the API server is away, so it asks less often.
+	backingInterval, coverInterval = 200 * time.Millisecond, 750 * time.Millisecond
+	// Nobody has the address if so many questions in a row go unanswered: those of a node that has it behind a fence,
+	// those of a standby whose holder is dead, and those of a holder, which must outwait a fence that lifts late.
+	fencedAsks, standbyAsks, holderAsks = 4, 1, 16
+	// backingAnnouncements allow for loss.
+	backingAnnouncements = 3
+	// coverTime, counted while the API server answers, outlasts an election.
+	coverTime = 30 * time.Second
+)
+
+type role int
+
+const (
+	// idle leaves the node to answer if kube-vip has put the address there.
+	idle role = iota
+	// givingWay fences an address that kube-vip has not yet removed, since another node has come to answer.
+	givingWay
+	// probing asks whether any node answers, and covering answers until one does.
+	probing
+	covering
+)
+
+type backing struct {
+	role role
+	// until ends givingWay or covering. It is zero while the agent follows the assignment.
+	until time.Time
+	// asks and announcements are the packets that are left to send, the next of them at sendAt.
+	asks, announcements int
+	sendAt              time.Time
+	// armed is set while a standby hears the holder.
+	armed bool
+}
+
+func (b *backing) become(now time.Time, next role, asks, announcements int) {
+	b.role, b.asks, b.announcements, b.sendAt, b.until = next, asks, announcements, now, now.Add(kubeVipSettles)
+	if next == covering {
+		b.until = now.Add(coverTime)
+	}
+}
+
+// prepareBacking notes how to go on if the agent ceases to follow the assignment.
+func (v *vip) prepareBacking(answers bool) {
+	switch v.backing = (backing{armed: v.armed && !v.tookOver}); {
+	case answers && v.tookOver:
+		v.backing.role = covering
+	case answers:
+		v.backing.role, v.backing.asks = probing, holderAsks
+	case !v.lifted:
+		v.backing.role, v.backing.asks = givingWay, fencedAsks
+	}
+}
+
+// addressChanged takes in that kube-vip has added the address to this node, or removed it.
+func (v *vip) addressChanged(now time.Time, present, apiAnswers bool) {
+	switch {
+	case present:
+		// kube-vip would announce it only at its next tick.
+		v.addedAt = now
+		v.backing.become(now, idle, 0, backingAnnouncements)
+	case v.backing.role == idle && !apiAnswers:
+		// It gave up for want of the API server, and no other can have won.
+		v.backing.become(now, covering, 0, 0)
+	}
+}
+
+// heardWhileBacking reports whether another host's claim changes anything. Of two nodes, the newer keeps the address.
+func (v *vip) heardWhileBacking(now time.Time, present bool) bool {
+	switch b := &v.backing; {
+	case !v.isBacked:
+		return false
+	case b.role == givingWay:
+		b.asks = fencedAsks
+		return false
+	case b.role != idle:
+		b.become(now, idle, 0, 0)
+	case !present || now.Sub(v.addedAt) < kubeVipSettles:
+		return false
+	default:
+		b.become(now, givingWay, fencedAsks, 0)
+	}
+	return true
+}
+
+// back adds a VIP that kube-vip announces to a plan.
+func (a *Agent) back(now time.Time, v *vip, plan *Plan) {
+	b, present := &v.backing, a.isPresent(v)
+	if b.until.IsZero() {
+		b.become(now, b.role, b.asks, 0)
+	}
+	if b.role == covering && !a.control.apiAnswers {
+		b.until = now.Add(coverTime)
+	}
+	if !v.isBacked || b.role != idle && (present != (b.role == givingWay) || !now.Before(b.until)) {
+		b.become(now, idle, 0, 0)
+	}
+	if !v.isBacked {
+		return
+	}
+
+	a.backHolder(now, v, plan)
+	if (b.role == givingWay || b.role == probing) && b.asks == 0 && !now.Before(b.sendAt) {
+		if present {
+			b.become(now, idle, 0, backingAnnouncements)
+		} else {
+			b.become(now, covering, 0, backingAnnouncements)
+		}
+	}
+	for _, ip := range v.addresses {
+		switch {
+		case b.role == givingWay:
+			plan.Fence = append(plan.Fence, ip)
+		case b.role == covering && v.link != "":
+			plan.Answer = append(plan.Answer, Address{Interface: v.link, IP: ip})
+		}
+	}
+	if b.role != idle {
+		plan.HeartbeatPeriod = record.HeartbeatPeriod
+		plan.lookAgainAt(b.until)
+	}
+	a.sendForBacking(now, v, plan)
+}
+
+// backHolder has a standby look for the address when the holder dies.
+func (a *Agent) backHolder(now time.Time, v *vip, plan *Plan) {
+	b := &v.backing
+	if !v.isStandby {
+		b.armed = false
+		return
+	}
+	plan.ping(v.holder)
+	switch verdict := a.verdicts[v.holder.Address]; {
+	case verdict == Alive:
+		b.armed = true
+	case b.armed && verdict != Unheard:
+		if b.armed = false; b.role == idle && !a.isPresent(v) {
+			b.become(now, probing, standbyAsks, 0)
+		}
+	}
+}
+
+func (a *Agent) sendForBacking(now time.Time, v *vip, plan *Plan) {
+	b, cannotSend := &v.backing, v.link != "" && !a.linkUp[v.link] || v.link == "" && !a.isPresent(v)
+	switch {
+	case cannotSend:
+	case now.Before(b.sendAt):
+		plan.lookAgainAt(b.sendAt)
+	case b.asks+b.announcements == 0 && b.role != covering:
+	case !a.budget.spend(now, len(v.addresses)):
+		plan.lookAgainAt(a.budget.freeAt)
+	default:
+		for _, ip := range v.addresses {
+			if address := (Address{Interface: v.link, IP: ip}); b.announcements > 0 {
+				plan.Announce = append(plan.Announce, Announcement{Address: address, AsReply: b.announcements%2 == 0})
+			} else {
+				plan.Ask = append(plan.Ask, address)
+			}
+		}
+		b.asks, b.announcements, b.sendAt = max(b.asks-1, 0), max(b.announcements-1, 0), now.Add(backingInterval)
+		if b.role == covering && b.announcements == 0 {
+			b.sendAt = now.Add(coverInterval)
+		}
+		plan.lookAgainAt(b.sendAt)
+	}
+}

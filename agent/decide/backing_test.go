@@ -1,0 +1,124 @@
+package decide
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
+)
+
+func (n *node) kubeVipHas(present bool) {
+	n.agent.SetLinks(n.now, map[string]bool{"eth0": true}, map[netip.Addr]bool{address: present})
+	n.next()
+}
+
+func (n *node) standDown() {
+	n.balancerAway = true
+	n.wait(record.BalancerGrace)
+}
+
+// Each case begins a minute into a term in which n1 holds the VIP, n2 stands by, and kube-vip has it on this node.
+func TestWhileKubeVipIsInCharge(t *testing.T) {
+	for _, tc := range []struct {
+		name, node string
+		play       func(n *node)
+	}{
+		{"a displaced kube-vip stays fenced while another node answers, but not for ever", "n3", func(n *node) {
+			n.answeredBy = "n1"
+			n.standDown()
+			n.wait(kubeVipSettles - second)
+			n.must(fences)
+			n.announces(false, func() { n.wait(second) })
+			n.must(neither)
+		}},
+		{"the fence lifts within a second if nobody answers", "n3", func(n *node) {
+			n.standDown()
+			n.announces(true, func() { n.wait(second) })
+			n.must(neither)
+		}},
+		{"a node on which kube-vip wins announces at once, and does not give way", "n3", func(n *node) {
+			n.kubeVipHas(false)
+			n.standDown()
+			n.announces(true, func() { n.kubeVipHas(true) })
+			n.hear("n1")
+			n.must(neither)
+		}},
+		{"the older node gives way", "n1", func(n *node) {
+			n.standDown()
+			n.must(neither)
+			n.hear("n3")
+			n.must(fences)
+		}},
+		{"a node that the balancer names stops giving way", "n3", func(n *node) {
+			n.answeredBy = "n1"
+			a := assigned(2, "n1", "n2")
+			a.Spec.AnnouncedBy = v1alpha1.KubeVip
+			n.assign(a)
+			n.must(fences)
+			a.Spec.Holder, a.Spec.Epoch = "n3", 3
+			n.announces(true, func() { n.assign(a) })
+			n.must(neither)
+		}},
+		{"a standby covers for a dead holder until kube-vip has elected", "n2", func(n *node) {
+			n.kubeVipHas(false)
+			n.standDown()
+			n.finds("n1", Dead)
+			n.announces(true, func() { n.wait(backingInterval) })
+			n.must(answers)
+			n.hear("n3")
+			n.must(neither)
+		}},
+		{"it does not cover for a VIP that has left that holder", "n2", func(n *node) {
+			n.kubeVipHas(false)
+			n.standDown()
+			n.answeredBy = "n3"
+			n.finds("n1", Dead)
+			n.announces(false, func() { n.wait(second) })
+			n.must(neither)
+		}},
+		{"a takeover outlasts a stand-down, and ends when the holder answers again", "n2", func(n *node) {
+			n.kubeVipHas(false)
+			n.finds("n1", Dead)
+			n.standDown()
+			n.must(answers)
+			n.answeredBy = "n1"
+			n.wait(coverInterval)
+			n.must(neither)
+		}},
+		{"a holder without the address leaves it to kube-vip's leader", "n1", func(n *node) {
+			n.kubeVipHas(false)
+			n.standDown()
+			n.wait(record.HeartbeatPeriod + second)
+			n.must(neither)
+			n.hear("n3")
+			n.wait(time.Minute)
+			n.must(neither)
+		}},
+		{"a VIP that kube-vip drops for want of the API server is covered until that has long been back", "n1", func(n *node) {
+			n.standDown()
+			n.loseAPI()
+			n.kubeVipHas(false)
+			n.wait(time.Hour)
+			n.must(answers)
+			n.apiAway = false
+			n.wait(coverTime + record.HeartbeatPeriod)
+			n.must(neither)
+		}},
+		{"one that it gives up on purpose is not", "n1", func(n *node) {
+			n.standDown()
+			n.kubeVipHas(false)
+			n.wait(10 * second)
+			n.must(neither)
+		}},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			n := newNode(t, Options{Node: tc.node})
+			n.assign(assigned(1, "n1", "n2"))
+			n.finds("n1", Alive)
+			n.wait(time.Minute)
+			tc.play(n)
+		})
+	}
+}
