@@ -68,7 +68,10 @@ func (f Facts) startHandover(holder, target string) Step {
 // looksReliable reports whether all that we know says that target's kube-vip will pick this Lease up, if it lives.
 func (f Facts) looksReliable(target string) bool {
 	pod, identity := f.Topology.Fleet.On(target), f.Identity(target)
-	_, failedBefore := f.nextRecord().BackOffs[target]
+	failures := f.nextRecord().BackOffs
+	_, failedBefore := failures[target]
+	// A tag such as "latest" may hide a kube-vip that never competes again, and then one failure foretells more.
+	failedBefore = failedBefore || pod.Version == "" && len(failures) > 0
 	return !failedBefore && !pod.NeverCompetesAgain() && !f.Group.HasSeveralSlices && !identity.Guessed &&
 		(pod.Running || identity.Seen)
 }

@@ -112,3 +112,13 @@ func TestASeedReplaysExactly(t *testing.T) {
 		}
 	}
 }
+
+// Too rare for the default run to meet: handovers on a kube-vip whose tag hides that it never competes again, and a
+// new leader whose writes are refused.
+func TestRareSchedules(t *testing.T) {
+	for _, seed := range []uint64{88575, 80562} {
+		if violations := judge(newSchedule(seed), false).ours.violations; len(violations) > 0 {
+			t.Errorf("seed %d: %s", seed, strings.Join(violations, "; "))
+		}
+	}
+}
