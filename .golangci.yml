@@ -27,6 +27,7 @@ linters:
             - fmt$
             - iter$
             - maps$
+            - net/netip$
             - regexp$
             - slices$
             - strings$
@@ -34,6 +35,10 @@ linters:
             - unicode$
             - github.com/agnivade/levenshtein
             - github.com/cespare/xxhash/v2
+            - github.com/kube-vip-balancer/kube-vip-balancer/api
+            - go4.org/netipx
+            - k8s.io/apimachinery/pkg/apis/meta/v1$
+            - k8s.io/apimachinery/pkg/labels
             - k8s.io/apimachinery/pkg/util/sets
             - k8s.io/apimachinery/pkg/util/validation
         move-is-pure:

@@ -135,7 +135,7 @@ func (l *loop) awake(now time.Time) {
 
 func (l *loop) setVerdict(v PeerVerdict) {
 	l.stepAt = time.Now()
-	l.agent.SetVerdict(l.stepAt, v.Peer, v.Verdict)
+	l.agent.SetVerdict(l.stepAt, v.Peer, v.Verdict, v.LastHeard)
 	l.Log.Info("Peer is "+verdictNames[v.Verdict], "interface", v.Peer.Interface, "peer", v.Peer.IP.String())
 }
 

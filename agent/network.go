@@ -57,4 +57,6 @@ type Pinger interface {
 type PeerVerdict struct {
 	Peer    decide.Address
 	Verdict decide.Verdict
+	// LastHeard is when it last answered.
+	LastHeard time.Time
 }

@@ -33,6 +33,7 @@ type API interface {
 	AnnotateService(ctx context.Context, service *corev1.Service, key, value string) error
 	// WriteAssignment creates one if before is nil, and deletes it if after is.
 	WriteAssignment(ctx context.Context, before, after *v1alpha1.VIPAssignment) error
+	WritePolicyStatus(ctx context.Context, policy *v1alpha1.VIPPolicy) error
 	// MayServeServices reports whether an account may write the status of every Service, as kube-vip must.
 	MayServeServices(ctx context.Context, account string) (bool, error)
 }
@@ -135,6 +136,10 @@ func (k kubeAPI) WriteAssignment(ctx context.Context, before, after *v1alpha1.VI
 		return k.client.Delete(ctx, before.DeepCopy(), client.Preconditions{ResourceVersion: &before.ResourceVersion})
 	}
 	return k.client.Update(ctx, after)
+}
+
+func (k kubeAPI) WritePolicyStatus(ctx context.Context, policy *v1alpha1.VIPPolicy) error {
+	return k.client.Status().Update(ctx, policy)
 }
 
 func (k kubeAPI) MayServeServices(ctx context.Context, account string) (bool, error) {

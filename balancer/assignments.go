@@ -55,7 +55,9 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 		}
 	}
 	withdraws = view.Group == nil && stored != nil
-	if address, owner := b.Snapshot.Contested(name); owner != nil {
+	if address, owner := b.Snapshot.Restricted(name); owner != nil {
+		wanted = assignment.Restrict(stored, address, owner, b.Snapshot.Topology())
+	} else if address, owner := b.Snapshot.Contested(name); owner != nil {
 		wanted = assignment.Reserve(stored, address, owner)
 	} else if withdraws {
 		wanted, lookAgain = b.fenceAbandoned(stored, now)
@@ -66,7 +68,7 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	// The write that came first is announced in its turn.
-	if err := b.API.WriteAssignment(ctx, stored, wanted); err != nil && !isOvertaken(err) {
+	if err := b.writeAssignment(ctx, stored, wanted); err != nil && !isOvertaken(err) {
 		return time.Time{}, fmt.Errorf("writing VIPAssignment %s: %w", name, err)
 	}
 	return lookAgain, nil

@@ -38,8 +38,8 @@ type Dependencies struct {
 	Prober liveness.Prober
 	Events events.EventRecorder
 	// Each of these schedules a call of the Reconcile method of the same name.
-	WakeLease                             func(snapshot.Key)
-	WakeNode, WakeAssignment, WakeAccount func(string)
+	WakeLease                                         func(snapshot.Key)
+	WakeNode, WakeAssignment, WakeAccount, WakePolicy func(string)
 }
 
 // Balancer keeps each VIP on placement's choice. A standby follows along without writing, so that its clocks are
@@ -56,6 +56,7 @@ type Balancer struct {
 	eventRates *lru.Cache
 	state      ownState
 	heartbeat  heartbeat
+	pacer      pacer
 	// memories has a *memory for each Lease that is managed, or being abandoned.
 	memories sync.Map
 }
@@ -81,7 +82,7 @@ func New(dependencies Dependencies, options Options) *Balancer {
 func (b *Balancer) Start() {
 	b.Snapshot.Listen(snapshot.Listener{
 		Lease: b.WakeLease, Renewal: b.noteRenewal, NewNode: b.WakeNode, Node: b.Liveness.Forget,
-		Assignment: b.WakeAssignment, Account: b.WakeAccount, Agent: b.noteAgent,
+		Assignment: b.WakeAssignment, Account: b.WakeAccount, Agent: b.noteAgent, Policy: b.WakePolicy,
 	})
 }
 

@@ -77,7 +77,7 @@ func (b *Balancer) reportProblems(view snapshot.View, notices []notice.Notice) {
 	for _, problem := range b.notices.Update(view.Key, problems...) {
 		if problem.Reason == move.ReasonUnknownNode {
 			notes := view.Topology.Nodes.WhyUnmatched(view.Group.Lead.Policy.Priority)
-			problem.Note = placement.PriorityKey + ": " + strings.Join(notes, "; ")
+			problem.Note = move.PrioritySetting(view.Group.Lead.Policy) + ": " + strings.Join(notes, "; ")
 		}
 		b.emit(problem.Notice, services[problem.service])
 	}
@@ -121,7 +121,7 @@ func (b *Balancer) emit(n notice.Notice, service *snapshot.Service) {
 
 func describe(m record.Move) string {
 	if m.Kind == record.Release {
-		return fmt.Sprintf("Leaving the VIP to kube-vip's own election (%s: %s).", m.From, m.Reason)
+		return fmt.Sprintf("Leaving the VIP to kube-vip's own election (%s).", m.Explanation())
 	}
-	return fmt.Sprintf("Moving the VIP from %s to %s (%s: %s).", m.From, m.To, m.From, m.Reason)
+	return fmt.Sprintf("Moving the VIP from %s to %s (%s).", m.From, m.To, m.Explanation())
 }

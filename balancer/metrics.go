@@ -2,13 +2,17 @@ package balancer
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
 type moveMetrics struct {
 	moves    *prometheus.CounterVec
 	duration *prometheus.HistogramVec
+	gaps     *prometheus.HistogramVec
 }
 
 func newMoveMetrics() *moveMetrics {
@@ -22,6 +26,23 @@ func newMoveMetrics() *moveMetrics {
 			Help:    "Time from the first write of a move until its target announced the VIP, or renewed the Lease.",
 			Buckets: []float64{0.05, 0.1, 0.25, 0.5, 1, 2, 3, 5, 8, 12, 16, 30},
 		}, []string{"kind"}),
+		gaps: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "kube_vip_balancer_vip_unheld_duration_seconds",
+			Help:    "Each time that the Service's VIP was on no node, counted when that ends.",
+			Buckets: []float64{0.25, 1, 2.5, 5, 15, 60, 300},
+		}, []string{"namespace", "service"}),
+	}
+}
+
+// observeGap takes in a write that has landed.
+func (m *moveMetrics) observeGap(before, after *v1alpha1.VIPAssignment) {
+	for service := range sets.New(before.Spec.Services...).Delete(after.Spec.Services...) {
+		m.gaps.DeleteLabelValues(service.Namespace, service.Name)
+	}
+	if gap := after.Status.TotalOnNoNode.Duration - before.Status.TotalOnNoNode.Duration; gap > 0 {
+		for _, service := range after.Spec.Services {
+			m.gaps.WithLabelValues(service.Namespace, service.Name).Observe(gap.Seconds())
+		}
 	}
 }
 
@@ -37,6 +58,10 @@ var (
 	unheldDesc = prometheus.NewDesc("kube_vip_balancer_vip_unheld",
 		"1 if no node has the Service's VIP.", []string{"namespace", "service"}, nil)
 
+	unheldTimeDesc = prometheus.NewDesc("kube_vip_balancer_vip_unheld_seconds_total",
+		"Time that the Service's VIP has been on no node since it was first on one.", []string{"namespace", "service"}, nil)
+	barredDesc = prometheus.NewDesc("kube_vip_balancer_vip_no_allowed_node",
+		"1 if only hard rules leave the Service's VIP without a node.", []string{"namespace", "service"}, nil)
 	byAgentDesc = prometheus.NewDesc("kube_vip_balancer_vip_announced_by_agent",
 		"1 if an agent announces the Service's VIP.", []string{"namespace", "service"}, nil)
 	unheardDesc = prometheus.NewDesc("kube_vip_balancer_vip_holder_unheard",
@@ -57,8 +82,9 @@ var (
 func (b *Balancer) Describe(descs chan<- *prometheus.Desc) {
 	b.metrics.moves.Describe(descs)
 	b.metrics.duration.Describe(descs)
+	b.metrics.gaps.Describe(descs)
 	for _, desc := range []*prometheus.Desc{
-		leaderDesc, vipsDesc, silentDesc, preferredDesc, unheldDesc,
+		leaderDesc, vipsDesc, silentDesc, preferredDesc, unheldDesc, unheldTimeDesc, barredDesc,
 		byAgentDesc, unheardDesc, rivalDesc, agentUpDesc, stoodDownDesc, cannotFenceDesc, linkDownDesc,
 	} {
 		descs <- desc
@@ -69,6 +95,7 @@ func (b *Balancer) Describe(descs chan<- *prometheus.Desc) {
 func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 	b.metrics.moves.Collect(metrics)
 	b.metrics.duration.Collect(metrics)
+	b.metrics.gaps.Collect(metrics)
 	flag := func(desc *prometheus.Desc, set bool, labels ...string) {
 		value := 0.0
 		if set {
@@ -88,6 +115,9 @@ func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 		}
 		holder, unheard, rival := b.locate(view).Holder, false, false
 		held[holder]++
+		// The end of a gap is stored a moment after it, and a counter must not go back.
+		unheldTime := assignment.TimeOnNoNode(view.History(), b.Clock.Now().Add(-overdue))
+		barred := view.Group.Decision.IsBarred()
 		for _, report := range view.Reports {
 			unheard, rival = unheard || report.HolderUnheard, rival || report.Rival != ""
 		}
@@ -98,6 +128,9 @@ func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 				preferred := holder != "" && holder == view.Group.Decision.Preferred
 				flag(preferredDesc, preferred, service.Namespace, service.Name)
 				flag(unheldDesc, holder == "", service.Namespace, service.Name)
+				flag(barredDesc, barred, service.Namespace, service.Name)
+				metrics <- prometheus.MustNewConstMetric(unheldTimeDesc, prometheus.CounterValue, unheldTime.Seconds(),
+					service.Namespace, service.Name)
 				flag(byAgentDesc, view.ByAgent, service.Namespace, service.Name)
 				flag(unheardDesc, unheard, service.Namespace, service.Name)
 				flag(rivalDesc, rival, service.Namespace, service.Name)

@@ -24,6 +24,9 @@ type memory struct {
 	// assignment is the name of the VIPAssignment that the Lease last called for.
 	assignment    string
 	awaitsRenewal atomic.Bool
+	// turn is when a move that a VIPPolicy calls for may begin, and hasNode what the policies' status last counted.
+	turn    time.Time
+	hasNode bool
 }
 
 func (m *memory) isBehind(view snapshot.View) bool {
@@ -56,7 +59,7 @@ func (b *Balancer) ReconcileLease(ctx context.Context, key snapshot.Key) (time.T
 		facts.Memory, facts.Checks = m.Memory, checks
 		step := move.Next(facts)
 		if step.Action != move.CheckNode || !b.leading() {
-			return b.take(ctx, m, facts, step)
+			return b.take(ctx, m, facts, b.awaitTurn(m, facts, step))
 		}
 		var err error
 		if checks[step.Check], err = b.check(ctx, view, step.Check); err != nil {
@@ -112,6 +115,7 @@ func (b *Balancer) take(ctx context.Context, m *memory, facts move.Facts, step m
 		}
 	}
 	m.assignment = name
+	b.notePolicies(m, facts.View)
 	switch {
 	case facts.Group == nil && err == nil && (done || facts.ReadOnly || step.Action == move.Wait):
 		b.memories.Delete(facts.Key)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -29,6 +30,8 @@ const (
 	// Enough to keep the API server busy when a node's VIPs all move at once, and few enough to leave it to them.
 	moveWorkers, recordWorkers = 16, 2
 	recordPause                = 100 * time.Millisecond
+	// statusDelay gathers the changes to many Services into one count of a policy's.
+	statusDelay = 500 * time.Millisecond
 	// A failed move is tried again soon, however often it has failed.
 	firstRetry, slowestRetry = 50 * time.Millisecond, 2 * time.Second
 )
@@ -45,16 +48,21 @@ func Setup(ctx context.Context, mgr manager.Manager, watches *watch.Watches, opt
 	}
 	leases := newQueue("leases", &fairQueue{byNamespace: map[string][]snapshot.Key{}})
 	nodes, accounts := newQueue[string]("nodes", nil), newQueue[string]("accounts", nil)
-	assignments := newQueue[string]("assignments", nil)
+	assignments, policies := newQueue[string]("assignments", nil), newQueue[string]("policies", nil)
 	b := New(Dependencies{
 		Clock: clock.RealClock{}, API: kubeAPI{api}, Prober: liveness.ProbeTCP,
 		Events:    mgr.GetEventRecorder("kube-vip-balancer"),
 		WakeLease: leases.Add, WakeNode: nodes.Add, WakeAssignment: assignments.Add, WakeAccount: accounts.Add,
+		WakePolicy: func(name string) { policies.AddAfter(name, statusDelay) },
 	}, options)
-	kinds := snapshot.Kinds()
-	// A dry run may be a trial in a cluster that lacks the CRD.
-	if !options.DryRun {
-		kinds = append(kinds, &v1alpha1.VIPAssignment{})
+	kinds := append(snapshot.Kinds(), snapshot.OwnKinds()...)
+	// A dry run may be a trial in a cluster that lacks the CRDs. It goes by the Leases, as nothing keeps the assignments.
+	if options.DryRun {
+		listable, err := snapshot.Listable(ctx, config, "", &v1alpha1.VIPPolicy{}, &corev1.Namespace{})
+		if err != nil {
+			return nil, fmt.Errorf("looking for VIPPolicies: %w", err)
+		}
+		kinds = append(snapshot.Kinds(), listable...)
 	}
 	// When a node's VIPs all move, the API server's time is better spent on them than on the records.
 	afterMoves := func(ctx context.Context, name string) (time.Time, error) {
@@ -70,6 +78,7 @@ func Setup(ctx context.Context, mgr manager.Manager, watches *watch.Watches, opt
 		addController(mgr, "nodes", moveWorkers, nodes, b.ReconcileNode),
 		addController(mgr, "assignments", recordWorkers, assignments, afterMoves),
 		addController(mgr, "accounts", recordWorkers, accounts, b.ReconcileAccount),
+		addController(mgr, "policies", 1, policies, b.ReconcilePolicy),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return b.run(ctx, watches, elections) })),
 	)
 }

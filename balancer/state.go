@@ -64,6 +64,7 @@ func (b *Balancer) StandBy() {
 	b.state.mu.Lock()
 	defer b.state.mu.Unlock()
 	b.state.current.Store(nil)
+	b.metrics.gaps.Reset() // only the leader learns when a Service goes
 }
 
 // changeState has every Lease looked at again, if this replica leads and change says that it changed the State.

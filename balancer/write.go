@@ -1,6 +1,7 @@
 package balancer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
@@ -27,7 +29,7 @@ func (b *Balancer) write(ctx context.Context, m *memory, facts move.Facts, step 
 	case move.AnnotateServices:
 		return b.annotate(ctx, step.Annotation)
 	case move.WriteAssignment, move.WriteFailback:
-		before, err = facts.Assignment, b.API.WriteAssignment(ctx, facts.Assignment, step.Assignment)
+		before, err = facts.Assignment, b.writeAssignment(ctx, facts.Assignment, step.Assignment)
 	default:
 		lease := facts.Lease.Object
 		before, err = lease, b.API.PatchLease(ctx, lease, changed(lease, step, record.MicroTime(b.Clock.Now())))
@@ -37,6 +39,14 @@ func (b *Balancer) write(ctx context.Context, m *memory, facts move.Facts, step 
 	}
 	m.outdated, m.outdatedAt = before, b.Clock.Now()
 	return err == nil, nil
+}
+
+func (b *Balancer) writeAssignment(ctx context.Context, before, after *v1alpha1.VIPAssignment) error {
+	err := b.API.WriteAssignment(ctx, before, after)
+	if err == nil && before != nil {
+		b.metrics.observeGap(before, cmp.Or(after, &v1alpha1.VIPAssignment{}))
+	}
+	return err
 }
 
 func written(facts move.Facts, step move.Step) string {

@@ -124,7 +124,8 @@ spec:
       openAPIV3Schema:
         description: |-
           VIPAssignment records where a VIP is. There is one for each group of Services that move together, named after its
-          first address. The balancer writes it. One that is deleted is rebuilt with the same holder, and without its moves.
+          first address. The balancer writes it. One that is deleted is rebuilt with the same holder, and without its history
+          and its manual move.
         properties:
           apiVersion:
             description: |-
@@ -153,6 +154,19 @@ spec:
                   type: string
                 minItems: 1
                 type: array
+              allowedNodes:
+                description: AllowedNodes is what the hard rules come to, if there
+                  are any. The agent of any other node always fences.
+                properties:
+                  allBut:
+                    description: AllBut is set if the set has every node but those
+                      that are listed.
+                    type: boolean
+                  nodes:
+                    items:
+                      type: string
+                    type: array
+                type: object
               announcedBy:
                 description: AnnouncedBy says what answers for the addresses on the
                   holder.
@@ -215,6 +229,24 @@ spec:
                   - node
                   type: object
                 type: array
+              manualMove:
+                description: ManualMove is written by the command move, and removed
+                  when it ends.
+                properties:
+                  node:
+                    type: string
+                  reason:
+                    description: Reason is what its author gave.
+                    maxLength: 256
+                    type: string
+                  until:
+                    description: Until is when it ends. Without that it lasts until
+                      it is undone.
+                    format: date-time
+                    type: string
+                required:
+                - node
+                type: object
               services:
                 description: Services share the addresses or a Lease, oldest first.
                 items:
@@ -338,6 +370,51 @@ spec:
                       on, and Policy a digest of the priority then.
                     type: string
                 type: object
+              gaps:
+                description: Gaps are the latest times on no node after which the
+                  VIP came back to the same one, newest first.
+                items:
+                  description: Move is one arrival of a VIP on a node.
+                  properties:
+                    estimated:
+                      description: Estimated is set if that was worked out from renewals,
+                        and so may be off by a few seconds.
+                      type: boolean
+                    from:
+                      type: string
+                    kind:
+                      description: Kind is that of the balancer's move, or Election
+                        if kube-vip moved the VIP by itself, or Gap.
+                      type: string
+                    note:
+                      description: Note is the reason that the author of a manual
+                        move gave.
+                      type: string
+                    onNoNode:
+                      description: OnNoNode is how long no node had the VIP before.
+                        It is left out if nobody could tell.
+                      type: string
+                    reason:
+                      description: Reason says why the VIP left its node, if that
+                        is known.
+                      type: string
+                    recovered:
+                      description: Recovered is set if the VIP went back to a node
+                        that had recovered.
+                      type: boolean
+                    time:
+                      format: date-time
+                      type: string
+                    to:
+                      type: string
+                  required:
+                  - from
+                  - kind
+                  - time
+                  - to
+                  type: object
+                maxItems: 20
+                type: array
               message:
                 description: Message says why the VIP is not on the preferred node,
                   if it is not.
@@ -345,18 +422,34 @@ spec:
               moves:
                 description: Moves are the latest changes of holder, newest first.
                 items:
-                  description: Move is one change of holder.
+                  description: Move is one arrival of a VIP on a node.
                   properties:
+                    estimated:
+                      description: Estimated is set if that was worked out from renewals,
+                        and so may be off by a few seconds.
+                      type: boolean
                     from:
                       type: string
                     kind:
                       description: Kind is that of the balancer's move, or Election
-                        if kube-vip moved the VIP by itself.
+                        if kube-vip moved the VIP by itself, or Gap.
+                      type: string
+                    note:
+                      description: Note is the reason that the author of a manual
+                        move gave.
+                      type: string
+                    onNoNode:
+                      description: OnNoNode is how long no node had the VIP before.
+                        It is left out if nobody could tell.
                       type: string
                     reason:
                       description: Reason says why the VIP left its node, if that
                         is known.
                       type: string
+                    recovered:
+                      description: Recovered is set if the VIP went back to a node
+                        that had recovered.
+                      type: boolean
                     time:
                       format: date-time
                       type: string
@@ -381,6 +474,25 @@ spec:
                 description: ServiceNames has the first few Services, for kubectl
                   to print.
                 type: string
+              totalOnNoNode:
+                description: TotalOnNoNode sums the times on no node that have ended,
+                  also those that are no longer listed.
+                type: string
+              unheld:
+                description: Unheld is set while the VIP is on no node, after it has
+                  been on one.
+                properties:
+                  estimated:
+                    type: boolean
+                  reason:
+                    description: Reason and Estimated are as in a Move.
+                    type: string
+                  since:
+                    format: date-time
+                    type: string
+                required:
+                - since
+                type: object
             type: object
         required:
         - spec
@@ -388,6 +500,327 @@ spec:
     served: true
     storage: true
     subresources: {}
+
+
+---
+# Source: kube-vip-balancer/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: vippolicies.kube-vip-balancer.io
+spec:
+  group: kube-vip-balancer.io
+  names:
+    kind: VIPPolicy
+    listKind: VIPPolicyList
+    plural: vippolicies
+    shortNames:
+    - vipp
+    singular: vippolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.weight
+      name: Weight
+      type: integer
+    - jsonPath: .spec.priority
+      name: Priority
+      type: string
+    - jsonPath: .spec.spread
+      name: Spread
+      type: string
+    - jsonPath: .status.services
+      name: Services
+      type: integer
+    - jsonPath: .status.withoutNode
+      name: Without node
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Valid")].status
+      name: Valid
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          VIPPolicy has the VIPs of the Services that it matches placed, and sets defaults and a hard rule for them.
+          Nothing of it is written into a Service.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: |-
+              VIPPolicySpec has a hard rule, which adds to all others, and soft values. Each of those comes from the Service's
+              own annotation, else from the heaviest policy that has one, else from the first such policy by name.
+            properties:
+              allowedNodes:
+                description: 'AllowedNodes is a hard rule: no other node answers for
+                  the VIPs, even if they are then down.'
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              failback:
+                description: Failback is "immediate", "manual", or a delay such as
+                  "30s". If nothing sets one, it is 10s.
+                type: string
+              match:
+                description: Match chooses the Services. All of its parts must hold.
+                  Without any, it is every Service of kube-vip's.
+                properties:
+                  addresses:
+                    description: Addresses are IP addresses, subnets, or ranges as
+                      in "10.0.0.5-10.0.0.9". A Service must have an address in one.
+                    items:
+                      type: string
+                    maxItems: 256
+                    type: array
+                  namespaceSelector:
+                    description: NamespaceSelector goes by the labels of the Service's
+                      namespace.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  serviceSelector:
+                    description: ServiceSelector goes by the Service's own labels,
+                      which its owner can change.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                type: object
+              priority:
+                description: Priority is written as kubeVipBalancePriority is. If
+                  nothing sets one, it is "*".
+                type: string
+              spread:
+                description: Spread names a group, across namespaces and policies,
+                  whose VIPs are evened out over nodes of equal rank.
+                type: string
+              weight:
+                description: Weight decides between policies that set the same value.
+                  The default is 0.
+                format: int32
+                type: integer
+            type: object
+          status:
+            description: VIPPolicyStatus says what a VIPPolicy applies to.
+            properties:
+              conditions:
+                description: Conditions has Valid.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              services:
+                description: Services is how many of kube-vip's Services it matches.
+                format: int32
+                type: integer
+              withoutNode:
+                description: WithoutNode is how many of those have their VIP on no
+                  node.
+                format: int32
+                type: integer
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
 
 
 ---
@@ -416,7 +849,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods]
+    resources: [namespaces, nodes, pods]
     verbs: [list, watch]
   # patch: to correct kube-vip.io/vipHost.
   - apiGroups: [""]
@@ -431,6 +864,12 @@ rules:
   - apiGroups: [kube-vip-balancer.io]
     resources: [vipassignments]
     verbs: [list, watch, create, update, delete]
+  - apiGroups: [kube-vip-balancer.io]
+    resources: [vippolicies]
+    verbs: [list, watch]
+  - apiGroups: [kube-vip-balancer.io]
+    resources: [vippolicies/status]
+    verbs: [update]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
@@ -470,7 +909,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [kube-vip-balancer.io]
-    resources: [vipassignments]
+    resources: [vipassignments, vippolicies]
     verbs: [get, list, watch]
 
 ---
@@ -911,6 +1350,19 @@ webhooks:
           key.matches('(?i)^(kube-vip[.]io/)?kube[-_.]?vip[-_.]?bal[^/]*$') &&
           (oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations) ||
           oldObject.metadata.annotations[key] != object.metadata.annotations[key]))
+  # It changes nothing, and is here for the same reason.
+  - name: validate-policy.kube-vip-balancer.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service: {namespace: "kube-vip-balancer", name: kube-vip-balancer-webhook, path: /validate-policy}
+    rules:
+      - {apiGroups: [kube-vip-balancer.io], apiVersions: [v1alpha1], resources: [vippolicies], operations: [CREATE, UPDATE]}
+    matchConditions:
+      - name: spec-added-or-changed
+        expression: has(object.spec) && (oldObject == null || !has(oldObject.spec) || object.spec != oldObject.spec)
 
 ---
 # Source: kube-vip-balancer/templates/webhooks.yaml
@@ -1068,20 +1520,34 @@ spec:
     - name: unknown
       expression: >-
         variables.changed.filter(key, !(key in ['kubeVipBalancePriority', 'kubeVipBalanceFailback',
-        'kubeVipBalanceSpread', 'kubeVipBalanceIP', 'kubeVipBalanceEvacuate']))
+        'kubeVipBalanceSpread', 'kubeVipBalanceRequire', 'kubeVipBalanceIP', 'kubeVipBalanceEvacuate']))
     - name: priority
-      expression: string(object.metadata.annotations['kubeVipBalancePriority'])
+      expression: >-
+        'kubeVipBalancePriority' in variables.changed ?
+        optional.of(string(object.metadata.annotations['kubeVipBalancePriority'])) : optional.none()
+    - name: failback
+      expression: >-
+        'kubeVipBalanceFailback' in variables.changed ?
+        optional.of(string(object.metadata.annotations['kubeVipBalanceFailback'])) : optional.none()
+    - name: spread
+      expression: >-
+        'kubeVipBalanceSpread' in variables.changed ?
+        optional.of(string(object.metadata.annotations['kubeVipBalanceSpread'])) : optional.none()
+    - name: require
+      expression: >-
+        'kubeVipBalanceRequire' in variables.changed ?
+        optional.of(string(object.metadata.annotations['kubeVipBalanceRequire'])) : optional.none()
     - name: entries
       expression: >-
-        variables.priority.findAll(r'[-\pL\w./=*,]+').join('').findAll('[^,]+')
+        variables.priority.value().findAll(r'[-\pL\w./=*,]+').join('').findAll('[^,]+')
         .map(entry, entry.contains('=') ? entry : entry.lowerAscii())
   validations:
     - expression: size(variables.unknown) == 0
       messageExpression: "variables.unknown[0] + ': unknown annotation: check its spelling'"
     - expression: >-
-        !('kubeVipBalancePriority' in variables.changed) ||
-        size(bytes(variables.priority)) <= 16384 &&
-        variables.priority.matches(r'^[\pZ\p{Cf}\t-\r\x85]*(((?i:[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*=[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?)[\pZ\p{Cf}\t-\r\x85]*,[\pZ\p{Cf}\t-\r\x85]*)*(((?i:[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*=[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?)|[*])[\pZ\p{Cf}\t-\r\x85]*(,[\pZ\p{Cf}\t-\r\x85]*)?$') &&
+        !variables.priority.hasValue() ||
+        size(bytes(variables.priority.value())) <= 16384 &&
+        variables.priority.value().matches(r'^[\pZ\p{Cf}\t-\r\x85]*(((?i:[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*=[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?)[\pZ\p{Cf}\t-\r\x85]*,[\pZ\p{Cf}\t-\r\x85]*)*(((?i:[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*=[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?)|[*])[\pZ\p{Cf}\t-\r\x85]*(,[\pZ\p{Cf}\t-\r\x85]*)?$') &&
         size(variables.entries) <= 256 &&
         variables.entries.all(entry, size(entry.find('^[^/=]*')) <= 253 &&
         variables.entries.indexOf(entry) == variables.entries.lastIndexOf(entry))
@@ -1089,13 +1555,93 @@ spec:
         kubeVipBalancePriority: write up to 256 node names or label=value pairs, each once, with commas,
         as in "node-1, node-2"; "*" may come last
     - expression: >-
-        !('kubeVipBalanceFailback' in variables.changed) ||
-        object.metadata.annotations['kubeVipBalanceFailback'].matches(r'(?i)^[\pZ\p{Cf}\t-\r\x85]*(immediate|manual|[-+]?0|-([0.]+\s*([nuµμm]?s|m|h)\s*)+|[+]?((\d+[.]?\d*|[.]\d+)\s*([nuµμm]?s|m|h)\s*)+)[\pZ\p{Cf}\t-\r\x85]*$')
+        !variables.failback.hasValue() || variables.failback.value().matches(r'(?i)^[\pZ\p{Cf}\t-\r\x85]*(immediate|manual|[-+]?0|-([0.]+\s*([nuµμm]?s|m|h)\s*)+|[+]?((\d+[.]?\d*|[.]\d+)\s*([nuµμm]?s|m|h)\s*)+)[\pZ\p{Cf}\t-\r\x85]*$')
       message: 'kubeVipBalanceFailback: write "immediate", "manual", or a delay with its unit, such as "30s" or "5m"'
     - expression: >-
-        !('kubeVipBalanceSpread' in variables.changed) ||
-        object.metadata.annotations['kubeVipBalanceSpread'].matches(r'(?i)^[\pZ\p{Cf}\t-\r\x85]*[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*$')
+        !variables.spread.hasValue() || variables.spread.value().matches(r'(?i)^[\pZ\p{Cf}\t-\r\x85]*[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*$')
       message: 'kubeVipBalanceSpread: write a group name of up to 63 letters, digits, "-", "_" and "."'
+    - expression: >-
+        !variables.require.hasValue() ||
+        size(bytes(variables.require.value())) <= 1024 && variables.require.value().matches(r'^[\pZ\p{Cf}\t-\r\x85]*(![\pZ\p{Cf}\t-\r\x85]*([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?([\pZ\p{Cf}\t-\r\x85]*(==?|!=)([\pZ\p{Cf}\t-\r\x85]*[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?|[\pZ\p{Cf}\t-\r\x85]*[<>][\pZ\p{Cf}\t-\r\x85]*\d+|[\pZ\p{Cf}\t-\r\x85]*(in|notin)[\pZ\p{Cf}\t-\r\x85]*[(][\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*)?(,[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*)?)*[)])?)[\pZ\p{Cf}\t-\r\x85]*(,[\pZ\p{Cf}\t-\r\x85]*(![\pZ\p{Cf}\t-\r\x85]*([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?([\pZ\p{Cf}\t-\r\x85]*(==?|!=)([\pZ\p{Cf}\t-\r\x85]*[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?|[\pZ\p{Cf}\t-\r\x85]*[<>][\pZ\p{Cf}\t-\r\x85]*\d+|[\pZ\p{Cf}\t-\r\x85]*(in|notin)[\pZ\p{Cf}\t-\r\x85]*[(][\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*)?(,[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*)?)*[)])?)[\pZ\p{Cf}\t-\r\x85]*)*(,[\pZ\p{Cf}\t-\r\x85]*)?$')
+      message: 'kubeVipBalanceRequire: write a label selector of up to 1024 bytes, as in "vlan20=true, rack!=3"'
+
+---
+# Source: kube-vip-balancer/templates/annotation-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kube-vip-balancer-policies
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  # The balancer ignores what does not parse, and says so in the policy's status.
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [kube-vip-balancer.io], apiVersions: [v1alpha1], resources: [vippolicies], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: spec-added-or-changed
+      expression: has(object.spec) && (oldObject == null || !has(oldObject.spec) || object.spec != oldObject.spec)
+  variables:
+    - name: priority
+      expression: optional.ofNonZeroValue(string(object.spec.?priority.orValue('')))
+    - name: failback
+      expression: optional.ofNonZeroValue(string(object.spec.?failback.orValue('')))
+    - name: spread
+      expression: optional.ofNonZeroValue(string(object.spec.?spread.orValue('')))
+    - name: entries
+      expression: >-
+        variables.priority.value().findAll(r'[-\pL\w./=*,]+').join('').findAll('[^,]+')
+        .map(entry, entry.contains('=') ? entry : entry.lowerAscii())
+  validations:
+    - expression: >-
+        !variables.priority.hasValue() ||
+        size(bytes(variables.priority.value())) <= 16384 &&
+        variables.priority.value().matches(r'^[\pZ\p{Cf}\t-\r\x85]*(((?i:[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*=[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?)[\pZ\p{Cf}\t-\r\x85]*,[\pZ\p{Cf}\t-\r\x85]*)*(((?i:[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*=[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?)|[*])[\pZ\p{Cf}\t-\r\x85]*(,[\pZ\p{Cf}\t-\r\x85]*)?$') &&
+        size(variables.entries) <= 256 &&
+        variables.entries.all(entry, size(entry.find('^[^/=]*')) <= 253 &&
+        variables.entries.indexOf(entry) == variables.entries.lastIndexOf(entry))
+      message: >-
+        spec.priority: write up to 256 node names or label=value pairs, each once, with commas,
+        as in "node-1, node-2"; "*" may come last
+    - expression: >-
+        !variables.failback.hasValue() || variables.failback.value().matches(r'(?i)^[\pZ\p{Cf}\t-\r\x85]*(immediate|manual|[-+]?0|-([0.]+\s*([nuµμm]?s|m|h)\s*)+|[+]?((\d+[.]?\d*|[.]\d+)\s*([nuµμm]?s|m|h)\s*)+)[\pZ\p{Cf}\t-\r\x85]*$')
+      message: 'spec.failback: write "immediate", "manual", or a delay with its unit, such as "30s" or "5m"'
+    - expression: >-
+        !variables.spread.hasValue() || variables.spread.value().matches(r'(?i)^[\pZ\p{Cf}\t-\r\x85]*[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*$')
+      message: 'spec.spread: write a group name of up to 63 letters, digits, "-", "_" and "."'
+    - expression: >-
+        object.spec.?match.?addresses.orValue([]).all(entry,
+        [entry.findAll(r'[^\pZ\p{Cf}\t-\r\x85]+').join('')].all(text,
+        text.matches('^[^/-]+(/[0-9]{1,3}|-[^/-]+)?$') &&
+        text.find('^[^/]+').split('-').all(address, isIP(address) || address.startsWith('::ffff:')) &&
+        (!text.contains('/') || int(text.split('/')[1]) <= (text.contains(':') ? 128 : 32))))
+      message: 'spec.match.addresses: write one address, subnet or range in each entry, as in "10.0.0.0/24"'
+    - expression: >-
+        object.spec.?match.?namespaceSelector.?matchLabels.orValue({}).all(key, key.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$') &&
+        object.spec.match.namespaceSelector.matchLabels[key].matches(r'^([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?$')) &&
+        object.spec.?match.?namespaceSelector.?matchExpressions.orValue([]).all(test, test.key.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$') &&
+        test.operator in (size(test.?values.orValue([])) > 0 ? ['In', 'NotIn'] : ['Exists', 'DoesNotExist']) &&
+        test.?values.orValue([]).all(value, value.matches(r'^([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?$')))
+      message: >-
+        spec.match.namespaceSelector: write valid labels, and the operator In or NotIn with values, or Exists or DoesNotExist without
+    - expression: >-
+        object.spec.?match.?serviceSelector.?matchLabels.orValue({}).all(key, key.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$') &&
+        object.spec.match.serviceSelector.matchLabels[key].matches(r'^([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?$')) &&
+        object.spec.?match.?serviceSelector.?matchExpressions.orValue([]).all(test, test.key.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$') &&
+        test.operator in (size(test.?values.orValue([])) > 0 ? ['In', 'NotIn'] : ['Exists', 'DoesNotExist']) &&
+        test.?values.orValue([]).all(value, value.matches(r'^([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?$')))
+      message: >-
+        spec.match.serviceSelector: write valid labels, and the operator In or NotIn with values, or Exists or DoesNotExist without
+    - expression: >-
+        object.spec.?allowedNodes.?matchLabels.orValue({}).all(key, key.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$') &&
+        object.spec.allowedNodes.matchLabels[key].matches(r'^([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?$')) &&
+        object.spec.?allowedNodes.?matchExpressions.orValue([]).all(test, test.key.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$') &&
+        test.operator in (size(test.?values.orValue([])) > 0 ? ['In', 'NotIn'] : ['Exists', 'DoesNotExist']) &&
+        test.?values.orValue([]).all(value, value.matches(r'^([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?$')))
+      message: >-
+        spec.allowedNodes: write valid labels, and the operator In or NotIn with values, or Exists or DoesNotExist without
 
 ---
 # Source: kube-vip-balancer/templates/rights-policies.yaml
@@ -1215,6 +1761,19 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: kube-vip-balancer-annotations
+  validationActions: [Deny]
+
+---
+# Source: kube-vip-balancer/templates/annotation-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kube-vip-balancer-policies
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: kube-vip-balancer-policies
   validationActions: [Deny]
 
 ---

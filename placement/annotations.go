@@ -18,6 +18,7 @@ const (
 	PriorityKey = "kubeVipBalancePriority"
 	FailbackKey = "kubeVipBalanceFailback"
 	SpreadKey   = "kubeVipBalanceSpread"
+	RequireKey  = "kubeVipBalanceRequire"
 	PodKey      = "kubeVipBalanceIP"
 	EvacuateKey = "kubeVipBalanceEvacuate"
 )
@@ -31,24 +32,11 @@ const DefaultFailbackDelay = 10 * time.Second
 var (
 	keyPattern      = regexp.MustCompile(KeyPattern)
 	spaceAroundUnit = regexp.MustCompile(`\s*([a-z]+)\s*`)
-	knownKeys       = []string{PriorityKey, FailbackKey, SpreadKey, PodKey, EvacuateKey}
+	serviceKeys     = []string{PriorityKey, FailbackKey, SpreadKey, RequireKey}
+	keyNoise        = strings.NewReplacer("kube-vip.io/", "", "-", "", "_", "", ".", "", "balancer", "balance")
 )
 
-// Policy is what a Service's annotations ask for.
-type Policy struct {
-	Priority Priority
-	Failback Failback
-	// Spread names the spread group within the namespace, or is empty.
-	Spread string
-}
-
-// Failback says when a VIP returns to a better node that has recovered.
-type Failback struct {
-	Manual bool
-	Delay  time.Duration
-}
-
-// Fault is one thing wrong with one annotation. The message names the cure.
+// Fault is one thing wrong with one annotation, or with one field of a VIPPolicy. The message names the cure.
 type Fault struct {
 	Key     string
 	Message string
@@ -59,29 +47,27 @@ func (f Fault) String() string { return f.Key + ": " + f.Message }
 // IsOurKey reports whether an annotation key is one of ours, or is meant to be.
 func IsOurKey(key string) bool { return keyPattern.MatchString(key) }
 
-// ParsePolicy reads a Service's annotations and returns every fault in them.
-// The Service has opted in if there is no fault and the policy has a priority.
+// ParsePolicy reads a Service's annotations. It returns every fault, and the policy without the values that have one.
 func ParsePolicy(annotations map[string]string) (Policy, []Fault) {
 	policy := Policy{Failback: Failback{Delay: DefaultFailbackDelay}}
 	var faults []Fault
 	// Finding the nearest spelling is slow, and a Service can have thousands of keys.
 	hintsLeft := 8
+
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		var problems []error
-		var err error
 		switch value := annotations[key]; {
-		case key == PriorityKey:
-			policy.Priority, problems = ParsePriority(value)
-		case key == FailbackKey:
-			policy.Failback, err = parseFailback(value)
-		case key == SpreadKey:
-			policy.Spread, err = parseSpread(value)
-		case hintsLeft > 0 && IsOurKey(key) && !slices.Contains(knownKeys, key):
+		case key == RequireKey:
+			if nodes, err := parseRequire(value); err != nil {
+				problems = []error{err}
+			} else {
+				policy.Rules = []Rule{newRule(nodes, OwnAnnotation)}
+			}
+		case slices.Contains(serviceKeys, key):
+			problems = policy.setSoft(key, value, OwnAnnotation)
+		case hintsLeft > 0 && IsOurKey(key) && key != PodKey && key != EvacuateKey:
 			hintsLeft--
-			err = fmt.Errorf("unknown annotation: spell it %s", nearest(strings.TrimPrefix(key, "kube-vip.io/"), knownKeys))
-		}
-		if err != nil {
-			problems = append(problems, err)
+			problems = []error{unknownKey(key)}
 		}
 		for _, problem := range problems {
 			faults = append(faults, Fault{Key: key, Message: problem.Error()})
@@ -90,8 +76,16 @@ func ParsePolicy(annotations map[string]string) (Policy, []Fault) {
 	return policy, faults
 }
 
+func unknownKey(key string) error {
+	const mostTypos = 3
+	if meant := nearest(keyNoise.Replace(strings.ToLower(key)), serviceKeys, mostTypos); meant != "" {
+		return fmt.Errorf("unknown annotation: spell it %s", meant)
+	}
+	return fmt.Errorf("unknown annotation: a Service takes only %s", strings.Join(serviceKeys, ", "))
+}
+
 // Advice names the annotations of a Service that are valid but will have no effect.
-func Advice(annotations map[string]string, isLoadBalancer bool) []string {
+func Advice(annotations map[string]string, isLoadBalancer, hasVIPPolicy bool) []string {
 	var advice []string
 	has := func(key string) bool { _, found := annotations[key]; return found }
 	warnIf := func(applies bool, key, why string) {
@@ -99,9 +93,12 @@ func Advice(annotations map[string]string, isLoadBalancer bool) []string {
 			advice = append(advice, key+" has no effect "+why)
 		}
 	}
-	warnIf(!isLoadBalancer, PriorityKey, "unless the Service's type is LoadBalancer")
-	warnIf(!has(PriorityKey), FailbackKey, "without "+PriorityKey)
-	warnIf(!has(PriorityKey), SpreadKey, "without "+PriorityKey)
+	for _, key := range []string{PriorityKey, RequireKey} {
+		warnIf(!isLoadBalancer, key, "unless the Service's type is LoadBalancer")
+	}
+	for _, key := range []string{FailbackKey, SpreadKey} {
+		warnIf(!has(PriorityKey) && !has(RequireKey) && !hasVIPPolicy, key, "without "+PriorityKey+" or a VIPPolicy")
+	}
 	warnIf(true, PodKey, "on a Service: put it on the pods")
 	warnIf(true, EvacuateKey, "on a Service: put it on the Node")
 	return advice
@@ -113,9 +110,9 @@ func PodAttractsVIP(annotations map[string]string) bool {
 	return value != "" && !meansNo(value)
 }
 
-// Evacuating reads a Node's annotations. The value only says who asked, so it may be empty.
-func Evacuating(annotations map[string]string) bool {
-	value, marked := annotations[EvacuateKey]
+// Evacuating reads a Node's annotations, or its labels. The value only says who asked, so it may be empty.
+func Evacuating(marks map[string]string) bool {
+	value, marked := marks[EvacuateKey]
 	return marked && !meansNo(keyword(value))
 }
 
@@ -142,7 +139,7 @@ func parseFailback(text string) (Failback, error) {
 func parseSpread(text string) (string, error) {
 	group := keyword(text)
 	if group == "" {
-		return "", errors.New(`the group name is empty: write one, such as "ingress", or remove the annotation`)
+		return "", errors.New(`the group name is empty: write one, such as "ingress", or leave the key out`)
 	}
 	if len(validation.IsValidLabelValue(group)) > 0 {
 		return "", fmt.Errorf(`%s is not a group name: use up to 63 letters, digits, "-", "_" and "."`, quote(text))
@@ -152,10 +149,10 @@ func parseSpread(text string) (string, error) {
 
 func keyword(text string) string { return strings.ToLower(trim(text)) }
 
-// trim also drops the invisible characters that come along with copy and paste.
-func trim(text string) string {
-	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
-}
+func trim(text string) string { return strings.TrimFunc(text, isBlank) }
+
+// isBlank includes the invisible characters that come along with copy and paste.
+func isBlank(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
 
 // quote keeps user text inert and short inside a message.
 func quote(text string) string {

@@ -16,10 +16,15 @@ type VIP struct {
 	// Name is unique among the VIPs decided together, and seeds the tie-break.
 	Name     string
 	Priority Priority
+	Rules    []Rule
+	// MovedTo is the node that a manual move prefers, if one is in force.
+	MovedTo string
 	// Interface is the one that it must be on, or "" for kube-vip's default.
 	Interface string
 	// Holders are the nodes that hold its Leases now, the oldest Service's first.
 	Holders []string
+	// Planned is where the last decision of its spread group put it, and Standby the node that would now take over.
+	Planned, Standby string
 	// Required has, for each Service under policy Local, the nodes with a ready endpoint.
 	Required []sets.Set[string]
 	// Marked has, for each Service under policy Cluster with marked pods, the nodes with a ready one.
@@ -59,6 +64,8 @@ type Decision struct {
 
 	ranker *ranker
 	best   score
+	// standby is the one that a spread group has chosen for the Target.
+	standby string
 }
 
 // Decide places one VIP. The other VIPs of its spread group, if it has one, are on the nodes in others.
@@ -144,12 +151,38 @@ func (d Decision) TargetWithout(node string) string {
 	return d.ranker.name(d.ranker.best(node))
 }
 
-// Standby is the best able node apart from some. It leaves the spread group's load aside, or else every move in
-// the group would change every standby.
+// Standby is the best able node apart from some. Unless the spread group has chosen one, it leaves the load aside,
+// or else every move in the group would change every standby.
 func (d Decision) Standby(without ...string) string {
+	if d.standby != "" && slices.Equal(without, []string{d.Target}) {
+		return d.standby
+	}
 	unloaded := *d.ranker
 	unloaded.load = nil
 	return unloaded.name(unloaded.best(without...))
+}
+
+// PlacesLike reports whether two decisions of a spread group have the same target and standby.
+func (d Decision) PlacesLike(other Decision) bool {
+	return d.Target == other.Target && d.standby == other.standby
+}
+
+// BrokenRule returns the first hard rule that forbids a node, or nil.
+func (d Decision) BrokenRule(node string) *Rule {
+	if i, found := d.ranker.nodes.byName[node]; found {
+		return brokenRule(d.ranker.vip.Rules, &d.ranker.nodes.sorted[i])
+	}
+	return nil
+}
+
+// IsBarred reports whether nothing but the hard rules leaves the VIP without a node.
+func (d Decision) IsBarred() bool {
+	if d.Target != "" || len(d.ranker.vip.Rules) == 0 {
+		return false
+	}
+	free := *d.ranker
+	free.vip.Rules = nil
+	return free.best() != nobody
 }
 
 // PassedOverFor returns a node from the earliest entry of the priority that comes before the one of node, or "".

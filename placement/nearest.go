@@ -8,13 +8,14 @@ import (
 )
 
 // nearest returns the candidate that is fewest edits away from word, ignoring case; the first one on a tie.
-func nearest(word string, candidates []string) string {
+// It returns "" if none is within mostEdits.
+func nearest(word string, candidates []string, mostEdits int) string {
 	// No name in Kubernetes is longer, and the cost grows with the length.
 	word = word[:min(len(word), validation.DNS1123SubdomainMaxLength)]
-	best, fewest := "", -1
+	best, fewest := "", mostEdits+1
 	for _, candidate := range candidates {
 		edits := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate))
-		if fewest < 0 || edits < fewest {
+		if edits < fewest {
 			best, fewest = candidate, edits
 		}
 	}

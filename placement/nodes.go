@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -115,8 +116,6 @@ func (n *Nodes) whyUnmatched(entry Entry) string {
 	case len(n.byShort[entry.Node]) > 1:
 		matches := n.byShort[entry.Node]
 		return fmt.Sprintf("%q could be %q or %q: write the full name", entry, matches[0], matches[1])
-	case len(n.sorted) == 0:
-		return fmt.Sprintf("there is no node %q", entry)
 	}
 	var names []string
 	for _, node := range n.sorted {
@@ -125,7 +124,31 @@ func (n *Nodes) whyUnmatched(entry Entry) string {
 			names = append(names, short)
 		}
 	}
-	return fmt.Sprintf("there is no node %q: did you mean %q?", entry, nearest(entry.Node, names))
+	if meant := nearest(entry.Node, names, max(len(entry.Node)/3, 1)); meant != "" {
+		return fmt.Sprintf("there is no node %q: did you mean %q?", entry, meant)
+	}
+	return fmt.Sprintf("there is no node %q", entry)
+}
+
+// Split returns the names of the nodes that meet all of the rules, and of the others.
+func (n *Nodes) Split(rules []Rule) (allowed, forbidden []string) {
+	for i := range n.sorted {
+		if node := &n.sorted[i]; brokenRule(rules, node) == nil {
+			allowed = append(allowed, node.Name)
+		} else {
+			forbidden = append(forbidden, node.Name)
+		}
+	}
+	return allowed, forbidden
+}
+
+func brokenRule(rules []Rule, node *Node) *Rule {
+	for i := range rules {
+		if !rules[i].nodes.Matches(labels.Set(node.Labels)) {
+			return &rules[i]
+		}
+	}
+	return nil
 }
 
 func (n *Nodes) name(i int) string {

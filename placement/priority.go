@@ -15,7 +15,10 @@ const (
 	MaxPriorityBytes   = 16 << 10
 )
 
-const example = `"node-1, node-2"`
+const (
+	example        = `"node-1, node-2"`
+	quotationMarks = "\"'“”‘’"
+)
 
 // Priority is an ordered list of nodes, best first.
 type Priority []Entry
@@ -87,7 +90,7 @@ func splitPriority(text string) ([]string, error) {
 	}
 	text = trim(strings.TrimSuffix(trim(text), ","))
 	if text == "" {
-		return nil, fmt.Errorf("the list is empty: name at least one node, as in %s, or remove the annotation", example)
+		return nil, fmt.Errorf("the list is empty: name at least one node, as in %s, or leave the key out", example)
 	}
 	if strings.ContainsAny(text[:1], "[{") || strings.HasPrefix(text, "- ") {
 		return nil, fmt.Errorf("%s is JSON or YAML list syntax: write plain text with commas, as in %s", quote(text), example)
@@ -111,7 +114,7 @@ func parseEntry(text string) (Entry, error) {
 	case strings.ContainsFunc(name+value, isOtherSeparator):
 		return Entry{}, fmt.Errorf("%s holds more than one entry: separate entries with commas, as in %s",
 			quote(text), example)
-	case strings.ContainsAny(text, "\"'“”‘’"):
+	case strings.ContainsAny(text, quotationMarks):
 		return Entry{}, fmt.Errorf("%s has quotation marks inside the value: remove them", quote(text))
 	case isLabel:
 		if len(validation.IsQualifiedName(name))+len(validation.IsValidLabelValue(value)) > 0 {

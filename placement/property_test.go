@@ -49,6 +49,9 @@ func drawVIPs(t *rapid.T) []VIP {
 			Name: fmt.Sprint("vip-", i), Priority: mustParse(priority.Draw(t, "priority")),
 			Holders:  rapid.SliceOfN(name, 0, 2).Draw(t, "holders"),
 			Required: nodeSets.Draw(t, "required"), Marked: nodeSets.Draw(t, "marked"),
+			Planned: name.Draw(t, "planned"), Standby: name.Draw(t, "standby"),
+			MovedTo:   rapid.SampledFrom([]string{"", "", "", "a", "d", "missing"}).Draw(t, "moved"),
+			Rules:     rapid.SampledFrom([][]Rule{nil, nil, required("zone=x")}).Draw(t, "rules"),
 			Pinned:    rapid.IntRange(0, 5).Draw(t, "shared") == 5,
 			BackedOff: rapid.MapOfN(name, rapid.Just(FailedPickup), 0, 1).Draw(t, "backed off"),
 		}
@@ -83,7 +86,7 @@ func TestTheChoiceIsAlwaysAble(t *testing.T) {
 			for _, n := range nodes {
 				lacksEndpoint := slices.ContainsFunc(vip.Required, func(ready sets.Set[string]) bool { return !ready.Has(n.Name) })
 				if n.Ready && !n.NetworkUnavailable && !n.Silent && !n.KubeVipAbsent && !lacksEndpoint &&
-					vip.BackedOff[n.Name] == "" {
+					vip.BackedOff[n.Name] == "" && (vip.Rules == nil || n.Labels["zone"] == "x") {
 					able.Insert(n.Name)
 				}
 			}
@@ -92,6 +95,10 @@ func TestTheChoiceIsAlwaysAble(t *testing.T) {
 				if !able.Has(choice) && (choice != "" || able.Len() > 0) {
 					t.Fatalf("%s went to %q; able are %v", vip.Name, choice, sets.List(able))
 				}
+			}
+			if standby := decision.Standby(decision.Target); able.Len() > 1 && !able.Has(standby) ||
+				standby != "" && standby == decision.Target {
+				t.Fatalf("%s on %q has the standby %q; able are %v", vip.Name, decision.Target, standby, sets.List(able))
 			}
 			if !vip.Pinned && decision.Target != decision.Preferred {
 				t.Fatalf("%s went to %q although %q is preferred", vip.Name, decision.Target, decision.Preferred)
@@ -136,7 +143,7 @@ func TestDecidingAgainChangesNothing(t *testing.T) {
 		nodes, vips := drawNodes(t), drawVIPs(t)
 		first := decideByName(nodes, vips)
 		for i := range vips {
-			vips[i].Holders = []string{first[vips[i].Name].Target}
+			vips[i].Holders, vips[i].Planned = []string{first[vips[i].Name].Target}, first[vips[i].Name].Target
 		}
 		for name, again := range decideByName(nodes, vips) {
 			if again.Target != first[name].Target {

@@ -11,6 +11,7 @@ import (
 const (
 	keyUnable = iota
 	keyEvacuating
+	keyMoved
 	keyUnlisted
 	keyMarked
 	keyCordoned
@@ -23,8 +24,9 @@ const (
 )
 
 var lostOn = [keyCount]Reason{
-	keyEvacuating: NodeEvacuating, keyUnlisted: NotListed, keyMarked: NoMarkedPod, keyCordoned: NodeCordoned,
-	keyPosition: LowerPriority, keyLoad: SpreadFuller, keyHolder: NotHolder, keyHash: TieBreak, keyIndex: TieBreak,
+	keyEvacuating: NodeEvacuating, keyMoved: ManualMove, keyUnlisted: NotListed, keyMarked: NoMarkedPod,
+	keyCordoned: NodeCordoned, keyPosition: LowerPriority, keyLoad: SpreadFuller, keyHolder: NotHolder,
+	keyHash: TieBreak, keyIndex: TieBreak,
 }
 
 type score [keyCount]uint32
@@ -60,20 +62,28 @@ type ranker struct {
 	seed    uint64
 	// incumbent is the first holder that is able, and at is where the VIP stands while its spread group settles.
 	incumbent, at int
+	// dead is a node that is supposed to have failed.
+	dead int
 	// load counts the VIPs of the spread group on each node, this one included. It is nil without a group.
 	load []uint32
 }
 
 func newRanker(nodes *Nodes, vip VIP, options Options, load []uint32) *ranker {
-	r := &ranker{nodes, vip, options, xxhash.Sum64String(vip.Name), noNode, noNode, load}
+	r := &ranker{nodes, vip, options, xxhash.Sum64String(vip.Name), noNode, noNode, noNode, load}
 	for _, holder := range vip.Holders {
-		if i, found := nodes.byName[holder]; found && r.whyUnable(i) == "" {
-			r.incumbent = i
+		if r.incumbent = r.ifAble(holder); r.incumbent != noNode {
 			break
 		}
 	}
 	r.moveTo(r.incumbent)
 	return r
+}
+
+func (r *ranker) ifAble(name string) int {
+	if i, found := r.nodes.byName[name]; found && r.whyUnable(i) == "" {
+		return i
+	}
+	return noNode
 }
 
 func (r *ranker) moveTo(node int) {
@@ -87,7 +97,9 @@ func (r *ranker) moveTo(node int) {
 
 func (r *ranker) whyUnable(i int) Reason {
 	switch node := &r.nodes.sorted[i]; {
-	case !node.Ready:
+	case brokenRule(r.vip.Rules, node) != nil:
+		return NotAllowed
+	case !node.Ready, i == r.dead:
 		return NodeNotReady
 	case node.NetworkUnavailable:
 		return NetworkUnavailable
@@ -120,6 +132,7 @@ func (r *ranker) scoreAt(i, position int) score {
 	return score{
 		keyUnable:     oneIf(r.whyUnable(i) != ""),
 		keyEvacuating: oneIf(node.Evacuating),
+		keyMoved:      oneIf(r.vip.MovedTo != "" && r.vip.MovedTo != node.Name),
 		keyUnlisted:   oneIf(position == unlisted),
 		keyMarked:     missingFrom(r.vip.Marked, node.Name),
 		keyCordoned:   oneIf(node.Cordoned && !r.options.IgnoreCordon),
@@ -161,14 +174,16 @@ func (r *ranker) best(without ...string) score {
 	for _, marked := range r.vip.Marked {
 		considerAll(marked)
 	}
-	if r.at != noNode {
-		consider(r.score(r.at))
+	for _, i := range []int{r.at, r.ifAble(r.vip.MovedTo)} {
+		if i != noNode {
+			consider(r.score(i))
+		}
 	}
 	// No node that is left can score better than floor.
 	considerEntry := func(entry Entry, position int) {
 		floor := score{
 			keyUnlisted: oneIf(position == unlisted), keyMarked: uint32(len(r.vip.Marked)),
-			keyPosition: uint32(position), keyHolder: 1,
+			keyMoved: oneIf(r.vip.MovedTo != ""), keyPosition: uint32(position), keyHolder: 1,
 		}
 		if !floor.beats(best) {
 			return

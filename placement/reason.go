@@ -9,6 +9,7 @@ const Chosen Reason = "Chosen"
 // Reasons why a node is not able to hold the VIP.
 const (
 	NodeGone           Reason = "NodeGone"
+	NotAllowed         Reason = "NotAllowed"
 	NodeNotReady       Reason = "NodeNotReady"
 	NetworkUnavailable Reason = "NetworkUnavailable"
 	KubeVipAbsent      Reason = "KubeVipAbsent"
@@ -24,6 +25,7 @@ const (
 // Reasons why an able node ranks below the preferred one, in the order in which they are compared.
 const (
 	NodeEvacuating Reason = "NodeEvacuating"
+	ManualMove     Reason = "ManualMove"
 	NotListed      Reason = "NotListed"
 	NoMarkedPod    Reason = "NoMarkedPod"
 	NodeCordoned   Reason = "NodeCordoned"
@@ -36,6 +38,7 @@ const (
 var meanings = map[Reason]string{
 	Chosen:             "the best able node",
 	NodeGone:           "the Node has been deleted",
+	NotAllowed:         "a hard rule forbids it",
 	NodeNotReady:       "the Node is not Ready",
 	NetworkUnavailable: "the Node reports its network unavailable",
 	KubeVipAbsent:      "no kube-vip that serves the Service runs there",
@@ -47,6 +50,7 @@ var meanings = map[Reason]string{
 	LeaseExpired:       "its kube-vip let the Lease run out",
 	StoppedCompeting:   "its kube-vip no longer competes for the Lease",
 	NodeEvacuating:     "the node is marked for evacuation",
+	ManualMove:         "a manual move prefers another node",
 	NotListed:          "the priority does not list it",
 	NoMarkedPod:        "it has no ready pod with " + PodKey,
 	NodeCordoned:       "the node is cordoned",

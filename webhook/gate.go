@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -26,11 +27,13 @@ const (
 	lastHolder   Reason = "LastHolder"
 	windowPassed Reason = "WindowPassed"
 	reserved     Reason = "Reserved"
+	forbidden    Reason = "NotAllowed"
 )
 
 const catchUpPoll, catchUpTime = 10 * time.Millisecond, 250 * time.Millisecond
 
-// Gate keeps a free Lease for placement's choice, for no longer than that node needs to claim it.
+// Gate keeps a free Lease for placement's choice, for no longer than that node needs to claim it. A node
+// that a hard rule forbids is denied for good.
 // It only ever denies: a claimant believes whatever it sent, so rewriting the holder would put the VIP on two nodes.
 type Gate struct {
 	clock   clock.PassiveClock
@@ -57,8 +60,8 @@ type Claim struct {
 	DryRun   bool
 }
 
-// Judge returns the node that the Lease is kept for, or "" if the claim is admitted.
-func (g *Gate) Judge(claim Claim) (reservedFor string, reason Reason) {
+// Judge returns why a claim is denied, or "" if it is admitted.
+func (g *Gate) Judge(claim Claim) (denial string, reason Reason) {
 	claimed := snapshot.ReadLease(claim.New, g.clock.Now())
 	old := &snapshot.Lease{Object: &coordinationv1.Lease{}}
 	if claim.Old != nil {
@@ -67,17 +70,22 @@ func (g *Gate) Judge(claim Claim) (reservedFor string, reason Reason) {
 	switch {
 	case claimed.Phase != snapshot.Held || claimed.Holder() == old.Holder():
 		return "", notAClaim
-	case old.Phase == snapshot.Held || old.Phase == snapshot.Assigned:
-		// Only an expired Lease is taken from a node, and that node may be our choice, dead for all we know.
-		return "", expired
-	case old.Open():
-		return "", opened
 	case !g.synced():
 		return "", undecided
 	}
 
 	view := g.cluster.View(client.ObjectKeyFromObject(claim.New))
+	claimant := view.Topology.NodeOf(claimed.Holder())
+	if view.Group != nil && !view.Topology.State.Settings.DryRun && view.Group.Decision.BrokenRule(claimant) != nil {
+		return fmt.Sprintf("the hard rule %s keeps this VIP off node %s",
+			view.Group.Decision.BrokenRule(claimant), claimant), forbidden
+	}
 	switch {
+	case old.Phase == snapshot.Held || old.Phase == snapshot.Assigned:
+		// Only an expired Lease is taken from a node, and that node may be our choice, dead for all we know.
+		return "", expired
+	case old.Open():
+		return "", opened
 	case !view.Named || view.Group != nil && view.Group.Decision.Target == "":
 		return "", unexpected
 	case view.Group == nil || view.Group.Unsteered:
@@ -85,7 +93,7 @@ func (g *Gate) Judge(claim Claim) (reservedFor string, reason Reason) {
 	case view.Topology.State.Settings.DryRun:
 		return "", dryRun
 	}
-	claimant, choice := view.Topology.NodeOf(claimed.Holder()), view.Group.Decision.Target
+	choice := view.Group.Decision.Target
 	if target, isPlaceholder := record.PlaceholderTarget(old.Holder()); isPlaceholder {
 		choice = target
 	}
@@ -100,7 +108,8 @@ func (g *Gate) Judge(claim Claim) (reservedFor string, reason Reason) {
 	case g.denials.outlasted(view.Key, vacancyOf(view, old), pickupWindow(view, choice, claimed), claim.DryRun):
 		return "", windowPassed
 	}
-	return choice, reserved
+	return "this Lease is kept for node " + choice + "; it opens to all if that node does not claim it within seconds",
+		reserved
 }
 
 func heldLast(view snapshot.View, node string) bool {
@@ -131,16 +140,15 @@ func (g *Gate) judgeWith(decoder admission.Decoder) judge {
 				return admitDespite(ctx, err)
 			}
 		}
-		var node string
+		var denial string
 		var reason Reason
 		// A new Lease that we see no cause for means that kube-vip's watches are milliseconds ahead of ours.
 		_ = wait.PollUntilContextTimeout(ctx, catchUpPoll, catchUpTime, true, func(context.Context) (bool, error) {
-			node, reason = g.Judge(claim)
+			denial, reason = g.Judge(claim)
 			return reason != unexpected || claim.Old != nil, nil
 		})
-		if node != "" {
-			return admission.Denied("this Lease is kept for node " + node +
-				"; it opens to all if that node does not claim it within seconds"), reason
+		if denial != "" {
+			return admission.Denied(denial), reason
 		}
 		return admission.Allowed(""), reason
 	}

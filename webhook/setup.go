@@ -1,4 +1,4 @@
-// Package webhook serves admission: the Service defaulter, the Service validator and the Lease gate.
+// Package webhook serves admission: the Service defaulter, the validators of Services and VIPPolicies, and the Lease gate.
 package webhook
 
 import (
@@ -15,7 +15,7 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
-// Setup registers the three webhooks. They answer from cluster once synced reports true, and admit until then.
+// Setup registers the webhooks. They answer from cluster once synced reports true, and admit until then.
 func Setup(mgr manager.Manager, cluster *snapshot.Snapshot, synced func() bool) error {
 	verdicts := prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "kube_vip_balancer_admission_verdicts_total",
@@ -28,10 +28,11 @@ func Setup(mgr manager.Manager, cluster *snapshot.Snapshot, synced func() bool) 
 	serve := func(path string, handler admission.Handler) {
 		mgr.GetWebhookServer().Register(path, &admission.Webhook{Handler: handler})
 	}
-	validate := (&validator{decoder, cluster, synced}).judge
+	validate := &validator{decoder, cluster, synced}
 	setDefault := counted("defaulter", admitOnPanic((&defaulter{decoder, cluster, synced}).judge), verdicts)
-	serve("/default-service", refusingFirst(validate, verdicts, setDefault))
-	serve("/validate-service", counted("validator", validate, verdicts))
+	serve("/default-service", refusingFirst(validate.judgeFaults, verdicts, setDefault))
+	serve("/validate-service", counted("validator", validate.judge, verdicts))
+	serve("/validate-policy", counted("policy", validate.judgePolicy, verdicts))
 	gate := NewGate(clock.RealClock{}, cluster, synced)
 	serve("/gate-lease", counted("gate", admitOnPanic(gate.judgeWith(decoder)), verdicts))
 	return nil

@@ -30,21 +30,21 @@ type validator struct {
 	synced  func() bool
 }
 
-func (v *validator) judge(_ context.Context, request admission.Request) (admission.Response, Reason) {
+// refuse returns the reason valid, and the Service with the faults that it had before, unless it brings a new one.
+func (v *validator) refuse(request admission.Request) (*corev1.Service, admission.Response, Reason) {
 	var service, old corev1.Service
 	err := v.decoder.Decode(request, &service)
 	if len(request.OldObject.Raw) > 0 {
 		err = errors.Join(err, v.decoder.DecodeRaw(request.OldObject, &old))
 	}
 	if err != nil {
-		return admission.Errored(http.StatusBadRequest, err), unreadable
+		return nil, admission.Errored(http.StatusBadRequest, err), unreadable
 	}
-	if service.DeletionTimestamp != nil {
-		return admission.Allowed(""), valid
+	if service.Namespace = request.Namespace; service.DeletionTimestamp != nil {
+		return &corev1.Service{}, admission.Allowed(""), valid
 	}
-	service.Namespace = request.Namespace
 
-	policy, faults := placement.ParsePolicy(service.Annotations)
+	_, faults := placement.ParsePolicy(service.Annotations)
 	var brought field.ErrorList
 	var warnings []string
 	for _, fault := range faults {
@@ -56,30 +56,54 @@ func (v *validator) judge(_ context.Context, request admission.Request) (admissi
 		brought = append(brought, field.Invalid(path, field.OmitValueType{}, fault.Message))
 	}
 	if len(brought) > 0 {
-		status := apierrors.NewInvalid(schema.GroupKind{Kind: "Service"}, service.Name, brought).Status()
-		response := admission.Denied("")
-		response.Result = &status
-		return response, invalid
+		return nil, refusal(schema.GroupKind{Kind: "Service"}, service.Name, brought), invalid
 	}
+	return &service, admission.Allowed("").WithWarnings(warnings...), valid
+}
 
-	isLoadBalancer := service.Spec.Type == corev1.ServiceTypeLoadBalancer
-	warnings = append(warnings, placement.Advice(service.Annotations, isLoadBalancer)...)
-	if v.synced() && len(policy.Priority) > 0 {
-		warnings = append(warnings, v.clusterAdvice(&service, policy.Priority)...)
-	}
+func refusal(kind schema.GroupKind, name string, faults field.ErrorList) admission.Response {
+	response := admission.Denied("")
+	response.Result = new(apierrors.NewInvalid(kind, name, faults).Status())
+	return response
+}
+
+func admitWith(warnings []string) (admission.Response, Reason) {
 	if len(warnings) > 0 {
 		return admission.Allowed("").WithWarnings(warnings...), warned
 	}
 	return admission.Allowed(""), valid
 }
 
-func (v *validator) clusterAdvice(service *corev1.Service, priority placement.Priority) []string {
-	var advice []string
+func (v *validator) judgeFaults(_ context.Context, request admission.Request) (admission.Response, Reason) {
+	_, response, reason := v.refuse(request)
+	return response, reason
+}
+
+func (v *validator) judge(_ context.Context, request admission.Request) (admission.Response, Reason) {
+	object, response, reason := v.refuse(request)
+	if reason != valid {
+		return response, reason
+	}
+	service, isLoadBalancer := v.cluster.Read(object), object.Spec.Type == corev1.ServiceTypeLoadBalancer
+	warnings := append(response.Warnings,
+		placement.Advice(object.Annotations, isLoadBalancer, len(service.Policies) > 0)...)
+	if v.synced() && service.Own.Asks() {
+		warnings = append(warnings, v.clusterAdvice(object, service)...)
+	}
+	return admitWith(warnings)
+}
+
+func (v *validator) clusterAdvice(object *corev1.Service, service *snapshot.Service) (advice []string) {
+	priority := service.Own.Priority
 	for _, note := range v.cluster.WhyUnmatched(priority) {
 		advice = append(advice, placement.PriorityKey+": "+note)
 	}
-	for _, other := range v.cluster.Sharers(service) {
-		if len(other.Policy.Priority) > 0 && !slices.Equal(other.Policy.Priority, priority) {
+	if rules := service.Policy.Rules; len(service.Own.Rules) > 0 && !v.cluster.AllowsAnyNode(rules) {
+		advice = append(advice, fmt.Sprintf("%s: no node meets %s, so the VIP will be down",
+			placement.RequireKey, placement.DescribeRules(rules)))
+	}
+	for _, other := range v.cluster.Sharers(object) {
+		if len(priority) > 0 && len(other.Own.Priority) > 0 && !slices.Equal(other.Own.Priority, priority) {
 			return append(advice, fmt.Sprintf("%s: Service %s shares this VIP and has a different priority; "+
 				"the older Service's applies to both", placement.PriorityKey, other.Name))
 		}

@@ -142,7 +142,7 @@ func (a *Agent) backHolder(now time.Time, v *vip, plan *Plan) {
 		return
 	}
 	plan.ping(v.holder)
-	switch verdict := a.verdicts[v.holder.Address]; {
+	switch verdict := a.verdicts[v.holder.Address].verdict; {
 	case verdict == Alive:
 		b.armed = true
 	case b.armed && verdict != Unheard:

@@ -122,3 +122,24 @@ func TestWhileKubeVipIsInCharge(t *testing.T) {
 		})
 	}
 }
+
+func TestAForbiddenNodeFencesWhateverFails(t *testing.T) {
+	for _, announcer := range []v1alpha1.Announcer{v1alpha1.Agent, v1alpha1.KubeVip} {
+		n, a := newNode(t, Options{Node: "n2"}), assigned(1, "n1", "n2")
+		a.Spec.AnnouncedBy, a.Spec.AllowedNodes = announcer, &v1alpha1.NodeSet{Nodes: []string{"n1"}}
+		n.assign(a)
+		n.announces(false, func() {
+			for _, fault := range []func(){
+				func() { n.finds("n1", Alive, Dead) }, n.loseAPI, func() { n.kubeVipHas(false); n.kubeVipHas(true) },
+				func() { n.apiAway = false; n.standDown() }, n.loseAPI,
+			} {
+				fault()
+				n.wait(time.Minute)
+				n.must(fences)
+			}
+		})
+		n.agent.DeleteAssignment(a.Name)
+		n.next()
+		n.must(neither)
+	}
+}

@@ -49,6 +49,11 @@ const (
 	DeadWithoutWitness
 )
 
+type finding struct {
+	verdict   Verdict
+	lastHeard time.Time
+}
+
 // Announcement is one gratuitous ARP or unsolicited neighbour advertisement. No Interface means the one that has it.
 type Announcement struct {
 	Address
@@ -88,7 +93,7 @@ type Agent struct {
 	// sorted is nil when outdated.
 	sorted    []*vip
 	byAddress map[netip.Addr]*vip
-	verdicts  map[Address]Verdict
+	verdicts  map[Address]finding
 	// linkUp, present and connected are as last told.
 	linkUp             map[string]bool
 	present, connected map[netip.Addr]bool
@@ -99,7 +104,7 @@ type Agent struct {
 // New returns an Agent that is stood down until it hears of a balancer.
 func New(options Options) *Agent {
 	return &Agent{
-		options: options, vips: map[string]*vip{}, byAddress: map[netip.Addr]*vip{}, verdicts: map[Address]Verdict{},
+		options: options, vips: map[string]*vip{}, byAddress: map[netip.Addr]*vip{}, verdicts: map[Address]finding{},
 		control: control{withoutBalancer: record.BalancerGrace}, budget: budget{rate: options.ARPRate},
 	}
 }
@@ -182,17 +187,17 @@ func (a *Agent) MACChanged(now time.Time, link string) {
 // SetConnected says which of the Plan's Count have been counted, and for each whether it has a connection.
 func (a *Agent) SetConnected(connected map[netip.Addr]bool) { a.connected = connected }
 
-// SetVerdict takes in a change in what pings say about a Peer.
-func (a *Agent) SetVerdict(now time.Time, peer Address, verdict Verdict) {
+// SetVerdict takes in a change in what pings say about a Peer, which last answered at lastHeard.
+func (a *Agent) SetVerdict(now time.Time, peer Address, verdict Verdict, lastHeard time.Time) {
 	// A node that comes back may still think that it holds what it held.
-	if verdict == Alive && a.verdicts[peer] != Alive {
+	if verdict == Alive && a.verdicts[peer].verdict != Alive {
 		for _, v := range a.vips {
 			if v.tookOver && v.holder.Address == peer || v.isHolder && v.former.Address == peer {
 				v.announceAfresh(now)
 			}
 		}
 	}
-	a.verdicts[peer] = verdict
+	a.verdicts[peer] = finding{verdict, lastHeard}
 }
 
 // Heard takes in another host's announcement of an address, or its answer to a question. It reports whether to
@@ -226,7 +231,10 @@ func (a *Agent) Next(now time.Time) Plan {
 			plan.HeartbeatPeriod = record.HeartbeatPeriod
 		}
 		if !v.byAgent || plan.StoodDown {
-			v.memory = newMemory(now)
+			if v.memory = newMemory(now); v.isForbidden {
+				plan.Fence = append(plan.Fence, v.addresses...)
+				continue
+			}
 			a.back(now, v, &plan)
 		}
 		if !plan.StoodDown && (v.byAgent && a.decide(now, v, &plan) || !v.byAgent && a.observeKubeVip(now, v, &plan)) {
@@ -236,7 +244,7 @@ func (a *Agent) Next(now time.Time) Plan {
 	if a.send(now, waiting, &plan); !plan.StoodDown && !a.control.balancerIsLate(now) {
 		plan.lookAgainAt(a.control.lateAt())
 	}
-	maps.DeleteFunc(a.verdicts, func(peer Address, _ Verdict) bool { return !plan.pings(peer) })
+	maps.DeleteFunc(a.verdicts, func(peer Address, _ finding) bool { return !plan.pings(peer) })
 	return plan
 }
 

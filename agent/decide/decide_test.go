@@ -126,7 +126,7 @@ func (n *node) hear(from string) {
 
 func (n *node) finds(peer string, verdicts ...Verdict) {
 	for _, verdict := range verdicts {
-		n.agent.SetVerdict(n.now, addressOf(peer), verdict)
+		n.agent.SetVerdict(n.now, addressOf(peer), verdict, n.now)
 		n.next()
 	}
 }
@@ -167,7 +167,7 @@ func (n *node) announces(want bool, while func()) {
 func (n *node) reports(want record.VIPReport) {
 	n.t.Helper()
 	got := n.plan.Reports[address.String()]
-	if got.Term = ""; got != want {
+	if got.Term, got.AtUnixMillis = "", 0; got != want {
 		n.t.Fatalf("at %v it reports %+v, want %+v", n.now.Sub(start), got, want)
 	}
 }

@@ -18,6 +18,8 @@ type orders struct {
 	byAgent, ready bool
 	// isNamed is set on the holder, whoever announces. isVacant is set if there is none.
 	isNamed, isVacant bool
+	// isForbidden is set if a hard rule has this node fence, whoever announces and whatever fails.
+	isForbidden bool
 
 	// isBacked is set unless only kube-vip can announce the VIP.
 	isBacked bool
@@ -41,6 +43,9 @@ func readOrders(assignment *v1alpha1.VIPAssignment, node string) orders {
 		ready:   meta.IsStatusConditionTrue(assignment.Status.Conditions, v1alpha1.ConditionReady),
 		isNamed: spec.Holder == node, isVacant: spec.Holder == "",
 		isHolder: spec.Holder == node, isStandby: spec.Standby == node, standbyIsFormer: spec.Standby == spec.FormerHolder,
+	}
+	if o.isForbidden = spec.AllowedNodes.Excludes(node); o.isForbidden {
+		o.isNamed, o.isHolder, o.isStandby = false, false, false
 	}
 	if o.link == "" || len(o.addresses) == 0 {
 		o.isHolder, o.isStandby = false, false

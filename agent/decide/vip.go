@@ -56,6 +56,8 @@ type memory struct {
 	watchingSince time.Time
 	// armed is set once a standby has heard the holder.
 	armed, tookOver, witnessed bool
+	// silentMillis and atUnixMillis are those of the takeover, as reported.
+	silentMillis, atUnixMillis int64
 	// yielded is set while this node should answer, and leaves it to another. lifted is set while it should fence,
 	// and leaves it to kube-vip.
 	yielded, lifted bool
@@ -180,11 +182,13 @@ func (a *Agent) watchHolder(now time.Time, v *vip, plan *Plan) {
 		v.watchingSince = now
 	}
 	plan.ping(v.holder)
-	switch verdict := a.verdicts[v.holder.Address]; {
+	found := a.verdicts[v.holder.Address]
+	switch verdict := found.verdict; {
 	case verdict == Alive:
 		v.armed = true
 	case v.armed && !v.tookOver && verdict != Unheard && a.linkUp[v.link]:
 		v.tookOver, v.witnessed, v.lifted = true, verdict == Dead, false
+		v.silentMillis, v.atUnixMillis = now.Sub(found.lastHeard).Milliseconds(), now.UnixMilli()
 		v.announceAfresh(now)
 	}
 }
@@ -192,7 +196,7 @@ func (a *Agent) watchHolder(now time.Time, v *vip, plan *Plan) {
 // awaitAnswer keeps asking for an address that this node is silent about on its own judgement, and breaks the silence
 // if nobody answers. Without the API server that includes a fence, wherever kube-vip has the address.
 func (a *Agent) awaitAnswer(now time.Time, v *vip, plan *Plan) {
-	unsure := !v.shouldAnswer() && !a.control.apiAnswers && a.isPresent(v)
+	unsure := !v.shouldAnswer() && !v.isForbidden && !a.control.apiAnswers && a.isPresent(v)
 	v.lifted = v.lifted && unsure
 	// Two nodes that have yielded to each other must not both resume.
 	stagger := time.Duration(crc32.ChecksumIEEE([]byte(a.options.Node))%16) * 10 * time.Millisecond
@@ -221,7 +225,7 @@ func (a *Agent) awaitAnswer(now time.Time, v *vip, plan *Plan) {
 func (a *Agent) contest(now time.Time, v *vip, plan *Plan) {
 	switch {
 	case v.contestAt.IsZero():
-	case a.control.apiAnswers || v.shouldAnswer() || v.isVacant || v.lifted || !a.isPresent(v):
+	case a.control.apiAnswers || v.shouldAnswer() || v.isVacant || v.isForbidden || v.lifted || !a.isPresent(v):
 		v.contestAt = time.Time{}
 	case now.Before(v.contestAt):
 		plan.lookAgainAt(v.contestAt)
@@ -236,7 +240,10 @@ func (a *Agent) contest(now time.Time, v *vip, plan *Plan) {
 }
 
 func (a *Agent) report(now time.Time, v *vip, plan *Plan) {
-	report := record.VIPReport{TookOver: v.tookOver, Witnessed: v.witnessed, Stray: v.isVacant && a.isPresent(v)}
+	report := record.VIPReport{
+		TookOver: v.tookOver, Witnessed: v.witnessed, SilentMillis: v.silentMillis, AtUnixMillis: v.atUnixMillis,
+		Stray: v.isVacant && a.isPresent(v),
+	}
 	// A first announcement that is due goes out before the report does.
 	report.Announced = v.isHolder && !v.yielded && !v.ready && a.linkUp[v.link] &&
 		(v.announced > 0 || a.options.ARPRate == 0)

@@ -187,7 +187,7 @@ func (p *Pinger) visit(do func(*segment, []*peer)) (anyMissing bool) {
 		}
 		if anyMissing = anyMissing || verdict != decide.Alive; verdict != peer.told {
 			select {
-			case p.verdicts <- agent.PeerVerdict{Peer: peer.Address, Verdict: verdict}:
+			case p.verdicts <- agent.PeerVerdict{Peer: peer.Address, Verdict: verdict, LastHeard: peer.heardAt}:
 				peer.told = verdict
 			default: // the next round tries again
 			}

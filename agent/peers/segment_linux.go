@@ -19,6 +19,7 @@ type peer struct {
 	told     decide.Verdict
 	// answered is as of the last reading, which may be later than the detector's last round.
 	answered bool
+	heardAt  time.Time
 	// vouchers are the witnesses that have answered.
 	vouchers []netip.Addr
 }
@@ -77,7 +78,9 @@ func (s *segment) read(peers []*peer) {
 		}
 	})
 	for _, p := range peers {
-		p.answered = s.pinged[p.IP] || s.asked[p.IP]
+		if p.answered = s.pinged[p.IP] || s.asked[p.IP]; p.answered {
+			p.heardAt = time.Now()
+		}
 	}
 }
 

@@ -15,7 +15,7 @@ var GroupVersion = schema.GroupVersion{Group: "kube-vip-balancer.io", Version: "
 
 // AddToScheme registers the kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &VIPAssignment{}, &VIPAssignmentList{})
+	scheme.AddKnownTypes(GroupVersion, &VIPAssignment{}, &VIPAssignmentList{}, &VIPPolicy{}, &VIPPolicyList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

@@ -5,19 +5,21 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// MaxMoves is how many moves a VIPAssignment keeps.
+// MaxMoves is how many moves a VIPAssignment keeps, and how many gaps.
 const MaxMoves = 20
 
 // ConditionReady is true while a node has the VIP, no move is under way, and clients have had time to follow.
 const ConditionReady = "Ready"
 
 // VIPAssignment records where a VIP is. There is one for each group of Services that move together, named after its
-// first address. The balancer writes it. One that is deleted is rebuilt with the same holder, and without its moves.
+// first address. The balancer writes it. One that is deleted is rebuilt with the same holder, and without its history
+// and its manual move.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=vipa
@@ -67,6 +69,37 @@ type VIPAssignmentSpec struct {
 	// Draining are former holders that still serve connections, newest first. The holder passes the packets of
 	// connections that it does not know to the first, and each of them to the next.
 	Draining []DrainingNode `json:"draining,omitempty"`
+	// AllowedNodes is what the hard rules come to, if there are any. The agent of any other node always fences.
+	AllowedNodes *NodeSet `json:"allowedNodes,omitempty"`
+	// ManualMove is written by the command move, and removed when it ends.
+	ManualMove *ManualMove `json:"manualMove,omitempty"`
+}
+
+// NodeSet lists the nodes that are in it, or else, if those are most of a large cluster, the others.
+type NodeSet struct {
+	// AllBut is set if the set has every node but those that are listed.
+	AllBut bool     `json:"allBut,omitempty"`
+	Nodes  []string `json:"nodes,omitempty"`
+}
+
+// Excludes reports whether a node is outside the set. None is outside the nil set.
+func (s *NodeSet) Excludes(node string) bool {
+	return s != nil && slices.Contains(s.Nodes, node) == s.AllBut
+}
+
+// ManualMove prefers one node for now. Hard rules, health and evacuation still come first.
+type ManualMove struct {
+	Node string `json:"node"`
+	// Until is when it ends. Without that it lasts until it is undone.
+	Until *metav1.MicroTime `json:"until,omitempty"`
+	// Reason is what its author gave.
+	// +kubebuilder:validation:MaxLength=256
+	Reason string `json:"reason,omitempty"`
+}
+
+// InForce reports whether there is a move, and it has not ended.
+func (m *ManualMove) InForce(now time.Time) bool {
+	return m != nil && (m.Until == nil || now.Before(m.Until.Time))
 }
 
 // NodeLink is a node's interface on the VIP's network.
@@ -131,9 +164,8 @@ type VIPAssignmentStatus struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
-	// Moves are the latest changes of holder, newest first.
-	// +kubebuilder:validation:MaxItems=20
-	Moves []Move `json:"moves,omitempty"`
+
+	History `json:",inline"`
 }
 
 // Failback tells the return to a node that has recovered from a move that somebody has asked for.
@@ -144,17 +176,6 @@ type Failback struct {
 	// Node is the one that the VIP returns to, and At when, if that stays healthy.
 	Node string       `json:"node,omitempty"`
 	At   *metav1.Time `json:"at,omitempty"`
-}
-
-// Move is one change of holder.
-type Move struct {
-	Time metav1.Time `json:"time"`
-	From string      `json:"from"`
-	To   string      `json:"to"`
-	// Kind is that of the balancer's move, or Election if kube-vip moved the VIP by itself.
-	Kind string `json:"kind"`
-	// Reason says why the VIP left its node, if that is known.
-	Reason string `json:"reason,omitempty"`
 }
 
 // VIPAssignmentList is a list of VIPAssignments.

@@ -125,7 +125,7 @@ func (f Facts) failOverByAgent(kind record.Kind, reason placement.Reason, holder
 
 func (f Facts) handOverByAgent(holder, target string) Step {
 	reason := f.Group.Decision.Of(holder).Reason
-	step, check := handingOver(holder, target, reason), Check{Question: AgentLives, From: holder, To: target}
+	step, check := f.handingOver(holder, target), Check{Question: AgentLives, From: holder, To: target}
 	starts := f.agentIsLost(target) || f.Topology.StoodDown(holder) || f.Topology.StoodDown(target)
 	switch lives, checked := f.Checks[check]; {
 	case starts && f.Now.Before(f.betterSince(target).Add(agentStart)):
@@ -171,9 +171,9 @@ func (f Facts) judgeTakeover(holder placement.Verdict, standby string, report sn
 // assignByAgent with no kind is no move.
 func (f Facts) assignByAgent(step Step, holder string, kind record.Kind, reason placement.Reason) Step {
 	if kind != "" {
-		step.Record = f.newMove(kind, reason, f.at.Holder, holder)
+		step.Record = f.newMove(kind, reason, cmp.Or(f.at.Holder, f.at.Former), holder)
 	}
-	return step.store(assignment.ToAgent(f.View, holder, kind, reason, f.Now))
+	return step.store(assignment.ToAgent(f.View, holder, step.Record.Move, f.Now))
 }
 
 func (s Step) store(a *v1alpha1.VIPAssignment) Step {

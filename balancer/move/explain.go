@@ -17,7 +17,9 @@ const (
 	// Placed is on the best able node, and no node that comes earlier in the priority is passed over.
 	Placed State = "Placed"
 	// Fallback is on the best able node, because an earlier one is passed over.
-	Fallback     State = "Fallback"
+	Fallback State = "Fallback"
+	// Moved is where a manual move has put it.
+	Moved        State = "Moved"
 	Moving       State = "Moving"
 	Returning    State = "Returning"
 	FailbackHeld State = "FailbackHeld"
@@ -32,6 +34,9 @@ const (
 	Unmanaged   State = "Unmanaged"
 )
 
+// IsAtRest reports whether the VIP is where it should be.
+func (s State) IsAtRest() bool { return s == Placed || s == Fallback || s == Moved }
+
 // The reasons of the Notices.
 const (
 	reasonAgentLost         = "AgentLost"
@@ -44,6 +49,7 @@ const (
 	reasonForeignHolder     = "ForeignHolder"
 	reasonKubeVipFault      = "KubeVipFault"
 	reasonNoAbleNode        = "NoAbleNode"
+	reasonNoAllowedNode     = "NoAllowedNode"
 	reasonNoLease           = "NoLease"
 	reasonPinned            = "Pinned"
 	reasonLeftBehind        = "AddressLeftBehind"
@@ -57,6 +63,8 @@ const (
 func (f Facts) explain(step Step) Step {
 	summary, preferred, second := step, f.Group.Decision.Preferred, f.secondAnnouncer()
 	switch {
+	case f.Group.Decision.IsBarred() && (f.at.Holder == "" || !f.IsAlive(f.at.Holder)):
+		summary = f.barred()
 	case step.State == Moving && f.Inactive == "", step.State == LeftAlone && f.at.ByLease:
 	case second.node != "" && step.Action != WriteAssignment:
 		step.Notices = slices.DeleteFunc(step.Notices, func(n notice.Notice) bool { return n.Reason == second.reason })
@@ -66,7 +74,7 @@ func (f Facts) explain(step Step) Step {
 	case f.isMissing():
 		summary = wait(Unheld, "is on no node: kube-vip on %s has its Lease, but not the address. To restart it, %s",
 			f.at.Holder, f.Topology.Fleet.On(f.at.Holder).HowToRestart())
-	case f.ByAgent && !f.at.Ready && (step.State == Placed || step.State == Fallback):
+	case f.ByAgent && !f.at.Ready && step.State.IsAtRest():
 		summary = wait(Moving, "is on %s, which has yet to announce it", f.at.Holder)
 	case f.at.Holder == "":
 		summary = f.unheld()
@@ -77,9 +85,15 @@ func (f Facts) explain(step Step) Step {
 	return f.warnOfAgents(f.warnOfLeftBehind(f.warnOfKubeVip(f.warnOfPlacement(step))))
 }
 
-// Meaning puts a verdict in plain words, and names whoever asked for an evacuation.
-func Meaning(topology *snapshot.Topology, verdict placement.Verdict) string {
-	switch node, _ := topology.Nodes.Get(verdict.Node); {
+// Meaning puts a verdict in plain words, and names the hard rule, or whoever asked for an evacuation.
+func Meaning(view snapshot.View, verdict placement.Verdict) string {
+	switch node, _ := view.Topology.Nodes.Get(verdict.Node); {
+	case verdict.Reason == placement.NotAllowed:
+		return fmt.Sprintf("the hard rule %s forbids it", view.Group.Decision.BrokenRule(verdict.Node))
+	case verdict.Reason == placement.Chosen && view.Group.ManualMove != nil && view.Group.ManualMove.Node == node.Name:
+		return "the VIP was " + DescribeManualMove(view.Group.ManualMove)
+	case verdict.Reason == placement.Chosen && !verdict.Listed:
+		return "no listed node can take the VIP, and this is the best of the others"
 	case node.EvacuatedBy == "":
 		return verdict.Reason.Meaning()
 	case verdict.Reason == placement.NodeEvacuating:

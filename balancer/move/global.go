@@ -21,6 +21,8 @@ func (f Facts) global() Step {
 		return f.unserved()
 	case !f.Topology.HasAgents():
 		return f.electionOff(f.WhyNoAgent("any node"))
+	case first == "" && len(f.Group.Rules) > 0 && holder == "":
+		return f.unheld()
 	case first == "" && f.Topology.Agent(holder) == nil:
 		return f.electionOff(f.WhyNoAgent(cmp.Or(holder, "any node")))
 	case first == "":
@@ -33,7 +35,7 @@ func (f Facts) global() Step {
 		return f.electionOff(f.whyNoFence(rival.Node(f.Topology)) + ", where kube-vip has the address").until(f.expiry(rival))
 	}
 	step := wait(Moving, "is about to be announced by the agent on %s", first)
-	switch reason := decision.Of(holder).Reason; {
+	switch {
 	case f.Inactive != "":
 		return wait(Stuck, "is left to kube-vip's leader: %s", f.Inactive)
 	case f.Group.Guest:
@@ -44,18 +46,15 @@ func (f Facts) global() Step {
 		return f.handOverByAgent(holder, f.rightfulNode())
 	case first == holder:
 		return f.assignByAgent(step, first, "", "")
-	case holder == "":
-		if probing, goAhead := f.probeTarget(step, record.Failover, "", first); !goAhead {
-			return probing
-		}
-		return f.assignByAgent(step, first, "", "")
-	default:
-		step = f.failingOver(holder, first, reason)
-		if probing, goAhead := f.probeTarget(step, record.Failover, holder, first); !goAhead {
-			return probing
-		}
-		return f.assignByAgent(step, first, record.Failover, reason)
 	}
+	kind, reason := record.Kind(""), decision.Of(holder).Reason
+	if holder != "" {
+		step, kind = f.failingOver(holder, first, reason), record.Failover
+	}
+	if probing, goAhead := f.probeTarget(step, record.Failover, holder, first); !goAhead {
+		return probing
+	}
+	return f.assignByAgent(step, first, kind, reason)
 }
 
 // rightfulNode is the one to take the VIP to from an able leader, or "". It returns to where it was before the agents

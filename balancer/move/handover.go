@@ -12,12 +12,19 @@ import (
 // How late our own write may be in a careful handover.
 const writeSlack = 200 * time.Millisecond
 
-func handingOver(from, to string, reason placement.Reason) Step {
-	return wait(Moving, "is handed over from %s to %s (%s)", from, to, reason)
+func (f Facts) handingOver(from, to string) Step {
+	verdict := f.Group.Decision.Of(from)
+	move := record.Move{To: to, Reason: verdict.Reason, Recovered: f.isRecovery(verdict)}
+	return wait(Moving, "is handed over from %s to %s (%s)", from, to, move.Cause())
+}
+
+// isRecovery leaves out the return from a global leader to which the agents had left the VIP: no node had failed.
+func (f Facts) isRecovery(holder placement.Verdict) bool {
+	return f.isFailback(holder) && (f.ByAgent || !f.leaseless)
 }
 
 func moving(move record.Move) Step {
-	return wait(Moving, "is moving from %s to %s (%s)", move.From, move.To, move.Reason)
+	return wait(Moving, "is moving from %s to %s (%s)", move.From, move.To, move.Cause())
 }
 
 // startHandover begins to move a VIP off a working holder.
@@ -29,7 +36,7 @@ func moving(move record.Move) Step {
 // Where kube-vip advertises routes an overlap does no harm, and the target is written at once.
 func (f Facts) startHandover(holder, target string) Step {
 	old, renewed, reason := f.Timings(holder), f.Lease.Since, f.Group.Decision.Of(holder).Reason
-	step, check := handingOver(holder, target, reason), Check{Question: KubeVipLives, From: holder, To: target}
+	step, check := f.handingOver(holder, target), Check{Question: KubeVipLives, From: holder, To: target}
 	reliable, checked := f.Checks[check]
 	routed := f.Topology.Fleet.On(holder).Mode.IsRouted()
 	switch {

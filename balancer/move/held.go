@@ -25,6 +25,8 @@ func (f Facts) held() Step {
 	verdict := f.Group.Decision.Of(holder)
 	kind, reason, failsAt := f.failure(verdict)
 	switch {
+	case verdict.Reason == placement.NotAllowed:
+		return f.leaveForbidden(holder)
 	case !f.Now.Before(failsAt):
 		return f.failOver(kind, reason, holder)
 	case !verdict.Able && !isBackOff(verdict.Reason):
@@ -82,7 +84,7 @@ func (f Facts) stayOrLeave(verdict placement.Verdict) (step Step, target string)
 			"The VIP stays on %s (%s) although %s is preferred: %s. It still fails over.",
 			holder, verdict.Reason, decision.Preferred, WhyNoHandover(f.View, holder)), ""
 	}
-	step, target = handingOver(holder, decision.Target, verdict.Reason), decision.Target
+	step, target = f.handingOver(holder, decision.Target), decision.Target
 	if f.isFailback(verdict) {
 		step, target = f.failback(verdict)
 	}
@@ -100,10 +102,21 @@ func (f Facts) stayOrLeave(verdict placement.Verdict) (step Step, target string)
 }
 
 func (f Facts) settled(holder string) Step {
-	decision := f.Group.Decision
-	if earlier := decision.PassedOverFor(holder); earlier != "" {
-		return wait(Fallback, "stays on %s while %s is passed over: %s",
-			holder, earlier, Meaning(f.Topology, decision.Of(earlier)))
+	decision, manual := f.Group.Decision, f.Group.ManualMove
+	earlier := decision.PassedOverFor(holder)
+	if manual != nil {
+		earlier = manual.Node
+	}
+	switch {
+	case manual != nil && earlier == holder:
+		return wait(Moved, "stays on %s: it was %s", holder, DescribeManualMove(manual))
+	case manual == nil && !decision.Of(holder).Listed && earlier == "":
+		return wait(Fallback, "stays on %s, because no listed node can take it", holder)
+	case manual == nil && !decision.Of(holder).Listed:
+		return wait(Fallback, "stays on %s, because no listed node can take it; %s is passed over: %s",
+			holder, earlier, Meaning(f.View, decision.Of(earlier)))
+	case earlier != "":
+		return wait(Fallback, "stays on %s while %s is passed over: %s", holder, earlier, Meaning(f.View, decision.Of(earlier)))
 	}
 	return wait(Placed, "stays on %s", holder)
 }
@@ -137,10 +150,13 @@ func (f Facts) isFailback(holder placement.Verdict) bool {
 func (f Facts) failback(holder placement.Verdict) (step Step, target string) {
 	policy, best := f.Group.Lead.Policy, f.Memory.better[0]
 	if policy.Failback.Manual {
-		why := fmt.Sprintf("stays on %s although %s is preferred, because %s is manual",
-			holder.Node, best.name, placement.FailbackKey)
-		step = wait(FailbackHeld, "%s: run the command failback", why)
-		step.Notices = []notice.Notice{{Reason: reasonFailbackHeld, Node: best.name, Note: "The VIP " + why + "."}}
+		setting, lead := placement.FailbackKey, f.Group.Lead
+		if policy.FailbackFrom.IsVIPPolicy() {
+			setting = "the failback of " + string(policy.FailbackFrom)
+		}
+		step = wait(FailbackHeld, "stays on %s although %s is preferred, because %s is manual. "+
+			"To return it, run: kubectl vip failback %s -n %s", holder.Node, best.name, setting, lead.Name, lead.Namespace)
+		step.Notices = []notice.Notice{{Reason: reasonFailbackHeld, Node: best.name, Note: "The VIP " + step.Reason}}
 		return step, ""
 	}
 	step = wait(Returning, "returns to %s", best.name)
@@ -153,7 +169,7 @@ func (f Facts) failback(holder placement.Verdict) (step Step, target string) {
 			due = due.Add(policy.Failback.Delay)
 		}
 		if !f.Now.Before(due) {
-			return handingOver(holder.Node, node.name, holder.Reason), node.name
+			return f.handingOver(holder.Node, node.name), node.name
 		}
 		if step = step.until(due); policy.Spread != "" {
 			break

@@ -104,6 +104,9 @@ type Step struct {
 	Annotation      Annotation
 	Assignment      *v1alpha1.VIPAssignment
 
+	// Paced is set on the first write of a move that may wait for its turn.
+	Paced bool
+
 	// Failback is the return that is being waited for, if any.
 	Failback record.Failback
 	// Completed is the move that its target has just picked up, if any.
@@ -138,7 +141,7 @@ func Next(f Facts) Step {
 		}
 		step = step.orChore(f.correctVIPHost())
 	}
-	step.Memory, step.Completed = f.Memory, completed
+	step.Memory, step.Completed, step.Paced = f.Memory, completed, f.followsVIPPolicy(step)
 	return f.explain(step).until(f.Group.Until)
 }
 

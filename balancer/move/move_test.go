@@ -45,7 +45,7 @@ func TestAtRest(t *testing.T) {
 		"held by none": {func(w *world) { w.heldBy("laptop") }, "LeftAlone: wait +ForeignHolder"},
 		"unlisted, with a typo": {
 			func(w *world) { w.annotate("kubeVipBalancePriority=n9"); w.heldBy("n3") },
-			"Placed: wait +UnknownNode +UnlistedNode"},
+			"Fallback: wait +UnknownNode +UnlistedNode"},
 		"a wrong vipHost, at first": {
 			func(w *world) { w.annotate("kube-vip.io/vipHost=n1"); w.heldBy("n3") }, "Placed: wait for 5.0 s"},
 		"a wrong vipHost, later": {

@@ -35,6 +35,7 @@ func (f Facts) newMove(kind record.Kind, reason placement.Reason, from, to strin
 	next := f.nextRecord()
 	next.Failback = record.Failback{}
 	next.Move = record.Move{Kind: kind, Reason: reason, From: from, To: to, Started: record.MicroTime(f.Now)}
+	next.Move.Recovered = kind == record.Handover && f.isRecovery(f.Group.Decision.Of(from))
 	if from != "" && f.Topology.NodeOf(f.Lease.LastHolder) == from {
 		next.Move.FromIdentity, next.Move.FromIncarnation = f.Lease.LastHolder, f.incarnation(from)
 	}
@@ -49,10 +50,17 @@ func (f Facts) settle(next record.Record) record.Record {
 	return next
 }
 
+// policyDigest changes with whatever somebody asks for, so that the move which follows is no failback.
 func (f Facts) policyDigest() string {
 	policy := f.Group.Lead.Policy
-	digest := crc64.Checksum([]byte(policy.Priority.String()+";"+policy.Spread), crc64.MakeTable(crc64.ISO))
-	return fmt.Sprintf("%016x", digest)
+	asked := policy.Priority.String() + ";" + policy.Spread
+	for _, rule := range f.Group.Rules {
+		asked += ";" + rule.Text
+	}
+	if manual := f.Group.ManualMove; manual != nil {
+		asked += ";>" + manual.Node
+	}
+	return fmt.Sprintf("%016x", crc64.Checksum([]byte(asked), crc64.MakeTable(crc64.ISO)))
 }
 
 // backOff keeps a node from this Lease for twice as long as the last time.

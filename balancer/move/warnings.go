@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
@@ -15,7 +16,16 @@ func (f Facts) warnOfPlacement(step Step) Step {
 	if unmatched := f.Topology.Nodes.Unmatched(f.Group.Lead.Policy.Priority); len(unmatched) > 0 {
 		step = step.warn(ReasonUnknownNode, "", "%s", unmatched)
 	}
+	for _, service := range f.Services {
+		if service.Fault.Key != "" {
+			step = step.warn(string(snapshot.InvalidAnnotation), "", "An annotation of Service %s does not parse, and is "+
+				"ignored: %s", service.Name, service.Fault)
+		}
+	}
 	switch decision := f.Group.Decision; {
+	case decision.IsBarred() && !f.starting():
+		return step.warn(reasonNoAllowedNode, "", "The VIP stays down, because no node that is able meets %s: %s.",
+			placement.DescribeRules(f.Group.Rules), summarise(decision.Ranking()))
 	case step.State == ElectionOff:
 	case f.Group.Guest && f.ByAgent && !f.Group.Serves(f.at.Holder):
 		return step.warn(reasonSharedAddress, f.at.Holder, "The VIP is on %s, where this Service has no pod: %s.",
@@ -26,10 +36,10 @@ func (f Facts) warnOfPlacement(step Step) Step {
 	case decision.Target == "":
 		return step.warn(reasonNoAbleNode, "", "No node is able to hold the VIP, so it is left to kube-vip: %s.",
 			summarise(decision.Ranking()))
-	case !decision.Of(decision.Target).Listed:
+	case !decision.Of(decision.Target).Listed && f.Group.ManualMove == nil:
 		return step.warn(reasonUnlistedNode, decision.Target,
 			"The VIP goes to %s, which %s does not list, because no listed node can take it.",
-			decision.Target, placement.PriorityKey)
+			decision.Target, PrioritySetting(f.Group.Lead.Policy))
 	}
 	return step
 }

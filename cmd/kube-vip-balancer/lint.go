@@ -15,9 +15,9 @@ import (
 func newLintCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "lint FILE...",
-		Short: "Check the annotations of Services in manifests, without a cluster",
-		Long: `Check the annotations of the Services in YAML or JSON files, by the webhook's rules. "-" is standard input.
-The exit status is 1 if the webhook would refuse a Service, and 2 if a file cannot be read.`,
+		Short: "Check VIPPolicies and the annotations of Services, without a cluster",
+		Long: `Check the VIPPolicies and Services in YAML or JSON files, by the webhook's rules. "-" is standard input.
+The exit status is 1 if the webhook would refuse one, and 2 if a file cannot be read.`,
 		Example: "  kubectl vip lint manifests/*.yaml\n  helm template ./chart | kubectl vip lint -",
 		GroupID: operatorGroup,
 	}
@@ -26,19 +26,23 @@ The exit status is 1 if the webhook would refuse a Service, and 2 if a file cann
 		if len(files) == 0 {
 			return errors.New(`name the files to check, or "-" for standard input`)
 		}
-		// A read of standard input cannot be cancelled.
-		signal.Reset()
 		result := lint.Result{Findings: []lint.Finding{}}
-		var unread error
-		for _, file := range files {
-			unread = errors.Join(unread, lintFile(&result, file, command.InOrStdin()))
-		}
+		unread := lintFiles(&result, files, command.InOrStdin())
 		if err := errors.Join(unread, newPrinter().Print(result)); err != nil || result.Count(report.Error) == 0 {
 			return err
 		}
 		return &report.Refusal{}
 	}
 	return command
+}
+
+func lintFiles(result *lint.Result, names []string, stdin io.Reader) (unread error) {
+	// A read of standard input cannot be cancelled.
+	signal.Reset()
+	for _, name := range names {
+		unread = errors.Join(unread, lintFile(result, name, stdin))
+	}
+	return unread
 }
 
 func lintFile(result *lint.Result, name string, stdin io.Reader) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
@@ -33,7 +34,10 @@ type operatorFlags struct {
 func newOperatorFlags(command *cobra.Command) *operatorFlags {
 	f := &operatorFlags{connection: genericclioptions.NewConfigFlags(true)}
 	f.connection.CacheDir = nil
-	f.connection.AddFlags(command.Flags())
+	connection := pflag.NewFlagSet("connection", pflag.ContinueOnError)
+	f.connection.AddFlags(connection)
+	command.Flags().AddFlagSet(connection)
+	listLast(command, connection)
 	command.GroupID = operatorGroup
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	completeFlag(command, "context", f.completeContexts)

@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/certs"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
@@ -52,7 +51,7 @@ func newWebhookCommand() *cobra.Command {
 				}
 				cluster := snapshot.New(clock.RealClock{}, common.namespace, nil)
 				return errors.Join(
-					cluster.Watch(command.Context(), watches, append(snapshot.Kinds(), &v1alpha1.VIPAssignment{})...),
+					cluster.Watch(command.Context(), watches, append(snapshot.Kinds(), snapshot.OwnKinds()...)...),
 					addCertificate(mgr, serving, client.ObjectKey{Namespace: common.namespace, Name: certificate}),
 					webhook.Setup(mgr, cluster, watches.Synced),
 					mgr.AddReadyzCheck("webhook", mgr.GetWebhookServer().StartedChecker()),

@@ -1,6 +1,7 @@
 package assignment
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
@@ -33,12 +34,13 @@ func byAgent(view snapshot.View, stored Location) Location {
 }
 
 // ToAgent returns the View's VIPAssignment in a new epoch, in which the agent on holder announces the VIP.
-// The kind and the reason are those of the move, if holder is a new one.
-func ToAgent(view snapshot.View, holder string, kind record.Kind, reason placement.Reason, now time.Time,
-) *v1alpha1.VIPAssignment {
+// The move is the one that brings it there, if holder is a new one.
+func ToAgent(view snapshot.View, holder string, move record.Move, now time.Time) *v1alpha1.VIPAssignment {
 	l := Locate(view, now, now)
 	if l.Holder != holder {
-		l = Location{Holder: holder, Former: l.Holder, Kind: kind, Reason: reason}
+		l = Location{
+			Holder: holder, Former: cmp.Or(l.Holder, l.Former), Kind: move.Kind, Reason: move.Reason, Recovered: move.Recovered,
+		}
 	}
 	l.ByAgent = true
 	return inNewEpoch(view, l, now)

@@ -3,7 +3,6 @@ package assignment
 import (
 	"cmp"
 	"net/netip"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -18,21 +17,18 @@ import (
 // Build returns the VIPAssignment that a View calls for. The message says what happens to the VIP next.
 func Build(view snapshot.View, l Location, message string, now time.Time) *v1alpha1.VIPAssignment {
 	a := cmp.Or(view.Assignment.DeepCopy(), &v1alpha1.VIPAssignment{})
-	group, lastHolder := view.Group, cmp.Or(a.Spec.Holder, a.Spec.FormerHolder)
+	group := view.Group
+	if group.Succeeds && l.Holder == "" {
+		l.Former = ""
+	}
 	if a.Name = view.AssignmentName(); a.Spec.Holder != l.Holder {
 		a.Spec.Epoch++
-	}
-	if lastHolder != "" && l.Holder != "" && l.Holder != lastHolder {
-		move := v1alpha1.Move{
-			Time: metav1.NewTime(now), From: lastHolder, To: l.Holder,
-			Kind: string(cmp.Or(l.Kind, Election)), Reason: string(l.Reason),
-		}
-		a.Status.Moves = slices.Insert(a.Status.Moves[:min(len(a.Status.Moves), v1alpha1.MaxMoves-1)], 0, move)
 	}
 	a.Spec = v1alpha1.VIPAssignmentSpec{
 		Interface: cmp.Or(group.Lead.Interface, view.Topology.Fleet.Like(l.Holder).Interface),
 		Holder:    l.Holder, Standby: group.Decision.Standby(cmp.Or(l.Holder, l.MovingTo)), FormerHolder: l.Former,
 		Epoch: a.Spec.Epoch, AnnouncedBy: v1alpha1.KubeVip,
+		AllowedNodes: allowedNodes(view, l), ManualMove: group.ManualMove,
 	}
 	if a.Spec.Interface == kubevip.AutoInterface {
 		a.Spec.Interface = "" // or else the agents would report it missing
@@ -51,7 +47,7 @@ func Build(view snapshot.View, l Location, message string, now time.Time) *v1alp
 	}
 	a.Status = v1alpha1.VIPAssignmentStatus{
 		ServiceNames: notice.Few(names), PreferredNode: group.Decision.Preferred, MovingTo: l.MovingTo,
-		Failback: a.Status.Failback, Conditions: a.Status.Conditions, Moves: a.Status.Moves,
+		Failback: a.Status.Failback, Conditions: a.Status.Conditions, History: history(view, l, now),
 	}
 	if l.Holder != group.Decision.Preferred || l.Holder == "" {
 		a.Status.Message = notice.Text(message)

@@ -48,6 +48,8 @@ type Location struct {
 	Kind   record.Kind
 	Reason placement.Reason
 	From   string
+	// Recovered is set if that was a failback.
+	Recovered bool
 	// ReadyAt and ExpiresAt are when the answer changes if nothing else does. Either may be zero.
 	ReadyAt, ExpiresAt time.Time
 }
@@ -76,6 +78,9 @@ func Locate(view snapshot.View, now, listeningSince time.Time) Location {
 			l, lease = leader, view.Leader
 		}
 	}
+	if view.IsFencedByRule(l.Holder) {
+		l = Location{MovingTo: l.MovingTo, Reason: placement.NotAllowed}
+	}
 	if l.Former = cmp.Or(l.From, stored.Former); stored.Holder != l.Holder {
 		l.Former = cmp.Or(stored.Holder, l.Former)
 	}
@@ -93,7 +98,8 @@ func byLease(view snapshot.View, now, listeningSince time.Time) Location {
 		return Location{Reason: NoLease}
 	}
 	move, node := lease.Record.Move, lease.Node(view.Topology)
-	l, timings := Location{Kind: move.Kind, Reason: move.Reason, From: move.From}, view.Timings(node)
+	l := Location{Kind: move.Kind, Reason: move.Reason, From: move.From, Recovered: move.Recovered}
+	timings := view.Timings(node)
 	renewed, patience := lease.Object.Spec.RenewTime, timings.Duration
 	unsure := !lease.SawChange && (renewed == nil || lease.Since.Sub(renewed.Time).Abs() >= timings.Duration)
 	if unsure {
@@ -131,7 +137,7 @@ func held(view snapshot.View, holder string, moved Location) Location {
 	switch {
 	// The record outlives its move, so it explains only a holder that took over when it was written.
 	case move.To == holder && l.Since.Sub(move.Stamp.Time).Abs() < view.Timings(holder).Duration:
-		l.Kind, l.Reason, l.From = moved.Kind, moved.Reason, moved.From
+		l.Kind, l.Reason, l.From, l.Recovered = moved.Kind, moved.Reason, moved.From, moved.Recovered
 	case lease.ExpiredUnder != "":
 		l.Reason = placement.LeaseExpired
 	}

@@ -68,6 +68,9 @@ type VIPReport struct {
 	// TookOver is set by a standby that found the holder silent, and Witnessed if it still heard another host.
 	TookOver  bool `json:"tookOver,omitempty"`
 	Witnessed bool `json:"witnessed,omitempty"`
+	// SilentMillis is how long the holder had then been silent, and AtUnixMillis is the time on the standby's clock.
+	SilentMillis int64 `json:"silentMillis,omitempty"`
+	AtUnixMillis int64 `json:"atUnixMillis,omitempty"`
 	// HolderUnheard is set by a standby that has never heard the holder, and so would not take over.
 	HolderUnheard bool `json:"holderUnheard,omitempty"`
 	// Rival is the MAC address of another host that keeps announcing the VIP.

@@ -91,6 +91,31 @@ type Move struct {
 	SwitchAt metav1.MicroTime `json:"switchAt,omitzero"`
 	// Careful handovers switch early enough to be undone before the old holder lets go.
 	Careful bool `json:"careful,omitempty"`
+	// Recovered is set on a failback.
+	Recovered bool `json:"recovered,omitempty"`
+}
+
+// Cause is the Reason, or a few words where that would only say that another node is better.
+func (m Move) Cause() string {
+	switch {
+	case m.Reason == placement.SpreadFuller:
+		return "to even out its spread group"
+	case m.Recovered:
+		return m.To + " recovered"
+	case m.Reason == placement.ManualMove:
+		return "moved by hand"
+	case m.Reason == placement.LowerPriority:
+		return m.To + " comes earlier in the priority"
+	}
+	return string(m.Reason)
+}
+
+// Explanation is Cause, with the meaning of a Reason spelt out.
+func (m Move) Explanation() string {
+	if cause := m.Cause(); cause != string(m.Reason) || cause == "" {
+		return cause
+	}
+	return fmt.Sprintf("%s: %s, %s", m.From, m.Reason, m.Reason.Meaning())
 }
 
 // BackOff keeps a node from one Lease. A restart of its kube-vip ends it.

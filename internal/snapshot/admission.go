@@ -13,7 +13,7 @@ import (
 // VIPs of a spread group to stay where they are, so that admission waits for no plan.
 func (s *Snapshot) Preview(object *corev1.Service) string {
 	s.takeInLabels()
-	t, service := s.Topology(), readService(object)
+	t, service := s.Topology(), s.Read(object)
 	service.inAdmission = true
 	group := s.readGroup(t, service)
 	if group.Lead == nil || group.Guest || group.excess[service] != nil {
@@ -36,6 +36,13 @@ func (s *Snapshot) Preview(object *corev1.Service) string {
 func (s *Snapshot) WhyUnmatched(priority placement.Priority) []string {
 	s.takeInLabels()
 	return s.Topology().Nodes.WhyUnmatched(priority)
+}
+
+// AllowsAnyNode reports whether any node meets the hard rules of a new Service or VIPPolicy.
+func (s *Snapshot) AllowsAnyNode(rules []placement.Rule) bool {
+	s.takeInLabels()
+	allowed, _ := s.Topology().Nodes.Split(rules)
+	return len(allowed) > 0
 }
 
 // Sharers returns the other Services that would be placed as one with a Service, oldest first.

@@ -246,3 +246,9 @@ func (v View) WhyOnlyKubeVip(node string) string {
 	}
 	return ""
 }
+
+// IsFencedByRule reports whether a node's agent keeps it silent about the VIP whatever else happens.
+func (v View) IsFencedByRule(node string) bool {
+	agent := v.Topology.Agent(node)
+	return v.Assignment != nil && v.Assignment.Spec.AllowedNodes.Excludes(node) && agent != nil && agent.CannotFence == ""
+}

@@ -10,6 +10,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
@@ -24,7 +25,7 @@ func (s *Snapshot) outdate(service *Service) {
 	if !service.relevant() {
 		return
 	}
-	if len(service.labels()) > 0 {
+	if len(service.nodeLabels()) > 0 {
 		s.takeInLabels()
 	}
 	s.groups.Store(&sync.Map{})
@@ -80,7 +81,7 @@ func (s *Snapshot) nodeChanged(before, after *corev1.Node) {
 		for label, value := range node.Labels {
 			if same, found := other.Labels[label]; !found || same != value {
 				entry := placement.Entry{Label: label, Value: value}
-				call(s.outdate, s.services.Find(byLabel, entry.String())...)
+				call(s.outdate, slices.Concat(s.services.Find(byLabel, entry.String()), s.services.Find(byLabel, label))...)
 			}
 		}
 	}
@@ -113,33 +114,54 @@ func (s *Snapshot) podChanged(before, after client.Object) {
 	}
 }
 
-func (s *Snapshot) serviceChanged(before, after *Service) {
-	s.claims.update(before, after, s.clock.Now())
-	if before.relevant() && after.relevant() && before.placesLike(after) {
-		s.groups.Store(&sync.Map{})
-		s.announce(after.Lease)
-		return
+// replaceServices stores all before it announces any, so that no spread group is planned from half of an edit.
+func (s *Snapshot) replaceServices(changes ...serviceChange) {
+	changes = slices.DeleteFunc(changes, func(c serviceChange) bool { return c.before == c.after })
+	for _, c := range changes {
+		// These fail only for an object without metadata.
+		if c.after == nil {
+			_ = s.services.Delete(c.before)
+		} else {
+			_ = s.services.Update(c.after)
+		}
 	}
-	for _, service := range []*Service{before, after} {
-		if !service.relevant() {
+	spreads, policies := sets.New[string](), sets.New[string]()
+	for _, c := range changes {
+		s.claims.update(c.before, c.after, s.clock.Now())
+		versions := slices.DeleteFunc([]*Service{c.before, c.after}, func(v *Service) bool { return !v.relevant() })
+		for _, version := range versions {
+			policies.Insert(version.policyNames()...)
+		}
+		if len(versions) == 2 && c.before.placesLike(c.after) {
+			s.groups.Store(&sync.Map{})
+			s.announce(c.after.Lease)
 			continue
 		}
-		s.outdate(service)
-		// It may have left its spread group, or an address to a Service of another namespace.
-		s.memberChanged(service)
-		for _, name := range service.assignmentNames() {
-			if !service.OptedIn() || len(s.services.Find(byAssignment, name)) > 1 {
-				call(s.listener.Load().Assignment, name)
+		for _, version := range versions {
+			s.serviceChanged(version)
+			spreads.Insert(version.spreads()...)
+		}
+	}
+	call(s.membersChanged, sets.List(spreads)...)
+	call(s.listener.Load().Policy, sets.List(policies)...)
+}
+
+// serviceChanged takes the Service as it was, or as it is.
+func (s *Snapshot) serviceChanged(service *Service) {
+	s.outdate(service)
+	// It may have left an address to a Service of another namespace.
+	for _, name := range service.AssignmentNames() {
+		if !service.OptedIn() || len(s.services.Find(byAssignment, name)) > 1 {
+			call(s.listener.Load().Assignment, name)
+		}
+		for _, a := range s.assignments.Find(byAddress, name) {
+			call(s.listener.Load().Assignment, a.Name)
+		}
+		for _, other := range s.services.Find(byAssignment, name) {
+			if spread := s.spreadOf(other); spread != nil && other.Namespace != service.Namespace {
+				spread.changes.Add(1)
 			}
-			for _, a := range s.assignments.Find(byAddress, name) {
-				call(s.listener.Load().Assignment, a.Name)
-			}
-			for _, other := range s.services.Find(byAssignment, name) {
-				if spread := s.spreadOf(other); spread != nil && other.Namespace != service.Namespace {
-					spread.changes.Add(1)
-				}
-				s.announce(other.Lease)
-			}
+			s.announce(other.Lease)
 		}
 	}
 }
@@ -167,8 +189,18 @@ func (s *Snapshot) assignmentChanged(before, after *v1alpha1.VIPAssignment) {
 			s.outdate(owner)
 		}
 	}
+	if !reflect.DeepEqual(manualMove(before), manualMove(after)) {
+		s.outdate(s.owner(s.Topology(), name))
+	}
 	s.announceAssignment(name)
 	call(s.listener.Load().Assignment, name)
+}
+
+func manualMove(a *v1alpha1.VIPAssignment) *v1alpha1.ManualMove {
+	if a == nil {
+		return nil
+	}
+	return a.Spec.ManualMove
 }
 
 // agentHolder returns the node whose agent is to announce a VIP, or "".

@@ -84,7 +84,8 @@ func (s *Snapshot) untouchableService(t *Topology, service *Service) *Exclusion 
 		return exclude(ForeignLease, kubevip.LeaseNameKey+" names "+format, args...)
 	}
 	switch lease := s.Lease(key); {
-	case service.Fault.Key != "":
+	// A policy's hard rule must not yield to a typo, so there the rest applies.
+	case service.Fault.Key != "" && len(service.Policies) == 0:
 		return exclude(InvalidAnnotation, "an annotation does not parse: %s", service.Fault)
 	case service.Key == apiServer || t.Fleet.HasControlPlaneVIP(service.Addresses):
 		return exclude(ControlPlaneVIP, "the address is the API server's own")

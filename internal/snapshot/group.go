@@ -5,7 +5,10 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
@@ -20,6 +23,12 @@ type Group struct {
 	Lead     *Service
 	Members  []*Service
 	Decision placement.Decision
+	// Rules are the hard rules of all members.
+	Rules []placement.Rule
+	// ManualMove is the one that is in force, or nil.
+	ManualMove *v1alpha1.ManualMove
+	// Succeeds is set if the stored VIPAssignment was made for Services that have all gone.
+	Succeeds bool
 	// HasEndpoints is set if any member has a ready endpoint.
 	HasEndpoints bool
 	// NeverSaysServing is set if a member under policy Local has a ready endpoint that kube-vip takes for down.
@@ -28,7 +37,7 @@ type Group struct {
 	HasSeveralSlices bool
 	// Slices are the names of the members' EndpointSlices.
 	Slices sets.Set[string]
-	// Until is when a back-off runs out and the decision may change, or zero.
+	// Until is when a back-off or a manual move runs out and the decision may change, or zero.
 	Until time.Time
 	Sharing
 
@@ -108,9 +117,7 @@ func (s *Snapshot) readMembers(t *Topology, service *Service) *Group {
 	if group.exclusion = s.untouchable(t, group.Members); group.exclusion != nil || len(group.Members) == 0 {
 		return group
 	}
-	if lead := slices.IndexFunc(group.Members, (*Service).OptedIn); lead >= 0 {
-		group.Lead = group.Members[lead]
-	}
+	group.Lead, group.Rules = leadOf(group.Members), rulesOf(group.Members)
 	if group.addresses = s.ownAddresses(t, group); len(group.addresses) > 0 {
 		group.assignment = s.Assignment(v1alpha1.AssignmentName(group.addresses[0]))
 	}
@@ -124,11 +131,14 @@ func (s *Snapshot) readVIP(group *Group) {
 	// While an agent announces, the Lease says nothing of where the VIP is, or can be.
 	byAgent, global := agentHolder(group.assignment) != "", len(t.Fleet.LeaderLeases()) > 0
 	group.vip = placement.VIP{
-		Name: lead.Key.String(), Priority: lead.Policy.Priority, Pinned: group.Pinned != "",
+		Name: lead.Key.String(), Priority: lead.Policy.Priority, Rules: group.Rules, Pinned: group.Pinned != "",
 		Interface:        lead.Interface,
 		InterfaceIsKnown: t.linkNames.Has(lead.Interface) && t.Fleet.Like("").Mode == kubevip.ARP,
 		NeedsAgent: byAgent && group.LeavesAddress || global && t.HasAgents() &&
 			(byAgent || t.Fleet.Only(kubevip.Global)),
+	}
+	if group.assignment != nil && !group.Guest {
+		s.readAssignment(group)
 	}
 	group.presences = s.presencesIn(lead.Lease.Namespace)
 	group.vip.Silent = group.presences.silent()
@@ -162,6 +172,18 @@ func (s *Snapshot) readVIP(group *Group) {
 		// A member with no pod anywhere, such as one that is just starting, must not cost the others their node.
 		group.vip.Required = slices.DeleteFunc(group.vip.Required,
 			func(ready sets.Set[string]) bool { return len(ready) == 0 })
+	}
+}
+
+func (s *Snapshot) readAssignment(group *Group) {
+	spec, named := group.assignment.Spec, sets.New[types.UID]()
+	for _, service := range spec.Services {
+		named.Insert(service.UID)
+	}
+	group.Succeeds = !slices.ContainsFunc(group.Members, func(member *Service) bool { return named.Has(member.UID) })
+	if group.vip.Standby = spec.Standby; !group.Succeeds && spec.ManualMove.InForce(s.clock.Now()) {
+		group.ManualMove, group.vip.MovedTo = spec.ManualMove, spec.ManualMove.Node
+		group.Until = ptr.Deref(spec.ManualMove.Until, metav1.MicroTime{}).Time
 	}
 }
 

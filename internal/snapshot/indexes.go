@@ -21,6 +21,8 @@ import (
 const (
 	byLease          = "lease"
 	byLeaseNamespace = "lease namespace"
+	byNamespace      = "namespace"
+	byPolicy         = "policy"
 	byAddress        = "address"
 	byTie            = "tie"
 	bySpread         = "spread"
@@ -43,14 +45,9 @@ func (s *Snapshot) sources() []source {
 	return []source{
 		{&corev1.Node{}, &s.nodes.Indexer, nil, watch.Typed(s.nodeChanged)},
 		{&corev1.Pod{}, &s.pods.Indexer, toolscache.Indexers{byAccount: watch.Index(accountOf)}, s.podChanged},
-		{&corev1.Service{}, &s.services.Indexer, toolscache.Indexers{
-			byLease:          serviceIndex(func(service *Service) []string { return []string{service.Lease.String()} }),
-			byLeaseNamespace: serviceIndex(func(service *Service) []string { return []string{service.Lease.Namespace} }),
-			byTie:            serviceIndex((*Service).ties),
-			bySpread:         serviceIndex((*Service).spreads),
-			byLabel:          serviceIndex((*Service).labels),
-			byAssignment:     serviceIndex((*Service).assignmentNames),
-		}, watch.Typed(s.serviceChanged)},
+		{&corev1.Service{}, new(toolscache.Indexer), nil, watch.Typed(s.serviceStored)},
+		{&corev1.Namespace{}, &s.namespaces.Indexer, nil, watch.Typed(s.namespaceChanged)},
+		{&v1alpha1.VIPPolicy{}, new(toolscache.Indexer), nil, watch.Typed(s.policyChanged)},
 		{&discoveryv1.EndpointSlice{}, &s.slices.Indexer, toolscache.Indexers{
 			byService: watch.Index(func(slice *discoveryv1.EndpointSlice) []string {
 				return []string{serviceOf(slice).String()}
@@ -78,6 +75,19 @@ func (s *Snapshot) Connect(kind client.Object, indexer toolscache.Indexer) (watc
 		}
 	}
 	return nil, fmt.Errorf("a snapshot does not read %T", kind)
+}
+
+func serviceIndexes() toolscache.Indexers {
+	return toolscache.Indexers{
+		byLease:          serviceIndex(func(service *Service) []string { return []string{service.Lease.String()} }),
+		byLeaseNamespace: serviceIndex(func(service *Service) []string { return []string{service.Lease.Namespace} }),
+		byNamespace:      serviceIndex(func(service *Service) []string { return []string{service.Namespace} }),
+		byTie:            serviceIndex((*Service).ties),
+		bySpread:         serviceIndex((*Service).spreads),
+		byLabel:          serviceIndex((*Service).nodeLabels),
+		byPolicy:         serviceIndex((*Service).policyNames),
+		byAssignment:     serviceIndex((*Service).AssignmentNames),
+	}
 }
 
 func serviceIndex(values func(*Service) []string) toolscache.IndexFunc {

@@ -42,10 +42,14 @@ type Lease struct {
 	SawTakeover bool
 	// Resumed is set if the holder's last write came after a gap, as that of a restarted kube-vip does.
 	Resumed bool
+	// Pause is the last time between two renewals by one holder that outlasted half of the Lease, and PauseEnd its end.
+	Pause    time.Duration
+	PauseEnd time.Time
 	// LastHolder is the identity that last held the Lease by its own write.
 	LastHolder string
-	// DisplacedAt is when the holder before the present one was last seen to renew, or zero.
-	DisplacedAt time.Time
+	// DisplacedAt is when the holder before the present one was last seen to renew, and LeftAt when it lost the Lease.
+	// Both may be zero.
+	DisplacedAt, LeftAt time.Time
 	// ExpiredUnder is the identity that the present holder took the Lease from when it had run out.
 	ExpiredUnder string
 	// Seen has the duration and the retry period that kube-vip's own writes have shown.
@@ -124,7 +128,7 @@ func (l *Lease) next(object *coordinationv1.Lease, now time.Time) *Lease {
 		next.Since, next.SawChange, next.Resumed = now, true, false
 	}
 	if changed && l.Phase == Held && l.Holder() != next.Holder() {
-		next.DisplacedAt = l.Since
+		next.DisplacedAt, next.LeftAt = l.Since, now
 	}
 	if next.Phase != Held {
 		next.Seen.Duration = cmp.Or(next.Seen.Duration, time.Duration(next.Record.DurationSeconds)*time.Second)
@@ -143,6 +147,9 @@ func (l *Lease) next(object *coordinationv1.Lease, now time.Time) *Lease {
 	case changed:
 		// kube-vip's retry period is whole seconds. One odd interval is a hiccup; two alike are the setting.
 		next.lastInterval = renewalInterval(l, next).Round(time.Second)
+		if next.lastInterval > next.Seen.Duration/2 {
+			next.Pause, next.PauseEnd = renewalInterval(l, next), now
+		}
 		next.Resumed = l.lastInterval > 0 && next.lastInterval > l.lastInterval
 		if next.lastInterval > 0 && next.lastInterval == l.lastInterval {
 			next.Seen.RetryPeriod = next.lastInterval

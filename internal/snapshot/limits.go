@@ -2,13 +2,13 @@ package snapshot
 
 import (
 	"fmt"
-	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
 // The limits keep what one Service costs small, whoever writes it.
@@ -18,6 +18,10 @@ const (
 	// MaxSharers is how many Services are placed as one.
 	MaxSharers = 500
 
+	// MaxOwnRules is how many different hard rules of their own the Services that are placed as one may have.
+	MaxOwnRules = 8
+	// MaxLabels is how many of a Service's labels a VIPPolicy can match, in the order of their keys.
+	MaxLabels = 100
 	// maxAddressList has room for that many IPv6 addresses, with white space.
 	maxAddressList = 2048
 	// maxName has room for a namespace, a slash and the longest name.
@@ -57,7 +61,7 @@ func clip(text string, most int) string {
 	return strings.Clone(strings.ToValidUTF8(text[:most], ""))
 }
 
-// clipAddresses keeps the first of a list, so that no other namespace can claim those.
+// clipAddresses keeps the first of a list, which is enough to tie the Service to those that share them.
 func clipAddresses(list string) string {
 	entries := strings.SplitN(list, ",", MaxAddresses+1)
 	return clip(strings.Clone(strings.Join(entries[:min(len(entries), MaxAddresses)], ",")), maxAddressList)
@@ -65,18 +69,25 @@ func clipAddresses(list string) string {
 
 // withinLimits takes Services that are tied together, oldest first, for as long as they fit.
 func withinLimits(tied []*Service) (members []*Service, excess map[*Service]*Exclusion) {
-	addresses := sets.New[string]()
+	var addresses, rules []string
+	with := func(known []string, more ...string) []string {
+		return slices.Compact(slices.Sorted(slices.Values(slices.Concat(known, more))))
+	}
 	for _, service := range tied {
-		why, added := service.overLimit, service.claimed().Difference(addresses)
+		why, moreAddresses, moreRules := service.overLimit, with(addresses, service.claimed...), rules
+		for _, rule := range service.Own.Rules {
+			moreRules = with(rules, rule.Text)
+		}
 		switch {
 		case why != "":
 		case len(members) == MaxSharers:
 			why = fmt.Sprintf("up to %d Services may share an address or a Lease", MaxSharers)
-		case addresses.Len()+added.Len() > MaxAddresses:
+		case len(moreAddresses) > MaxAddresses:
 			why = fmt.Sprintf("Services that move together may have up to %d addresses", MaxAddresses)
+		case len(moreRules) > MaxOwnRules:
+			why = fmt.Sprintf("Services that move together may have up to %d values of %s", MaxOwnRules, placement.RequireKey)
 		default:
-			members = append(members, service)
-			maps.Copy(addresses, added)
+			members, addresses, rules = append(members, service), moreAddresses, moreRules
 			continue
 		}
 		if excess == nil {

@@ -46,10 +46,10 @@ func (c *claims) update(before, after *Service, now time.Time) {
 		}
 	}
 	own := map[string]claim{}
-	for _, name := range after.assignmentNames() {
+	for _, name := range after.AssignmentNames() {
 		own[name] = next
 	}
-	for name := range after.claimed() {
+	for _, name := range after.claimed {
 		if earlier, found := known[name]; found {
 			own[name] = earlier
 		}
@@ -125,7 +125,21 @@ func (s *Snapshot) Contested(name string) (address netip.Addr, owner *Service) {
 	if !slices.ContainsFunc(s.claimants(name), isOlder) {
 		return address, nil
 	}
-	return owner.Served[slices.Index(owner.assignmentNames(), name)], owner
+	return owner.Served[slices.Index(owner.AssignmentNames(), name)], owner
+}
+
+// Restricted returns an address and its owner, if that is left alone although a VIPPolicy has a hard rule for it.
+// A tenant can have a Service left alone at will, and must not escape the rule by that.
+func (s *Snapshot) Restricted(name string) (address netip.Addr, owner *Service) {
+	t := s.Topology()
+	if owner = s.owner(t, name); owner == nil || len(owner.Policy.Rules) == len(owner.Own.Rules) || !t.IsKubeVips(owner) {
+		return address, nil
+	}
+	address = owner.Served[slices.Index(owner.AssignmentNames(), name)]
+	if left := s.groupOf(t, owner).exclusion; left == nil || left.Reason == EveryNodeAdvertises || t.isClusters(address) {
+		return address, nil
+	}
+	return address, owner
 }
 
 // ownAddresses leaves out a node's address, the API server's, and one that belongs to another namespace.

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
@@ -18,8 +18,10 @@ import (
 // Service is what the cache keeps of a Service. It is immutable.
 type Service struct {
 	*corev1.Service
-	Key    Key
-	Policy placement.Policy
+	Key Key
+	// Own is what its annotations ask for, and Policy what that comes to under the Policies that match it.
+	Own, Policy placement.Policy
+	Policies    []*placement.VIPPolicy
 	// Fault is the first in its annotations, or zero.
 	Fault placement.Fault
 	Lease Key
@@ -28,7 +30,10 @@ type Service struct {
 	Served    []netip.Addr
 	Local     bool
 	// Interface is the one that the Service names, if any.
-	Interface     string
+	Interface string
+	// ips has those of Addresses and Served, and claimed their assignment names and the host names that it asks for.
+	ips           []netip.Addr
+	claimed       []string
 	leftToKubeVip string
 	overLimit     string
 	// isDynamic is set if it may get another address on another node.
@@ -51,15 +56,19 @@ func readService(whole *corev1.Service) *Service {
 	service.leftToKubeVip = kubevip.WhyOnlyKubeVipAnnounces(object)
 	service.isDynamic = kubevip.HasDynamicAddress(object)
 	service.overLimit = whyOverLimit(whole)
+	service.ips, service.claimed = service.readClaims()
 	policy, faults := placement.ParsePolicy(whole.Annotations)
-	if service.Policy = policy; len(faults) > 0 {
+	if service.Own, service.Policy = policy, policy.Under(nil); len(faults) > 0 {
 		service.Fault = faults[0]
 	}
 	return service
 }
 
-// OptedIn reports whether the Service asks to be placed, however well it asks.
-func (s *Service) OptedIn() bool { return len(s.Policy.Priority) > 0 || s.Fault.Key != "" }
+// IsAnnotated reports whether the Service itself asks to be placed, however well it asks.
+func (s *Service) IsAnnotated() bool { return s.Own.Asks() || s.Fault.Key != "" }
+
+// OptedIn reports whether it asks to be placed, or a VIPPolicy does that for it.
+func (s *Service) OptedIn() bool { return s.IsAnnotated() || len(s.Policies) > 0 }
 
 // VIPHost returns kube-vip's report of the holder.
 func (s *Service) VIPHost() string { return s.Annotations[kubevip.VIPHostKey] }
@@ -71,9 +80,9 @@ func (s *Service) relevant() bool {
 // placesLike reports whether two versions of a Service differ in nothing that a decision depends on.
 func (s *Service) placesLike(other *Service) bool {
 	a, b := *s, *other
-	a.Service, b.Service = nil, nil
+	a.Service, b.Service, a.Policies, b.Policies = nil, nil, nil, nil
 	return reflect.DeepEqual(a, b) && reflect.DeepEqual(s.Spec, other.Spec) && s.UID == other.UID &&
-		kubevip.AreServedAlike(s.Service, other.Service)
+		s.OptedIn() == other.OptedIn() && kubevip.AreServedAlike(s.Service, other.Service)
 }
 
 // ties are what binds Services of one namespace into a group: a Lease, or an address.
@@ -86,13 +95,20 @@ func (s *Service) ties() []string {
 }
 
 func (s *Service) spreads() []string {
-	if s.Policy.Spread == "" {
+	switch {
+	case s.Policy.Spread == "":
 		return nil
+	case s.Policy.SpreadFrom.IsVIPPolicy():
+		return []string{"/" + s.Policy.Spread}
 	}
 	return []string{s.Namespace + "/" + s.Policy.Spread}
 }
 
-func (s *Service) labels() (labels []string) {
+// nodeLabels returns the labels of nodes that it depends on: "key=value", or "key" for any value.
+func (s *Service) nodeLabels() (labels []string) {
+	for _, rule := range s.Policy.Rules {
+		labels = append(labels, rule.Labels()...)
+	}
 	for _, entry := range s.Policy.Priority {
 		if entry.Label != "" {
 			labels = append(labels, entry.String())
@@ -101,30 +117,42 @@ func (s *Service) labels() (labels []string) {
 	return labels
 }
 
-func (s *Service) assignmentNames() (names []string) {
+func (s *Service) policyNames() (names []string) {
+	for _, policy := range s.Policies {
+		names = append(names, policy.Name)
+	}
+	return names
+}
+
+// AssignmentNames returns the name that a VIPAssignment would have for each address in its status.
+func (s *Service) AssignmentNames() (names []string) {
 	for _, address := range s.Served {
 		names = append(names, v1alpha1.AssignmentName(address))
 	}
 	return names
 }
 
-// claimed returns the assignment names of the addresses that it has or asks for, and the host names that it asks for.
-func (s *Service) claimed() sets.Set[string] {
-	names := sets.New(s.assignmentNames()...)
+func (s *Service) readClaims() (ips []netip.Addr, names []string) {
+	ips = slices.Clone(s.Served)
 	for _, text := range s.Addresses {
-		if address, err := netip.ParseAddr(text); err == nil {
-			text = v1alpha1.AssignmentName(address)
+		if address, err := netip.ParseAddr(text); err != nil {
+			names = append(names, text)
+		} else if !slices.Contains(ips, address) {
+			ips = append(ips, address)
 		}
-		names.Insert(text)
 	}
-	return names
+	for _, address := range ips {
+		names = append(names, v1alpha1.AssignmentName(address))
+	}
+	return ips, names
 }
 
 func oldestFirst(a, b *Service) int {
 	switch {
+	case a.inAdmission == b.inAdmission:
 	case a.inAdmission:
 		return 1
-	case b.inAdmission:
+	default:
 		return -1
 	}
 	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time),

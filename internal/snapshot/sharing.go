@@ -92,7 +92,7 @@ func (s *Snapshot) followOwner(t *Topology, group *Group) {
 		lead, node := *oldest, nodeOf(t, owner, s.Lease(owner.Lease))
 		lead.Policy = placement.Policy{Priority: placement.Priority{{}}}
 		if host.Lead != nil {
-			lead.Policy.Priority, group.assignment = host.Lead.Policy.Priority, host.assignment
+			lead.Policy.Priority, group.assignment, group.Rules = host.Lead.Policy.Priority, host.assignment, host.Rules
 		}
 		if holder := agentHolder(group.assignment); holder != "" {
 			node = holder

@@ -44,8 +44,11 @@ type inputs struct {
 
 	nodes watch.Store[corev1.Node]
 	// pods also has an otherPod for each pod that is not kube-vip's.
-	pods        watch.Store[corev1.Pod]
+	pods watch.Store[corev1.Pod]
+	// services is our own, since the informer's knows nothing of policies.
 	services    watch.Store[Service]
+	namespaces  watch.Store[corev1.Namespace]
+	policies    policies
 	slices      watch.Store[discoveryv1.EndpointSlice]
 	assignments watch.Store[v1alpha1.VIPAssignment]
 	leases      leaseReadings
@@ -71,6 +74,7 @@ func New(clock clock.PassiveClock, namespace string, ownState func() *record.Sta
 	in.claims.began, in.claims.byService = clock.Now(), map[Key]map[string]claim{}
 	in.leases.namespaces = map[string]*leaseNamespace{}
 	in.agents.byNode, in.agents.byAssignment = map[string]*record.Report{}, map[string]map[string]VIPReport{}
+	in.services.Indexer = toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, serviceIndexes())
 	s := in.snapshot(nil)
 	for _, source := range s.sources() {
 		*source.indexer = toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, source.indexes)
@@ -106,6 +110,8 @@ type Listener struct {
 	NewNode, Node func(name string)
 	// Assignment is called when a VIPAssignment is stored or deleted, or may have to be.
 	Assignment func(name string)
+	// Policy is called when a VIPPolicy changes, or one of the Services that it matches or matched.
+	Policy func(name string)
 	// Agent is called when the Lease of a node's agent changes in any way.
 	Agent func(node string)
 	// Account is called when a pod outside kube-system that looks like kube-vip comes, changes or goes.
@@ -128,6 +134,9 @@ func (s *Snapshot) Replay() {
 	call(listener.Assignment, s.assignments.ListKeys()...)
 	call(listener.Agent, slices.Sorted(maps.Keys(s.Topology().agents))...)
 	call(listener.Account, s.Accounts()...)
+	for _, policy := range s.Policies() {
+		call(listener.Policy, policy.Name)
+	}
 }
 
 func call[T any](function func(T), arguments ...T) {

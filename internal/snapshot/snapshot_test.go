@@ -62,8 +62,8 @@ func TestOnlyWhatAChangeBearsOnIsPlannedAndAnnounced(t *testing.T) {
 		"an unrelated label": {func(c *feed.Cluster) { c.Apply(labelled("n1", "rack", "7")) }, 0, false},
 		"a listed label":     {func(c *feed.Cluster) { c.Apply(labelled("n1", "role", "edge")) }, 9, true},
 		"a spare endpoint":   {func(c *feed.Cluster) { c.Apply(feed.Endpoints("shop/0", "n1", "n2")) }, 1, true},
-		// The VIP leaves n1, and another fills the gap.
-		"the holder's endpoint": {func(c *feed.Cluster) { c.Apply(feed.Endpoints("shop/0", "n2", "n3")) }, 2, true},
+		// The VIP leaves n1, another fills the gap, and two get another standby.
+		"the holder's endpoint": {func(c *feed.Cluster) { c.Apply(feed.Endpoints("shop/0", "n2", "n3")) }, 4, true},
 		"another namespace": {func(c *feed.Cluster) {
 			c.Apply(feed.Service("other/0", "192.0.2.200", "kubeVipBalancePriority=*", "kubeVipBalanceSpread=all"))
 		}, 1, false},

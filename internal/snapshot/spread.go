@@ -43,17 +43,16 @@ func (sp *spread) target(service Key) string {
 	return ""
 }
 
-// memberChanged has a spread group planned again even if the Service has left it, and drops it with its last Service.
-func (s *Snapshot) memberChanged(service *Service) {
-	for _, name := range service.spreads() {
-		members := s.services.Find(bySpread, name)
-		if len(members) == 0 {
-			s.spreads.Delete(name)
-		}
-		for i := 0; i < len(members) && s.spreadOf(service) != nil; i++ {
-			s.announce(members[i].Lease)
-		}
+// membersChanged has a spread group planned again even if a Service has left it, and drops it with its last Service.
+func (s *Snapshot) membersChanged(name string) {
+	if _, planned := s.spreads.Load(name); !planned {
+		return
 	}
+	members := s.services.Find(bySpread, name)
+	if len(members) == 0 {
+		s.spreads.Delete(name)
+	}
+	call(func(member *Service) { s.announce(member.Lease) }, members...)
 }
 
 // dropOldPlans lets go of all but the last few Topologies, since each plan keeps its own alive.
@@ -92,10 +91,11 @@ func (s *Snapshot) spreadGroup(t *Topology, group *Group, wait bool) *Group {
 	if decided := planned(); decided != nil {
 		return decided
 	}
-	p := s.makePlan(sp.changes.Load(), group)
-	before := cmp.Or(sp.plan.Swap(p), &plan{})
+	before := cmp.Or(sp.plan.Load(), &plan{})
+	p := s.makePlan(sp.changes.Load(), group, before)
+	sp.plan.Store(p)
 	for key, now := range p.groups {
-		if was := before.groups[key]; key == now.Lead.Key && (was == nil || was.Decision.Target != now.Decision.Target) {
+		if was := before.groups[key]; key == now.Lead.Key && (was == nil || !was.Decision.PlacesLike(now.Decision)) {
 			call(func(member *Service) { s.announce(member.Lease) }, now.Members...)
 		}
 	}
@@ -106,7 +106,7 @@ func (s *Snapshot) spreadGroup(t *Topology, group *Group, wait bool) *Group {
 }
 
 // makePlan includes the group that is asked about, although that may have left the spread group since.
-func (s *Snapshot) makePlan(changes int64, asked *Group) *plan {
+func (s *Snapshot) makePlan(changes int64, asked *Group, before *plan) *plan {
 	t := s.Topology()
 	p := &plan{groups: map[Key]*Group{}, changes: changes, topology: t}
 	// Fleets have nodes of their own, so each is evened out by itself.
@@ -128,7 +128,9 @@ func (s *Snapshot) makePlan(changes int64, asked *Group) *plan {
 	for fleet, groups := range byFleet {
 		vips := make([]placement.VIP, len(groups))
 		for i := range groups {
-			vips[i] = groups[i].vip
+			if vips[i] = groups[i].vip; before.groups[groups[i].Lead.Key] != nil {
+				vips[i].Planned = before.groups[groups[i].Lead.Key].Decision.Target
+			}
 		}
 		for i, decision := range placement.DecideSpread(t.of(fleet).Nodes, vips, t.State.Settings.Options) {
 			groups[i].Decision = decision

@@ -213,13 +213,14 @@ func (s *shared) addIdentity(identity, node string) {
 
 func readNode(object *corev1.Node) node {
 	n := node{Node: placement.Node{
-		Name:       object.Name,
-		Labels:     object.Labels,
-		Cordoned:   object.Spec.Unschedulable,
-		Evacuating: placement.Evacuating(object.Annotations),
+		Name:     object.Name,
+		Labels:   object.Labels,
+		Cordoned: object.Spec.Unschedulable,
 	}}
-	if n.Evacuating {
-		n.EvacuatedBy = object.Annotations[placement.EvacuateKey]
+	for _, marks := range []map[string]string{object.Labels, object.Annotations} {
+		if placement.Evacuating(marks) {
+			n.Evacuating, n.EvacuatedBy = true, marks[placement.EvacuateKey]
+		}
 	}
 	for _, condition := range object.Status.Conditions {
 		holds := condition.Status == corev1.ConditionTrue

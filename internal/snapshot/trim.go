@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"maps"
+	"slices"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -34,6 +35,12 @@ func Trim(object any, namespace string) any {
 		object.ManagedFields = nil
 	case *v1alpha1.VIPAssignment:
 		object.ManagedFields = nil
+	case *v1alpha1.VIPPolicy:
+		object.ManagedFields, object.Annotations = nil, nil
+	case *corev1.Namespace:
+		trimmed := &corev1.Namespace{ObjectMeta: trimMeta(&object.ObjectMeta)}
+		trimmed.Labels = object.Labels
+		return trimmed
 	}
 	return object
 }
@@ -105,6 +112,10 @@ func trimService(service *corev1.Service) *corev1.Service {
 	}
 	trimmed.UID, trimmed.CreationTimestamp = service.UID, service.CreationTimestamp
 	trimmed.DeletionTimestamp = service.DeletionTimestamp
+	if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
+		keys := slices.Sorted(maps.Keys(service.Labels))
+		trimmed.Labels = pick(service.Labels, keys[:min(len(keys), MaxLabels)]...)
+	}
 	trimmed.Annotations = pick(service.Annotations, append([]string{record.WakeKey}, kubevip.Keys...)...)
 	for key, value := range trimmed.Annotations {
 		if trimmed.Annotations[key] = clip(value, maxName); key == kubevip.AddressesKey {

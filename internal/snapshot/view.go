@@ -39,10 +39,14 @@ type View struct {
 	// Reports has, by node, what the agents say about its present term.
 	Reports map[string]VIPReport
 
+	// HolderLease is that of the agent on the node that the Assignment names, or nil.
+	HolderLease *Lease
 	// OtherLeases are those of the group's other members, in the lead's View.
 	OtherLeases []*Lease
 
 	identities map[string]string
+	// stored is Assignment, also for a Lease that does not lead.
+	stored *v1alpha1.VIPAssignment
 }
 
 // LeftAlone is a Service with its Exclusion.
@@ -120,7 +124,7 @@ func (s *Snapshot) view(key Key, wait bool) (view View, ok bool) {
 		switch group := s.groupOf(view.Topology, service); {
 		case group.Lead != nil:
 			view.Group, view.Services = group, append(view.Services, service)
-		case group.exclusion != nil && service.OptedIn():
+		case group.exclusion != nil && (service.IsAnnotated() || service.OptedIn() && view.Topology.IsKubeVips(service)):
 			view.LeftAlone = append(view.LeftAlone, LeftAlone{Service: service, Exclusion: *group.exclusion})
 		case view.Topology.IsKubeVips(service):
 			view.Unmanaged = append(view.Unmanaged, service)
@@ -135,8 +139,11 @@ func (s *Snapshot) view(key Key, wait bool) (view View, ok bool) {
 		return view, true
 	}
 	view.Addresses, view.ByAgent = view.Group.addresses, agentHolder(view.Group.assignment) != "" && s.balancerBeats()
-	if view.Leads() || view.ByAgent {
+	if view.stored = view.Group.assignment; view.Leads() || view.ByAgent {
 		view.Assignment, view.Reports = view.Group.assignment, s.agents.about(view.Topology, view.Group.assignment)
+	}
+	if view.Assignment != nil {
+		view.HolderLease = s.Lease(s.AgentKey(view.Assignment.Spec.Holder))
 	}
 	for i := 0; view.Leads() && i < len(view.Group.Members); i++ {
 		if other := s.Lease(view.Group.Members[i].Lease); other != nil && view.Group.Members[i].Lease != key {
@@ -144,11 +151,26 @@ func (s *Snapshot) view(key Key, wait bool) (view View, ok bool) {
 		}
 	}
 	if view.Group.Lead.Policy.Spread != "" {
-		if view.Group = s.spreadGroup(view.Topology, view.Group, wait); view.Group == nil {
+		planned := s.spreadGroup(view.Topology, view.Group, wait)
+		if planned == nil {
 			return View{}, false
 		}
+		// A plan outlasts the write by which new Services take a VIPAssignment over.
+		if planned.Succeeds != view.Group.Succeeds {
+			planned = new(*planned)
+			planned.Succeeds = view.Group.Succeeds
+		}
+		view.Group = planned
 	}
 	return view, true
+}
+
+// History returns that of a managed View's VIP, without that of earlier Services on its address.
+func (v View) History() v1alpha1.History {
+	if v.stored == nil || v.Group.Succeeds {
+		return v1alpha1.History{}
+	}
+	return v.stored.Status.History
 }
 
 // Assignment returns a stored VIPAssignment, or nil.

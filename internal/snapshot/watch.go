@@ -53,6 +53,8 @@ func Mapper() meta.RESTMapper {
 	mapper.Add(coordinationv1.SchemeGroupVersion.WithKind("Lease"), meta.RESTScopeNamespace)
 	mapper.Add(authorizationv1.SchemeGroupVersion.WithKind("SubjectAccessReview"), meta.RESTScopeRoot)
 	mapper.Add(v1alpha1.GroupVersion.WithKind("VIPAssignment"), meta.RESTScopeRoot)
+	mapper.Add(v1alpha1.GroupVersion.WithKind("VIPPolicy"), meta.RESTScopeRoot)
+	mapper.Add(corev1.SchemeGroupVersion.WithKind("Namespace"), meta.RESTScopeRoot)
 	return mapper
 }
 
@@ -100,9 +102,9 @@ func Follow(ctx context.Context, config *rest.Config, namespace string, options 
 	return s, nil
 }
 
-// AssignmentKinds returns VIPAssignment if the cluster has it and we may list it. A reader can do without.
-func AssignmentKinds(ctx context.Context, config *rest.Config) ([]client.Object, error) {
-	return Listable(ctx, config, "", &v1alpha1.VIPAssignment{})
+// OwnKinds returns our own kinds, and the Namespaces that VIPPolicies select by. A reader can do without them.
+func OwnKinds() []client.Object {
+	return []client.Object{&v1alpha1.VIPAssignment{}, &v1alpha1.VIPPolicy{}, &corev1.Namespace{}}
 }
 
 // Listable returns those of the kinds that the cluster has, and that we may list in a namespace.

@@ -12,6 +12,10 @@ createNamespace: false
 limitRights: true
 logLevel: info
 
+# VIPPolicies by name. This one evens out every VIP of the cluster:
+#   all: {priority: "*", spread: all}
+policies: {}
+
 webhook:
   resources:
     requests: {cpu: 20m, memory: 64Mi}

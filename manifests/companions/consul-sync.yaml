@@ -24,6 +24,7 @@ rules:
   - apiGroups:
     - ""
     resources:
+    - namespaces
     - nodes
     - pods
     - services
@@ -57,6 +58,7 @@ rules:
     - kube-vip-balancer.io
     resources:
     - vipassignments
+    - vippolicies
     verbs:
     - list
     - watch

@@ -57,6 +57,7 @@ rules:
   - apiGroups:
     - ""
     resources:
+    - namespaces
     - services
     verbs:
     - list
@@ -84,6 +85,7 @@ rules:
     - kube-vip-balancer.io
     resources:
     - vipassignments
+    - vippolicies
     verbs:
     - list
     - watch

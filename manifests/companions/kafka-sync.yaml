@@ -24,6 +24,7 @@ rules:
   - apiGroups:
     - ""
     resources:
+    - namespaces
     - nodes
     - pods
     - replicationcontrollers
@@ -69,6 +70,7 @@ rules:
     - kube-vip-balancer.io
     resources:
     - vipassignments
+    - vippolicies
     verbs:
     - list
     - watch

@@ -49,7 +49,7 @@ func (w watching) finds(verdict decide.Verdict) {
 	w.Helper()
 	select {
 	case got := <-w.pinger.Verdicts():
-		if want := (agent.PeerVerdict{Peer: w.peer(), Verdict: verdict}); got != want {
+		if want := (agent.PeerVerdict{Peer: w.peer(), Verdict: verdict, LastHeard: got.LastHeard}); got != want {
 			w.Fatalf("got %v, want %v", got, want)
 		}
 	case <-time.After(30 * time.Second):

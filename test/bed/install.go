@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,7 +19,8 @@ import (
 // ManifestPath is that of the install, from the repository's root.
 const ManifestPath = "manifests/install.yaml"
 
-const annotationPolicy = "kube-vip-balancer-annotations"
+// inputPolicies are the admission policies that check what users write.
+var inputPolicies = []string{"kube-vip-balancer-annotations", "kube-vip-balancer-policies"}
 
 // The identity that the manifest gives the product.
 const (
@@ -43,7 +45,7 @@ func (b *Bed) Install(ctx context.Context, path string) error {
 	}
 	b.webhookConfigurations = nil
 	for _, object := range objects {
-		if strings.HasSuffix(object.GetKind(), "WebhookConfiguration") || object.GetName() == annotationPolicy {
+		if strings.HasSuffix(object.GetKind(), "WebhookConfiguration") || slices.Contains(inputPolicies, object.GetName()) {
 			b.webhookConfigurations = append(b.webhookConfigurations, object)
 			continue
 		}

@@ -7,7 +7,6 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
@@ -24,7 +23,7 @@ type source struct {
 // New connects every kind.
 func New(s *snapshot.Snapshot) Feed {
 	f := Feed{}
-	for _, kind := range append(snapshot.Kinds(), &v1alpha1.VIPAssignment{}) {
+	for _, kind := range append(snapshot.Kinds(), snapshot.OwnKinds()...) {
 		indexer := toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, toolscache.Indexers{})
 		handle, err := s.Connect(kind, indexer)
 		must(err)

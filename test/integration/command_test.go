@@ -22,11 +22,12 @@ type command struct {
 	output bytes.Buffer
 }
 
-func (s *site) start(line string) *command {
+func (s *site) start(line string, verbatim ...string) *command {
 	s.Helper()
 	path, err := bed.ProductBinary()
 	s.Must(err)
-	c := &command{site: s, cmd: exec.CommandContext(s.Context(), path, strings.Fields(s.name(line))...)}
+	args := append(strings.Fields(s.name(line)), verbatim...)
+	c := &command{site: s, cmd: exec.CommandContext(s.Context(), path, args...)}
 	c.cmd.Env = append(os.Environ(), "KUBECONFIG="+s.Kubeconfig)
 	c.cmd.Stdout, c.cmd.Stderr = c, c
 	s.Must(c.cmd.Start())

@@ -37,10 +37,11 @@ func checkAnnotationPolicy(t *testing.T, s *site) {
 	words := map[string][]string{
 		priority: {"a", "a,", "A,", "b.c,", "n-1", "z=x,", "example.com/z", "=", "Z=", "*", ",", ",", "_", "-", ";", "é"},
 		failback: {"30", "0", "1.5", "s", "S", "ms", "h", "5m", "10s", "manual", "Immediate", "+", "-", "d", "."},
+		require:  {"a", "a,", "x.io/b", "=", "=c", "!=", "==", "!", " in ", " notin ", "(", "(c,d)", "()", ">", "1", ",", ";"},
 		spread:   {"a", "Z", "9", "-", "_", ".", ",", "/", "é"},
 	}
 	random := rand.New(rand.NewPCG(1, 1))
-	for _, key := range []string{priority, failback, spread} {
+	for _, key := range []string{priority, failback, spread, require} {
 		for range 300 {
 			text := spaces[random.IntN(len(spaces))]
 			for range 1 + random.IntN(3) {
@@ -65,6 +66,29 @@ func checkAnnotationPolicy(t *testing.T, s *site) {
 	}
 	if valid < len(forms)/10 {
 		t.Errorf("only %d of %d forms are valid", valid, len(forms))
+	}
+	checkVIPPolicyPolicy(t, s)
+}
+
+// checkVIPPolicyPolicy does the same for VIPPolicies.
+func checkVIPPolicyPolicy(t *testing.T, s *site) {
+	for _, spec := range []string{
+		`{}`, `{priority: " A, b=c, *", failback: 1m 30s, spread: Edge}`, `{priority: "a b"}`, `{priority: "a, A"}`,
+		`{failback: "30"}`, `{spread: "a/b"}`, `{priority: "", allowedNodes: {}}`,
+		`{match: {addresses: [10.0.0.1, " 10.0.0.1/24", 10.0.0.1 - 10.0.0.9, "FD00::/64"]}}`,
+		`{match: {addresses: [10.0.0]}}`, `{match: {addresses: [10.0.0.0/33]}}`, `{match: {addresses: ["10.0.0.1,10.0.0.2"]}}`,
+		`{match: {addresses: [10.0.0.1-9]}}`, `{match: {addresses: [""]}}`,
+		`{allowedNodes: {matchLabels: {x.io/a: "", b: c}, matchExpressions: [{key: a, operator: NotIn, values: [b]}]}}`,
+		`{allowedNodes: {matchLabels: {a: "b c"}}}`, `{allowedNodes: {matchExpressions: [{key: a, operator: In}]}}`,
+		`{match: {serviceSelector: {matchExpressions: [{key: a, operator: exists}]}}}`,
+		`{match: {namespaceSelector: {matchLabels: {"a b": c}}}}`,
+	} {
+		policy := s.policy("trial", spec)
+		_, faults := placement.ParseVIPPolicy(policy)
+		s.Eventually(func() error {
+			err := s.Client.Create(t.Context(), policy.DeepCopy(), client.DryRunAll)
+			return bedtest.Equal(fmt.Sprintf("the refusal of %s (%v)", spec, err), bed.RefusedByPolicy(err), len(faults) > 0)
+		})
 	}
 }
 

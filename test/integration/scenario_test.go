@@ -31,7 +31,7 @@ var allNodes = []string{"n1", "n2", "n3"}
 
 func TestKubeVipSetupsWithAgents(t *testing.T) {
 	newStage(t, allNodes).play(stockWithAgents, sharingWithAgents, linksWithAgents, editsWithAgents,
-		settingsWithAgents, routesWithAgents, namespacesWithAgents)
+		settingsWithAgents, routesWithAgents, namespacesWithAgents, vipPoliciesWithAgents, movesWithAgents)
 }
 
 func TestKubeVipSetupsWithoutAgents(t *testing.T) {
@@ -39,7 +39,8 @@ func TestKubeVipSetupsWithoutAgents(t *testing.T) {
 	// Until it is cured, this kube-vip serves every namespace.
 	t.Run("svc_election without svc_enable", func(t *testing.T) { electionNeedsEnable(stage.scenario(t)) })
 	stage.play(stockWithoutAgents, sharingWithoutAgents, linksWithoutAgents, editsWithoutAgents,
-		endpointsWithoutAgents, settingsWithoutAgents, fleetsWithoutAgents, routesWithoutAgents)
+		endpointsWithoutAgents, settingsWithoutAgents, fleetsWithoutAgents, routesWithoutAgents,
+		vipPoliciesWithoutAgents, movesWithoutAgents)
 }
 
 // stage is a bed that runs the product for many scenarios.

@@ -152,7 +152,7 @@ func (a *agent) listen() {
 				a.logf("the agent on %s finds %s %s", a.node.name, a.nodeWith(p.IP).name, verdictNames[due])
 				p.verdict = due
 				a.onVerdict(a.nodeWith(p.IP), due)
-				a.decider.SetVerdict(a.time(), p.Address, due)
+				a.decider.SetVerdict(a.time(), p.Address, due, a.time().Add(-wait))
 				a.step()
 			}
 		})

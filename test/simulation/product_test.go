@@ -62,7 +62,7 @@ func (r *replica) startGate() {
 	r.gate = g
 }
 
-func (g *gate) reservedFor(claim webhook.Claim) string {
+func (g *gate) denial(claim webhook.Claim) string {
 	if g.judge == nil {
 		cluster := snapshot.New(g, productNamespace, nil)
 		g.cache, g.judge = informers.New(cluster), webhook.NewGate(g, cluster, func() bool { return true })
@@ -72,8 +72,8 @@ func (g *gate) reservedFor(claim webhook.Claim) string {
 		next.applyTo(g.cache)
 	}
 	g.arrived, g.time = g.arrived[:0], g.node.clock.Now()
-	node, _ := g.judge.Judge(claim)
-	return node
+	denial, _ := g.judge.Judge(claim)
+	return denial
 }
 
 // follow starts and ends the pod's two processes as the faults on it say.
@@ -101,12 +101,12 @@ func (w *world) admit(old, claim *coordinationv1.Lease) (admitted bool, delay ti
 	if r.gate == nil || r.node.cutOff > 0 {
 		return true, gateTimeout
 	}
-	reservedFor := r.gate.reservedFor(webhook.Claim{Old: old, New: claim})
+	denial := r.gate.denial(webhook.Claim{Old: old, New: claim})
 	if delay = w.latency(); r.slowWebhooks > 0 {
 		delay = min(between(w.rand, gateTimeout/2, 2*gateTimeout), gateTimeout)
 	}
-	if reservedFor != "" && delay < gateTimeout {
-		w.logf("the gate keeps %s from %s for %s", claim.Name, *claim.Spec.HolderIdentity, reservedFor)
+	if denial != "" && delay < gateTimeout {
+		w.logf("the gate denies %s to %s: %s", claim.Name, *claim.Spec.HolderIdentity, denial)
 		return false, delay
 	}
 	return true, delay
@@ -320,6 +320,8 @@ func (p *process) probe(_ context.Context, timeout time.Duration, addresses ...s
 	}
 	return answers
 }
+
+func (p *process) WritePolicyStatus(context.Context, *v1alpha1.VIPPolicy) error { return nil }
 
 func (p *process) MayServeServices(context.Context, string) (bool, error) { return false, nil }
 

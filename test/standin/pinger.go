@@ -34,6 +34,7 @@ type watchedPeer struct {
 	witnesses  []netip.Addr
 	verdict    decide.Verdict
 	missed     int
+	heardAt    time.Time
 	hadWitness bool
 }
 
@@ -78,7 +79,7 @@ func (p *pinger) round() (changes []agent.PeerVerdict) {
 		peer.missed, peer.hadWitness = peer.missed+1, peer.hadWitness || witnessed
 		switch {
 		case p.reaches(address.IP):
-			peer.verdict, peer.missed = decide.Alive, 0
+			peer.verdict, peer.missed, peer.heardAt = decide.Alive, 0, time.Now()
 		case peer.hadWitness && !witnessed:
 			peer.missed = 0 // it is this node that is cut off
 		case peer.verdict != decide.Alive || peer.missed < missedPings:
@@ -88,7 +89,7 @@ func (p *pinger) round() (changes []agent.PeerVerdict) {
 			peer.verdict = decide.DeadWithoutWitness
 		}
 		if p.peers[address] = peer; peer.verdict != before {
-			changes = append(changes, agent.PeerVerdict{Peer: address, Verdict: peer.verdict})
+			changes = append(changes, agent.PeerVerdict{Peer: address, Verdict: peer.verdict, LastHeard: peer.heardAt})
 		}
 	}
 	return changes

@@ -19,6 +19,8 @@ import (
 type Diagnosis struct {
 	KubeVip  []KubeVip `json:"kubeVip"`
 	Findings []Finding `json:"findings"`
+	// Unmanaged counts the Services that neither an annotation nor a VIPPolicy has placed.
+	Unmanaged int `json:"unmanaged"`
 	// Notes are worth knowing, and call for no cure.
 	Notes []string `json:"notes"`
 	// Skipped names the checks that could not be made, and why.
@@ -56,15 +58,17 @@ func Examine(ctx context.Context, live *inspect.Live, namespace string) (Diagnos
 	if err := live.Settle(ctx, func(snapshot.View) bool { return true }); err != nil {
 		return Diagnosis{}, err
 	}
+	status := live.Status(inspect.Scope{})
 	e := &examination{
-		Live: live, views: live.Views(), topology: live.Topology(), vips: live.Status(inspect.Scope{}).Services,
-		found: map[problem][]string{}, notes: []string{}, skipped: []string{},
+		Live: live, views: live.Views(), topology: live.Topology(), vips: status.Services,
+		found: map[problem][]string{}, notes: []string{}, skipped: append([]string{}, live.BlindSpots()...),
 	}
 	e.checkKubeVip()
 	e.checkElections()
 	e.checkLoad()
 	e.checkIdentities()
 	e.checkServices()
+	e.checkPolicies()
 	e.checkSharedAddresses()
 	e.checkMarks()
 	e.checkBalancer()
@@ -73,7 +77,12 @@ func Examine(ctx context.Context, live *inspect.Live, namespace string) (Diagnos
 	e.attempt("Webhook", e.checkWebhookConfigurations(ctx, namespace))
 	e.attempt("Certificate", e.checkCertificates(ctx))
 
-	diagnosis := Diagnosis{KubeVip: e.describeKubeVip(), Findings: []Finding{}, Notes: e.notes, Skipped: e.skipped}
+	if status.Unmanaged > 0 {
+		e.notes = append(e.notes, inspect.UnmanagedNote(status.Unmanaged))
+	}
+	diagnosis := Diagnosis{
+		KubeVip: e.describeKubeVip(), Findings: []Finding{}, Unmanaged: status.Unmanaged, Notes: e.notes, Skipped: e.skipped,
+	}
 	for p, objects := range e.found {
 		slices.Sort(objects)
 		objects = slices.Compact(objects)

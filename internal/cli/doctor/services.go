@@ -46,6 +46,9 @@ func (e *examination) checkServices() {
 			case leftovers.Has(left.Service.Key):
 			case cure != "":
 				e.warn(string(left.Reason), nameOf(left.Service.Key), text, cure)
+			case len(left.Service.Own.Priority) == 0 && left.Service.Fault.Key != placement.PriorityKey:
+				e.warn(string(left.Reason), nameOf(left.Service.Key), text,
+					"correct that, or take away the annotation or the VIPPolicy's match that asks for it to be placed")
 			case left.Reason == snapshot.EveryNodeAdvertises:
 				e.warnToRemove(placement.PriorityKey, string(left.Reason), left.Service.Key, text, "the priority has no effect")
 			default:
@@ -68,8 +71,7 @@ func (e *examination) checkStates() {
 	for _, vip := range e.vips {
 		if vip.State == move.Unheld || vip.State == move.NoLease {
 			text, cure := cutCure("the VIP " + vip.Step.Reason)
-			explainCures[text] = cmp.Or(explainCures[text], fmt.Sprintf(
-				"to see what each node lacks, run: kubectl vip explain %s -n %s", vip.Service, vip.Namespace))
+			explainCures[text] = cmp.Or(explainCures[text], "to see what each node lacks, run: "+explainCommand(vip))
 			e.fault(string(vip.State), nameOf(vip.Key()), text, cmp.Or(cure, explainCures[text]))
 		}
 		for _, n := range vip.Step.Notices {
@@ -82,8 +84,9 @@ func (e *examination) checkStates() {
 
 func (e *examination) checkPriority(view snapshot.View) {
 	group, nodes, name := view.Group, view.Topology.Nodes, nameOf(view.Group.Lead.Key)
+	setting := move.PrioritySetting(group.Lead.Policy)
 	for _, note := range nodes.WhyUnmatched(group.Lead.Policy.Priority) {
-		e.warn("UnknownNode", name, note, "correct "+placement.PriorityKey)
+		e.warn("UnknownNode", name, note, "correct "+setting)
 	}
 	for _, entry := range group.Lead.Policy.Priority {
 		node := nodes.Resolve(entry.Node)
@@ -91,11 +94,11 @@ func (e *examination) checkPriority(view snapshot.View) {
 		case node == "":
 		case reason == placement.KubeVipAbsent:
 			e.warn("KubeVipAbsent", name,
-				fmt.Sprintf("%s lists %s, where no kube-vip runs that serves the Service", placement.PriorityKey, node),
+				fmt.Sprintf("%s lists %s, where no kube-vip runs that serves the Service", setting, node),
 				"run kube-vip there (see its DaemonSet's affinity and tolerations), or take the node off the list")
 		case reason == placement.LinkDown && named != "":
 			e.fault("LinkDown", name,
-				fmt.Sprintf("%s lists %s, where %s is down or missing", placement.PriorityKey, node, named), lookAtLinks)
+				fmt.Sprintf("%s lists %s, where %s is down or missing", setting, node, named), lookAtLinks)
 		}
 	}
 }

@@ -27,7 +27,9 @@ var (
 	cordon   = nodeChange{"cordoned", func(node *corev1.Node) { node.Spec.Unschedulable = true }}
 	uncordon = nodeChange{"uncordoned and open to VIPs", func(node *corev1.Node) {
 		node.Spec.Unschedulable = false
-		delete(node.Annotations, placement.EvacuateKey)
+		if delete(node.Annotations, placement.EvacuateKey); placement.Evacuating(node.Labels) {
+			delete(node.Labels, placement.EvacuateKey)
+		}
 	}}
 	markForEvacuation = nodeChange{"cordoned and marked for evacuation", func(node *corev1.Node) {
 		node.Spec.Unschedulable = true
@@ -96,5 +98,6 @@ func (r *Run) patchNode(ctx context.Context, name string, change nodeChange) (ch
 func alike(a, b *corev1.Node) bool {
 	markA, markedA := a.Annotations[placement.EvacuateKey]
 	markB, markedB := b.Annotations[placement.EvacuateKey]
-	return a.Spec.Unschedulable == b.Spec.Unschedulable && markA == markB && markedA == markedB
+	return a.Spec.Unschedulable == b.Spec.Unschedulable && markA == markB && markedA == markedB &&
+		placement.Evacuating(a.Labels) == placement.Evacuating(b.Labels)
 }

@@ -124,7 +124,8 @@ func (r *Run) drain(ctx context.Context) error {
 	if err == nil && !r.VIPsOnly {
 		err = r.evictPods(ctx)
 	}
-	const resume = "The drain stopped, and the cordon stays. Run it again to go on, or run uncordon."
+	resume := "The drain stopped, and the cordon stays. Run it again to go on. To give up, run: kubectl vip uncordon " +
+		strings.Join(r.nodes, " ")
 	switch refusal, refused := errors.AsType[*report.Refusal](err); {
 	case refused:
 		refusal.Reasons = append(refusal.Reasons, resume)

@@ -15,7 +15,6 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/evacuate"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
@@ -36,7 +35,7 @@ func (r *Run) plan(ctx context.Context) (*plan, error) {
 	if err := r.live.Settle(ctx, r.involves); err != nil {
 		return nil, fmt.Errorf("reading the Leases: %w", err)
 	}
-	p := &plan{}
+	p := &plan{notes: r.live.BlindSpots()}
 	r.planVIPs(p)
 	if r.VIPsOnly {
 		return p, nil
@@ -147,27 +146,8 @@ func (r *Run) whyStranded(view snapshot.View) string {
 	return notice.Few(others)
 }
 
-// whyItStays says why the balancer will not hand a VIP over, or returns "".
 func whyItStays(view snapshot.View, holder string) string {
-	switch {
-	case view.ByAgent && !view.LeaseFollows():
-		return whyAgentsCannotMove(view, holder)
-	case view.Group != nil:
-		return move.WhyNoHandover(view, holder)
-	case len(view.LeftAlone) > 0:
-		return view.LeftAlone[0].Detail
-	}
-	return fmt.Sprintf(`it has no %s; "*" would let it be moved first`, placement.PriorityKey)
-}
-
-// whyAgentsCannotMove is for a VIP that kube-vip cannot be made to hand over in their place.
-func whyAgentsCannotMove(view snapshot.View, holder string) string {
-	mayAnswer := !view.Topology.Fleet.Only(kubevip.Global) || view.Leader != nil &&
-		view.Leader.Node(view.Topology) == holder
-	if mayAnswer && inspect.AgentOn(view.Topology, holder) == inspect.AgentCannotFence {
-		return "the agent on " + holder + " cannot fence, so kube-vip would go on answering there"
-	}
-	return view.WhyNoAgent(view.Group.Decision.Target)
+	return inspect.WhyItStays(view, holder, cmp.Or(view.Group, &snapshot.Group{}).Decision.Target)
 }
 
 func (r *Run) planPods(ctx context.Context, p *plan) error {

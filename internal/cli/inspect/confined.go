@@ -67,6 +67,12 @@ func unplaced(view snapshot.View, service *snapshot.Service) move.Step {
 			return standing(Unknown, "is placed only if hidden settings allow its loadBalancerClass and its Lease")
 		}
 	}
+	if !service.OptedIn() && view.Lease != nil && view.Lease.Adopted() {
+		return standing(Unknown, "is placed by a VIPPolicy, which is hidden")
+	}
+	if !service.OptedIn() && view.Lease == nil {
+		return standing(Unknown, "is placed only if a hidden VIPPolicy matches it")
+	}
 	return leftToKubeVip(view, service)
 }
 
@@ -92,7 +98,7 @@ func (c *confinement) onHolder(view snapshot.View, holder string) move.Step {
 		earlier = earlier[:position]
 	}
 	switch {
-	case slices.ContainsFunc(earlier, func(entry placement.Entry) bool { return entry.Label != "" }):
+	case len(view.Group.Rules) > 0, slices.ContainsFunc(earlier, func(entry placement.Entry) bool { return entry.Label != "" }):
 		return standing(Unknown, "is on %s, whose rank is unknown: the Nodes' labels are hidden", holder)
 	case position < 0 && policy.Spread != "":
 		return standing(Unknown, "is on %s, whose rank is unknown: it is spread over hidden Nodes", holder)
@@ -114,7 +120,7 @@ func (c *confinement) onHolder(view snapshot.View, holder string) move.Step {
 // vouchesFor reports whether a verdict holds whatever is hidden. A hidden Node may be unable, so only the holder is
 // known to be able.
 func (c *confinement) vouchesFor(vip VIP, verdict placement.Verdict) bool {
-	if verdict.Able {
+	if verdict.Able || verdict.Reason == placement.NotAllowed {
 		return verdict.Reason == placement.Chosen && verdict.Node == vip.Preferred
 	}
 	return c.seesEndpoints()

@@ -20,11 +20,38 @@ import (
 type Explanation struct {
 	VIP
 	Priority string `json:"priority"`
+	// Settings are the values that place the VIP, each with its source.
+	Settings []Setting `json:"settings"`
 	// WithoutNodes are supposed to have failed.
 	WithoutNodes []string `json:"withoutNodes,omitempty"`
 	Ranking      []Rank   `json:"ranking"`
 	// Next is empty for a user who may read only the Service's namespace.
 	Next string `json:"next"`
+}
+
+// Setting is one value of a VIP's policy.
+type Setting struct {
+	// Name is Priority, Failback, Spread or Require.
+	Name   string `json:"name"`
+	Value  string `json:"value"`
+	Source string `json:"source"`
+}
+
+func settingsOf(group *snapshot.Group) []Setting {
+	var settings []Setting
+	add := func(name, value string, from placement.Source) {
+		settings = append(settings, Setting{name, value, cmp.Or(string(from), "default")})
+	}
+	policy := group.Lead.Policy
+	add("Priority", policy.Priority.String(), policy.PriorityFrom)
+	add("Failback", policy.Failback.String(), policy.FailbackFrom)
+	if policy.Spread != "" {
+		add("Spread", policy.Spread, policy.SpreadFrom)
+	}
+	for _, rule := range group.Rules {
+		add("Require", rule.Text, rule.From)
+	}
+	return settings
 }
 
 // Rank is one node's standing.
@@ -56,8 +83,8 @@ func (l *Live) Explain(ctx context.Context, key snapshot.Key, without []string) 
 	}
 	describe, _ := l.describer(cluster)
 	vip := describe(view, service)
-	explanation := Explanation{VIP: vip, WithoutNodes: failed, Ranking: []Rank{}, Next: vip.Step.Reason}
-	if l.confined != nil {
+	explanation := Explanation{VIP: vip, WithoutNodes: failed, Settings: []Setting{}, Ranking: []Rank{}, Next: vip.Step.Reason}
+	if explanation.Notes = append(explanation.Notes, l.BlindSpots()...); l.confined != nil {
 		explanation.Next = ""
 		explanation.Notes = append(explanation.Notes, "the VIP "+vip.Step.Reason, l.confined.note(key.Name))
 	}
@@ -65,7 +92,11 @@ func (l *Live) Explain(ctx context.Context, key snapshot.Key, without []string) 
 		return explanation, nil
 	}
 	view = LeadOf(cluster, view)
-	explanation.Priority = view.Group.Lead.Policy.Priority.String()
+	explanation.Priority, explanation.Settings = view.Group.Lead.Policy.Priority.String(), settingsOf(view.Group)
+	if l.confined != nil {
+		// A hidden VIPPolicy may set what the Service does not.
+		explanation.Settings = slices.DeleteFunc(explanation.Settings, func(s Setting) bool { return s.Source == "default" })
+	}
 	if lead := view.Group.Lead; lead.Key != key {
 		name := strings.TrimPrefix(lead.Key.String(), key.Namespace+"/")
 		explanation.Notes = append(explanation.Notes, "it shares its VIP with Service "+name+", whose priority applies")
@@ -74,7 +105,7 @@ func (l *Live) Explain(ctx context.Context, key snapshot.Key, without []string) 
 		if l.confined != nil && !l.confined.vouchesFor(vip, verdict) {
 			continue
 		}
-		rank := Rank{verdict.Node, verdict.Able, verdict.Reason, move.Meaning(view.Topology, verdict)}
+		rank := Rank{verdict.Node, verdict.Able, verdict.Reason, move.Meaning(view, verdict)}
 		if link, _ := view.Link(verdict.Node); verdict.Reason == placement.LinkDown {
 			rank.Detail = strings.Replace(rank.Detail, "interface", "interface "+cmp.Or(link.Name, view.Group.Lead.Interface), 1)
 		}
@@ -116,7 +147,9 @@ func (e Explanation) Table() report.Table {
 	}
 	field("Service", e.Namespace+"/"+e.Service)
 	field("VIP", strings.Join(e.Addresses, ", "))
-	field("Priority", e.Priority)
+	for _, setting := range e.Settings {
+		field(setting.Name, fmt.Sprintf("%s (%s)", setting.Value, setting.Source))
+	}
 	field("Holder", e.Holder)
 	field("Standby", e.Standby)
 	field("Announcer", string(e.AnnouncedBy))

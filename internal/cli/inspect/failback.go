@@ -41,8 +41,13 @@ func (l *Live) Failback(ctx context.Context, key snapshot.Key, timeout time.Dura
 		case at.ByAgent && !at.Ready && leaving != "" && holder != leaving:
 			current.Reason = "is on " + holder + ", which has yet to announce it"
 			return false, nil
-		case (state == move.Placed || state == move.Fallback) && holder != leaving:
-			report.Line(out, "The VIP of %s %s.", key, current.Reason)
+		case state.IsAtRest() && leaving != "" && holder != leaving:
+			report.Line(out, "The VIP of %s has moved from %s to %s.", key, leaving, holder)
+			return true, nil
+		case state == move.Moved && leaving == "":
+			return false, report.Refuse("the VIP of %s %s. To end that, run: %s", key, current.Reason, UndoCommand(key))
+		case state.IsAtRest() && leaving == "":
+			report.Line(out, "There is nothing to fail back: the VIP of %s %s.", key, current.Reason)
 			return true, nil
 		case held && view.Group.Guest:
 			return false, report.Refuse("the VIP of %s is not its to move: %s", key, view.Group.Pinned)
@@ -69,13 +74,17 @@ func (l *Live) unsettle(ctx context.Context, view snapshot.View) error {
 	}
 	next := assignment.Record(view)
 	next.Settled = record.Settled{}
-	patch, err := client.MergeFrom(view.Assignment).Data(assignment.WithFailback(view.Assignment, next))
+	return l.patchAssignment(ctx, view.Assignment, assignment.WithFailback(view.Assignment, next))
+}
+
+func (l *Live) patchAssignment(ctx context.Context, before, after *v1alpha1.VIPAssignment) error {
+	patch, err := client.MergeFrom(before).Data(after)
 	if err == nil {
 		err = l.Client.Discovery().RESTClient().Patch(types.MergePatchType).
-			AbsPath("/apis", v1alpha1.GroupVersion.String(), "vipassignments", view.Assignment.Name).Body(patch).Do(ctx).Error()
+			AbsPath("/apis", v1alpha1.GroupVersion.String(), "vipassignments", before.Name).Body(patch).Do(ctx).Error()
 	}
 	if err != nil {
-		return fmt.Errorf("writing VIPAssignment %s: %w", view.Assignment.Name, err)
+		return fmt.Errorf("writing VIPAssignment %s: %w", before.Name, err)
 	}
 	return nil
 }

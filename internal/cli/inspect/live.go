@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
@@ -22,7 +23,7 @@ const (
 	// InstallName is the name of the webhook configurations, and the default name of the install's namespace.
 	InstallName = "kube-vip-balancer"
 
-	pollInterval   = 100 * time.Millisecond
+	pollInterval   = 25 * time.Millisecond
 	connectTimeout = 15 * time.Second
 )
 
@@ -31,6 +32,8 @@ type Live struct {
 	*snapshot.Snapshot
 	Config *rest.Config
 	Client kubernetes.Interface
+	// hiddenPolicies is set if the cluster has VIPPolicies that we may not read.
+	hiddenPolicies bool
 	// confined is nil if the whole cluster is read.
 	confined *confinement
 }
@@ -45,14 +48,28 @@ func Follow(ctx context.Context, config *rest.Config, balancerNamespace string) 
 	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	installed, err := findInstall(connecting, clientset)
-	kinds, kindsErr := snapshot.AssignmentKinds(connecting, config)
+	kinds, kindsErr := snapshot.Listable(connecting, config, "", snapshot.OwnKinds()...)
 	if err := cmp.Or(err, kindsErr); err != nil {
 		return nil, fmt.Errorf("reaching the cluster: %w", err)
 	}
 	balancerNamespace = cmp.Or(balancerNamespace, installed)
 	cluster, err := snapshot.Follow(ctx, config, balancerNamespace, snapshot.CacheOptions(balancerNamespace),
 		append(kinds, snapshot.Kinds()...)...)
-	return &Live{Snapshot: cluster, Config: rest.CopyConfig(config), Client: clientset}, err
+	live := &Live{Snapshot: cluster, Config: rest.CopyConfig(config), Client: clientset}
+	if len(kinds) < len(snapshot.OwnKinds()) {
+		served, _ := clientset.Discovery().ServerResourcesForGroupVersion(v1alpha1.GroupVersion.String())
+		live.hiddenPolicies = served != nil &&
+			slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == "vippolicies" })
+	}
+	return live, err
+}
+
+// BlindSpots says what the answers may miss for want of rights.
+func (l *Live) BlindSpots() []string {
+	if !l.hiddenPolicies {
+		return nil
+	}
+	return []string{"You may not list all of VIPAssignments, VIPPolicies and Namespaces, so this may miss what they say."}
 }
 
 func findInstall(ctx context.Context, client kubernetes.Interface) (namespace string, err error) {
@@ -72,7 +89,7 @@ func findInstall(ctx context.Context, client kubernetes.Interface) (namespace st
 	return InstallName, nil
 }
 
-// Poll calls done ten times a second, until it is or fails. The passing of time raises no event to wait on.
+// Poll calls done again and again, until it is or fails. The passing of time raises no event to wait on.
 func Poll(ctx context.Context, done func() (bool, error)) error {
 	return wait.PollUntilContextCancel(ctx, pollInterval, true, wait.ConditionFunc(done).WithContext())
 }

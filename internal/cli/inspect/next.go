@@ -70,7 +70,8 @@ func leftToKubeVip(view snapshot.View, service *snapshot.Service) move.Step {
 			return move.Step{State: move.LeftAlone, Reason: "is left to kube-vip: " + left.Detail}
 		}
 	}
-	return move.Step{State: move.Unmanaged, Reason: "is left to kube-vip: the Service has no " + placement.PriorityKey}
+	return move.Step{State: move.Unmanaged, Reason: "is left to kube-vip: the Service has no " + placement.PriorityKey +
+		", and no VIPPolicy matches it"}
 }
 
 // next returns the next step for a Service's VIP.

@@ -35,6 +35,8 @@ func (s Scope) has(service *snapshot.Service) bool {
 // Status has a line for each Service.
 type Status struct {
 	Services []VIP `json:"services"`
+	// Unmanaged counts the Services that neither an annotation nor a VIPPolicy has placed.
+	Unmanaged int `json:"unmanaged"`
 	// Notes concern the whole cluster.
 	Notes []string `json:"notes"`
 
@@ -58,11 +60,15 @@ type VIP struct {
 	// WhyKubeVip says why no agent announces a VIP that the balancer places.
 	WhyKubeVip string `json:"whyKubeVip,omitempty"`
 	Standby    string `json:"standby"`
+	// ManualMove is the one that is in force.
+	ManualMove *v1alpha1.ManualMove `json:"manualMove,omitempty"`
 
 	// The rest is what the row was made from.
 	View    snapshot.View `json:"-"`
 	Step    move.Step     `json:"-"`
 	Managed bool          `json:"-"`
+	// unlisted is set if no listed node can take it.
+	unlisted bool
 }
 
 // Key names the Service.
@@ -75,6 +81,8 @@ type Move struct {
 	From   string           `json:"from"`
 	To     string           `json:"to"`
 	At     time.Time        `json:"at"`
+	// Recovered is set on a failback.
+	Recovered bool `json:"recovered,omitempty"`
 }
 
 // Status reports on the Services in scope as they stand now.
@@ -86,10 +94,12 @@ func (l *Live) Status(scope Scope) Status {
 			return
 		}
 		vip := describe(view, service)
-		if !slices.Contains([]move.State{move.Placed, move.Moving, move.Returning, move.Unmanaged}, vip.State) {
+		if !slices.Contains([]move.State{move.Placed, move.Moved, move.Moving, move.Returning, move.Unmanaged}, vip.State) {
 			vip.Notes = append(vip.Notes, "the VIP "+vip.Step.Reason)
 		}
-		status.Services = append(status.Services, vip)
+		if status.Services = append(status.Services, vip); vip.State == move.Unmanaged {
+			status.Unmanaged++
+		}
 	}
 	for _, view := range l.Views() {
 		for _, service := range view.All() {
@@ -113,7 +123,7 @@ func (l *Live) describer(cluster *snapshot.Snapshot) (func(snapshot.View, *snaps
 		return l.confined.describe, []string{l.confined.note("")}
 	}
 	o := l.outlook(cluster)
-	return o.describe, clusterNotes(o.problem)
+	return o.describe, append(clusterNotes(o.problem), l.BlindSpots()...)
 }
 
 func newVIP(view snapshot.View, service *snapshot.Service) VIP {
@@ -146,9 +156,14 @@ func (o outlook) describe(view snapshot.View, service *snapshot.Service) VIP {
 	if !vip.Managed {
 		return vip
 	}
-	vip.Preferred = LeadOf(o.cluster, view).Group.Decision.Preferred
+	group := LeadOf(o.cluster, view).Group
+	if vip.Preferred, vip.ManualMove = group.Decision.Preferred, group.ManualMove; vip.ManualMove != nil {
+		vip.Notes = append(vip.Notes, fmt.Sprintf("the VIP was %s. To end that, run: %s",
+			move.DescribeManualMove(vip.ManualMove), UndoCommand(service.Key)))
+	}
+	vip.unlisted = vip.Preferred != "" && !group.Decision.Of(vip.Preferred).Listed && group.ManualMove == nil
 	for _, note := range view.Topology.Nodes.WhyUnmatched(view.Group.Lead.Policy.Priority) {
-		vip.Notes = append(vip.Notes, placement.PriorityKey+": "+note)
+		vip.Notes = append(vip.Notes, move.PrioritySetting(view.Group.Lead.Policy)+": "+note)
 	}
 	if view.Assignment != nil {
 		vip.Standby = view.Assignment.Spec.Standby
@@ -172,7 +187,7 @@ func warnings(step move.Step) (notes []string) {
 		saidByState := strings.Contains(n.Note, step.Reason) || strings.HasPrefix(n.Note, "The VIP stays on")
 		if !saidByState && slices.Contains([]string{
 			"AddressLeftBehind", "CannotFence", "FailedPickup", "HolderUnheard", "KubeVipFault", "SharedAddress",
-			"TwoAnnouncers",
+			"TwoAnnouncers", "InvalidAnnotation",
 		}, n.Reason) {
 			notes = append(notes, n.Note)
 		}
@@ -189,12 +204,24 @@ func lastMove(view snapshot.View) *Move {
 	switch followed := view.ByAgent || view.HasGlobalElection() || recorded.Kind == record.Follow; {
 	case !followed && recorded.Kind != "":
 		started := recorded.Started.UTC().Truncate(time.Second)
-		return &Move{recorded.Kind, recorded.Reason, recorded.From, recorded.To, started}
-	case followed && view.Assignment != nil && len(view.Assignment.Status.Moves) > 0:
-		last := view.Assignment.Status.Moves[0]
-		return &Move{record.Kind(last.Kind), placement.Reason(last.Reason), last.From, last.To, last.Time.UTC()}
+		return &Move{recorded.Kind, recorded.Reason, recorded.From, recorded.To, started, recorded.Recovered}
+	case followed && len(view.History().Moves) > 0:
+		return new(storedMove(view.History().Moves[0]))
 	}
 	return nil
+}
+
+func storedMove(m v1alpha1.Move) Move {
+	return Move{record.Kind(m.Kind), placement.Reason(m.Reason), m.From, m.To, m.Time.UTC(), m.Recovered}
+}
+
+func (m Move) recorded() record.Move {
+	return record.Move{Kind: m.Kind, Reason: m.Reason, From: m.From, To: m.To, Recovered: m.Recovered}
+}
+
+// UnmanagedNote counts the Services whose VIPs nobody places.
+func UnmanagedNote(count int) string {
+	return fmt.Sprintf("Services that no annotation or VIPPolicy places, and that are left to kube-vip: %d.", count)
 }
 
 // Table implements report.Report.
@@ -207,6 +234,9 @@ func (s Status) Table() report.Table {
 	}
 	notes := report.Notes{}
 	for _, vip := range s.Services {
+		if vip.unlisted {
+			vip.Preferred = "" // a note says why
+		}
 		table.Rows = append(table.Rows, []string{
 			vip.Namespace, vip.Service, strings.Join(vip.Addresses, ","), vip.Holder, vip.Preferred,
 			string(vip.State), vip.LastMove.text(s.scope.Watch), string(vip.AnnouncedBy), vip.Standby,
@@ -215,7 +245,9 @@ func (s Status) Table() report.Table {
 			notes[note] = append(notes[note], vip.Namespace+"/"+vip.Service)
 		}
 	}
-	table.Below = append(notes.Lines(), s.Notes...)
+	if table.Below = append(notes.Lines(), s.Notes...); s.Unmanaged > 0 && !s.confined {
+		table.Below = append(table.Below, UnmanagedNote(s.Unmanaged))
+	}
 	switch {
 	case len(s.Services) > 0:
 	case s.scope.Namespace == "":
@@ -239,5 +271,5 @@ func (m *Move) text(timeOfDay bool) string {
 	if m.Reason == "" {
 		return fmt.Sprintf("%s from %s, %s", m.Kind, m.From, when)
 	}
-	return fmt.Sprintf("%s from %s (%s), %s", m.Kind, m.From, m.Reason, when)
+	return fmt.Sprintf("%s from %s (%s), %s", m.Kind, m.From, m.recorded().Cause(), when)
 }

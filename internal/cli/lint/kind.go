@@ -6,9 +6,14 @@ import (
 	"github.com/agnivade/levenshtein"
 	"golang.org/x/text/width"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 )
 
-var serviceKind = metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}
+var (
+	serviceKind = metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}
+	policyKind  = metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "VIPPolicy"}
+)
 
 // typeOf returns an object's type as Kubernetes reads it, and as its author may have meant it.
 func typeOf(fields map[string]any) (exact, meant metav1.TypeMeta) {
@@ -37,6 +42,14 @@ func meansService(meant metav1.TypeMeta) bool {
 	}
 	return strings.EqualFold(meant.APIVersion, serviceKind.APIVersion) && len(meant.Kind) <= longestKind &&
 		levenshtein.ComputeDistance(strings.ToLower(width.Fold.String(meant.Kind)), "service") <= mostTypos
+}
+
+// meansPolicy takes any kind in our group for it, unless that is the other one or a list.
+func meansPolicy(meant metav1.TypeMeta) bool {
+	group, _, _ := strings.Cut(strings.ToLower(meant.APIVersion), "/")
+	kind := strings.ToLower(meant.Kind)
+	return kind == "vippolicy" && (group == "" || strings.Contains(group, "vip")) ||
+		group == v1alpha1.GroupVersion.Group && kind != "vipassignment" && !strings.HasSuffix(kind, "list")
 }
 
 // itemType keeps a wrong case in a list's kind, so that its items are reported for it.

@@ -12,7 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	kjson "sigs.k8s.io/json"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/document"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
@@ -27,10 +30,13 @@ const (
 // Result is what Read has found so far.
 type Result struct {
 	Services int       `json:"services"`
+	Policies int       `json:"policies"`
 	Findings []Finding `json:"findings"`
+	// Use, if set, is given each Service and each VIPPolicy that decodes.
+	Use func(client.Object) `json:"-"`
 }
 
-// Finding is an error if the validator would refuse the Service, and a warning if it would warn.
+// Finding is an error if the validator would refuse the object, and a warning if it would warn.
 type Finding struct {
 	File     string          `json:"file"`
 	Object   string          `json:"object"`
@@ -38,7 +44,7 @@ type Finding struct {
 	Message  string          `json:"message"`
 }
 
-// Read checks the Services in a stream of YAML or JSON documents. It stops at one that does not parse.
+// Read checks the Services and the VIPPolicies in a stream of YAML or JSON documents. It stops at one that does not parse.
 func (r *Result) Read(file string, text io.Reader) error {
 	for value, err := range document.Manifests(text, maxFileSize) {
 		if err != nil {
@@ -73,24 +79,65 @@ func (r *Result) check(file string, value any, implied metav1.TypeMeta) {
 	}
 	if meansService(meant) {
 		r.checkService(file, &unstructured.Unstructured{Object: fields}, exact)
+	} else if meansPolicy(meant) {
+		r.checkPolicy(file, &unstructured.Unstructured{Object: fields}, exact)
 	}
 }
 
-func (r *Result) checkService(file string, service *unstructured.Unstructured, kind metav1.TypeMeta) {
-	r.Services++
+// findingsOf returns how to add a finding about an object, and adds those about its type.
+func (r *Result) findingsOf(file string, object *unstructured.Unstructured, written, right metav1.TypeMeta,
+) func(report.Severity, string) {
 	// A name longer than Kubernetes allows would widen every row.
-	name := "Service " + strings.TrimPrefix(fmt.Sprintf("%.63s/%.63s", service.GetNamespace(), service.GetName()), "/")
+	name := right.Kind + " " + strings.TrimPrefix(fmt.Sprintf("%.63s/%.63s", object.GetNamespace(), object.GetName()), "/")
 	add := func(severity report.Severity, message string) {
 		if len(r.Findings) <= maxFindings {
 			r.Findings = append(r.Findings, Finding{File: file, Object: name, Severity: severity, Message: notice.Clip(message)})
 		}
 	}
-	if kind.Kind != serviceKind.Kind {
-		add(report.Error, `Kubernetes takes only the exact spelling: write "kind: Service"`)
+	if written.Kind != right.Kind {
+		add(report.Error, `Kubernetes takes only the exact spelling: write "kind: `+right.Kind+`"`)
 	}
-	if kind.APIVersion != serviceKind.APIVersion {
-		add(report.Error, `Kubernetes takes only the exact spelling: write "apiVersion: v1"`)
+	if written.APIVersion != right.APIVersion {
+		add(report.Error, `Kubernetes takes only the exact spelling: write "apiVersion: `+right.APIVersion+`"`)
 	}
+	return add
+}
+
+// decode reads an object as the API server does. unknown are the fields that it does not have.
+func decode(object *unstructured.Unstructured, into client.Object) (unknown []error, err error) {
+	text, err := object.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return kjson.UnmarshalStrict(text, into)
+}
+
+func (r *Result) checkPolicy(file string, object *unstructured.Unstructured, kind metav1.TypeMeta) {
+	r.Policies++
+	add, policy := r.findingsOf(file, object, kind, policyKind), &v1alpha1.VIPPolicy{}
+	unknown, err := decode(object, policy)
+	if err != nil {
+		add(report.Error, "a value has the wrong type; text goes in quotes, with commas between entries: "+err.Error())
+		return
+	}
+	for _, field := range unknown {
+		add(report.Error, field.Error())
+	}
+	if problems := validation.NameIsDNSSubdomain(policy.Name, false); len(problems) > 0 {
+		add(report.Error, "metadata.name: "+problems[0])
+	}
+	_, faults := placement.ParseVIPPolicy(policy)
+	for _, fault := range faults {
+		add(report.Error, fault.String())
+	}
+	if r.Use != nil {
+		r.Use(policy)
+	}
+}
+
+func (r *Result) checkService(file string, service *unstructured.Unstructured, kind metav1.TypeMeta) {
+	r.Services++
+	add := r.findingsOf(file, service, kind, serviceKind)
 	field, _, _ := unstructured.NestedFieldNoCopy(service.Object, "metadata", "annotations")
 	typed, isMap := field.(map[string]any)
 	if field != nil && !isMap {
@@ -117,8 +164,16 @@ func (r *Result) checkService(file string, service *unstructured.Unstructured, k
 		}
 	}
 	serviceType, _, _ := unstructured.NestedString(service.Object, "spec", "type")
-	for _, advice := range placement.Advice(annotations, serviceType == string(corev1.ServiceTypeLoadBalancer)) {
+	for _, advice := range placement.Advice(annotations, serviceType == string(corev1.ServiceTypeLoadBalancer), false) {
 		add(report.Warning, advice)
+	}
+	if r.Use != nil {
+		decoded := &corev1.Service{}
+		if _, err := decode(service, decoded); err != nil {
+			add(report.Error, err.Error())
+			return
+		}
+		r.Use(decoded)
 	}
 }
 
@@ -136,9 +191,12 @@ func (r Result) Count(severity report.Severity) (count int) {
 func (r Result) Table() report.Table {
 	table := report.Table{
 		Header: []string{"FILE", "OBJECT", "SEVERITY", "MESSAGE"},
-		Below: []string{fmt.Sprintf("Services: %d, errors: %d, warnings: %d.",
-			r.Services, r.Count(report.Error), r.Count(report.Warning))},
 	}
+	counts := fmt.Sprintf("Services: %d", r.Services)
+	if r.Policies > 0 {
+		counts += fmt.Sprintf(", VIPPolicies: %d", r.Policies)
+	}
+	table.Below = []string{fmt.Sprintf("%s, errors: %d, warnings: %d.", counts, r.Count(report.Error), r.Count(report.Warning))}
 	for _, finding := range r.Findings {
 		table.Rows = append(table.Rows, []string{finding.File, finding.Object, string(finding.Severity), finding.Message})
 	}

@@ -26,6 +26,9 @@ var (
 	keptAnnotations = []string{decide.RecordKey, placement.EvacuateKey, provider.MachineKey, provider.MachineNamespaceKey}
 )
 
+// labelMark stands for an evacuation label, which is never the healer's to write.
+const labelMark = "the label " + placement.EvacuateKey
+
 // trim drops what the healer does not read. Of the field managers, it keeps those that own the cordon.
 func trim(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{
@@ -96,8 +99,11 @@ func (h *healer) describe(objects []corev1.Node, now time.Time) []decide.Node {
 
 func stateOf(node *corev1.Node) decide.State {
 	state := decide.State{Record: decide.ReadRecord(node.Annotations[decide.RecordKey]), Cordoned: node.Spec.Unschedulable}
-	if placement.Evacuating(node.Annotations) {
+	switch {
+	case placement.Evacuating(node.Annotations):
 		state.Mark, state.Marked = node.Annotations[placement.EvacuateKey], true
+	case placement.Evacuating(node.Labels):
+		state.Mark, state.Marked = labelMark, true
 	}
 	return state
 }
@@ -132,7 +138,7 @@ func (h *healer) write(ctx context.Context, node *corev1.Node, state decide.Stat
 	if record := state.Record.Encode(); record != "" {
 		annotations[decide.RecordKey] = record
 	}
-	if state.Marked {
+	if state.Marked && state.Mark != labelMark {
 		annotations[placement.EvacuateKey] = state.Mark
 	}
 	patch, err := json.Marshal(map[string]any{

@@ -16,7 +16,7 @@ func (d *drainer) awaitVIPs(ctx context.Context) error {
 	err := d.retry(ctx, d.config.EvacuationTimeout, func(ctx context.Context) error {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
-		kinds, err := snapshot.AssignmentKinds(ctx, d.restConfig)
+		kinds, err := snapshot.Listable(ctx, d.restConfig, "", snapshot.OwnKinds()...)
 		if err != nil {
 			return err
 		}

@@ -43,7 +43,7 @@ func watchVIPs(ctx context.Context, o *Observer, namespace string, changed func(
 	config := rest.CopyConfig(o.manager.GetConfig())
 	config.QPS = -1
 	live, clientErr := coordinationclient.NewForConfigAndClient(config, o.manager.GetHTTPClient())
-	kinds, kindsErr := snapshot.AssignmentKinds(ctx, config)
+	kinds, kindsErr := snapshot.Listable(ctx, config, "", snapshot.OwnKinds()...)
 	if err := errors.Join(clientErr, kindsErr); err != nil {
 		return nil, fmt.Errorf("following the VIPs: %w", err)
 	}

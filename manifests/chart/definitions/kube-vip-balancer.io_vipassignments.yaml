@@ -55,7 +55,8 @@ spec:
       openAPIV3Schema:
         description: |-
           VIPAssignment records where a VIP is. There is one for each group of Services that move together, named after its
-          first address. The balancer writes it. One that is deleted is rebuilt with the same holder, and without its moves.
+          first address. The balancer writes it. One that is deleted is rebuilt with the same holder, and without its history
+          and its manual move.
         properties:
           apiVersion:
             description: |-
@@ -84,6 +85,19 @@ spec:
                   type: string
                 minItems: 1
                 type: array
+              allowedNodes:
+                description: AllowedNodes is what the hard rules come to, if there
+                  are any. The agent of any other node always fences.
+                properties:
+                  allBut:
+                    description: AllBut is set if the set has every node but those
+                      that are listed.
+                    type: boolean
+                  nodes:
+                    items:
+                      type: string
+                    type: array
+                type: object
               announcedBy:
                 description: AnnouncedBy says what answers for the addresses on the
                   holder.
@@ -146,6 +160,24 @@ spec:
                   - node
                   type: object
                 type: array
+              manualMove:
+                description: ManualMove is written by the command move, and removed
+                  when it ends.
+                properties:
+                  node:
+                    type: string
+                  reason:
+                    description: Reason is what its author gave.
+                    maxLength: 256
+                    type: string
+                  until:
+                    description: Until is when it ends. Without that it lasts until
+                      it is undone.
+                    format: date-time
+                    type: string
+                required:
+                - node
+                type: object
               services:
                 description: Services share the addresses or a Lease, oldest first.
                 items:
@@ -269,6 +301,51 @@ spec:
                       on, and Policy a digest of the priority then.
                     type: string
                 type: object
+              gaps:
+                description: Gaps are the latest times on no node after which the
+                  VIP came back to the same one, newest first.
+                items:
+                  description: Move is one arrival of a VIP on a node.
+                  properties:
+                    estimated:
+                      description: Estimated is set if that was worked out from renewals,
+                        and so may be off by a few seconds.
+                      type: boolean
+                    from:
+                      type: string
+                    kind:
+                      description: Kind is that of the balancer's move, or Election
+                        if kube-vip moved the VIP by itself, or Gap.
+                      type: string
+                    note:
+                      description: Note is the reason that the author of a manual
+                        move gave.
+                      type: string
+                    onNoNode:
+                      description: OnNoNode is how long no node had the VIP before.
+                        It is left out if nobody could tell.
+                      type: string
+                    reason:
+                      description: Reason says why the VIP left its node, if that
+                        is known.
+                      type: string
+                    recovered:
+                      description: Recovered is set if the VIP went back to a node
+                        that had recovered.
+                      type: boolean
+                    time:
+                      format: date-time
+                      type: string
+                    to:
+                      type: string
+                  required:
+                  - from
+                  - kind
+                  - time
+                  - to
+                  type: object
+                maxItems: 20
+                type: array
               message:
                 description: Message says why the VIP is not on the preferred node,
                   if it is not.
@@ -276,18 +353,34 @@ spec:
               moves:
                 description: Moves are the latest changes of holder, newest first.
                 items:
-                  description: Move is one change of holder.
+                  description: Move is one arrival of a VIP on a node.
                   properties:
+                    estimated:
+                      description: Estimated is set if that was worked out from renewals,
+                        and so may be off by a few seconds.
+                      type: boolean
                     from:
                       type: string
                     kind:
                       description: Kind is that of the balancer's move, or Election
-                        if kube-vip moved the VIP by itself.
+                        if kube-vip moved the VIP by itself, or Gap.
+                      type: string
+                    note:
+                      description: Note is the reason that the author of a manual
+                        move gave.
+                      type: string
+                    onNoNode:
+                      description: OnNoNode is how long no node had the VIP before.
+                        It is left out if nobody could tell.
                       type: string
                     reason:
                       description: Reason says why the VIP left its node, if that
                         is known.
                       type: string
+                    recovered:
+                      description: Recovered is set if the VIP went back to a node
+                        that had recovered.
+                      type: boolean
                     time:
                       format: date-time
                       type: string
@@ -312,6 +405,25 @@ spec:
                 description: ServiceNames has the first few Services, for kubectl
                   to print.
                 type: string
+              totalOnNoNode:
+                description: TotalOnNoNode sums the times on no node that have ended,
+                  also those that are no longer listed.
+                type: string
+              unheld:
+                description: Unheld is set while the VIP is on no node, after it has
+                  been on one.
+                properties:
+                  estimated:
+                    type: boolean
+                  reason:
+                    description: Reason and Estimated are as in a Move.
+                    type: string
+                  since:
+                    format: date-time
+                    type: string
+                required:
+                - since
+                type: object
             type: object
         required:
         - spec

@@ -11,6 +11,14 @@ groups:
           summary: No node holds a VIP.
           description: Neither an agent nor kube-vip announces {{ $labels.namespace }}/{{ $labels.service }}. Its Events say why.
 
+      - alert: KubeVipNoAllowedNode
+        expr: min by (namespace, service) (kube_vip_balancer_vip_no_allowed_node) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A hard rule leaves a VIP without a node.
+          description: "Only nodes that a hard rule forbids could take it. Run: kubectl vip explain {{ $labels.service }} -n {{ $labels.namespace }}"
+
       - alert: KubeVipOffPreferredNode
         expr: max by (namespace, service) (kube_vip_balancer_vip_on_preferred_node + kube_vip_balancer_vip_unheld) == 0
         for: 30m
@@ -61,7 +69,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: An agent cannot keep its node silent.
-          description: A move off {{ $labels.node }} is timed, and resets connections. The command doctor says why.
+          description: "A move off {{ $labels.node }} is timed, and resets connections. To see why, run: kubectl vip doctor"
 
       - alert: KubeVipLinkDown
         expr: min by (node) (kube_vip_balancer_node_link_down) == 1
@@ -85,7 +93,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A certificate of the webhook has not been renewed.
-          description: The {{ $labels.certificate }} certificate has {{ $value | humanizeDuration }} left. After that, priorities cannot be added or changed.
+          description: The {{ $labels.certificate }} certificate has {{ $value | humanizeDuration }} left. After that, a new VIP lands on any node first.
 
       - alert: KubeVipBalancerDown
         expr: absent(kube_vip_balancer_leader == 1)

@@ -63,6 +63,12 @@ oldObject.metadata.annotations[key] != object.metadata.annotations[key])
     {{- include "isOursAndChanged" . | nindent 4 }})
 {{- end }}
 
+{{- /* The same for a VIPPolicy. */}}
+{{- define "specChanged" -}}
+- name: spec-added-or-changed
+  expression: has(object.spec) && (oldObject == null || !has(oldObject.spec) || object.spec != oldObject.spec)
+{{- end }}
+
 {{- /* The start of a ValidatingAdmissionPolicy, after its binding. Takes its name and its labels. */}}
 {{- define "admissionPolicy" -}}
 apiVersion: admissionregistration.k8s.io/v1

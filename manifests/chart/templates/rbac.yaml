@@ -12,7 +12,7 @@ metadata:
   labels: {{- include "labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods]
+    resources: [namespaces, nodes, pods]
     verbs: [list, watch]
   # patch: to correct kube-vip.io/vipHost.
   - apiGroups: [""]
@@ -27,6 +27,12 @@ rules:
   - apiGroups: [kube-vip-balancer.io]
     resources: [vipassignments]
     verbs: [list, watch, create, update, delete]
+  - apiGroups: [kube-vip-balancer.io]
+    resources: [vippolicies]
+    verbs: [list, watch]
+  - apiGroups: [kube-vip-balancer.io]
+    resources: [vippolicies/status]
+    verbs: [update]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
@@ -110,5 +116,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [kube-vip-balancer.io]
-    resources: [vipassignments]
+    resources: [vipassignments, vippolicies]
     verbs: [get, list, watch]

@@ -19,6 +19,17 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
     matchConditions: {{- include "annotationChanged" . | nindent 6 }}
+  # It changes nothing, and is here for the same reason.
+  - name: validate-policy.kube-vip-balancer.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /validate-policy}
+    rules:
+      - {apiGroups: [kube-vip-balancer.io], apiVersions: [v1alpha1], resources: [vippolicies], operations: [CREATE, UPDATE]}
+    matchConditions: {{- include "specChanged" . | nindent 6 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

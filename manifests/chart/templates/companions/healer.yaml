@@ -23,11 +23,11 @@ stringData:
 {{- $rules := list
   (dict "apiGroups" (list "") "resources" (list "nodes") "verbs" (list "get" "list" "watch" "patch"))
   (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "get" "list" "watch"))
-  (dict "apiGroups" (list "") "resources" (list "services") "verbs" (list "list" "watch"))
+  (dict "apiGroups" (list "") "resources" (list "namespaces" "services") "verbs" (list "list" "watch"))
   (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "list" "watch"))
   (dict "apiGroups" (list "") "resources" (list "pods/eviction") "verbs" (list "create"))
   (dict "apiGroups" (list "apps") "resources" (list "daemonsets") "verbs" (list "get"))
-  (dict "apiGroups" (list "kube-vip-balancer.io") "resources" (list "vipassignments") "verbs" (list "list" "watch"))
+  (dict "apiGroups" (list "kube-vip-balancer.io") "resources" (list "vipassignments" "vippolicies") "verbs" (list "list" "watch"))
 }}
 {{ include "companion" (dict
   "root" . "name" "healer" "values" $values

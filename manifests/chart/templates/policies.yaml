@@ -1,0 +1,43 @@
+{{- /*
+Helm cannot make a CRD and an object of its kind in one step. Until the cluster has the CRD the policies are hooks,
+which run after it, and carry the marks by which the next upgrade adopts them.
+*/}}
+{{- $hasKind := .Capabilities.APIVersions.Has "kube-vip-balancer.io/v1alpha1/VIPPolicy" }}
+{{- $policies := .Values.policies | default dict }}
+{{- range $name, $spec := $policies }}
+{{- if not (kindIs "invalid" $spec) }}
+---
+apiVersion: kube-vip-balancer.io/v1alpha1
+kind: VIPPolicy
+metadata:
+  name: {{ quote $name }}
+  labels: {{- include "labels" $ | nindent 4 }}
+    app.kubernetes.io/managed-by: {{ $.Release.Service }}
+  {{- if not $hasKind }}
+  annotations:
+    helm.sh/hook: post-install,post-upgrade
+    meta.helm.sh/release-name: {{ quote $.Release.Name }}
+    meta.helm.sh/release-namespace: {{ quote $.Release.Namespace }}
+  {{- end }}
+spec: {{- toYaml $spec | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- /* One that leaves the values before it has been adopted is in no manifest. Only a hook can delete it. */}}
+{{- if and $hasKind .Release.IsUpgrade }}
+{{- range (lookup "kube-vip-balancer.io/v1alpha1" "VIPPolicy" "" "").items }}
+{{- $marks := .metadata.annotations | default dict }}
+{{- if and (hasKey $marks "helm.sh/hook") (eq (get $marks "meta.helm.sh/release-name") $.Release.Name) (kindIs "invalid" (index $policies .metadata.name)) }}
+---
+apiVersion: kube-vip-balancer.io/v1alpha1
+kind: VIPPolicy
+metadata:
+  name: {{ quote .metadata.name }}
+  annotations:
+    helm.sh/hook: post-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  match: {addresses: [0.0.0.0]}
+{{- end }}
+{{- end }}
+{{- end }}
