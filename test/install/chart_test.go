@@ -22,7 +22,7 @@ import (
 const everyValue = "testdata/every-value.yaml"
 
 // testedApart are the values that have tests of their own.
-var testedApart = []string{
+var testedApart = []string{"policies",
 	"tls.issuerRef", "tls.caBundle", "agent.enabled", "monitoring", "healer", "consulSync", "kafkaSync",
 }
 

@@ -60,6 +60,7 @@ func TestQueries(t *testing.T) {
 		quiet := []string{
 			"KubeVipBalancerWritesFailing", "KubeVipBalancerCertificateExpiring", "KubeVipBalancerDown",
 			"KubeVipTwoAnnouncers", "KubeVipHolderUnheard", "KubeVipAgentCannotFence", "KubeVipLinkDown",
+			"KubeVipNoAllowedNode",
 		}
 		for _, alert := range quiet {
 			samples, err := p.ask(t.Context(), m.alert(t, alert))
@@ -88,7 +89,7 @@ func TestQueries(t *testing.T) {
 		for _, panel := range dashboard.Panels {
 			require.NotEmpty(t, panel.Targets, panel.Title)
 			for _, target := range panel.Targets {
-				sample := p.await(t, strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"))
+				sample := p.await(t, strings.NewReplacer("$__rate_interval", "5m", "$__range", "1h").Replace(target.Expr))
 				for _, label := range regexp.MustCompile(`\{\{(\w+)\}\}`).FindAllStringSubmatch(target.LegendFormat, -1) {
 					assert.Contains(t, sample.Metric, model.LabelName(label[1]), panel.Title)
 				}

@@ -19,6 +19,21 @@ tests:
               description: Neither an agent nor kube-vip announces shop/web. Its Events say why.
       - {alertname: KubeVipUnheld, eval_time: 4m}
 
+  - name: a VIP that a hard rule leaves without a node alerts after a minute
+    interval: 1m
+    input_series:
+      - {series: 'kube_vip_balancer_vip_no_allowed_node{namespace="shop",service="web"}', values: 0 1 1 0}
+    alert_rule_test:
+      - {alertname: KubeVipNoAllowedNode, eval_time: 1m}
+      - alertname: KubeVipNoAllowedNode
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, service: web}
+            exp_annotations:
+              summary: A hard rule leaves a VIP without a node.
+              description: "Only nodes that a hard rule forbids could take it. Run: kubectl vip explain web -n shop"
+      - {alertname: KubeVipNoAllowedNode, eval_time: 3m}
+
   - name: a VIP off its preferred node alerts after 30 minutes, unless it is unheld or has returned
     interval: 1m
     input_series:
@@ -86,7 +101,7 @@ tests:
           - exp_labels: {severity: warning, certificate: serving}
             exp_annotations:
               summary: A certificate of the webhook has not been renewed.
-              description: The serving certificate has 7d 11h 0m 0s left. After that, priorities cannot be added or changed.
+              description: The serving certificate has 7d 11h 0m 0s left. After that, a new VIP lands on any node first.
 
   - name: a standby alone counts as down
     interval: 1m
@@ -165,7 +180,7 @@ tests:
           - exp_labels: {severity: warning, node: n1}
             exp_annotations:
               summary: An agent cannot keep its node silent.
-              description: A move off n1 is timed, and resets connections. The command doctor says why.
+              description: "A move off n1 is timed, and resets connections. To see why, run: kubectl vip doctor"
 
   - name: KubeVipLinkDown waits 5 minutes, across a change of leader, and ignores a short spell
     interval: 1m
