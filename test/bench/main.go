@@ -18,13 +18,13 @@ import (
 )
 
 type options struct {
-	services       int
-	samples        int
-	unrelatedPods  int
-	peer           string
-	peerTime       time.Duration
-	scale          bool
-	nodes, sharers int
+	services        int
+	samples         int
+	unrelatedPods   int
+	peer            string
+	peerTime        time.Duration
+	scale, policies bool
+	nodes, sharers  int
 }
 
 func main() {
@@ -36,6 +36,7 @@ func main() {
 		"shell command of another balancer to measure; it finds the cluster in $KUBECONFIG")
 	flag.DurationVar(&o.peerTime, "peer-time", time.Minute, "how long the peer gets to move all of a node's VIPs")
 	flag.BoolVar(&o.scale, "scale", false, "measure one large spread group instead")
+	flag.BoolVar(&o.policies, "policies", false, "measure 100 VIPPolicies over the large cluster instead")
 	flag.IntVar(&o.nodes, "nodes", 1000, "with -scale, nodes in the large cluster")
 	flag.IntVar(&o.sharers, "sharers", 300, "with -scale, Services to put on one address")
 	flag.Parse()
@@ -54,6 +55,9 @@ func main() {
 func run(ctx context.Context, o options) error {
 	if o.scale {
 		return runScale(ctx, o)
+	}
+	if o.policies {
+		return runPolicies(ctx, o)
 	}
 	// kube-vip's retry period is whole seconds, and here it is one round of renewals.
 	if o.services <= 0 || o.services%(10*renewalsPerSecond) != 0 || o.samples < 2 {

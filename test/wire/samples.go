@@ -58,10 +58,18 @@ const (
 	sentToDeadNode   measure = "sentToDeadNode"
 	servedMeanwhile  measure = "servedMeanwhile"
 	withKubeVIP      measure = "withKubeVIP"
+	asPlanned        measure = "asPlanned"
+	rewritten        measure = "rewritten"
+	onForbidden      measure = "onForbidden"
+	drainRefused     measure = "drainRefused"
+	// Counts, for each round.
+	imbalance     measure = "imbalance"
+	needlessMoves measure = "needlessMoves"
 
 	// Seconds.
 	failbackOutage measure = "failbackOutage"
 	editTook       measure = "editTook"
+	historyError   measure = "historyError"
 	// forcedOutage is that in which no node was on the network.
 	forcedOutage measure = "forcedOutage"
 	// longestFight is the longest time on two nodes whose agents both ran.

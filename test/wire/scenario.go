@@ -25,6 +25,8 @@ type scenario struct {
 	sharing    sharing
 	// ownSharing means that its script adds the twins.
 	ownSharing bool
+	// ownNamespaces gives each Service a namespace to itself.
+	ownNamespaces bool
 	// stock has kube-vip start without svc_election. With agents its leader is then n1, unless leader names another.
 	stock  bool
 	leader string
@@ -159,7 +161,7 @@ const basicGroup, targetsGroup, ipv4TargetsGroup = "basic", "targets", "targets-
 // scenarios run in this order.
 var scenarios = slices.Concat(basicScenarios, faultScenarios, maintenanceScenarios, agentScenarios,
 	stockScenarios, sharingScenarios, unfitScenarios, editScenarios, routedScenarios, setupScenarios,
-	controlPlaneScenarios, []scenario{soakScenario})
+	policyScenarios, controlPlaneScenarios, []scenario{soakScenario})
 
 // selectScenarios takes the names of scenarios and of groups, and adds the scenarios that those continue.
 func selectScenarios(names []string) ([]scenario, error) {

@@ -51,12 +51,16 @@ type trial struct {
 }
 
 type service struct {
-	name    string
-	vips    []netip.Addr
-	created time.Time
+	name string
+	// namespace is empty for the trial's.
+	namespace string
+	vips      []netip.Addr
+	created   time.Time
 	// due is when its VIPs should move.
 	due time.Time
 }
+
+func (t *trial) namespaceOf(s *service) string { return cmp.Or(s.namespace, t.namespace) }
 
 func (s *service) lease() string { return "kubevip-" + s.name }
 
@@ -81,6 +85,12 @@ func (c *cluster) newTrial(ctx context.Context, of scenario, number int) (*trial
 	t.startMeasuring()
 	for i := 0; i < c.opts.services && err == nil; i++ {
 		s := &service{name: fmt.Sprintf("web-%02d", i+1), vips: of.addressing.vips(vipAddress(number, i))}
+		if of.ownNamespaces {
+			if s.namespace, err = c.bed.AddNamespace(ctx, "team"); err != nil {
+				break
+			}
+			t.others = append(t.others, s.namespace)
+		}
 		t.services, t.vips = append(t.services, s), append(t.vips, s.vips...)
 		if t.crowded {
 			err = c.bed.SetEndpoints(ctx, namespace, s.name, nodeNames...)
@@ -202,7 +212,7 @@ func (t *trial) setPodsReadyOver(ctx context.Context, period time.Duration, node
 			s.due = s.due.Add(failbackDelay)
 		}
 		t.setServing(s, node, ready)
-		return t.bed.SetPodReady(ctx, t.namespace, s.podOn(node), ready)
+		return t.bed.SetPodReady(ctx, t.namespaceOf(s), s.podOn(node), ready)
 	})
 }
 

@@ -54,7 +54,7 @@ func (t *trial) objectOf(s *service) *corev1.Service {
 		addresses, families = append(addresses, vip.String()), append(families, family)
 	}
 	object := bed.ServiceSpec{
-		Namespace: t.namespace, Name: s.name, VIP: strings.Join(addresses, ","), Priority: priority,
+		Namespace: t.namespaceOf(s), Name: s.name, VIP: strings.Join(addresses, ","), Priority: priority,
 		Policy: t.opts.policy,
 	}.Object()
 	object.Spec.IPFamilies = families
@@ -83,14 +83,14 @@ func (t *trial) create(ctx context.Context, object *corev1.Service) error {
 
 // addPod adds a ready pod, with an address in each of the cluster's families.
 func (t *trial) addPod(ctx context.Context, s *service, name, node string) error {
-	spec := bed.PodSpec{Namespace: t.namespace, Name: name, Node: t.nodes[node].kubelet.Name, App: s.name}
+	spec := bed.PodSpec{Namespace: t.namespaceOf(s), Name: name, Node: t.nodes[node].kubelet.Name, App: s.name}
 	if !t.opts.local() {
 		spec.Annotations = map[string]string{bed.PodAnnotation: "true"}
 	}
 	if err := t.bed.AddPod(ctx, spec); err != nil || !t.layout.has(dualStack) {
 		return err
 	}
-	pods := t.bed.Clientset.CoreV1().Pods(t.namespace)
+	pods := t.bed.Clientset.CoreV1().Pods(spec.Namespace)
 	pod, err := pods.Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return err
