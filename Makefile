@@ -93,7 +93,7 @@ set -e; for name in $(COMPANIONS); do \
 done
 endef
 COMPANIONS := $(notdir $(wildcard manifests/chart/templates/companions/*.yaml))
-COMPANIONS_ON := 'healer.enabled=true,consulSync.enabled=true,kafkaSync.enabled=true,kafkaSync.brokers={kafka:9092}'
+COMPANIONS_ON := 'healer.enabled=true,consulSync.enabled=true,consulSync.address=http://consul:8500,kafkaSync.enabled=true,kafkaSync.brokers={kafka:9092}'
 GENERATED := \# Rendered from manifests/chart by "make manifests". Do not edit.
 
 # generate_api CODE,CRDS writes the deep copies and the CRDs into these folders.

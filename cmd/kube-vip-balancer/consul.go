@@ -40,6 +40,8 @@ CONSUL_CACERT, CONSUL_CLIENT_CERT, CONSUL_CLIENT_KEY and the other CONSUL_* vari
 		"register from these namespaces only (default: all)")
 	flags.StringSliceVar(&options.DenyNamespaces, "deny-namespaces", nil,
 		"register nothing from these namespaces, even if they are allowed")
+	flags.StringSliceVar(&options.SharedServices, "shared-services", nil,
+		"names, or patterns such as web-*, that any namespace may join (default: a name is its first namespace's)")
 	flags.DurationVar(&options.ResyncInterval, "resync-interval", time.Minute,
 		"how often the catalog is read back and repaired")
 	return command

@@ -66,10 +66,13 @@ healer:
 
 consulSync:
   enabled: false
+  address: ""
   clusterName: ""
   allowNamespaces: []
   denyNamespaces: []
-  replicas: 1
+  sharedServices: []
+  # Consul keeps an entry's last health for ever, so a standby must take over from a sync that dies.
+  replicas: 2
   extraArgs: []
   env: []
   envFrom: []

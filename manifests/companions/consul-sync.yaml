@@ -143,7 +143,7 @@ metadata:
     app.kubernetes.io/name: kube-vip-balancer
     app.kubernetes.io/version: "0.1.0"
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/component: consul-sync
@@ -209,6 +209,8 @@ spec:
             # The node that dies may run the API server that we are connected to. client-go would take 45 s to notice.
             - {name: HTTP2_READ_IDLE_TIMEOUT_SECONDS, value: "2"}
             - {name: HTTP2_PING_TIMEOUT_SECONDS, value: "3"}
+            - name: CONSUL_HTTP_ADDR
+              value: http://consul:8500
           resources:
             limits:
               memory: 512Mi

@@ -84,7 +84,7 @@ func TestNamespacesKeepNamesakesApartAndCanBeDenied(t *testing.T) {
 		namespace.StartPod(namespace.Pod("web", keys{"SERVICE_8080_NAME": "web"}), fmt.Sprint("192.0.2.", i+1))
 	}
 	allow := "--allow-namespaces= " + strings.ToUpper(other.Namespace) + ","
-	first := s.consul.Sync(allow).Run()
+	first := s.consul.Sync(allow, "--shared-services=web").Run()
 	s.settle()
 	s.expect("web", "192.0.2.1:8080 passing", "192.0.2.2:8080 passing")
 	s.Must(first.Stop())

@@ -167,6 +167,16 @@ func TestOnlyTheElectedReplicaWrites(t *testing.T) {
 	s.settle()
 	s.MetricBecomes(standby.Product, 2, "consul_writes_total", "result", "registered")
 	s.Must(s.LacksMetric(standby.Product, "consul_writes_total", "result", "deregistered")())
+
+	// A leader that dies releases nothing. No dead pod may stay passing for that.
+	leader.Run()
+	standby.Kill()
+	s.Must(s.SetPodReady(s.Context(), s.Namespace, "marker-1", false))
+	s.Eventually(func() error {
+		found, err := s.consul.Instances("marker-1")
+		s.Must(err)
+		return bedtest.Differs("critical", found[0].Checks.AggregatedStatus())
+	})
 }
 
 func TestTokenAndTLSComeFromTheEnvironmentAndARefusalSparesTheRest(t *testing.T) {
@@ -178,12 +188,12 @@ func TestTokenAndTLSComeFromTheEnvironmentAndARefusalSparesTheRest(t *testing.T)
 		fmt.Sprintf(`primary_datacenter="dc1" acl { enabled=true default_policy="deny" tokens { master=%q } }`,
 			syncs.AdminToken),
 	)
-	// The policy that the documentation gives, less one service.
+	// It may write only a named service.
 	var policy *api.ACLPolicy
 	s.Eventually(func() (err error) {
 		policy, _, err = s.consul.Client.ACL().PolicyCreate(&api.ACLPolicy{
 			Name: "sync",
-			Rules: `node "k8s-test" { policy = "write" } service_prefix "" { policy = "write" } ` +
+			Rules: `node "k8s-test" { policy = "write" } service "web" { policy = "write" } ` +
 				`service "vault" { policy = "read" }`,
 		}, nil)
 		return err
@@ -220,6 +230,8 @@ func TestBadSettingsAreRefusedAtOnce(t *testing.T) {
 	s.consul.Sync("--cluster-name=my cluster").Refuses(`--cluster-name "my cluster"`)
 	s.consul.Sync("--deny-namespaces=kube-*").Refuses(`--deny-namespaces: "kube-*"`)
 	s.consul.Sync("--resync-interval=0").Refuses("--resync-interval")
+	s.consul.Sync("--shared-services=web[").Refuses(`--shared-services: "web["`)
+	s.consul.SyncWith([]string{"KUBERNETES_SERVICE_HOST=127.0.0.1"}).Refuses("CONSUL_HTTP_ADDR is not set")
 	address := "CONSUL_HTTP_ADDR=" + s.consul.Address
 	s.consul.SyncWith([]string{address, "CONSUL_HTTP_TOKEN_FILE=" + t.TempDir() + "/absent"}).
 		Refuses("absent: no such file")

@@ -39,11 +39,15 @@ func TestAServiceIsUpdatedInPlaceAndGoesWithItsAnnotation(t *testing.T) {
 		bedtest.Differs(keys{"kube-vip-balancer-format": "1", "k8s-namespace": s.Namespace, "k8s-name": "web"}, before.Meta),
 	)
 
-	s.annotate("web", func(annotations keys) {
-		annotations["SERVICE_80_NAME"], annotations["SERVICE_80_TAGS"] = "store", "v2"
+	s.annotate("web", func(annotations keys) { annotations["SERVICE_80_TAGS"] = "v2" })
+	s.Eventually(func() error {
+		after := s.expect("shop-web", ip+":80 passing")[0].Service
+		s.Must(bedtest.Differs(before.CreateIndex, after.CreateIndex))
+		return bedtest.Differs([]string{"v2"}, after.Tags)
 	})
-	after := s.expect("store", ip+":80 passing")[0].Service
-	s.Must(bedtest.Differs(before.CreateIndex, after.CreateIndex), bedtest.Differs([]string{"v2"}, after.Tags))
+
+	s.annotate("web", func(annotations keys) { annotations["SERVICE_80_NAME"] = "store" })
+	s.Must(bedtest.Differs(before.ID, s.expect("store", ip+":80 passing")[0].Service.ID))
 	s.expect("shop-web")
 
 	s.annotate("web", func(annotations keys) { delete(annotations, "SERVICE_80_NAME") })

@@ -37,7 +37,7 @@ func BenchmarkSyncs(b *testing.B) {
 	start := time.Now()
 	s.Must(s.Client.List(s.Context(), &corev1.PodList{}, client.InNamespace(s.Namespace)))
 	b.ReportMetric(time.Since(start).Seconds(), "bare-list-s")
-	consulSync, kafkaSync := consul.Sync(), kafka.Sync()
+	consulSync, kafkaSync := consul.SyncWith([]string{"CONSUL_HTTP_ADDR=" + consul.Address}), kafka.Sync()
 	timeStarts(b, "consul", consulSync, "consul_writes_total", 1)
 	timeStarts(b, "kafka", kafkaSync, "kafka_records_total", 2)
 	node, _, err := consul.Client.Catalog().Node(ConsulNode, nil)

@@ -90,9 +90,9 @@ func (c *Consul) Wipe() {
 	c.site.Must(os.RemoveAll(c.store))
 }
 
-// Sync returns a consul-sync for the site's namespace, not yet started.
+// Sync returns a consul-sync for the site's namespace, not yet started. It meets the rules of a current Consul.
 func (c *Consul) Sync(flags ...string) *Sync {
-	return c.SyncWith([]string{"CONSUL_HTTP_ADDR=" + c.Address}, flags...)
+	return c.SyncWith([]string{"CONSUL_HTTP_ADDR=" + c.asCurrent()}, flags...)
 }
 
 // SyncWith is Sync with an environment, which must have the agent's address.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/consul/api"
@@ -120,7 +121,7 @@ func (c catalog) read(ctx context.Context, kind string) (map[observe.Key]entries
 			if found[key] == nil {
 				found[key] = entries{}
 			}
-			found[key][id] = entry{
+			found[key][strings.ToLower(id)] = entry{
 				id: id, name: service.Service, address: service.Address, port: service.Port,
 				tags: service.Tags, meta: service.Meta, health: healths[id],
 			}
@@ -147,8 +148,9 @@ func (c catalog) operations(ch *change) []operation {
 	}
 	service["Address"], service["Port"], service["Tags"], service["Meta"] = e.address, e.port, e.tags, e.meta
 	service["Weights"] = api.AgentWeights{Passing: 1, Warning: 1}
-	check := map[string]string{"Node": c.node, "CheckID": e.id, "ServiceID": e.id, "Name": "Kubernetes",
-		"Status": e.status, "Output": e.output}
+	// Consul authorises a new check by its ServiceName, and cannot look that up within the same transaction.
+	check := map[string]string{"Node": c.node, "CheckID": e.id, "ServiceID": e.id, "ServiceName": e.name,
+		"Name": "Kubernetes", "Status": e.status, "Output": e.output}
 	return []operation{{"Service": {"Verb": "set", "Node": c.node, "Service": service}},
 		{"Check": {"Verb": "set", "Check": check}}}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 
 	"github.com/hashicorp/consul/api"
@@ -15,6 +16,9 @@ import (
 func newClient() (*api.Client, *http.Transport, error) {
 	config := api.DefaultConfig()
 	config.Address = strings.TrimSpace(config.Address)
+	if strings.TrimSpace(os.Getenv(api.HTTPAddrEnvName)) == "" && os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
+		return nil, nil, fmt.Errorf("%s is not set, and a pod has no Consul on its loopback", api.HTTPAddrEnvName)
+	}
 	if strings.Contains(config.Address, "@") && !strings.HasPrefix(config.Address, "unix://") {
 		// It would be quoted in every error.
 		return nil, nil, fmt.Errorf("%s must hold no credentials: use %s", api.HTTPAddrEnvName, api.HTTPAuthEnvName)

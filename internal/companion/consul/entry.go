@@ -46,8 +46,19 @@ type health struct{ status, output string }
 func passing(output string) health  { return health{api.HealthPassing, output} }
 func critical(output string) health { return health{api.HealthCritical, output} }
 
-// entries are those of one object, by ID.
+// entries are those of one object, by key.
 type entries map[string]entry
+
+// key is the ID as Consul compares it.
+func (e entry) key() string { return strings.ToLower(e.id) }
+
+func (all entries) add(e entry, p problems) {
+	if other, taken := all[e.key()]; taken {
+		p.malformed("%s is left out, because Consul would take it for %s: they differ only in case", e.id, other.id)
+	} else {
+		all[e.key()] = e
+	}
+}
 
 func (e entry) equal(other entry) bool {
 	return e.name == other.name && e.address == other.address && e.port == other.port && e.health == other.health &&

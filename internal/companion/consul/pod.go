@@ -2,6 +2,7 @@ package consul
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -91,16 +92,17 @@ func podEntries(pod *corev1.Pod, registered entries, result func(check) health, 
 				e := newEntry(podKind, pod, g, at.name)
 				e.name, e.address, e.tags, e.meta[nodeKey] = name, at.address, t.tags(plane), pod.Spec.NodeName
 				// Until the check has run, what is registered stands: a restart of the sync says nothing about the pod.
-				if was := registered[e.id]; was.address == e.address && was.status != "" {
+				if was := registered[e.key()]; was.address == e.address && was.status != "" {
 					e.health = was.health
 				}
 				e.health = cmp.Or(h, e.health, critical("The check has not run yet."))
-				wanted[e.id] = e
+				wanted.add(e, p)
 			}
 		}
 		add("", placesOf("", addresses...))
-		for plane, places := range extraPlaces(pod, planes, p) {
-			add(plane, places)
+		extra := extraPlaces(pod, planes, p)
+		for _, plane := range slices.Sorted(maps.Keys(extra)) {
+			add(plane, extra[plane])
 		}
 	}
 	return wanted

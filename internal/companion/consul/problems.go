@@ -15,6 +15,7 @@ const (
 	reasonMalformed   = "ConsulKeyMalformed"
 	reasonCheckNotRun = "ConsulCheckNotRun"
 	reasonNoAddress   = "ConsulNoAddress"
+	reasonNameTaken   = "ConsulNameTaken"
 	reasonRefused     = "ConsulRefused"
 )
 

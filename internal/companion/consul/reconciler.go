@@ -1,6 +1,7 @@
 package consul
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -25,6 +26,7 @@ type reconciler struct {
 	keys    func() []observe.Key
 	// want returns an object, or nil if it is not to be registered, and what it should have in the catalog.
 	want   func(ctx context.Context, key observe.Key, registered entries, p problems) (client.Object, entries)
+	owners *owners
 	events events.EventRecorder
 	writes *prometheus.CounterVec
 	size   prometheus.Gauge
@@ -50,6 +52,7 @@ func (r *reconciler) readBack(ctx context.Context, c catalog) (err error) {
 	for key, found := range r.registered {
 		r.backlog.Add(key)
 		count += len(found)
+		r.owners.renew(key.Namespace, found)
 	}
 	r.size.Set(float64(count))
 	// An object with a warning and no entry may have gone while Consul was away.
@@ -58,18 +61,22 @@ func (r *reconciler) readBack(ctx context.Context, c catalog) (err error) {
 }
 
 func (r *reconciler) reconcile(ctx context.Context, c catalog, keys []observe.Key) error {
-	var changes []*change
+	var renames, changes []*change
 	objects, found := map[observe.Key]client.Object{}, map[observe.Key]problems{}
 	for _, key := range keys {
 		var wanted entries
 		found[key] = problems{}
 		objects[key], wanted = r.want(ctx, key, r.registered[key], found[key])
-		changes = append(changes, differences(key, r.registered[key], wanted)...)
+		if err := r.owners.admit(ctx, c, key.Namespace, r.registered[key], wanted, found[key]); err != nil {
+			return fmt.Errorf("asking who has a name: %w", err)
+		}
+		first, then := differences(key, r.registered[key], wanted)
+		renames, changes = append(renames, first...), append(changes, then...)
 	}
-	if err := c.write(ctx, changes); err != nil {
+	if err := cmp.Or(c.write(ctx, renames), c.write(ctx, changes)); err != nil {
 		return fmt.Errorf("writing the catalog: %w", err)
 	}
-	for _, ch := range changes {
+	for _, ch := range append(renames, changes...) {
 		r.record(ch, found[ch.object])
 	}
 	for _, key := range keys {
@@ -78,11 +85,17 @@ func (r *reconciler) reconcile(ctx context.Context, c catalog, keys []observe.Ke
 	return nil
 }
 
-// differences puts removals last, so that a service which moves to other entries is never without any.
-func differences(key observe.Key, registered, wanted entries) []*change {
-	var changes []*change
+// differences puts removals last, so that a service which moves to other entries is never without any. Consul renames
+// no entry, so renames has the removals that must be complete before the rest begins.
+func differences(key observe.Key, registered, wanted entries) (renames, changes []*change) {
 	for id, e := range wanted {
-		if !e.equal(registered[id]) {
+		was, exists := registered[id]
+		if exists && was.name != e.name {
+			renames = append(renames, &change{object: key, entry: was, remove: true})
+		} else if exists {
+			e.id = was.id
+		}
+		if !e.equal(was) {
 			changes = append(changes, &change{object: key, entry: e})
 		}
 	}
@@ -91,7 +104,7 @@ func differences(key observe.Key, registered, wanted entries) []*change {
 			changes = append(changes, &change{object: key, entry: e, remove: true})
 		}
 	}
-	return changes
+	return renames, changes
 }
 
 // record takes in what became of a change.
@@ -107,10 +120,10 @@ func (r *reconciler) record(ch *change, p problems) {
 		p.add(reasonRefused, "the service %s could not be written. %s", ch.entry.name, ch.refusal)
 	case ch.remove:
 		r.writes.WithLabelValues("deregistered").Inc()
-		delete(known, ch.entry.id)
+		delete(known, ch.entry.key())
 	default:
 		r.writes.WithLabelValues("registered").Inc()
-		known[ch.entry.id] = ch.entry
+		known[ch.entry.key()] = ch.entry
 	}
 	r.size.Add(float64(len(known) - before))
 	if r.registered[ch.object] = known; len(known) == 0 {

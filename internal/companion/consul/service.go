@@ -41,7 +41,7 @@ func (s serviceState) entries(registered entries, p problems) entries {
 		}
 		for _, e := range s.placed(g, registered, p) {
 			e.name, e.tags = name, tags
-			wanted[e.id] = e
+			wanted.add(e, p)
 		}
 	}
 	return wanted
@@ -100,7 +100,7 @@ func (s serviceState) atVIPs(g group, registered entries) []entry {
 	for i := range placed {
 		e, holder := &placed[i], s.holding.Holder
 		if s.holding.Unsure {
-			holder = registered[e.id].meta[holderKey]
+			holder = registered[e.key()].meta[holderKey]
 		}
 		if holder != "" {
 			e.meta[holderKey] = holder

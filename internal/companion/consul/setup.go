@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -37,7 +38,9 @@ type Options struct {
 	ClusterName string
 	// With no AllowNamespaces all are allowed. DenyNamespaces wins.
 	AllowNamespaces, DenyNamespaces []string
-	ResyncInterval                  time.Duration
+	// SharedServices are the names, or patterns of names, that any namespace may register under.
+	SharedServices []string
+	ResyncInterval time.Duration
 }
 
 // Complete cleans the options up, and reports all that is wrong with them and with the environment.
@@ -50,7 +53,14 @@ func (o *Options) Complete() error {
 		intervalErr = errors.New("--resync-interval must be at least 1s")
 	}
 	_, _, clientErr := newClient()
-	return errors.Join(nameErr, allowErr, denyErr, intervalErr, clientErr)
+	faults := []error{nameErr, allowErr, denyErr, intervalErr, clientErr}
+	o.SharedServices = strings.Fields(strings.ToLower(strings.ReplaceAll(strings.Join(o.SharedServices, " "), ".", "-")))
+	for _, pattern := range o.SharedServices {
+		if _, err := path.Match(pattern, ""); err != nil {
+			faults = append(faults, fmt.Errorf("--shared-services: %q is not a name, or a pattern such as web-*", pattern))
+		}
+	}
+	return errors.Join(faults...)
 }
 
 func cleanNamespaces(flag string, texts []string) ([]string, error) {
@@ -90,10 +100,13 @@ func Setup(ctx context.Context, mgr manager.Manager, namespace string, options O
 	sizes := promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
 		Name: "kube_vip_balancer_consul_entries", Help: "This cluster's entries in the catalog.",
 	}, []string{"kind"})
+	names := &owners{
+		shared: options.SharedServices, keep: options.ResyncInterval + nameGrace, seen: map[string]map[string]time.Time{},
+	}
 	newReconciler := func(kind string) *reconciler {
 		return &reconciler{
 			kind: kind, backlog: observe.NewBacklog(), writes: writes, size: sizes.WithLabelValues(kind),
-			events: mgr.GetEventRecorder("kube-vip-balancer-consul-sync"),
+			owners: names, events: mgr.GetEventRecorder("kube-vip-balancer-consul-sync"),
 		}
 	}
 	s := &syncer{Options: options, pods: newReconciler(podKind), services: newReconciler(serviceKind)}

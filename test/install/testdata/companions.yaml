@@ -13,6 +13,8 @@ healer:
   remediationRules: [{apiGroups: [example.test], resources: [reboots], verbs: [create]}]
 consulSync:
   <<: *common
+  address: http://consul:8500
+  sharedServices: [web-*]
   clusterName: east
   allowNamespaces: [one, two]
   denyNamespaces: [three]

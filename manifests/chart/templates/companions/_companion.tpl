@@ -1,7 +1,7 @@
 {{- /*
 A companion's ServiceAccount, RBAC and Deployment. Takes a dict:
   root, name (its subcommand), values (its section of the values), rules (of its ClusterRole),
-  and optionally args, volumes, volumeMounts and podAnnotations.
+  and optionally args, env, leases (that it may write besides its own), volumes, volumeMounts and podAnnotations.
 */}}
 {{- define "companion" -}}
 {{- $root := .root -}}
@@ -35,7 +35,7 @@ metadata:
   labels: {{- include "labels" $root | nindent 4 }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ prepend (.leases | default list) $name | join ", " }}], verbs: [get, update]}
 {{- range $kind := list "ClusterRole" "Role" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -88,7 +88,7 @@ spec:
           {{- with concat (.volumeMounts | default list) .values.volumeMounts }}
           volumeMounts: {{- toYaml . | nindent 12 }}
           {{- end }}
-          {{- include "container" (dict "root" $root "resources" .values.resources "env" .values.env "probePort" 8081) | nindent 10 }}
+          {{- include "container" (dict "root" $root "resources" .values.resources "env" (concat (.env | default list) .values.env) "probePort" 8081) | nindent 10 }}
       {{- with concat (.volumes | default list) .values.volumes }}
       volumes: {{- toYaml . | nindent 8 }}
       {{- end }}
