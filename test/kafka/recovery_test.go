@@ -180,25 +180,6 @@ func TestCompactionCostsNothingAndTombstonesLetItDropAKey(t *testing.T) {
 	s.Must(bedtest.Differs("compact", *s.kafka.TopicInfo(syncs.VIPTopic).Configs["cleanup.policy"]))
 }
 
-func TestRetentionRepeatsACreationOnlyAfterARestartAndUnderItsOldID(t *testing.T) {
-	s := newSite(t)
-	s.Must(s.kafka.CreateTopic(syncs.PodTopic, 1, nil))
-	s.Create(s.Pod("web", nil))
-	sync := s.kafka.Sync().Run()
-	sync.AwaitLog("cleanup.policy=compact")
-	first := s.podHistory("web", "created")[0]
-	s.Must(s.kafka.DeleteRecords(syncs.PodTopic, 0, s.kafka.PartitionInfo(syncs.PodTopic, 0).HighWatermark))
-
-	outage := s.kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ListOffsets}, Err: kerr.TopicAuthorizationFailed, Count: -1})
-	s.MetricBecomes(sync.Product, 0, "sync_connected")
-	outage.Remove()
-	s.settle(sync)
-	s.podHistory("web")
-
-	sync.Run()
-	s.Must(bedtest.Differs(first.Header("ce_id"), s.podHistory("web", "created")[0].Header("ce_id")))
-}
-
 func TestAKeyKeepsItsOrderWhenPartitionsAreAdded(t *testing.T) {
 	s := newSite(t)
 	const count = 10

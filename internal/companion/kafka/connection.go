@@ -47,6 +47,8 @@ func (c Connection) open() (*kgo.Client, error) {
 		kgo.DisableClientMetrics(),
 		// The sync tries again itself, and says why.
 		kgo.RetryTimeout(2*time.Second),
+		// kadm reads the cached metadata, which must not hide a topic that has been made or replaced.
+		kgo.MetadataMinAge(100*time.Millisecond),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		// Without this a send ignores its deadline while the broker is down.
 		kgo.AllowIdempotentProduceCancellation(),

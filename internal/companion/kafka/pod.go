@@ -3,7 +3,8 @@ package kafka
 import (
 	"bytes"
 	"slices"
-	"strings"
+
+	"github.com/distribution/reference"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -80,14 +81,12 @@ func Describe(pod *corev1.Pod, controller *Controller) PodRecord {
 	return r
 }
 
-func splitImage(reference string) Image {
-	image := Image{Image: reference}
-	image.Name, image.Digest, _ = strings.Cut(reference, "@")
-	// A colon before the last slash belongs to the registry's port.
-	if colon := strings.LastIndex(image.Name, ":"); colon > strings.LastIndex(image.Name, "/") {
-		image.Name, image.Tag = image.Name[:colon], image.Name[colon+1:]
+// splitImage leaves a text that is no reference, and so can never be pulled, in one piece.
+func splitImage(text string) Image {
+	if parts := reference.ReferenceRegexp.FindStringSubmatch(text); parts != nil {
+		return Image{Image: text, Name: parts[1], Tag: parts[2], Digest: parts[3]}
 	}
-	return image
+	return Image{Image: text, Name: text}
 }
 
 // podChanges returns the records that lead from the last one sent to the pod as it is. Either may be nil.

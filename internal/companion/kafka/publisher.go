@@ -9,6 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/observe"
@@ -31,8 +33,10 @@ type publisher struct {
 	backlog *observe.Backlog
 	// keys returns the objects in the cluster, and changes the records that one of them is due after its last.
 	keys    func() []observe.Key
-	changes func(key observe.Key, last []byte) []record
+	changes func(key observe.Key, last memory) []record
 	sent    prometheus.Counter
+	// newRetention is that of a topic which has to be created.
+	newRetention time.Duration
 
 	state topicState
 }
@@ -45,6 +49,7 @@ func (p *publisher) run(ctx context.Context, connected func()) error {
 	}
 	defer client.Close()
 	t := topic{client: client, name: p.topic}
+	p.state.retention = t.retention(ctx)
 	// This read comes before the backlog takes keys, since it may name every pod that ever ran.
 	if err = p.catchUp(ctx, t); errors.Is(err, kerr.UnknownTopicOrPartition) {
 		err = p.create(ctx, t)
@@ -52,16 +57,16 @@ func (p *publisher) run(ctx context.Context, connected func()) error {
 	if err != nil {
 		return fmt.Errorf("reading the topic: %w", err)
 	}
-	if t.expires(ctx) {
-		log.FromContext(ctx).Info("The topic drops old records, so a restart will announce old objects again. " +
-			"Set cleanup.policy=compact on it.")
-	}
 	start := func() error {
+		p.state.inherit(p.keys())
 		p.backlog.AddAll(append(p.state.keys(), p.keys()...))
 		connected()
 		return nil
 	}
-	read := func() error { return wrap("reading the topic", p.catchUp(ctx, t)) }
+	read := func() error {
+		p.backlog.AddAll(p.state.agingKeys())
+		return wrap("reading the topic", p.catchUp(ctx, t))
+	}
 	write := func(keys []observe.Key) error { return wrap("sending", p.send(ctx, client, keys)) }
 	return p.backlog.Run(ctx, catchUpInterval, batchKeys, start, read, write)
 }
@@ -74,11 +79,14 @@ func wrap(doing string, err error) error {
 }
 
 func (p *publisher) create(ctx context.Context, t topic) error {
-	if err := t.create(ctx); err != nil {
+	if err := t.create(ctx, p.newRetention); err != nil {
 		return fmt.Errorf("it does not exist, and creating it failed: %w", err)
 	}
 	log.FromContext(ctx).Info("Created the topic")
-	return p.catchUp(ctx, t)
+	p.state.retention = p.newRetention
+	// The other brokers take a moment to hear of it.
+	return retry.OnError(wait.Backoff{Steps: 20, Duration: 50 * time.Millisecond}, kerr.IsRetriable,
+		func() error { return p.catchUp(ctx, t) })
 }
 
 // catchUp reads the topic to its end. That also finds a send which was given up for lost and arrived after all.
@@ -87,29 +95,22 @@ func (p *publisher) catchUp(ctx context.Context, t topic) error {
 	if err != nil {
 		return err
 	}
-	if len(p.state.partitions) > 0 && (l.id != p.state.topicID || len(l.leaders) < len(p.state.partitions)) {
+	if len(p.state.partitions) > 0 && (l.ID != p.state.topicID || len(l.Partitions) < len(p.state.partitions)) {
 		return p.startOver()
 	}
-	p.state.topicID = l.id
-	p.state.grow(len(l.leaders))
-	ends, err := t.offsets(ctx, l, logEnd)
-	if err != nil {
-		return err
-	}
-	var starts []int64
-	for index, known := range p.state.partitions {
-		if ends[index] < max(known.read, known.written) {
+	p.state.topicID = l.ID
+	p.state.grow(len(l.Partitions))
+	for i, known := range p.state.partitions {
+		index := int32(i)
+		start, end := l.starts[index].Offset, l.ends[index].Offset
+		if end < max(known.read, known.written) {
 			return p.startOver()
 		}
-		if known.read < ends[index] && starts == nil {
-			if starts, err = t.offsets(ctx, l, logStart); err != nil {
-				return err
-			}
-		}
-		for known.read < ends[index] {
-			messages, next, err := t.fetch(ctx, l, int32(index), max(known.read, starts[index]))
+		known.hasDropped = start > 0
+		for known.read = max(known.read, start); known.read < end; {
+			messages, next, err := t.fetch(ctx, l, index, known.read)
 			if err != nil {
-				return fmt.Errorf("partition %d: %w", index, err)
+				return err
 			}
 			for _, m := range messages {
 				if key, own := p.state.apply(m); own {
@@ -123,7 +124,7 @@ func (p *publisher) catchUp(ctx context.Context, t topic) error {
 }
 
 func (p *publisher) startOver() error {
-	p.state.partitions, p.state.pinned = nil, nil
+	p.state = topicState{source: p.state.source}
 	return errRecordsLost
 }
 

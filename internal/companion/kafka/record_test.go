@@ -18,6 +18,8 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
+const digest = "sha256:2c26b46b68ffc68ff99b453c1d30413413422d706483bfa0f98a5e886266e7ae"
+
 var web = metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "u1"}
 
 // Every later release must read these, and send nothing for an object that they still describe.
@@ -27,7 +29,7 @@ func TestFormatVersion1(t *testing.T) {
 		Spec: corev1.PodSpec{
 			NodeName: "n1", ServiceAccountName: "web",
 			Containers:     []corev1.Container{{Name: "app", Image: "web:1"}},
-			InitContainers: []corev1.Container{{Name: "setup", Image: "setup@sha256:ab"}},
+			InitContainers: []corev1.Container{{Name: "setup", Image: "setup@" + digest}},
 		},
 		Status: corev1.PodStatus{PodIPs: []corev1.PodIP{{IP: "192.0.2.1"}, {IP: "2001:db8::1"}}},
 	}
@@ -36,7 +38,7 @@ func TestFormatVersion1(t *testing.T) {
 		`"sequence":1,"labels":{},` +
 		`"netinterfaces":[{"name":"primary","addresses":["192.0.2.1","2001:db8::1"]}],"node":"n1","serviceAccount":"web",` +
 		`"images":[{"container":"app","image":"web:1","name":"web","tag":"1"},` +
-		`{"container":"setup","init":true,"image":"setup@sha256:ab","name":"setup","digest":"sha256:ab"}],` +
+		`{"container":"setup","init":true,"image":"setup@` + digest + `","name":"setup","digest":"` + digest + `"}],` +
 		`"controller":{"apiVersion":"apps/v1","kind":"Deployment","name":"web","uid":"u2"}}`
 
 	service := &corev1.Service{ObjectMeta: web}
@@ -61,12 +63,13 @@ func TestFormatVersion1(t *testing.T) {
 
 func TestAnImageIsNotSplitAtARegistrysPortOrInADigest(t *testing.T) {
 	for reference, want := range map[string][3]string{
-		"nginx":                          {"nginx", "", ""},
-		"nginx:1.27":                     {"nginx", "1.27", ""},
-		"registry:5000/a/b":              {"registry:5000/a/b", "", ""},
-		"registry:5000/a/b:v1":           {"registry:5000/a/b", "v1", ""},
-		"a/b@sha256:ab":                  {"a/b", "", "sha256:ab"},
-		"[2001:db8::1]:50/b:v1@sha256:a": {"[2001:db8::1]:50/b", "v1", "sha256:a"},
+		"nginx":                           {"nginx", "", ""},
+		"nginx:1.27":                      {"nginx", "1.27", ""},
+		"registry:5000/a/b":               {"registry:5000/a/b", "", ""},
+		"registry:5000/a/b:v1":            {"registry:5000/a/b", "v1", ""},
+		"a/b@" + digest:                   {"a/b", "", digest},
+		"[2001:db8::1]:50/b:v1@" + digest: {"[2001:db8::1]:50/b", "v1", digest},
+		"Not An:image":                    {"Not An:image", "", ""},
 	} {
 		if got := splitImage(reference); [3]string{got.Name, got.Tag, got.Digest} != want {
 			t.Errorf("%s: got %+v, want %q", reference, got, want)
@@ -114,13 +117,13 @@ func TestANewPodWaitsForNewsOfItsOwnerEvenOneThatOwnsItself(t *testing.T) {
 	if err := pods.Add(pod); err != nil {
 		t.Fatal(err)
 	}
-	if due := w.changes(key, nil); len(due) > 0 {
+	if due := w.changes(key, memory{}); len(due) > 0 {
 		t.Errorf("it did not wait: %+v", due)
 	}
 	if err := owners.Add(&Owner{ObjectMeta: ownedByReplicaSet(web.Name)}); err != nil {
 		t.Fatal(err)
 	}
-	if due := w.changes(key, nil); len(due) != 1 || due[0].(PodRecord).Controller.Kind != "ReplicaSet" {
+	if due := w.changes(key, memory{}); len(due) != 1 || due[0].(PodRecord).Controller.Kind != "ReplicaSet" {
 		t.Errorf("got %+v", due)
 	}
 }

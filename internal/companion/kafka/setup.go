@@ -62,14 +62,17 @@ func CacheOptions(namespace string) cache.Options { return observe.CacheOptions(
 func Setup(ctx context.Context, mgr manager.Manager, namespace string, options Options) error {
 	pods := &publisher{topic: options.PodTopic, kind: podKind, backlog: observe.NewBacklog()}
 	vips := &publisher{topic: options.VIPTopic, kind: vipKind, backlog: observe.NewBacklog()}
+	if !options.Tombstones {
+		pods.newRetention = podRetention
+	}
 	observer, err := observe.New(ctx, mgr, namespace, vips.backlog.Add)
 	if err != nil {
 		return err
 	}
 	vips.keys = observer.VIPs.Services
-	vips.changes = func(key observe.Key, last []byte) []record {
+	vips.changes = func(key observe.Key, last memory) []record {
 		service, holding := observer.VIPs.Service(key)
-		return vipChanges(decode[vipRecord](last), service, holding)
+		return vipChanges(decode[vipRecord](last.value), service, holding)
 	}
 	w, err := watchWorkloads(ctx, observer, pods.backlog.Add)
 	pods.keys, pods.changes = w.pods.Keys, w.changes

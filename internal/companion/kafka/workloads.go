@@ -81,8 +81,8 @@ func (w *workloads) notifyPods(kind schema.GroupKind, owner *Owner, seen sets.Se
 }
 
 // changes returns the records that a pod is due.
-func (w *workloads) changes(key observe.Key, lastValue []byte) []record {
-	last, pod := decode[PodRecord](lastValue), w.pods.Get(key)
+func (w *workloads) changes(key observe.Key, known memory) []record {
+	last, pod := decode[PodRecord](known.value), w.pods.Get(key)
 	if pod == nil {
 		return podChanges(last, nil)
 	}
@@ -98,7 +98,18 @@ func (w *workloads) changes(key observe.Key, lastValue []byte) []record {
 		time.AfterFunc(ownerGrace-age, func() { w.changed(key) })
 		return podChanges(last, nil)
 	}
-	return podChanges(last, new(Describe(pod, controller)))
+	now := Describe(pod, controller)
+	// Consumers act on `created`, so a pod that they may have heard of is only updated.
+	if !known.lostUntil.IsZero() && !pod.CreationTimestamp.After(known.lostUntil) {
+		now.Status = Updated
+	}
+	records := podChanges(last, &now)
+	// A living pod stays in the topic, so that its deletion is noticed also after a restart.
+	if len(records) == 0 && known.aging {
+		now.Head = last.next(Updated)
+		return []record{now}
+	}
+	return records
 }
 
 // restore keeps in the cache what records are made of.
