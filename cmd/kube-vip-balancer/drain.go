@@ -64,6 +64,7 @@ It prints the plan, and changes nothing if a VIP has nowhere to go or a pod cann
 func nodeCommand(command *cobra.Command, options *drain.Options,
 	act func(*drain.Run, context.Context) error) *cobra.Command {
 	flags := newOperatorFlags(command)
+	flags.onlyNodes = command.Name() != "drain"
 	command.ValidArgsFunction = flags.completeNodes
 	options.DryRun = drain.DryRunNone
 	command.Flags().StringVarP(&options.Selector, "selector", "l", "", "act on the nodes with these labels")

@@ -26,6 +26,8 @@ type operatorFlags struct {
 	connection        *genericclioptions.ConfigFlags
 	allNamespaces     bool
 	balancerNamespace string
+	// onlyNodes is set for a command that needs nothing else of the cluster.
+	onlyNodes bool
 	// suffices returns the one namespace that the command can make do with, or "" if it needs the whole cluster.
 	suffices func(args []string) (string, error)
 }
@@ -96,7 +98,12 @@ func (f *operatorFlags) withCluster(command *cobra.Command, run func(context.Con
 		}
 		whole, abandon := context.WithCancel(command.Context())
 		defer abandon()
-		live, err := inspect.Follow(whole, config, f.balancerNamespace)
+		var live *inspect.Live
+		if f.onlyNodes {
+			live, err = inspect.FollowNodes(whole, config)
+		} else {
+			live, err = inspect.Follow(whole, config, f.balancerNamespace)
+		}
 		if apierrors.IsForbidden(err) && f.suffices != nil {
 			abandon()
 			if namespace, namespaceErr := f.suffices(args); namespaceErr == nil && namespace != "" {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -62,6 +63,21 @@ func Follow(ctx context.Context, config *rest.Config, balancerNamespace string) 
 			slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == "vippolicies" })
 	}
 	return live, err
+}
+
+// FollowNodes is Follow for the nodes alone.
+func FollowNodes(ctx context.Context, config *rest.Config) (*Live, error) {
+	clientset, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("creating a client: %w", err)
+	}
+	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	if _, err := clientset.CoreV1().Nodes().List(connecting, metav1.ListOptions{Limit: 1}); err != nil {
+		return nil, fmt.Errorf("reaching the cluster: %w", err)
+	}
+	cluster, err := snapshot.Follow(ctx, config, InstallName, snapshot.CacheOptions(InstallName), &corev1.Node{})
+	return &Live{Snapshot: cluster, Config: config, Client: clientset}, err
 }
 
 // BlindSpots says what the answers may miss for want of rights.
