@@ -76,6 +76,32 @@ rules:
     verbs:
     - create
   - apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
+    verbs:
+    - list
+  - apiGroups:
+    - ""
+    resourceNames:
+    - kube-vip-balancer
+    resources:
+    - namespaces
+    verbs:
+    - get
+  - apiGroups:
+    - cluster.x-k8s.io
+    resources:
+    - machines
+    verbs:
+    - get
+  - apiGroups:
+    - remediation.medik8s.io
+    resources:
+    - nodehealthchecks
+    verbs:
+    - list
+  - apiGroups:
     - apps
     resources:
     - daemonsets
@@ -120,7 +146,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-vip-balancer-healer], verbs: [get, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-vip-balancer-healer, kube-vip-balancer-healer-repairs], verbs: [get, update]}
 
 
 ---

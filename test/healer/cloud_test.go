@@ -5,6 +5,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -45,6 +46,14 @@ type cloudState struct {
 	health        string
 	reasons       map[string]string
 	patches       int
+
+	// stackID is a UUID for Magnum's Heat driver, and a name for its Cluster API drivers.
+	stackID  string
+	locked   bool
+	task     string
+	conflict bool
+	metadata map[string]string
+	resizes  []string
 }
 
 // newCloud makes w1 its server, if the site has that node.
@@ -52,6 +61,7 @@ func (s *site) newCloud() *cloud {
 	c := &cloud{cloudState: cloudState{
 		login: trustLogin, token: "first", serverStatus: "ACTIVE",
 		clusterStatus: "CREATE_COMPLETE", enabled: "True", health: "UNKNOWN",
+		stackID: "9c6f1169-7300-4d08-a444-d2be38758719", metadata: map[string]string{},
 	}}
 	c.act("reboot", -time.Hour)
 	mux := http.NewServeMux()
@@ -60,6 +70,10 @@ func (s *site) newCloud() *cloud {
 		"GET /compute/v2.1/servers/" + serverID:                          c.showServer,
 		"GET /compute/v2.1/servers/" + serverID + "/os-instance-actions": c.listActions,
 		"POST /compute/v2.1/servers/" + serverID + "/action":             c.reboot,
+		"POST /compute/v2.1/servers/" + serverID + "/metadata":           c.setMetadata,
+		"POST /magnum/v1/clusters/k8s/actions/resize":                    c.resize,
+		"GET /magnum/v1/clusters/k8s/nodegroups":                         c.listGroups,
+		"GET /magnum/v1/clusters/k8s/nodegroups/{name}":                  c.showGroup,
 		"GET /magnum/v1/clusters/k8s":                                    c.showCluster,
 		"PATCH /magnum/v1/clusters/k8s":                                  c.patchCluster,
 	} {
@@ -120,8 +134,69 @@ func (c *cloud) logIn(r *http.Request) (int, any) {
 	}}
 }
 
-func (c *cloud) showServer(*http.Request) (int, any) {
-	return http.StatusOK, map[string]any{"server": map[string]any{"id": serverID, "status": c.serverStatus}}
+func (c *cloud) showServer(r *http.Request) (int, any) {
+	server := map[string]any{
+		"id": serverID, "status": c.serverStatus, "OS-EXT-STS:task_state": c.task, "metadata": c.metadata,
+		"addresses": map[string]any{"private": []any{map[string]any{"addr": "192.0.2.21", "version": 4}}},
+	}
+	// The first microversion does not show the lock.
+	if r.Header.Get("X-OpenStack-Nova-API-Version") != "" {
+		server["locked"] = c.locked
+	}
+	return http.StatusOK, map[string]any{"server": server}
+}
+
+func (c *cloud) setMetadata(r *http.Request) (int, any) {
+	var request struct{ Metadata map[string]string }
+	if json.NewDecoder(r.Body).Decode(&request) != nil {
+		return http.StatusBadRequest, nil
+	}
+	maps.Copy(c.metadata, request.Metadata)
+	return http.StatusOK, map[string]any{"metadata": c.metadata}
+}
+
+var nodeGroups = map[string]map[string]any{
+	"default-worker": {"role": "worker", "node_count": 2, "node_addresses": []string{"192.0.2.11", "192.0.2.12"}},
+	"edge":           {"role": "worker", "node_count": 3, "node_addresses": []string{"192.0.2.20", "192.0.2.21"}},
+}
+
+// listGroups leaves the addresses out, as Magnum does.
+func (c *cloud) listGroups(*http.Request) (int, any) {
+	return http.StatusOK, map[string]any{"nodegroups": []map[string]string{
+		{"uuid": "default-worker", "name": "default-worker"}, {"uuid": "edge", "name": "edge"},
+	}}
+}
+
+func (c *cloud) showGroup(r *http.Request) (int, any) {
+	group := maps.Clone(nodeGroups[r.PathValue("name")])
+	group["name"] = r.PathValue("name")
+	return http.StatusOK, group
+}
+
+func (c *cloud) resize(r *http.Request) (int, any) {
+	if c.conflict {
+		return http.StatusConflict, nil
+	}
+	body, _ := io.ReadAll(r.Body)
+	if c.resizes = append(c.resizes, string(body)); c.loseReply {
+		return http.StatusGatewayTimeout, nil
+	}
+	return http.StatusAccepted, map[string]string{"uuid": "k8s"}
+}
+
+func (c *cloud) resizesAre(want ...string) func() error {
+	return func() (err error) {
+		c.change(func(c *cloudState) { err = bedtest.Differs(want, c.resizes) })
+		return err
+	}
+}
+
+// stop records a stop, which has no user if Nova has found the guest powered off.
+func (c *cloudState) stop(user string) {
+	c.act("stop", 0)
+	if c.serverStatus = "SHUTOFF"; user != "" {
+		c.actions[0]["user_id"] = user
+	}
 }
 
 func (c *cloud) listActions(*http.Request) (int, any) {
@@ -138,7 +213,8 @@ func (c *cloud) reboot(r *http.Request) (int, any) {
 	switch err := json.NewDecoder(r.Body).Decode(&request); {
 	case err != nil || request.Reboot.Type != "SOFT" && request.Reboot.Type != "HARD":
 		return http.StatusBadRequest, nil
-	case request.Reboot.Type == "SOFT" && c.serverStatus != "ACTIVE":
+	case request.Reboot.Type == "SOFT" && c.serverStatus != "ACTIVE", c.locked, c.conflict, c.task != "",
+		strings.HasPrefix(c.serverStatus, "SHELVED"):
 		return http.StatusConflict, nil
 	}
 	c.reboots = append(c.reboots, request.Reboot.Type)
@@ -151,7 +227,8 @@ func (c *cloud) reboot(r *http.Request) (int, any) {
 
 func (c *cloud) showCluster(*http.Request) (int, any) {
 	return http.StatusOK, map[string]any{
-		"name": "k8s", "status": c.clusterStatus, "labels": map[string]string{"auto_healing_enabled": c.enabled},
+		"name": "k8s", "stack_id": c.stackID,
+		"status": c.clusterStatus, "labels": map[string]string{"auto_healing_enabled": c.enabled},
 		"health_status": c.health, "health_status_reason": c.reasons,
 		"created_at": "2016-08-29T06:51:31+00:00", "updated_at": nil,
 	}

@@ -1,7 +1,9 @@
 package healer
 
 import (
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -69,15 +71,19 @@ func (s *site) protect(pod string) *policyv1.PodDisruptionBudget {
 	return budget
 }
 
-func TestDrainEvictsOnlyWhatWillBeReplaced(t *testing.T) {
-	s := newSite(t, "w1", "w2")
-	s.create(&appsv1.DaemonSet{ObjectMeta: inDefault("agent"), Spec: appsv1.DaemonSetSpec{
-		Selector: &metav1.LabelSelector{MatchLabels: inDefault("agent").Labels},
+func daemonSet(name string) *appsv1.DaemonSet {
+	return &appsv1.DaemonSet{ObjectMeta: inDefault(name), Spec: appsv1.DaemonSetSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: inDefault(name).Labels},
 		Template: corev1.PodTemplateSpec{
-			ObjectMeta: inDefault("agent"),
+			ObjectMeta: inDefault(name),
 			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
 		},
-	}})
+	}}
+}
+
+func TestDrainEvictsOnlyWhatWillBeReplaced(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	s.create(daemonSet("agent"))
 	s.addPod("agent", ownedBy("DaemonSet"))
 	s.addPod("bare", func(*corev1.Pod) {})
 	s.addPod("dead", func(pod *corev1.Pod) {
@@ -96,15 +102,55 @@ func TestDrainEvictsOnlyWhatWillBeReplaced(t *testing.T) {
 	s.getsEvent("w1", "Warning DrainIncomplete", "Pods left: default/bare (nothing would replace it)")
 }
 
-func TestDrainEndsAtItsDeadline(t *testing.T) {
-	s := newSite(t, "w1", "w2")
+func TestABudgetHoldsTheRepairOfANodeThatAnswersAndOfNoOther(t *testing.T) {
+	s := newSite(t, "w1", "w2", "w3", "w4", "w5")
 	s.addPod("guarded", ownedBy("ReplicaSet"))
 	s.protect("guarded")
 	s.sicken("w1")
-	s.start(byTemplate + "drain-timeout: 2s")
+	s.start(byTemplate + "drain-timeout: 1s")
+	s.getsEvent("w1", "Warning RepairBlocked", "disruption budget default/guarded")
+
+	// The limit is one node, and this one has given up its place.
+	s.sicken("w2")
+	s.becomes("w2", underRepair)
+	s.Must(s.is("w1", draining)())
+	s.cure("w2")
+
+	s.silence("w1")
 	s.becomes("w1", underRepair)
 	s.getsEvent("w1", "Warning DrainIncomplete", "default/guarded (not evicted")
 	s.Must(s.podsAre("guarded")())
+}
+
+func TestABudgetAlsoHoldsForPodsThatAreNotEvicted(t *testing.T) {
+	s := newSite(t, "c1", "c2", "c3")
+	s.addPod("guarded", func(pod *corev1.Pod) { pod.Spec.NodeName = "c1" })
+	s.protect("guarded")
+	s.sicken("c1")
+	healer := s.start(byTemplate)
+	s.Eventually(s.isBlockedBy("c1", "disruption budget default/guarded"))
+
+	healer.Kill()
+	s.start(byTemplate + "safety: {override-disruption-budgets: true}")
+	s.becomes("c1", "Repairing marked remediated")
+}
+
+func TestEmptyDirDataStaysUnlessTheConfigSaysOtherwise(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	s.addPod("scratch", func(pod *corev1.Pod) {
+		ownedBy("ReplicaSet")(pod)
+		pod.Spec.Volumes = []corev1.Volume{
+			{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+		}
+	})
+	s.sicken("w1")
+	healer := s.start(byTemplate)
+	s.getsEvent("w1", "Warning RepairBlocked", "default/scratch")
+	s.stays(s.podsAre("scratch"))
+
+	healer.Kill()
+	s.start(byTemplate + "safety: {delete-emptydir-data: true}")
+	s.Eventually(s.podsAre("scratch-"))
 }
 
 func TestRecoveryStopsTheDrain(t *testing.T) {
@@ -168,7 +214,16 @@ func TestVIPThatCannotLeaveDoesNotBlockTheRepair(t *testing.T) {
 	s := newSite(t, "w1", "w2")
 	s.addVIP("w1")
 	s.sicken("w1")
-	s.start(byTemplate + "evacuation-timeout: 2s")
+	var listings atomic.Int32
+	s.start(byTemplate+"evacuation-timeout: 3s", s.through(func(w http.ResponseWriter, r *http.Request, api http.Handler) {
+		if r.URL.Path == "/apis/coordination.k8s.io/v1/leases" {
+			listings.Add(1)
+		}
+		api.ServeHTTP(w, r)
+	}))
 	s.becomes("w1", underRepair)
+	if listings.Load() > 2 {
+		t.Errorf("the Leases were asked for %d times, where one list and one watch would do", listings.Load())
+	}
 	s.getsEvent("w1", "Warning VIPsRemain", "default/web, which is still on w1")
 }

@@ -17,7 +17,9 @@ import (
 
 const allWell = "map[api:ok nodes:ok]"
 
-func TestSoftRebootThenHardThenGiveUp(t *testing.T) {
+const replacement = `{"node_count":3,"nodegroup":"edge","nodes_to_remove":["` + serverID + `"]}`
+
+func TestSoftRebootThenHardThenReplacement(t *testing.T) {
 	s := newSite(t, "w1", "w2")
 	cloud := s.newCloud()
 	s.start(whenBroken + cloud.config(byTrust) + "rebuild-delay-after-reboot: 1s")
@@ -26,7 +28,7 @@ func TestSoftRebootThenHardThenGiveUp(t *testing.T) {
 	s.sicken("w1")
 	s.getsEvent("w1", "Normal RepairRequested", "soft reboot of server "+serverID)
 	s.becomes("w1", "GaveUp marked cordoned")
-	s.Must(cloud.rebootsAre("SOFT HARD")())
+	s.Must(cloud.rebootsAre("SOFT HARD")(), cloud.resizesAre(replacement)())
 	s.Must(cloud.healthIs("UNHEALTHY", "map[w1:condition Broken fails]")())
 
 	s.cure("w1")
@@ -69,7 +71,10 @@ func TestMagnumHoldsRepairsButNotEvacuation(t *testing.T) {
 	cloud.change(func(c *cloudState) { c.enabled, c.clusterStatus = "true", "UPDATE_IN_PROGRESS" })
 	s.stays(s.is("w1", "Evacuating marked"))
 	s.Must(cloud.healthIs("UNKNOWN", "map[]")())
-	cloud.change(func(c *cloudState) { c.clusterStatus, c.serverStatus = "UPDATE_COMPLETE", "SHUTOFF" })
+	cloud.change(func(c *cloudState) {
+		c.clusterStatus = "UPDATE_COMPLETE"
+		c.stop("")
+	})
 	s.Eventually(cloud.rebootsAre("HARD"))
 }
 
@@ -110,6 +115,10 @@ func TestKeystoneLogins(t *testing.T) {
 			`"domain":{"id":"default"},"name":"u"`, `"domain":{"id":"default"},"name":"x"`),
 		"username: u, password: p, project-name: x, domain-name: d, user-domain-id: e": password(
 			`"domain":{"id":"e"},"name":"u"`, `"domain":{"name":"d"},"name":"x"`),
+		"token: t, project-id: x": `{"auth":{"identity":{"methods":["token"],"token":{"id":"t"}},` +
+			`"scope":{"project":{"id":"x"}}}}`,
+		"use-clouds: true, cloud: edge, password: p, clouds-file: " + s.File(
+			"clouds: {edge: {auth: {user_id: u, password: older, project_id: x}}}"): password(`"id":"u"`, `"id":"x"`),
 		"application-credential-id: a, application-credential-secret: s, project-id: x": `{"auth":{"identity":{` +
 			`"application_credential":{"id":"a","secret":"s"},"methods":["application_credential"]}}}`,
 	} {
@@ -151,4 +160,77 @@ func TestWithoutMagnumOnlyTheLoginCounts(t *testing.T) {
 	cloud := s.newCloud()
 	cloud.change(func(c *cloudState) { c.enabled = "false" })
 	s.Must(s.openStack(cloud.config(byTrust + ", without-magnum: true")).Enabled(s.ctx))
+}
+
+func TestAFaultyCloudsFileIsNamed(t *testing.T) {
+	s := newSite(t)
+	for text, want := range map[string]string{
+		"clouds: {other: {auth: {}}}": `"edge" not found`, "clouds: {edge: {region_name: two}}": "no auth",
+		"clouds: {edge: {auth: {user_id: u}}}": "Keystone's URL",
+	} {
+		c, err := config.Parse(strings.NewReader(
+			"cluster-name: k8s\nopenstack: {cloud: edge, clouds-file: " + s.File(text) + "}"))
+		s.Must(err)
+		if _, err := openstack.New(c.OpenStack, c.ClusterName); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestReplacementIsRequestedOnceWhateverIsLost(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	cloud := s.newCloud()
+	cloud.change(func(c *cloudState) { c.conflict = true })
+	s.edit("w1", func(node *corev1.Node) {
+		node.Annotations[recordKey] = `{"v":1,"phase":"Evacuating","attempts":2}`
+	})
+	s.sicken("w1")
+	healer := s.start(whenBroken + cloud.config(byTrust))
+	s.getsEvent("w1", "Warning RepairBlocked", "409")
+
+	cloud.change(func(c *cloudState) { c.conflict, c.loseReply = false, true })
+	s.getsEvent("w1", "Normal RepairRequested", "requested already")
+	healer.Kill()
+	s.forgetRequest("w1")
+	s.Must(healer.Restart(s.ctx))
+	s.MetricBecomes(healer, 1, "healer_events_total", "reason", "RepairRequested")
+	s.Must(cloud.resizesAre(replacement)(), cloud.rebootsAre("")())
+}
+
+func TestAControlPlaneServerIsNeverReplaced(t *testing.T) {
+	s := newSite(t, "c1")
+	cloud := s.newCloud()
+	node := s.node("c1")
+	node.Spec.ProviderID = "openstack:///" + serverID
+	_, err := s.openStack(cloud.config(byTrust)).Repair(s.ctx, node, provider.Request{Number: 3})
+	s.Must(err, cloud.rebootsAre("HARD")(), cloud.resizesAre()())
+}
+
+func TestAServerThatSomebodyHasTakenInHandIsLeftAlone(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	for words, change := range map[string]func(*cloudState){
+		"is locked":         func(c *cloudState) { c.locked = true },
+		"PAUSED":            func(c *cloudState) { c.serverStatus = "PAUSED" },
+		"SUSPENDED":         func(c *cloudState) { c.serverStatus = "SUSPENDED" },
+		"SHELVED_OFFLOADED": func(c *cloudState) { c.serverStatus = "SHELVED_OFFLOADED" },
+		"migrating":         func(c *cloudState) { c.task = "migrating" },
+		"stopped by":        func(c *cloudState) { c.stop("admin") },
+	} {
+		cloud := s.newCloud()
+		cloud.change(change)
+		s.sicken("w1")
+		healer := s.start(whenBroken + cloud.config(byTrust))
+		s.Eventually(s.isBlockedBy("w1", words))
+		s.Must(s.is("w1", "Evacuating marked")(), cloud.rebootsAre("")(), healer.Stop())
+	}
+}
+
+func TestMagnumsClusterAPIDriversHealByThemselves(t *testing.T) {
+	s := newSite(t)
+	cloud := s.newCloud()
+	cloud.change(func(c *cloudState) { c.stackID = "kube-x7k2p" })
+	err := s.openStack(cloud.config(byTrust)).Enabled(s.ctx)
+	if err == nil || !strings.Contains(err.Error(), "Cluster API") {
+		t.Errorf("got %v", err)
+	}
 }

@@ -179,13 +179,16 @@ func TestADeletedNodeKeepsItsPlaceUntilItsReplacementJoins(t *testing.T) {
 	s := newSite(t, "w1", "w2", "w3", "w4", "w5")
 	s.edit("w2", func(node *corev1.Node) { node.Annotations = map[string]string{markKey: "false"} })
 	s.sicken("w1")
-	s.start(byTemplate)
+	healer := s.start(byTemplate)
 	s.becomes("w1", underRepair)
 	s.sicken("w2")
 	s.getsEvent("w2", "Warning TreatmentLimit", "")
 	s.Must(bedtest.Equal("a mark that meant no is replaced", s.node("w2").Annotations[markKey] != "false", true))
-	s.Must(s.nodes["w1"].Remove(s.ctx))
+	healer.Kill()
+	s.Must(s.nodes["w1"].Remove(s.ctx), healer.Restart(s.ctx))
+	s.MetricBecomes(healer, 1, "healer_node_held", "node", "w2", "reason", "TreatmentLimit")
 	s.stays(s.is("w2", "Evacuating marked"))
+	s.Must(bedtest.Equal("its remediator may go on", s.remediation("w1") != nil, true))
 
 	replacement, err := cluster.AddNode(s.ctx, bed.NodeSpec{Name: "w6"})
 	s.Must(err)
@@ -210,4 +213,12 @@ func TestFaultThatBeginsAtTheEndOfARoundIsSeenOnEveryNode(t *testing.T) {
 		_, marked := s.node(name).Annotations[markKey]
 		s.Must(bedtest.Equal(name+" is marked", marked, false))
 	}
+}
+
+func TestClusterAPIsAnnotationsOnANodeOptItOut(t *testing.T) {
+	s := newSite(t, "w1", "w2", "w3", "w4")
+	s.edit("w1", func(node *corev1.Node) { node.Annotations["cluster.x-k8s.io/skip-remediation"] = "" })
+	s.edit("w2", func(node *corev1.Node) { node.Annotations["cluster.x-k8s.io/paused"] = "" })
+	s.sicken("w1", "w2")
+	s.MetricBecomes(s.start(byTemplate), 2, "healer_node_held", "reason", "OptedOut")
 }

@@ -9,10 +9,13 @@ import (
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
@@ -47,6 +50,7 @@ func newSite(t testing.TB, names ...string) *site {
 		for _, node := range s.nodes {
 			s.Must(node.Remove(s.ctx))
 		}
+		s.Must(cluster.Client.DeleteAllOf(s.ctx, &coordinationv1.Lease{}, client.InNamespace(bed.ProductNamespace)))
 		for _, kind := range []client.Object{&corev1.Pod{}, &eventsv1.Event{}, bed.Remediation("")} {
 			s.Must(cluster.Client.DeleteAllOf(s.ctx, kind, client.InNamespace("default"), client.GracePeriodSeconds(0)))
 		}
@@ -177,5 +181,71 @@ func (s *site) getsEvent(name, start, words string) {
 			return fmt.Errorf("%s has no Event %q with %q among %q", name, start, words, events)
 		}
 		return nil
+	})
+}
+
+// isBlockedBy looks at the record, since an Event of an earlier healer may have the same words.
+func (s *site) isBlockedBy(name, words string) func() error {
+	return func() error {
+		var record struct{ Blocked string }
+		_ = json.Unmarshal([]byte(s.node(name).Annotations[recordKey]), &record)
+		if !strings.Contains(record.Blocked, words) {
+			return fmt.Errorf("%s is blocked by %q, want %q", name, record.Blocked, words)
+		}
+		return nil
+	}
+}
+
+// silence has a node's kubelet stop answering.
+func (s *site) silence(name string) {
+	s.Eventually(func() error {
+		return s.nodes[name].UpdateStatus(s.ctx, func(node *corev1.Node) {
+			node.Status.Conditions[0].Status = corev1.ConditionUnknown
+		})
+	})
+}
+
+func (s *site) parse(text string) *unstructured.Unstructured {
+	object := &unstructured.Unstructured{}
+	s.Must(yaml.Unmarshal([]byte(text), &object.Object))
+	return object
+}
+
+// define adds another project's kind for good.
+func (s *site) define(group, version, kind, scope string) {
+	plural := strings.ToLower(kind) + "s"
+	s.Must(client.IgnoreAlreadyExists(cluster.Client.Create(s.ctx, s.parse(fmt.Sprintf(`{
+		apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+		metadata: {name: %[4]s.%[1]s, annotations: {api-approved.kubernetes.io: unapproved}},
+		spec: {group: %[1]s, scope: %[5]s, names: {kind: %[3]s, plural: %[4]s},
+			versions: [{name: %[2]s, served: true, storage: true,
+				schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
+		group, version, kind, plural, scope)))))
+}
+
+// createCustom is create for an object whose kind has just been defined.
+func (s *site) createCustom(text string) *unstructured.Unstructured {
+	object := s.parse(text)
+	s.Eventually(func() error { return cluster.Client.Create(s.ctx, object) })
+	s.Cleanup(func() { s.Must(client.IgnoreNotFound(cluster.Client.Delete(s.ctx, object))) })
+	return object
+}
+
+func (s *site) patch(object client.Object, patch string) {
+	s.Must(cluster.Client.Patch(s.ctx, object, client.RawPatch(types.MergePatchType, []byte(patch))))
+}
+
+// addMachine gives a node a Machine of Cluster API.
+func (s *site) addMachine(node string) *unstructured.Unstructured {
+	s.define("cluster.x-k8s.io", "v1beta2", "Machine", "Namespaced")
+	s.claimMachine(node, "of-"+node)
+	return s.createCustom("{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, " +
+		"metadata: {namespace: default, name: of-" + node + "}, status: {nodeRef: {name: " + node + "}}}")
+}
+
+func (s *site) claimMachine(node, machine string) {
+	s.edit(node, func(node *corev1.Node) {
+		node.Annotations["cluster.x-k8s.io/cluster-namespace"] = "default"
+		node.Annotations["cluster.x-k8s.io/machine"] = machine
 	})
 }

@@ -3,10 +3,7 @@ package healer
 import (
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
@@ -19,7 +16,7 @@ func TestAnothersRemediationIsLeftAlone(t *testing.T) {
 	s.create(theirs)
 	s.sicken("w1")
 	s.start(byTemplate)
-	s.getsEvent("w1", "Warning ProviderError", "somebody else's")
+	s.getsEvent("w1", "Warning RepairBlocked", "somebody else's")
 	s.cure("w1")
 	s.becomes("w1", "remediated")
 	s.stays(s.is("w1", "remediated"))
@@ -46,37 +43,39 @@ func TestNextAttemptWaitsForTheRemediatorToLetGo(t *testing.T) {
 	s.stays(s.is("w1", underRepair))
 }
 
-func TestRemediationBelongsToTheNodesMachine(t *testing.T) {
+// Self Node Remediation takes a Machine owner to mean that the request is not for it to reboot the node.
+func TestOnlyClusterAPIsRemediationsHaveAMachineAsOwner(t *testing.T) {
 	s := newSite(t, "w1", "w2")
-	object := func(text string) *unstructured.Unstructured {
-		object := &unstructured.Unstructured{}
-		s.Must(yaml.Unmarshal([]byte(text), &object.Object))
-		return object
-	}
-	s.create(object(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
-		metadata: {name: machines.cluster.x-k8s.io, annotations: {api-approved.kubernetes.io: unapproved}},
-		spec: {group: cluster.x-k8s.io, scope: Namespaced, names: {kind: Machine, plural: machines},
-			versions: [{name: v1beta2, served: true, storage: true,
-				schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`))
-	for _, node := range []string{"w1", "w2"} {
-		machine := object("{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, " +
-			"metadata: {namespace: default, name: of-" + node + "}, status: {nodeRef: {name: " + node + "}}}")
-		s.Eventually(func() error { return cluster.Client.Create(s.ctx, machine) })
-	}
-	claim := func(machine string) {
-		s.edit("w1", func(node *corev1.Node) {
-			node.Annotations["cluster.x-k8s.io/cluster-namespace"] = "default"
-			node.Annotations["cluster.x-k8s.io/machine"] = machine
-		})
-	}
-	claim("of-w2")
+	s.addMachine("w1")
 	s.sicken("w1")
 	s.start(byTemplate)
-	s.getsEvent("w1", "Warning ProviderError", `whose node is "w2"`)
-	claim("of-w1")
 	s.becomes("w1", underRepair)
-	owners := s.remediation("w1").GetOwnerReferences()
-	if len(owners) != 1 || owners[0].Kind != "Machine" || owners[0].Name != "of-w1" {
+	s.Must(bedtest.Differs(0, len(s.remediation("w1").GetOwnerReferences())))
+}
+
+func TestMetal3GetsItsMachineAndReportsAPhase(t *testing.T) {
+	const group = "infrastructure.cluster.x-k8s.io"
+	s := newSite(t, "w1", "w2")
+	s.define(group, "v1beta1", "Metal3RemediationTemplate", "Namespaced")
+	s.define(group, "v1beta1", "Metal3Remediation", "Namespaced")
+	s.createCustom("{apiVersion: " + group + "/v1beta1, kind: Metal3RemediationTemplate, " +
+		"metadata: {namespace: default, name: reboot}, spec: {template: {}}}")
+	s.sicken("w1")
+	s.start(whenBroken +
+		"template: {api-version: " + group + "/v1beta1, kind: Metal3RemediationTemplate, namespace: default, name: reboot}")
+	s.Eventually(s.isBlockedBy("w1", "needs the node's Machine"))
+
+	s.addMachine("w2")
+	s.claimMachine("w1", "of-w2")
+	s.Eventually(s.isBlockedBy("w1", `whose node is "w2"`))
+
+	s.addMachine("w1")
+	s.getsEvent("w1", "Normal RepairRequested", "")
+	remediation := s.parse("{apiVersion: " + group + "/v1beta1, kind: Metal3Remediation, " +
+		"metadata: {namespace: default, name: w1}}")
+	s.patch(remediation, `{"status":{"phase":"Deleting machine"}}`)
+	if owners := remediation.GetOwnerReferences(); len(owners) != 1 || owners[0].Name != "of-w1" {
 		t.Errorf("the owners are %v", owners)
 	}
+	s.getsEvent("w1", "Warning RepairFailed", "Deleting machine")
 }

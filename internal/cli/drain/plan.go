@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/inspect"
@@ -166,7 +165,7 @@ func (r *Run) planPods(ctx context.Context, p *plan) error {
 	}
 	for _, pod := range pods {
 		step := verb
-		switch guards := budgetsOf(&pod, budgets.Items); {
+		switch guards := evacuate.BudgetsOf(&pod, budgets.Items); {
 		case len(guards) > 1:
 			step = "cannot be evicted"
 			p.obstacles = append(p.obstacles, fmt.Sprintf(
@@ -180,24 +179,6 @@ func (r *Run) planPods(ctx context.Context, p *plan) error {
 		p.podSteps = append(p.podSteps, []string{pod.Spec.NodeName, "pod " + podName(&pod), step})
 	}
 	return nil
-}
-
-// budgetsOf returns the disruption budgets that the API server would consult.
-func budgetsOf(pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) (guards []policyv1.PodDisruptionBudget) {
-	unguarded := []corev1.PodPhase{corev1.PodPending, corev1.PodSucceeded, corev1.PodFailed}
-	if pod.DeletionTimestamp != nil || slices.Contains(unguarded, pod.Status.Phase) {
-		return nil
-	}
-	for _, budget := range budgets {
-		if budget.Namespace != pod.Namespace {
-			continue
-		}
-		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		if err == nil && selector.Matches(labels.Set(pod.Labels)) {
-			guards = append(guards, budget)
-		}
-	}
-	return guards
 }
 
 // Table implements report.Report.

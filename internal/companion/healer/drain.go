@@ -1,6 +1,7 @@
 package healer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/kubectl/pkg/drain"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/check"
@@ -20,38 +20,34 @@ import (
 // A dead kubelet never confirms that a pod has ended, so a pod this far past its grace period is not waited for.
 const overdueSeconds = 1
 
-// drainer readies one node for its repair. What it cannot do in time it reports, and the repair goes ahead.
-type drainer struct {
-	*healer
-	// api is its own, so that polling a node's pods cannot hold up another node's mark.
-	api  kubernetes.Interface
-	node *corev1.Node
-}
-
-func (d *drainer) run(ctx context.Context) {
-	if err := d.awaitVIPs(ctx); err != nil && ctx.Err() == nil {
-		d.emit(d.node, decide.Eventf(decide.ReasonVIPsRemain, "Going ahead after %s: %v", d.config.EvacuationTimeout, err))
+// drain readies the node for its repair. What it cannot do in time it reports, and unless that would cost data or
+// break a budget, the repair goes ahead.
+func (w *worker) drain(ctx context.Context) error {
+	if err := w.awaitVIPs(ctx); err != nil && ctx.Err() == nil {
+		w.emit(w.node, decide.Eventf(decide.ReasonVIPsRemain, "Going ahead after %s: %v", w.config.EvacuationTimeout, err))
 	}
-	if ctx.Err() != nil || check.IsControlPlane(d.node) {
-		return
+	if check.IsControlPlane(w.node) {
+		return w.guardPods(ctx, true)
 	}
-	err := d.retry(ctx, d.config.DrainTimeout, func(ctx context.Context) error {
-		pods, _, err := d.listPods(ctx)
-		if err != nil {
+	drainErr := w.retry(ctx, w.config.DrainTimeout, func(ctx context.Context) error {
+		pods, _, err := w.listPods(ctx)
+		if err = cmp.Or(err, w.guardPods(ctx, false)); err != nil {
 			return err
 		}
-		return d.helper(ctx).DeleteOrEvictPods(pods)
+		return w.helper(ctx).DeleteOrEvictPods(pods)
 	})
-	if event := d.account(ctx, err); ctx.Err() == nil {
-		d.emit(d.node, event)
+	err := w.guardPods(ctx, true)
+	if event := w.account(ctx, drainErr); err == nil && ctx.Err() == nil {
+		w.emit(w.node, event)
 	}
+	return err
 }
 
 // account says which pods are still there, and why.
-func (d *drainer) account(ctx context.Context, drainErr error) decide.Event {
+func (w *worker) account(ctx context.Context, drainErr error) decide.Event {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	pods, ownerless, listErr := d.listPods(ctx)
+	pods, ownerless, listErr := w.listPods(ctx)
 	var left []string
 	for _, pod := range pods {
 		why := "not evicted; is there a disruption budget?"
@@ -60,8 +56,8 @@ func (d *drainer) account(ctx context.Context, drainErr error) decide.Event {
 		}
 		left = append(left, fmt.Sprintf("%s/%s (%s)", pod.Namespace, pod.Name, why))
 	}
-	for _, name := range ownerless {
-		left = append(left, name+" (nothing would replace it)")
+	for _, pod := range ownerless {
+		left = append(left, pod.Namespace+"/"+pod.Name+" (nothing would replace it)")
 	}
 	if err := errors.Join(drainErr, listErr); err != nil {
 		return decide.Eventf(decide.ReasonDrainIncomplete, "Going ahead after an unfinished drain (%v). Pods left: %s", err,
@@ -74,13 +70,13 @@ func (d *drainer) account(ctx context.Context, drainErr error) decide.Event {
 }
 
 // retry returns nil as soon as try does, or else its last complaint that the timeout did not cause.
-func (d *drainer) retry(ctx context.Context, timeout time.Duration, try func(context.Context) error) error {
+func (w *worker) retry(ctx context.Context, timeout time.Duration, try func(context.Context) error) error {
 	// With a deadline in the context, the rate limiter would fail requests before it came.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer time.AfterFunc(timeout, cancel).Stop()
 	complaint := errors.New("the time ran out")
-	for ; ctx.Err() == nil; pause(ctx, min(time.Second, d.config.RecheckInterval)) {
+	for ; ctx.Err() == nil; pause(ctx, min(time.Second, w.config.RecheckInterval)) {
 		if err := try(ctx); err == nil {
 			return nil
 		} else if ctx.Err() == nil {
@@ -90,9 +86,9 @@ func (d *drainer) retry(ctx context.Context, timeout time.Duration, try func(con
 	return complaint
 }
 
-// listPods returns the pods to evict, and the names of the running ones that have no controller.
-func (d *drainer) listPods(ctx context.Context) (evictable []corev1.Pod, ownerless []string, err error) {
-	list, errs := d.helper(ctx).GetPodsForDeletion(d.node.Name)
+// listPods returns the pods to evict, and the running ones that have no controller.
+func (w *worker) listPods(ctx context.Context) (evictable, ownerless []corev1.Pod, err error) {
+	list, errs := w.helper(ctx).GetPodsForDeletion(w.node.Name)
 	if len(errs) > 0 {
 		return nil, nil, errors.Join(errs...)
 	}
@@ -101,21 +97,21 @@ func (d *drainer) listPods(ctx context.Context) (evictable []corev1.Pod, ownerle
 			pod.Status.Phase == corev1.PodFailed {
 			evictable = append(evictable, pod)
 		} else {
-			ownerless = append(ownerless, pod.Namespace+"/"+pod.Name)
+			ownerless = append(ownerless, pod)
 		}
 	}
 	return evictable, ownerless, nil
 }
 
-func (d *drainer) helper(ctx context.Context) *drain.Helper {
+func (w *worker) helper(ctx context.Context) *drain.Helper {
 	return &drain.Helper{
 		Ctx:                             ctx,
-		Client:                          d.api,
+		Client:                          w.api,
 		GracePeriodSeconds:              -1,
 		IgnoreAllDaemonSets:             true,
-		DeleteEmptyDirData:              true,
+		DeleteEmptyDirData:              true, // guardPods decides
 		SkipWaitForDeleteTimeoutSeconds: overdueSeconds,
-		EvictErrorRetryDelay:            d.config.RecheckInterval,
+		EvictErrorRetryDelay:            w.config.RecheckInterval,
 		Out:                             io.Discard,
 		ErrOut:                          io.Discard,
 		// Without Force, one ownerless pod would stop the whole drain. listPods spares it.

@@ -19,10 +19,10 @@ var (
 )
 
 type metrics struct {
-	leader, providerEnabled prometheus.Gauge
-	events                  *prometheus.CounterVec
-	errors                  prometheus.Counter
-	rounds                  prometheus.Histogram
+	leader, providerEnabled, paused prometheus.Gauge
+	events                          *prometheus.CounterVec
+	errors                          prometheus.Counter
+	rounds                          prometheus.Histogram
 	// latest is read at each scrape, so that no series outlives its node.
 	latest atomic.Pointer[pass]
 }
@@ -35,6 +35,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 			Name: "leader", Help: "1 on the active healer, which alone reports on nodes."}),
 		providerEnabled: factory.NewGauge(prometheus.GaugeOpts{
 			Name: "provider_enabled", Help: "1 while the provider takes repairs."}),
+		paused: factory.NewGauge(prometheus.GaugeOpts{Name: "paused", Help: "1 while healing is paused."}),
 		events: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "events_total", Help: "Steps and problems, by the reason of their Event."}, []string{"reason"}),
 		errors: factory.NewCounter(prometheus.CounterOpts{

@@ -9,6 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,7 +26,8 @@ import (
 var (
 	optOutLabels = []string{"kube-vip-balancer.io/exclude-from-healing",
 		"remediation.medik8s.io/exclude-from-remediation"}
-	keptAnnotations = []string{decide.RecordKey, placement.EvacuateKey, provider.MachineKey, provider.MachineNamespaceKey}
+	keptAnnotations = append([]string{decide.RecordKey, placement.EvacuateKey, provider.MachineKey,
+		provider.MachineNamespaceKey}, provider.HandsOffKeys...)
 )
 
 // labelMark stands for an evacuation label, which is never the healer's to write.
@@ -65,18 +69,16 @@ func (h *healer) cachedNodes(ctx context.Context) ([]corev1.Node, error) {
 func (h *healer) liveNodes(ctx context.Context) (nodes []corev1.Node, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	for options := (metav1.ListOptions{Limit: 250}); ; {
-		page, err := h.api.CoreV1().Nodes().List(ctx, options)
-		if err != nil {
-			return nil, fmt.Errorf("listing the nodes: %w", err)
-		}
-		for i := range page.Items {
-			nodes = append(nodes, *trim(&page.Items[i]))
-		}
-		if options.Continue = page.Continue; options.Continue == "" {
-			return nodes, nil
-		}
+	err = pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return h.api.CoreV1().Nodes().List(ctx, options)
+	}).EachListItem(ctx, metav1.ListOptions{Limit: 250}, func(node runtime.Object) error {
+		nodes = append(nodes, *trim(node.(*corev1.Node)))
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listing the nodes: %w", err)
 	}
+	return nodes, nil
 }
 
 // describe returns what the Nodes and the checks say, in the same order.
@@ -89,7 +91,8 @@ func (h *healer) describe(objects []corev1.Node, now time.Time) []decide.Node {
 			State:        stateOf(object),
 			CordonedBy:   cordonedBy(object),
 			ControlPlane: check.IsControlPlane(object),
-			Ready:        isReady(object),
+			Ready:        readiness(object) == corev1.ConditionTrue,
+			Silent:       readiness(object) == corev1.ConditionUnknown,
 			OptedOut:     optedOut(object),
 			Results:      results,
 		}
@@ -118,18 +121,24 @@ func cordonedBy(node *corev1.Node) decide.Writer {
 	return decide.UnknownWriter
 }
 
-func isReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+// readiness is Unknown once the kubelet has stopped answering.
+func readiness(node *corev1.Node) corev1.ConditionStatus {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			return condition.Status
+		}
+	}
+	return corev1.ConditionUnknown
 }
 
 func optedOut(node *corev1.Node) bool {
 	return slices.ContainsFunc(optOutLabels, func(key string) bool {
 		value, labelled := node.Labels[key]
-		return labelled && !strings.EqualFold(value, "false")
-	})
+		return labelled && !isFalse(value)
+	}) || slices.ContainsFunc(provider.HandsOffKeys, func(key string) bool { return metav1.HasAnnotation(node.ObjectMeta, key) })
 }
+
+func isFalse(value string) bool { return strings.EqualFold(strings.TrimSpace(value), "false") }
 
 // write stores the record, the mark and the cordon together or not at all, and only over the Node that was judged.
 func (h *healer) write(ctx context.Context, node *corev1.Node, state decide.State) error {

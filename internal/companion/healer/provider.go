@@ -59,8 +59,12 @@ func (h *healer) pollProvider(ctx context.Context) (err error) {
 	return err
 }
 
-// wanted reports whether an attempt is the latest of a node that has yet to recover. Only the API server can say no.
+// wanted reports whether an attempt is the latest of a node that has yet to recover or to be replaced. Only the API
+// server can say no.
 func (h *healer) wanted(ctx context.Context, attempt provider.Attempt) (bool, error) {
+	if underWay := h.underWay.Load(); underWay == nil || underWay.Has(attempt) {
+		return true, nil
+	}
 	current := func(node *corev1.Node) bool {
 		return provider.AttemptOf(node.Name, stateOf(node).Record.Attempt.Started) == attempt
 	}

@@ -2,7 +2,7 @@ package healer
 
 import (
 	"context"
-	"slices"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +13,6 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/check"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
 )
@@ -29,9 +28,6 @@ type nodeEntry struct {
 	unrequested time.Time
 	// dryRunState is what a dry run would have written.
 	dryRunState *decide.State
-	// ifDeleted takes the place of a Node under repair when it goes. isReplacement is set once it has replaced one.
-	ifDeleted     *decide.DeletedNode
-	isReplacement bool
 }
 
 // pass is one decision on one listing.
@@ -51,15 +47,15 @@ func (h *healer) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p := h.plan(objects)
+	p := h.plan(ctx, objects, h.cache)
 	if h.escalates(p) {
 		if objects, err = h.liveNodes(ctx); err != nil {
 			return err
 		}
-		p = h.plan(objects)
+		p = h.plan(ctx, objects, h.live)
 	}
-	if p.TooManySick {
-		h.lastTooManySick = time.Now()
+	if p.Halted {
+		h.lastHalt = time.Now()
 	}
 	for i := range p.objects {
 		h.apply(ctx, &p.objects[i], p.nodes[i], p.Plans[i])
@@ -68,13 +64,18 @@ func (h *healer) step(ctx context.Context) error {
 	return nil
 }
 
-func (h *healer) plan(objects []corev1.Node) pass {
-	cluster := decide.Cluster{Now: time.Now(), LastTooManySick: h.lastTooManySick, Started: h.started}
+func (h *healer) plan(ctx context.Context, objects []corev1.Node, reader client.Reader) pass {
+	cluster := decide.Cluster{Now: time.Now(), LastHalt: h.lastHalt, Started: h.started, Paused: h.paused(ctx, reader)}
 	cluster.Nodes = h.describe(objects, cluster.Now)
 	state := ptr.Deref(h.providerState.Load(), providerState{})
 	cluster.ProviderOff = state.off
 	h.register(objects)
-	cluster.Deleted = h.awaitingReplacement(objects, cluster.Now)
+	if h.provider != nil {
+		var err error
+		if cluster.Deleted, err = h.trackRepairs(ctx, objects, cluster); err != nil {
+			cluster.ProviderOff = err.Error()
+		}
+	}
 	for i := range cluster.Nodes {
 		node, entry := &cluster.Nodes[i], h.entries[objects[i].UID]
 		if entry.dryRunState != nil && entry.dryRunState.Equal(node.State) {
@@ -83,11 +84,7 @@ func (h *healer) plan(objects []corev1.Node) pass {
 			node.State = *entry.dryRunState
 		}
 		entry.refused = cluster.Now.Before(entry.writeAfter)
-		node.Done = entry.pollTask()
-		if entry.ifDeleted = nil; node.Record.Phase != decide.Repairing {
-			continue
-		}
-		entry.ifDeleted = &decide.DeletedNode{ControlPlane: node.ControlPlane, Since: node.Record.Attempt.Started}
+		node.Done, node.Blocked = entry.pollTask()
 		if outcome, concluded := state.outcomes[provider.AttemptOf(node.Name, node.Record.Attempt.Started)]; concluded {
 			node.Outcome = &outcome
 		}
@@ -109,27 +106,25 @@ func (h *healer) register(objects []corev1.Node) {
 			entry.stopTask()
 			h.problems.Update(entry.key)
 			delete(h.entries, uid)
-			if entry.ifDeleted != nil {
-				h.deleted = append(h.deleted, *entry.ifDeleted)
-			}
 		}
 	}
 }
 
-// awaitingReplacement forgets each deleted node that a new Ready node has replaced, or whose repair has timed out.
-func (h *healer) awaitingReplacement(objects []corev1.Node, now time.Time) []decide.DeletedNode {
-	h.deleted = slices.DeleteFunc(h.deleted, func(deleted decide.DeletedNode) bool {
-		for i := range objects {
-			node, entry := &objects[i], h.entries[objects[i].UID]
-			isNew := node.CreationTimestamp.After(deleted.Since)
-			if isNew && !entry.isReplacement && isReady(node) && check.IsControlPlane(node) == deleted.ControlPlane {
-				entry.isReplacement = true
-				return true
-			}
-		}
-		return now.After(deleted.Since.Add(h.policy.RepairTimeout))
-	})
-	return h.deleted
+// pauseKey, on the healer's Namespace, holds all treatment back. Its value is the reason.
+const pauseKey = "kube-vip-balancer.io/pause-healing"
+
+// paused returns the reason for a pause, or "". Not to know counts as one.
+func (h *healer) paused(ctx context.Context, reader client.Reader) (reason string) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	namespace := &corev1.Namespace{}
+	if err := reader.Get(ctx, client.ObjectKey{Name: h.namespace}, namespace); client.IgnoreNotFound(err) != nil {
+		reason = err.Error()
+	} else if value, has := namespace.Annotations[pauseKey]; has && !isFalse(value) {
+		reason = fmt.Sprintf("%s=%.200q on the namespace %s", pauseKey, value, h.namespace)
+	}
+	h.metrics.paused.Set(oneIf(reason != ""))
+	return reason
 }
 
 // escalates reports whether a pass would take a step of treatment. The limits must then hold on a fresh listing.
@@ -152,7 +147,7 @@ func (h *healer) apply(ctx context.Context, object *corev1.Node, node decide.Nod
 		entry.unrequested = started
 	}
 	// A finished task is kept until the record has taken it in.
-	if entry.task != nil && entry.task.work != plan.Work && (stored || node.Done == "") {
+	if entry.task != nil && entry.task.work != plan.Work && (stored || node.Done == "" && node.Blocked == "") {
 		entry.stopTask()
 	}
 	if stored && !entry.refused && entry.needsTask(plan.Work) {

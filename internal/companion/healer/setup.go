@@ -13,6 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -48,6 +51,8 @@ type healer struct {
 	// provider is nil for "none".
 	provider provider.Provider
 	cache    client.Reader
+	// live is not cached.
+	live client.Client
 	// restConfig and namespace are for following the VIPs.
 	restConfig *rest.Config
 	namespace  string
@@ -59,13 +64,15 @@ type healer struct {
 	metrics *metrics
 
 	providerState atomic.Pointer[providerState]
+	// underWay is nil until the stored repairs have been read.
+	underWay atomic.Pointer[sets.Set[provider.Attempt]]
 
 	// These belong to the reconcile loop.
-	entries         map[types.UID]*nodeEntry
-	problems        notice.Tracker[decide.Reason]
-	lastTooManySick time.Time
-	started         time.Time
-	deleted         []decide.DeletedNode
+	entries  map[types.UID]*nodeEntry
+	problems notice.Tracker[decide.Reason]
+	lastHalt time.Time
+	started  time.Time
+	repairs  []storedRepair
 }
 
 // ManagerOptions returns what Setup needs of its manager.
@@ -73,6 +80,9 @@ func ManagerOptions(c *config.Config, namespace string) manager.Options {
 	return manager.Options{
 		Cache: cache.Options{
 			ReaderFailOnMissingInformer: true, NewInformer: watch.NewInformer,
+			ByObject: map[client.Object]cache.ByObject{
+				&corev1.Namespace{}: {Field: fields.OneTermEqualSelector("metadata.name", namespace)},
+			},
 			DefaultTransform: func(object any) (any, error) {
 				if node, is := object.(*corev1.Node); is {
 					return trim(node), nil
@@ -104,9 +114,13 @@ func Setup(ctx context.Context, mgr manager.Manager, c *config.Config, namespace
 	if h.checker, err = check.New(c, mgr.GetConfig()); err != nil {
 		return err
 	}
+	options := client.Options{HTTPClient: mgr.GetHTTPClient(), Mapper: mgr.GetRESTMapper()}
+	if h.live, err = client.New(mgr.GetConfig(), options); err != nil {
+		return fmt.Errorf("creating a client: %w", err)
+	}
 	switch c.Provider {
 	case config.ProviderTemplate:
-		h.provider = template.Provider{Template: c.Template, Client: mgr.GetClient()}
+		h.provider = template.Provider{Template: c.Template, Client: h.live}
 	case config.ProviderOpenStack:
 		if h.provider, err = openstack.New(c.OpenStack, c.ClusterName); err != nil {
 			return err
@@ -120,8 +134,11 @@ func Setup(ctx context.Context, mgr manager.Manager, c *config.Config, namespace
 		return api
 	}
 	nodes, err := mgr.GetCache().GetInformer(ctx, &corev1.Node{})
+	if err == nil {
+		_, err = mgr.GetCache().GetInformer(ctx, &corev1.Namespace{})
+	}
 	if err != nil {
-		return fmt.Errorf("watching the nodes: %w", err)
+		return fmt.Errorf("watching the cluster: %w", err)
 	}
 	ready := func(*http.Request) error {
 		if !nodes.HasSynced() {
@@ -143,6 +160,7 @@ func policyOf(c *config.Config) decide.Policy {
 		Repairs:             c.Provider != config.ProviderNone,
 		RepairDelay:         c.RebuildDelayAfterReboot,
 		RepairTimeout:       c.RebuildDelayAfterReboot,
+		RetryDelay:          c.MonitorInterval,
 	}
 	if c.Provider == config.ProviderTemplate {
 		policy.RepairTimeout = c.Template.Timeout

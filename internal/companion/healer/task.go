@@ -1,34 +1,45 @@
 package healer
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/decide"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 )
 
 // task is a node's work in progress. It writes nothing to the Node.
 type task struct {
 	work   decide.Work
 	cancel context.CancelFunc
-	// A failed task is started again, once the safety rules have been asked again.
-	succeeded, failed atomic.Bool
+	// result is set when the work ends.
+	result atomic.Pointer[error]
 }
 
-// pollTask returns the work that has been done, if any.
-func (e *nodeEntry) pollTask() decide.Work {
-	switch {
-	case e.task == nil:
-	case e.task.failed.Load():
-		e.stopTask()
-	case e.task.succeeded.Load():
-		return e.task.work
+// errTryAgain has a task started again, once the safety rules have been asked again. Any other error blocks the node.
+var errTryAgain = errors.New("try again")
+
+// pollTask returns the work that has been done, or why it could not be.
+func (e *nodeEntry) pollTask() (done decide.Work, blocked string) {
+	if e.task == nil || e.task.result.Load() == nil {
+		return "", ""
 	}
-	return ""
+	switch err := *e.task.result.Load(); {
+	case err == nil:
+		return e.task.work, ""
+	case errors.Is(err, errTryAgain):
+		e.stopTask()
+		return "", ""
+	default:
+		return "", notice.Clip(err.Error())
+	}
 }
 
 func (e *nodeEntry) needsTask(work decide.Work) bool {
@@ -45,41 +56,63 @@ func (e *nodeEntry) stopTask() {
 func (h *healer) startTask(ctx context.Context, node *corev1.Node, work decide.Work, request provider.Request) *task {
 	t := &task{work: work}
 	ctx, t.cancel = context.WithCancel(ctx)
-	node = node.DeepCopy()
+	w := &worker{healer: h, api: h.newAPI(), node: node.DeepCopy()}
 	go func() {
+		var err error
 		switch {
+		case work == decide.Vet:
+			err = w.vet(ctx)
 		case h.config.DryRun:
-			h.log.Info("Skipping the "+string(t.work), "node", node.Name)
-		case t.work == decide.Drain:
-			(&drainer{healer: h, api: h.newAPI(), node: node}).run(ctx)
-		case !h.repair(ctx, node, request):
-			pause(ctx, h.config.MonitorInterval)
-			t.failed.Store(true)
-			return
+			h.log.Info("Skipping the "+string(work), "node", w.node.Name)
+		case work == decide.Drain:
+			err = w.drain(ctx)
+		default:
+			err = w.repair(ctx, request)
 		}
-		t.succeeded.Store(ctx.Err() == nil)
+		if ctx.Err() == nil {
+			t.result.Store(&err)
+		}
 	}()
 	return t
 }
 
-func (h *healer) repair(ctx context.Context, node *corev1.Node, request provider.Request) (requested bool) {
+// worker does the tasks of one node.
+type worker struct {
+	*healer
+	// api is its own, so that polling a node's pods cannot hold up another node's mark.
+	api  kubernetes.Interface
+	node *corev1.Node
+}
+
+// vet leaves the disruption budgets to the drain, which may get through them pod by pod.
+func (w *worker) vet(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return cmp.Or(w.findRival(ctx), w.provider.Permits(ctx, w.node), w.guardPods(ctx, false))
+}
+
+func (w *worker) repair(ctx context.Context, request provider.Request) error {
 	limited, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var action string
-	// The last answer may be a whole interval old.
-	err := h.provider.Enabled(limited)
+	// The last answers may be a whole drain old.
+	err := cmp.Or(w.provider.Enabled(limited), w.findRival(limited), w.guardPods(limited, true))
 	if err == nil {
-		action, err = h.provider.Repair(limited, node, request)
+		action, err = w.provider.Repair(limited, w.node, request)
 	}
+	_, refused := errors.AsType[provider.Refusal](err)
 	switch {
 	case err == nil:
-		h.emit(node, decide.Eventf(decide.ReasonRepairRequested, "Attempt %d of at most %d: %s.",
-			request.Number, h.policy.MaxAttempts, action))
-	case ctx.Err() == nil:
-		h.emit(node, decide.Eventf(decide.ReasonProviderError,
+		w.emit(w.node, decide.Eventf(decide.ReasonRepairRequested, "Attempt %d of at most %d: %s.",
+			request.Number, w.policy.MaxAttempts, action))
+	// After any other error the repair may be under way, so the node keeps its place for a while.
+	case !refused && ctx.Err() == nil && time.Since(request.Started) < max(w.policy.RepairTimeout, requestTimeout):
+		w.emit(w.node, decide.Eventf(decide.ReasonProviderError,
 			"The request for a repair failed, and is tried again later: %v", err))
+		pause(ctx, w.config.MonitorInterval)
+		return errTryAgain
 	}
-	return err == nil
+	return err
 }
 
 func pause(ctx context.Context, duration time.Duration) {

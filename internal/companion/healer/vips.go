@@ -11,19 +11,19 @@ import (
 
 // awaitVIPs returns nil once every VIP that the balancer places has left the node, and its clients have followed.
 // It follows the cluster only for that long, so that a healthy cluster does not pay for it.
-func (d *drainer) awaitVIPs(ctx context.Context) error {
+func (w *worker) awaitVIPs(ctx context.Context) error {
 	var left []string
-	err := d.retry(ctx, d.config.EvacuationTimeout, func(ctx context.Context) error {
+	err := w.retry(ctx, w.config.EvacuationTimeout, func(ctx context.Context) error {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
-		kinds, err := snapshot.Listable(ctx, d.restConfig, "", snapshot.OwnKinds()...)
+		kinds, err := snapshot.Listable(ctx, w.restConfig, "", snapshot.OwnKinds()...)
 		if err != nil {
 			return err
 		}
 		kinds = append(kinds, snapshot.HolderKinds()...)
-		cluster, err := snapshot.Follow(ctx, d.restConfig, d.namespace, snapshot.CacheOptions(d.namespace), kinds...)
+		cluster, err := snapshot.Follow(ctx, w.restConfig, w.namespace, snapshot.CacheOptions(w.namespace), kinds...)
 		if err == nil {
-			left, err = evacuate.Wait{Nodes: []string{d.node.Name}, Cluster: cluster}.Run(ctx)
+			left, err = evacuate.Wait{Nodes: []string{w.node.Name}, Cluster: cluster}.Run(ctx)
 		}
 		return err
 	})

@@ -27,7 +27,8 @@ metadata: {name: remediation, namespace: default}
 rules:
   - {apiGroups: [remediation.example.com], resources: [reboottemplates], verbs: [get]}
   - {apiGroups: [remediation.example.com], resources: [reboots], verbs: [get, list, create, delete]}
-  - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [get]}
+  - {apiGroups: [infrastructure.cluster.x-k8s.io], resources: [metal3remediationtemplates], verbs: [get]}
+  - {apiGroups: [infrastructure.cluster.x-k8s.io], resources: [metal3remediations], verbs: [get, list, create, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

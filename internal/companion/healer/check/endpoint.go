@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"os"
 	"slices"
@@ -59,7 +60,7 @@ func newAccess(e config.Endpoint, cluster *rest.Config) (a access, err error) {
 	return a, err
 }
 
-// probe returns Unknown when the fault may well be the healer's own: no repair cures a wrong authority.
+// probe returns Unknown when the fault may well be the healer's own: no repair cures a wrong authority or token.
 func (e *endpoint) probe(ctx context.Context, node *corev1.Node) (status decide.Status, detail string) {
 	address, found := internalIP(node)
 	if !found {
@@ -88,10 +89,12 @@ func (e *endpoint) probe(ctx context.Context, node *corev1.Node) (status decide.
 		return decide.Failing, "does not answer within " + e.Timeout.String()
 	case err != nil:
 		return decide.Failing, "does not answer: " + err.Error()
-	case !slices.Contains(e.OKCodes, code):
-		return decide.Failing, fmt.Sprintf("answers %d", code)
+	case slices.Contains(e.OKCodes, code):
+		return decide.Passing, ""
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		return decide.Unknown, fmt.Sprintf("is refused with %d (see require-token and token)", code)
 	}
-	return decide.Passing, ""
+	return decide.Failing, fmt.Sprintf("answers %d", code)
 }
 
 func internalIP(node *corev1.Node) (netip.Addr, bool) {

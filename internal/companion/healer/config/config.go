@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 	"time"
@@ -55,6 +56,9 @@ type Safety struct {
 	CoolDown            time.Duration `key:"cool-down"`
 	MaxAttempts         int           `key:"max-attempts"`
 	ForgetAttemptsAfter time.Duration `key:"forget-attempts-after"`
+	// These two say what may be done to the pods of a node that still answers.
+	DeleteEmptyDirData        bool `key:"delete-emptydir-data"`
+	OverrideDisruptionBudgets bool `key:"override-disruption-budgets"`
 }
 
 // Kubernetes says how to reach the cluster.
@@ -69,6 +73,9 @@ type Percent int
 // Secret is text whose spaces may matter. Only line ends are trimmed.
 type Secret string
 
+// byProvider stands for a default that depends on the provider.
+const byProvider = math.MinInt
+
 func defaults() Settings {
 	return Settings{
 		LeaderElect:             true,
@@ -76,14 +83,14 @@ func defaults() Settings {
 		MonitorControlPlane:     true,
 		MonitorWorkers:          true,
 		CheckDelayAfterAdd:      10 * time.Minute,
-		RebuildDelayAfterReboot: 5 * time.Minute,
+		RebuildDelayAfterReboot: 20 * time.Minute, // bare metal can take 15 to boot
 		RecheckInterval:         5 * time.Second,
 		FailureThreshold:        3,
 		HealthyDuration:         30 * time.Second,
 		EvacuationTimeout:       time.Minute,
 		DrainTimeout:            5 * time.Minute,
 		Safety: Safety{
-			MaxTreated: 20, MaxSick: 50, CoolDown: 15 * time.Minute, MaxAttempts: 2, ForgetAttemptsAfter: 6 * time.Hour,
+			MaxTreated: 20, MaxSick: 50, CoolDown: 15 * time.Minute, MaxAttempts: byProvider, ForgetAttemptsAfter: 6 * time.Hour,
 		},
 		Template: defaultTemplate,
 	}
@@ -141,10 +148,15 @@ func Parse(text io.Reader) (*Config, error) {
 	f.require(c.EvacuationTimeout > 0, "evacuation-timeout", "must be more than 0s")
 	f.require(c.DrainTimeout > 0, "drain-timeout", "must be more than 0s")
 	f.require(c.FailureThreshold > 0, "failure-threshold", "must be at least 1")
-	f.require(c.Safety.MaxAttempts > 0, "safety.max-attempts", "must be at least 1")
 	c.RecheckInterval = min(c.RecheckInterval, c.MonitorInterval)
 	c.Provider = strings.ToLower(c.Provider)
 	f.chooseProvider(c)
+	if c.Safety.MaxAttempts == byProvider {
+		if c.Safety.MaxAttempts = Reboots; c.Provider == ProviderOpenStack && c.ClusterName != "" {
+			c.Safety.MaxAttempts++
+		}
+	}
+	f.require(c.Safety.MaxAttempts > 0, "safety.max-attempts", "must be at least 1")
 	if err := f.err(); err != nil {
 		return nil, err
 	}

@@ -26,6 +26,7 @@ func TestMagnumFileHoweverItIsTyped(t *testing.T) {
 	want := Config{Settings: defaults()}
 	want.ClusterName, want.Provider = "5d12f6fd-a196-4bf0-ae4c-1f639a523a52", ProviderOpenStack
 	want.MonitorInterval, want.CheckDelayAfterAdd = 30*time.Second, 20*time.Minute
+	want.Safety.MaxAttempts = 3
 	want.Workers = Checks{Conditions: []Condition{ready}}
 	want.ControlPlane = Checks{Conditions: []Condition{sooner}, Endpoints: []Endpoint{
 		{
@@ -77,7 +78,7 @@ func TestDefaults(t *testing.T) {
 	}
 	want := []any{
 		"none", false, true, time.Minute, 10 * time.Minute, 30 * time.Second,
-		Safety{20, 50, 15 * time.Minute, 2, 6 * time.Hour}, ready, ready,
+		Safety{20, 50, 15 * time.Minute, 2, 6 * time.Hour, false, false}, ready, ready,
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -117,7 +118,6 @@ func TestFaultsAreNamed(t *testing.T) {
 		"dry-run: true\n---\ndry-run: true": "line 2: a second YAML document",
 		"cloud-provider: aws":               `unknown provider "aws"`,
 		"cloud-provider: openstack":         "openstack.auth-url",
-		"openstack: {tls-insecure: true}":   "openstack.tls-insecure",
 		"template: {kind: Reboot}":          "template.kind",
 
 		"template: {name: a}\nopenstack: {region: b}":                          "cloud-provider: must choose",
@@ -145,5 +145,25 @@ func TestOversizedFileIsRefused(t *testing.T) {
 	}
 	if _, err := Load(path); err == nil || !strings.Contains(err.Error(), "1 MiB") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestEveryKeyOfMagnumsOpenStackBlockIsAccepted(t *testing.T) {
+	text := "cluster-name: k8s\nopenstack:\n  auth-url: https://keystone.example\n  os-endpoint-type: public\n" +
+		"  tls-insecure: true\n  use-clouds: true\n"
+	for key := range strings.FieldsSeq(`user-id username password token project-id project-name trust-id trustee-id
+		trustee-password domain-id domain-name project-domain-id project-domain-name user-domain-id user-domain-name region
+		ca-file CAFileContents cert-file key-file clouds-file cloud application-credential-id application-credential-name
+		application-credential-secret`) {
+		text += "  " + key + ": x\n"
+	}
+	if c := mustParse(t, text); c.OpenStack.Token != "x" || c.OpenStack.CloudsFile != "x" || c.OpenStack.Cloud != "x" {
+		t.Errorf("got %+v", c.OpenStack)
+	}
+}
+
+func TestBareMetalHasTimeToBoot(t *testing.T) {
+	if got := mustParse(t, "{}").RebuildDelayAfterReboot; got <= 15*time.Minute {
+		t.Errorf("a node is fenced again %s after its repair", got)
 	}
 }

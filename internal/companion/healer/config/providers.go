@@ -8,6 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
+// Reboots is how many attempts come before Magnum is asked for a replacement.
+const Reboots = 2
+
 // Template names a remediation template.
 type Template struct {
 	APIVersion string        `key:"api-version"`
@@ -48,9 +51,21 @@ type OpenStack struct {
 	CertFile                    string `key:"cert-file"`
 	KeyFile                     string `key:"key-file"`
 	WithoutMagnum               bool   `key:"without-magnum"`
-	// These two are known only so that they can be refused with a cure.
-	TLSInsecure bool `key:"tls-insecure"`
-	UseClouds   bool `key:"use-clouds"`
+	Token                       Secret `key:"token"`
+	CAFileContents              string `key:"cafilecontents"`
+	TLSInsecure                 bool   `key:"tls-insecure"`
+	UseClouds                   bool   `key:"use-clouds"`
+	Cloud                       string `key:"cloud"`
+	CloudsFile                  string `key:"clouds-file"`
+}
+
+// ReadsClouds reports whether a clouds.yaml fills in what the block leaves out.
+func (o OpenStack) ReadsClouds() bool { return o.UseClouds || o.Cloud != "" || o.CloudsFile != "" }
+
+// IsURL reports whether a text can be Keystone's address.
+func IsURL(text string) bool {
+	address, err := url.Parse(text)
+	return err == nil && address.Host != "" && (address.Scheme == "https" || address.Scheme == "http")
 }
 
 func (f *faults) chooseProvider(c *Config) {
@@ -98,12 +113,7 @@ func (f *faults) checkTemplate(t Template) {
 }
 
 func (f *faults) checkOpenStack(o *OpenStack) {
-	address, err := url.Parse(o.AuthURL)
-	f.require(err == nil && address.Host != "" && (address.Scheme == "https" || address.Scheme == "http"),
-		"openstack.auth-url", "must be Keystone's URL")
-	f.require(!o.TLSInsecure, "openstack.tls-insecure",
-		"credentials are not sent with verification off; give ca-file instead")
-	f.require(!o.UseClouds, "openstack.use-clouds", "clouds.yaml is not read; give the settings in this block")
+	f.require(IsURL(o.AuthURL) || o.AuthURL == "" && o.ReadsClouds(), "openstack.auth-url", "must be Keystone's URL")
 	f.require((o.CertFile == "") == (o.KeyFile == ""), "openstack.cert-file", "goes together with key-file")
 	o.EndpointType = strings.TrimSuffix(strings.ToLower(o.EndpointType), "url")
 	switch o.EndpointType {

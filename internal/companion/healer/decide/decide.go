@@ -18,6 +18,8 @@ type Policy struct {
 	Repairs bool
 	// An attempt has failed RepairDelay after the provider concluded it, or RepairTimeout after it was requested.
 	RepairDelay, RepairTimeout time.Duration
+	// RetryDelay is how often a blocked node is tried again.
+	RetryDelay time.Duration
 }
 
 // Status is what a check says.
@@ -87,6 +89,8 @@ type Work string
 
 // The kinds of work.
 const (
+	// Vet looks for what forbids a repair, before the node is touched.
+	Vet Work = "vet"
 	// Drain waits for the VIPs to leave, and then empties a worker.
 	Drain  Work = "drain"
 	Repair Work = "repair"
@@ -98,10 +102,14 @@ type Node struct {
 	State
 	CordonedBy                    Writer
 	ControlPlane, Ready, OptedOut bool
+	// Silent is set while the kubelet does not answer.
+	Silent bool
 	// Results is empty for a node that is not checked.
 	Results []Result
 	// Done is the work that has finished and is not yet in the Record.
 	Done Work
+	// Blocked says why the latest work could not be done, until that is in the Record.
+	Blocked string
 	// Outcome is set once the provider has concluded the Record's attempt.
 	Outcome *Outcome
 }
@@ -116,11 +124,7 @@ func (n Node) has(status Status) bool {
 }
 
 // DeletedNode is a Node that was deleted under repair, and whose replacement has yet to join.
-type DeletedNode struct {
-	ControlPlane bool
-	// Since is when the repair started.
-	Since time.Time
-}
+type DeletedNode struct{ ControlPlane bool }
 
 // Cluster is the input of a decision.
 type Cluster struct {
@@ -128,8 +132,10 @@ type Cluster struct {
 	Nodes []Node
 	// ProviderOff says why the provider takes no repairs now, or is empty.
 	ProviderOff string
-	// LastTooManySick is when too many nodes last looked sick.
-	LastTooManySick time.Time
+	// Paused is the operator's reason for a pause, quoted, or is empty.
+	Paused string
+	// LastHalt is when a Decision was last Halted.
+	LastHalt time.Time
 	// Started is when this healer began to watch. An outage may have ended just then.
 	Started time.Time
 	// Deleted count as under treatment.
@@ -149,15 +155,15 @@ type Plan struct {
 // Decision has a Plan for each of the Cluster's nodes, in their order.
 type Decision struct {
 	Plans []Plan
-	// TooManySick is set while too many nodes look sick.
-	TooManySick bool
+	// Halted is set during a pause, and while too many nodes look sick.
+	Halted bool
 }
 
 // Next plans the next step of every node.
 func Next(policy Policy, cluster Cluster) Decision {
 	cluster.Now = stamp(cluster.Now)
 	counts := countNodes(policy, cluster)
-	decision := Decision{Plans: make([]Plan, len(cluster.Nodes)), TooManySick: counts.tooManySick()}
+	decision := Decision{Plans: make([]Plan, len(cluster.Nodes)), Halted: counts.halted()}
 	for _, i := range longestSickFirst(cluster.Nodes) {
 		p := planner{nodeCounts: counts, node: cluster.Nodes[i], Plan: Plan{State: cluster.Nodes[i].State}}
 		p.decide()
@@ -166,6 +172,7 @@ func Next(policy Policy, cluster Cluster) Decision {
 	return decision
 }
 
+// longestSickFirst puts blocked nodes last, so that their retries starve no other.
 func longestSickFirst(nodes []Node) []int {
 	order, since := make([]int, len(nodes)), make([]time.Time, len(nodes))
 	for i, node := range nodes {
@@ -177,7 +184,8 @@ func longestSickFirst(nodes []Node) []int {
 		}
 	}
 	slices.SortFunc(order, func(a, b int) int {
-		return cmp.Or(since[a].Compare(since[b]), strings.Compare(nodes[a].Name, nodes[b].Name))
+		blocked := func(i int) int { return min(len(nodes[i].Record.Blocked), 1) }
+		return cmp.Or(blocked(a)-blocked(b), since[a].Compare(since[b]), strings.Compare(nodes[a].Name, nodes[b].Name))
 	})
 	return order
 }

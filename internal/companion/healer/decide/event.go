@@ -26,6 +26,8 @@ const (
 // The holds.
 const (
 	HeldOptedOut         Reason = "OptedOut"
+	HeldPaused           Reason = "Paused"
+	HeldBlocked          Reason = "RepairBlocked"
 	HeldMaintenance      Reason = "InMaintenance"
 	HeldTooManySick      Reason = "TooManySick"
 	HeldProviderOff      Reason = "ProviderOff"
@@ -41,7 +43,7 @@ type Event struct {
 	Message string
 }
 
-// Eventf formats a Event.
+// Eventf formats an Event.
 func Eventf(reason Reason, format string, args ...any) Event {
 	return Event{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
@@ -50,7 +52,7 @@ func Eventf(reason Reason, format string, args ...any) Event {
 func (r Reason) Warning() bool {
 	switch r {
 	case ReasonCordoned, ReasonDraining, ReasonDrained, ReasonRepairRequested, ReasonRepairSucceeded, ReasonRecovered,
-		HeldOptedOut, HeldMaintenance:
+		HeldOptedOut, HeldMaintenance, HeldPaused:
 		return false
 	default:
 		return true

@@ -22,6 +22,9 @@ func (p *planner) decide() {
 	p.trackCordon()
 	p.trackChecks()
 	p.trackAttempt()
+	if p.node.Blocked != "" {
+		p.Record.Blocked, p.Record.Idle = p.node.Blocked, p.Now
+	}
 	if !p.Record.HealthySince.IsZero() && p.passed(p.Record.HealthySince, p.HealthyDuration) {
 		p.release()
 		return
@@ -31,6 +34,7 @@ func (p *planner) decide() {
 	if !opening && p.due() {
 		p.treat()
 	}
+	p.trackIdle()
 }
 
 // open takes up a node that was at rest, if there is cause.
@@ -102,6 +106,18 @@ func (p *planner) trackAttempt() {
 	}
 }
 
+func (p *planner) trackIdle() {
+	r := &p.Record
+	awaited := r.Phase == Repairing && !r.Attempt.Requested.IsZero() && !p.attemptOver()
+	switch {
+	case r.Blocked != "":
+	case !p.Repairs, !r.InTreatment(), r.Phase != p.node.Record.Phase, awaited, p.Work == Drain, p.Work == Repair:
+		r.Idle = time.Time{}
+	case r.Idle.IsZero() && p.Work == "" && r.Phase != GaveUp:
+		r.Idle = p.Now
+	}
+}
+
 func (p *planner) release() {
 	removed := "The node has been healthy for " + p.HealthyDuration.String() + "."
 	if p.ownMark() {
@@ -131,84 +147,11 @@ func (p *planner) mark() {
 func (p *planner) due() bool {
 	return slices.ContainsFunc(p.node.Results, func(r Result) bool {
 		elapsed := func(since time.Time) bool { return p.passed(since, r.UnhealthyDuration) }
-		// The time starts over after too many nodes have looked sick, or the last to come back from an outage would
+		// The time starts over after a halt, or the last to come back from an outage or an upgrade would
 		// all be due. It also starts over at our own start, for a node that is not yet under treatment.
-		settled := elapsed(p.LastTooManySick) && (p.Record.InTreatment() || elapsed(p.Started))
-		return r.Status == Failing && elapsed(p.Record.Failing[r.Check]) && (p.tooManySick() || settled)
+		settled := elapsed(p.LastHalt) && (p.Record.InTreatment() || elapsed(p.Started))
+		return r.Status == Failing && elapsed(p.Record.Failing[r.Check]) && (p.halted() || settled)
 	})
-}
-
-func (p *planner) treat() {
-	phase := p.Record.Phase
-	isolated := p.Cordoned || p.node.ControlPlane
-	requested := phase == Repairing && !p.Record.Attempt.Requested.IsZero()
-	spent := p.Repairs && p.Record.Attempts >= p.MaxAttempts
-	switch {
-	case !p.Repairs && (p.node.ControlPlane || phase == Isolated && isolated),
-		phase == GaveUp && spent, requested && !p.attemptOver():
-		return
-	case requested && spent:
-		p.giveUp()
-		return
-	}
-	if p.Hold = p.holdTreatment(); p.Hold.Reason != "" {
-		return
-	}
-	switch {
-	case !p.Repairs:
-		p.isolate()
-		p.Record.Phase = Isolated
-	case phase == Repairing && !requested && isolated:
-		p.Work = Repair
-	case phase == Repairing && !requested:
-		p.Record.Attempts--
-		p.startDrain()
-	case spent:
-		p.isolate()
-		p.giveUp()
-	case phase != Draining || !isolated:
-		p.startDrain()
-	case p.node.Done != Drain:
-		p.Work = Drain
-	default:
-		p.Record.Phase, p.Record.Attempt = Repairing, Attempt{Started: p.Now}
-		p.Record.Attempts++
-	}
-}
-
-func (p *planner) attemptOver() bool {
-	attempt := p.Record.Attempt
-	if attempt.Concluded.IsZero() {
-		return p.passed(attempt.Requested, p.RepairTimeout)
-	}
-	return p.passed(attempt.Concluded, p.RepairDelay)
-}
-
-func (p *planner) isolate() {
-	if !p.Record.InTreatment() {
-		p.countTreated(p.node)
-	}
-	if !p.Cordoned && !p.node.ControlPlane {
-		p.Cordoned, p.Record.Cordoned, p.Record.ForeignMark = true, true, p.foreignMark()
-		p.addEvent(ReasonCordoned, "The node is still sick: %s.", p.failures())
-	}
-}
-
-func (p *planner) startDrain() {
-	p.isolate()
-	p.Record.Phase = Draining
-	p.addEvent(ReasonDraining, "Preparing repair %d of at most %d: %s.", p.Record.Attempts+1, p.MaxAttempts, p.failures())
-}
-
-func (p *planner) giveUp() {
-	p.Record.Phase = GaveUp
-	again := "delete its annotation " + RecordKey
-	if p.foreignMark() && p.Cordoned {
-		// Without the record, that mark and our cordon would look like somebody's maintenance.
-		again += " and run kubectl uncordon"
-	}
-	p.addEvent(ReasonGaveUp, "No attempts are left after %d: %s. Repair the node, or %s to try again.",
-		p.Record.Attempts, p.failures(), again)
 }
 
 func (p *planner) failures() string {

@@ -37,6 +37,9 @@ type Record struct {
 	ForeignMark bool    `json:"foreignMark,omitempty"`
 	Attempts    int     `json:"attempts,omitempty"`
 	Attempt     Attempt `json:"attempt,omitzero"`
+	// Idle is since when the treatment has stood still, and Blocked is why, if its last step said so.
+	Idle    time.Time `json:"idle,omitzero"`
+	Blocked string    `json:"blocked,omitempty"`
 	// Recovered is when the last treatment ended.
 	Recovered time.Time `json:"recovered,omitzero"`
 }
@@ -71,7 +74,7 @@ func (r Record) Encode() string {
 // Active reports whether the node has fallen sick and not yet recovered.
 func (r Record) Active() bool { return r.Phase != "" }
 
-// InTreatment reports whether the node counts against the limit.
+// InTreatment reports whether more has been done than to ask the VIPs away.
 func (r Record) InTreatment() bool { return r.Cordoned || r.Active() && r.Phase != Evacuating }
 
 func stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }

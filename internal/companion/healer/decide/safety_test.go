@@ -176,3 +176,47 @@ func TestAHealerThatStartsAfterAnOutageGivesStragglersTheirTime(t *testing.T) {
 	w.run(unhealthyDuration)
 	w.expect("w1", repaired)
 }
+
+func TestAStuckNodeNeverEndsAllRepairs(t *testing.T) {
+	for name, stick := range map[string]func(*world){
+		"out of attempts":    func(w *world) { w.fail("w1") },
+		"vetoed":             func(w *world) { w.blocked = map[string]Work{"w1": Vet}; w.fail("w1") },
+		"cannot be drained":  func(w *world) { w.blocked = map[string]Work{"w1": Drain}; w.fail("w1") },
+		"refused":            func(w *world) { w.blocked = map[string]Work{"w1": Repair}; w.fail("w1") },
+		"opted out later":    func(w *world) { w.fail("w1"); w.node("w1").OptedOut = true },
+		"taken over":         func(w *world) { w.fail("w1"); w.node("w1").Mark = "drain" },
+		"has no verdict now": func(w *world) { w.fail("w1"); w.set(Unknown, "w1") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 0, 7)
+			stick(w)
+			w.run(time.Hour)
+			w.fail("w2")
+			w.expect("w2", repaired)
+		})
+	}
+}
+
+func TestANodeThatIsNoLongerStuckWaitsForAPlace(t *testing.T) {
+	w := newWorld(t, 0, 7)
+	w.blocked = map[string]Work{"w1": Drain}
+	w.fail("w1")
+	w.fail("w2")
+	w.blocked = nil
+	w.run(5 * time.Minute)
+	w.expect("w1", "Draining marked cordoned held=TreatmentLimit")
+	w.cure("w2")
+	w.expect("w1", repaired)
+}
+
+func TestStragglersOfAPauseGetTheirTime(t *testing.T) {
+	w := newWorld(t, 0, 7)
+	w.cluster.Paused = `"upgrade"`
+	w.fail("w1")
+	w.expect("w1", "Evacuating marked held=Paused")
+	w.cluster.Paused = ""
+	w.run(time.Minute)
+	w.expect("w1", "Evacuating marked")
+	w.run(unhealthyDuration)
+	w.expect("w1", repaired)
+}

@@ -19,6 +19,8 @@ type world struct {
 	// repairs counts the requests by node, and reasons collects the events.
 	repairs map[string]int
 	reasons map[string][]Reason
+	// blocked is the work that cannot be done on a node.
+	blocked map[string]Work
 }
 
 // newWorld has control-plane nodes c1, c2... and workers w1, w2...
@@ -29,6 +31,7 @@ func newWorld(t *testing.T, controlPlane, workers int) *world {
 			MaxTreatedPercent: 20, MaxSickPercent: 50, MaxAttempts: 2,
 			HealthyDuration: 30 * time.Second, CoolDown: 15 * time.Minute,
 			ForgetAttemptsAfter: 6 * time.Hour, Repairs: true, RepairDelay: 5 * time.Minute, RepairTimeout: 20 * time.Minute,
+			RetryDelay: time.Minute,
 		},
 		cluster: Cluster{Now: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)},
 		repairs: map[string]int{},
@@ -64,12 +67,12 @@ func (w *world) run(duration time.Duration) {
 	for range duration / time.Second {
 		w.cluster.Now = w.cluster.Now.Add(time.Second)
 		decision := Next(w.policy, w.cluster)
-		if w.plans = decision.Plans; decision.TooManySick {
-			w.cluster.LastTooManySick = w.cluster.Now
+		if w.plans = decision.Plans; decision.Halted {
+			w.cluster.LastHalt = w.cluster.Now
 		}
 		for i, plan := range w.plans {
 			node := &w.cluster.Nodes[i]
-			if plan.Work != "" && !node.Cordoned && !node.ControlPlane {
+			if plan.Work != "" && plan.Work != Vet && !node.Cordoned && !node.ControlPlane {
 				w.t.Fatalf("%s of %s was planned before its cordon was stored", plan.Work, node.Name)
 			}
 			if plan.Cordoned != node.Cordoned {
@@ -77,7 +80,9 @@ func (w *world) run(duration time.Duration) {
 			}
 			node.State, node.Done = plan.State, plan.Work
 			node.Record = ReadRecord(plan.Record.Encode())
-			if plan.Work == Repair {
+			if node.Blocked = ""; plan.Work != "" && w.blocked[node.Name] == plan.Work {
+				node.Done, node.Blocked = "", "no"
+			} else if plan.Work == Repair {
 				w.repairs[node.Name]++
 			}
 			for _, event := range plan.Events {

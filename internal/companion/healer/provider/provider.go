@@ -3,6 +3,7 @@ package provider
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,13 +15,22 @@ import (
 type Provider interface {
 	// Enabled returns why no repair may start now, or nil.
 	Enabled(ctx context.Context) error
-	// Repair requests an attempt, and says what it did. Asked for the same attempt again, it does nothing more.
+	// Permits returns why this node must be left alone, or nil.
+	Permits(ctx context.Context, node *corev1.Node) error
+	// Repair requests an attempt, if Permits would allow it, and says what it did. Asked for the same attempt again,
+	// it does nothing more.
 	Repair(ctx context.Context, node *corev1.Node, request Request) (string, error)
 	// Follow cleans up after the attempts that are no longer wanted, and returns the outcomes so far.
 	Follow(ctx context.Context, wanted Wanted) (Outcomes, error)
 	// Report publishes the cluster's health. It is healthy if there are no faults.
 	Report(ctx context.Context, faults func(context.Context) map[string]string) error
 }
+
+// Refusal is an error after which nothing has been done to the node.
+type Refusal struct{ error }
+
+// Refuse formats a Refusal.
+func Refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
 
 // Request asks for an attempt.
 type Request struct {
@@ -46,9 +56,3 @@ type Outcomes map[Attempt]decide.Outcome
 func AttemptOf(node string, started time.Time) Attempt {
 	return Attempt{Node: node, Started: started.UTC().Format(time.RFC3339Nano)}
 }
-
-// Cluster API's annotations on a Node, which lead to its Machine.
-const (
-	MachineKey          = "cluster.x-k8s.io/machine"
-	MachineNamespaceKey = "cluster.x-k8s.io/cluster-namespace"
-)

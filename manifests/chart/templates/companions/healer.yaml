@@ -26,12 +26,17 @@ stringData:
   (dict "apiGroups" (list "") "resources" (list "namespaces" "services") "verbs" (list "list" "watch"))
   (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "list" "watch"))
   (dict "apiGroups" (list "") "resources" (list "pods/eviction") "verbs" (list "create"))
+  (dict "apiGroups" (list "policy") "resources" (list "poddisruptionbudgets") "verbs" (list "list"))
+  (dict "apiGroups" (list "") "resources" (list "namespaces") "resourceNames" (list .Release.Namespace) "verbs" (list "get"))
+  (dict "apiGroups" (list "cluster.x-k8s.io") "resources" (list "machines") "verbs" (list "get"))
+  (dict "apiGroups" (list "remediation.medik8s.io") "resources" (list "nodehealthchecks") "verbs" (list "list"))
   (dict "apiGroups" (list "apps") "resources" (list "daemonsets") "verbs" (list "get"))
   (dict "apiGroups" (list "kube-vip-balancer.io") "resources" (list "vipassignments" "vippolicies") "verbs" (list "list" "watch"))
 }}
 {{ include "companion" (dict
   "root" . "name" "healer" "values" $values
   "rules" (concat $rules $values.remediationRules)
+  "leases" (list (print $name "-repairs"))
   "args" (list "--config=/etc/healer/config.yaml")
   "volumes" (list $volume)
   "volumeMounts" (list (dict "name" "config" "mountPath" "/etc/healer" "readOnly" true))

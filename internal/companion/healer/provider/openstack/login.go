@@ -3,6 +3,7 @@ package openstack
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/transport"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/config"
@@ -24,14 +26,31 @@ type services struct {
 
 // New checks the settings without reaching for the cloud: VIPs must leave sick nodes even while it is away.
 func New(settings config.OpenStack, cluster string) (*Provider, error) {
+	var fromClouds *tls.Config
+	if settings.ReadsClouds() {
+		var err error
+		if fromClouds, err = readClouds(&settings); err != nil {
+			return nil, fmt.Errorf("openstack: reading clouds.yaml: %w", err)
+		}
+	}
 	p := &Provider{cluster: cluster, auth: authOptions(settings)}
 	p.endpoints.Region, p.endpoints.Availability = settings.Region, gophercloud.Availability(settings.EndpointType)
 	scope, authErr := p.auth.ToTokenV3ScopeMap()
 	if authErr == nil {
 		_, authErr = p.auth.ToTokenV3CreateMap(scope)
 	}
-	files := transport.TLSConfig{CAFile: settings.CAFile, CertFile: settings.CertFile, KeyFile: settings.KeyFile}
-	roundTripper, tlsErr := transport.New(&transport.Config{TLS: files})
+	secure, tlsErr := fromClouds, error(nil)
+	if secure == nil || settings.CAFileContents != "" {
+		secure, tlsErr = transport.TLSConfigFor(&transport.Config{TLS: transport.TLSConfig{
+			CAFile: settings.CAFile, CAData: []byte(settings.CAFileContents),
+			CertFile: settings.CertFile, KeyFile: settings.KeyFile,
+		}})
+	}
+	if settings.TLSInsecure {
+		secure = cmp.Or(secure, &tls.Config{})
+		secure.InsecureSkipVerify = true
+	}
+	roundTripper := utilnet.SetTransportDefaults(&http.Transport{TLSClientConfig: secure})
 	if err := errors.Join(authErr, tlsErr); err != nil {
 		return nil, fmt.Errorf("openstack: %w", err)
 	}
@@ -55,7 +74,9 @@ func authOptions(s config.OpenStack) gophercloud.AuthOptions {
 	if s.ApplicationCredentialSecret == "" {
 		options.Password = string(cmp.Or(s.TrusteePassword, s.Password))
 	}
-	if options.UserID == "" {
+	if options.Password == "" && s.Token != "" {
+		options.TokenID, options.UserID, options.AllowReauth = string(s.Token), "", false
+	} else if options.UserID == "" {
 		options.Username = s.Username
 		options.DomainID, options.DomainName = domain(s, s.UserDomainID, s.UserDomainName)
 	}
@@ -104,6 +125,7 @@ func (p *Provider) connect(ctx context.Context) (*services, error) {
 	if s.nova, err = openstack.NewComputeV2(session, p.endpoints); err != nil {
 		return nil, fmt.Errorf("finding Nova: %w", err)
 	}
+	s.nova.Microversion = "2.9" // the first that shows a lock
 	if p.cluster != "" {
 		if s.magnum, err = openstack.NewContainerInfraV1(session, p.endpoints); err != nil {
 			return nil, fmt.Errorf("finding Magnum: %w", err)

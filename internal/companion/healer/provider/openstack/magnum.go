@@ -3,12 +3,14 @@ package openstack
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/url"
 	"strconv"
 	"strings"
 
+	"github.com/google/uuid"
 	"github.com/gophercloud/gophercloud/v2/openstack/containerinfra/v1/clusters"
 )
 
@@ -26,6 +28,10 @@ func (p *Provider) Enabled(ctx context.Context) error {
 func allowsHealing(cluster *clusters.Cluster) error {
 	if !strings.HasSuffix(cluster.Status, "_COMPLETE") {
 		return fmt.Errorf("the Magnum cluster's status is %s", cluster.Status)
+	}
+	// Heat names a stack by a UUID. The Cluster API drivers put a name of their own there.
+	if uuid.Validate(cluster.StackID) != nil {
+		return errors.New("the Magnum cluster is run by a Cluster API driver, which does its own healing")
 	}
 	if enabled, _ := strconv.ParseBool(strings.TrimSpace(cluster.Labels[enabledLabel])); !enabled {
 		return fmt.Errorf("the Magnum cluster's label %s is not true", enabledLabel)

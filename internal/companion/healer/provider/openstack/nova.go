@@ -1,8 +1,11 @@
-// Package openstack reboots a node's server through Nova, if Magnum allows it, and tells Magnum the cluster's health.
+// Package openstack reboots a node's server through Nova, and then has Magnum replace it, if Magnum allows healing.
+// It also tells Magnum the cluster's health.
 package openstack
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -14,8 +17,12 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/instanceactions"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
+	"github.com/gophercloud/gophercloud/v2/pagination"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/check"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/config"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
 )
 
@@ -32,59 +39,103 @@ type Provider struct {
 
 var providerID = regexp.MustCompile(`^openstack://[^/]*/([0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})$`)
 
-// Nova refuses a soft reboot in these states, and accepts a hard one.
-var stopped = []string{"ERROR", "PAUSED", "SHUTOFF", "SUSPENDED"}
+// server is a node's server, and what has been done to it, newest first.
+type server struct {
+	*servers.Server
+	cloud   *services
+	actions []instanceactions.InstanceAction
+	// now is by Nova's clock, which is not ours.
+	now time.Time
+}
 
-// Repair reboots softly the first time, and hard after that.
-func (p *Provider) Repair(ctx context.Context, node *corev1.Node, request provider.Request) (string, error) {
+func (p *Provider) serverOf(ctx context.Context, node *corev1.Node) (s server, err error) {
 	match := providerID.FindStringSubmatch(node.Spec.ProviderID)
 	if match == nil {
-		return "", fmt.Errorf("spec.providerID %q names no OpenStack server", node.Spec.ProviderID)
+		return s, provider.Refuse("spec.providerID %q names no OpenStack server", node.Spec.ProviderID)
 	}
-	id := match[1]
-	cloud, err := p.connect(ctx)
+	if s.cloud, err = p.connect(ctx); err != nil {
+		return s, err
+	}
+	reply := servers.Get(ctx, s.cloud.nova, match[1])
+	var page pagination.Page
+	if s.Server, err = reply.Extract(); err == nil {
+		s.now, err = http.ParseTime(reply.Header.Get("Date"))
+	}
+	if err == nil {
+		page, err = instanceactions.List(s.cloud.nova, s.ID, nil).AllPages(ctx)
+	}
+	if err == nil {
+		s.actions, err = instanceactions.ExtractInstanceActions(page)
+	}
+	return s, explain("reading server "+match[1], err)
+}
+
+// explain makes a Refusal of an answer which says that nothing was done.
+func explain(doing string, err error) error {
+	if answer, is := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err); is && answer.Actual/100 == 4 {
+		return provider.Refuse("%s: the answer is %d %s", doing, answer.Actual, bytes.TrimSpace(answer.Body))
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", doing, err)
+	}
+	return nil
+}
+
+// Permits implements provider.Provider.
+func (p *Provider) Permits(ctx context.Context, node *corev1.Node) error {
+	s, err := p.serverOf(ctx, node)
+	if err != nil {
+		return err
+	}
+	return s.inSomebodysHands()
+}
+
+func (s server) inSomebodysHands() error {
+	switch stop := s.latest("stop"); {
+	case ptr.Deref(s.Locked, false):
+		return provider.Refuse("server %s is locked", s.ID)
+	// A hard reboot is Nova's own cure for a soft one that hangs.
+	case s.TaskState != "" && !strings.HasPrefix(s.TaskState, "reboot"):
+		return provider.Refuse("server %s is in the task %s", s.ID, s.TaskState)
+	// Nova records a stop without a user when it finds that a server has gone down.
+	case s.Status == "SHUTOFF" && stop.UserID != "":
+		return provider.Refuse("server %s was stopped by the user %s", s.ID, stop.UserID)
+	case !slices.Contains([]string{"ACTIVE", "ERROR", "SHUTOFF", "REBOOT", "HARD_REBOOT"}, s.Status):
+		return provider.Refuse("server %s is %s", s.ID, s.Status)
+	}
+	return nil
+}
+
+func (s server) latest(action string) (found instanceactions.InstanceAction) {
+	for _, each := range s.actions {
+		if each.Action == action && each.StartTime.After(found.StartTime) {
+			found = each
+		}
+	}
+	return found
+}
+
+// Repair reboots softly the first time, and hard after that. When the reboots are spent, it has a worker replaced.
+func (p *Provider) Repair(ctx context.Context, node *corev1.Node, request provider.Request) (string, error) {
+	s, err := p.serverOf(ctx, node)
 	if err != nil {
 		return "", err
 	}
-	if request.Again {
-		switch rebooted, err := rebootedSince(ctx, cloud.nova, id, request.Started); {
-		case err != nil:
-			return "", fmt.Errorf("reading the actions of server %s: %w", id, err)
-		case rebooted:
-			return "server " + id + " has been rebooted already", nil
-		}
+	if request.Number > config.Reboots && p.cluster != "" && !check.IsControlPlane(node) {
+		return p.replace(ctx, s, provider.AttemptOf(node.Name, request.Started))
 	}
-	server, err := servers.Get(ctx, cloud.nova, id).Extract()
-	if err != nil {
-		return "", fmt.Errorf("reading server %s: %w", id, err)
+	// This finds a request whose reply was lost, or whose sender died.
+	if request.Again && s.now.Sub(s.latest("reboot").StartTime) <= time.Since(request.Started) {
+		return "server " + s.ID + " has been rebooted already", nil
+	}
+	if err := s.inSomebodysHands(); err != nil {
+		return "", err
 	}
 	method := servers.SoftReboot
-	if request.Number > 1 || slices.Contains(stopped, server.Status) {
+	if request.Number > 1 || s.Status != "ACTIVE" {
 		method = servers.HardReboot
 	}
-	if err := servers.Reboot(ctx, cloud.nova, id, servers.RebootOpts{Type: method}).ExtractErr(); err != nil {
-		return "", fmt.Errorf("rebooting server %s: %w", id, err)
-	}
-	return strings.ToLower(string(method)) + " reboot of server " + id, nil
-}
-
-// rebootedSince finds a request whose reply was lost or whose sender died. It compares ages: Nova's clock is not ours.
-func rebootedSince(ctx context.Context, nova *gophercloud.ServiceClient, id string, since time.Time) (bool, error) {
-	page, err := instanceactions.List(nova, id, nil).AllPages(ctx)
-	if err != nil {
-		return false, err
-	}
-	actions, err := instanceactions.ExtractInstanceActions(page)
-	if err != nil {
-		return false, err
-	}
-	novaNow, err := http.ParseTime(page.(instanceactions.InstanceActionPage).Header.Get("Date"))
-	if err != nil {
-		return false, fmt.Errorf("the reply's Date: %w", err)
-	}
-	return slices.ContainsFunc(actions, func(action instanceactions.InstanceAction) bool {
-		return action.Action == "reboot" && novaNow.Sub(action.StartTime) <= time.Since(since)
-	}), nil
+	err = servers.Reboot(ctx, s.cloud.nova, s.ID, servers.RebootOpts{Type: method}).ExtractErr()
+	return strings.ToLower(string(method)) + " reboot of server " + s.ID, explain("rebooting server "+s.ID, err)
 }
 
 // Follow has nothing to clean up, and only the node's checks can tell whether a reboot helped.

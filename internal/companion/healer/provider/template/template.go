@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -71,18 +71,52 @@ func (p Provider) readSpec(ctx context.Context) (map[string]any, error) {
 func (p Provider) list(ctx context.Context) ([]unstructured.Unstructured, error) {
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(schema.FromAPIVersionAndKind(p.Template.APIVersion, p.Template.RemediationKind()+"List"))
-	ours := client.MatchingLabels{managedByKey: managedBy}
-	if err := p.Client.List(ctx, list, client.InNamespace(p.Template.Namespace), ours); err != nil {
+	if err := p.Client.List(ctx, list, client.InNamespace(p.Template.Namespace)); err != nil {
 		return nil, fmt.Errorf("listing the remediations: %w", err)
 	}
 	return list.Items, nil
+}
+
+func isOurs(remediation *unstructured.Unstructured) bool {
+	return remediation.GetLabels()[managedByKey] == managedBy
+}
+
+// Permits implements provider.Provider.
+func (p Provider) Permits(ctx context.Context, node *corev1.Node) error {
+	_, err := p.ownersFor(ctx, node)
+	return err
+}
+
+// ownersFor returns the owners of a node's remediation, if it may have one. Cluster API's remediators find their
+// Machine that way. To medik8s's such an owner means that the request is Cluster API's, so they get none.
+func (p Provider) ownersFor(ctx context.Context, node *corev1.Node) ([]metav1.OwnerReference, error) {
+	remediations, err := p.list(ctx)
+	for _, r := range remediations {
+		if !isOurs(&r) && (r.GetName() == node.Name || r.GetAnnotations()[nodeNameKey] == node.Name) {
+			return nil, provider.Refuse("the remediation %s is somebody else's", r.GetName())
+		}
+	}
+	if err != nil || !strings.Contains(p.Template.APIVersion, ".cluster.x-k8s.io/") {
+		return nil, err
+	}
+	machine, err := provider.MachineOf(ctx, p.Client, node)
+	if err != nil {
+		return nil, err
+	}
+	if machine == nil || machine.GetNamespace() != p.Template.Namespace {
+		return nil, provider.Refuse("a %s needs the node's Machine in the namespace %s of this cluster",
+			p.Template.RemediationKind(), p.Template.Namespace)
+	}
+	return []metav1.OwnerReference{
+		{APIVersion: machine.GetAPIVersion(), Kind: machine.GetKind(), Name: machine.GetName(), UID: machine.GetUID()},
+	}, nil
 }
 
 // Repair implements provider.Provider.
 func (p Provider) Repair(ctx context.Context, node *corev1.Node, request provider.Request) (string, error) {
 	attempt := provider.AttemptOf(node.Name, request.Started)
 	spec, specErr := p.readSpec(ctx)
-	owners, ownersErr := p.machineOf(ctx, node)
+	owners, ownersErr := p.ownersFor(ctx, node)
 	if err := errors.Join(specErr, ownersErr); err != nil {
 		return "", err
 	}
@@ -102,7 +136,7 @@ func (p Provider) Repair(ctx context.Context, node *corev1.Node, request provide
 			return true, p.Client.Create(ctx, remediation)
 		case err != nil:
 			return false, err
-		case existing.GetLabels()[managedByKey] != managedBy:
+		case !isOurs(existing):
 			return false, errors.New("it exists, and is somebody else's")
 		case attemptOf(existing) == attempt:
 			return true, nil
@@ -115,37 +149,14 @@ func (p Provider) Repair(ctx context.Context, node *corev1.Node, request provide
 	return "created " + name, nil
 }
 
-// machineOf returns the owner by which Cluster API's remediators find their Machine, if it is in this cluster.
-func (p Provider) machineOf(ctx context.Context, node *corev1.Node) ([]metav1.OwnerReference, error) {
-	name := node.Annotations[provider.MachineKey]
-	if name == "" || node.Annotations[provider.MachineNamespaceKey] != p.Template.Namespace {
-		return nil, nil
-	}
-	machine := p.object("Machine", name)
-	mapping, err := p.Client.RESTMapper().RESTMapping(schema.GroupKind{Group: "cluster.x-k8s.io", Kind: "Machine"})
-	if err == nil {
-		machine.SetGroupVersionKind(mapping.GroupVersionKind)
-		err = p.Client.Get(ctx, client.ObjectKeyFromObject(machine), machine)
-	}
-	switch {
-	case meta.IsNoMatchError(err), apierrors.IsNotFound(err):
-		return nil, nil
-	case err != nil:
-		return nil, fmt.Errorf("reading the node's Machine: %w", err)
-	}
-	// A kubelet can annotate its own Node, and must not get another machine repaired that way.
-	if owned, _, _ := unstructured.NestedString(machine.Object, "status", "nodeRef", "name"); owned != node.Name {
-		return nil, fmt.Errorf("the node names Machine %s, whose node is %q", name, owned)
-	}
-	owner := metav1.OwnerReference{APIVersion: machine.GetAPIVersion(), Kind: "Machine", Name: name, UID: machine.GetUID()}
-	return []metav1.OwnerReference{owner}, nil
-}
-
 // Follow implements provider.Provider.
 func (p Provider) Follow(ctx context.Context, wanted provider.Wanted) (provider.Outcomes, error) {
 	remediations, errs := p.list(ctx)
 	outcomes := provider.Outcomes{}
 	for _, remediation := range remediations {
+		if !isOurs(&remediation) {
+			continue
+		}
 		keep, err := wanted(ctx, attemptOf(&remediation))
 		if err == nil && !keep {
 			err = p.remove(ctx, &remediation)
@@ -176,14 +187,12 @@ func attemptOf(remediation *unstructured.Unstructured) provider.Attempt {
 	return provider.Attempt{Node: remediation.GetName(), Started: remediation.GetAnnotations()[attemptKey]}
 }
 
+// outcomeOf reads medik8s's condition, and Metal3's phases. Metal3 reports no success: it waits to be deleted.
 func outcomeOf(remediation *unstructured.Unstructured) (outcome decide.Outcome, concluded bool) {
-	conditions, _, _ := unstructured.NestedSlice(remediation.Object, "status", "conditions")
-	for _, each := range conditions {
-		condition, _ := each.(map[string]any)
-		if status := condition["status"]; condition["type"] == "Succeeded" && (status == "True" || status == "False") {
-			message, _ := condition["message"].(string)
-			return decide.Outcome{Succeeded: status == "True", Message: message}, true
-		}
+	phase, _, _ := unstructured.NestedString(remediation.Object, "status", "phase")
+	if phase == "Failed" || phase == "Deleting machine" {
+		return decide.Outcome{Message: "Its phase is " + phase + "."}, true
 	}
-	return outcome, false
+	status, message := provider.Condition(remediation, "Succeeded")
+	return decide.Outcome{Succeeded: status == "True", Message: message}, status == "True" || status == "False"
 }
