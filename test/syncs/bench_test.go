@@ -12,8 +12,10 @@ import (
 	"github.com/hashicorp/consul/api"
 	"github.com/twmb/franz-go/pkg/kgo"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
@@ -78,9 +80,8 @@ func peakMiB(sync *Sync) float64 {
 	return usage.PeakMiB
 }
 
-// timeMoves counts from before a new holder's write of the Lease until a waiting reader has the news.
+// timeMoves times moves by kube-vip's Lease, and then takeovers by agents, which show in the VIPAssignment.
 func timeMoves(b *testing.B, s *Site, consul *Consul, kafka *Kafka) {
-	const moves = 200
 	nodes := []string{s.Node(bed.NodeSpec{Name: "first"}).Name, s.Node(bed.NodeSpec{Name: "second"}).Name}
 	s.Create(bed.ServiceSpec{
 		Namespace: s.Namespace, Name: "vip", VIP: "192.0.2.80", Priority: nodes[0],
@@ -109,7 +110,27 @@ func timeMoves(b *testing.B, s *Site, consul *Consul, kafka *Kafka) {
 		},
 	}
 
-	election, times := s.Election("vip"), map[string][]time.Duration{}
+	timeWrites(b, s, "", nodes, readers, s.Election("vip").Hold)
+
+	s.heartbeat()
+	assignment := &v1alpha1.VIPAssignment{ObjectMeta: metav1.ObjectMeta{Name: "192.0.2.80"}}
+	assignment.Spec = v1alpha1.VIPAssignmentSpec{
+		Addresses: []string{assignment.Name}, Services: []v1alpha1.ServiceReference{}, Holder: nodes[0],
+		AnnouncedBy: v1alpha1.Agent,
+	}
+	s.Create(assignment)
+	timeWrites(b, s, "takeover-", []string{nodes[1], nodes[0]}, readers, func(holder string) {
+		assignment.Spec.Holder, assignment.Spec.FormerHolder = holder, assignment.Spec.Holder
+		s.Must(s.Client.Update(ctx, assignment))
+	})
+}
+
+// timeWrites counts from before the write of a new holder until each waiting reader has the news.
+func timeWrites(b *testing.B, s *Site, prefix string, nodes []string, readers map[string]func(string) (bool, error),
+	write func(holder string),
+) {
+	const moves = 200
+	times := map[string][]time.Duration{}
 	for move := range moves + 1 {
 		holder, start := nodes[move%2], time.Now()
 		results := make(chan timing)
@@ -122,9 +143,9 @@ func timeMoves(b *testing.B, s *Site, consul *Consul, kafka *Kafka) {
 				results <- timing{name, time.Since(start), err}
 			}()
 		}
-		election.Hold(holder)
+		write(holder)
 		written := time.Since(start)
-		for _, r := range []timing{{"bare-lease-write", written, nil}, <-results, <-results} {
+		for _, r := range []timing{{"bare-write", written, nil}, <-results, <-results} {
 			// The first is no move, and has the readers connect.
 			if s.Must(r.err); move > 0 {
 				times[r.name] = append(times[r.name], r.took)
@@ -133,8 +154,8 @@ func timeMoves(b *testing.B, s *Site, consul *Consul, kafka *Kafka) {
 	}
 	for name, took := range times {
 		slices.Sort(took)
-		b.ReportMetric(took[moves/2].Seconds()*1000, name+"-median-ms")
-		b.ReportMetric(took[moves-1].Seconds()*1000, name+"-worst-ms")
+		b.ReportMetric(took[moves/2].Seconds()*1000, prefix+name+"-median-ms")
+		b.ReportMetric(took[moves-1].Seconds()*1000, prefix+name+"-worst-ms")
 	}
 }
 
