@@ -77,8 +77,9 @@ func (v *vip) addressChanged(now time.Time, present, apiAnswers bool) {
 	}
 }
 
-// heardWhileBacking reports whether another host's claim changes anything. Of two nodes, the newer keeps the address.
-func (v *vip) heardWhileBacking(now time.Time, present bool) bool {
+// heardWhileBacking reports whether another host's claim changes anything. Of two nodes, the newer keeps the address,
+// unless the other is the one that a balancer at work has just named.
+func (v *vip) heardWhileBacking(now time.Time, present, fromNamed bool) bool {
 	switch b := &v.backing; {
 	case !v.isBacked:
 		return false
@@ -87,7 +88,7 @@ func (v *vip) heardWhileBacking(now time.Time, present bool) bool {
 		return false
 	case b.role != idle:
 		b.become(now, idle, 0, 0)
-	case !present || now.Sub(v.addedAt) < kubeVipSettles:
+	case !present || now.Sub(v.addedAt) < kubeVipSettles && (!fromNamed || v.addedAt.After(v.termBegan)):
 		return false
 	default:
 		b.become(now, givingWay, fencedAsks, 0)

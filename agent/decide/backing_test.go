@@ -45,6 +45,17 @@ func TestWhileKubeVipIsInCharge(t *testing.T) {
 			n.hear("n1")
 			n.must(neither)
 		}},
+		{"but it does to a node that the balancer has named since", "n3", func(n *node) {
+			n.kubeVipHas(false)
+			n.standDown()
+			n.kubeVipHas(true)
+			n.wait(second)
+			a := assigned(2, "n1", "n2")
+			a.Spec.AnnouncedBy = v1alpha1.KubeVip
+			n.assign(a)
+			n.hear("n1")
+			n.must(fences)
+		}},
 		{"the older node gives way", "n1", func(n *node) {
 			n.standDown()
 			n.must(neither)

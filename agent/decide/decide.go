@@ -207,7 +207,7 @@ func (a *Agent) Heard(now time.Time, ip netip.Addr, mac string) bool {
 	case v == nil:
 		return false
 	case !v.byAgent || a.control.stoodDown():
-		return v.heardWhileBacking(now, a.isPresent(v))
+		return v.heardWhileBacking(now, a.isPresent(v), !v.byAgent && !v.isNamed && mac == v.holder.MAC)
 	default:
 		return v.heard(now, mac, a.control.apiAnswers)
 	}

@@ -113,6 +113,10 @@ func (f Facts) agentsCanMove(from, to string) bool {
 
 func (f Facts) failOverByAgent(kind record.Kind, reason placement.Reason, holder string) Step {
 	target := f.Group.Decision.TargetWithout(holder)
+	// A node whose agent is lost is often cut off altogether. The VIP is down, so it goes where it is answered at once.
+	if next := f.Group.Decision.Standby(holder, target); f.agentIsLost(target) && f.agentsCanMove(holder, next) {
+		target = next
+	}
 	step := f.failingOver(holder, target, reason)
 	if !f.agentsCanMove(holder, target) {
 		return f.fallBack(step)

@@ -145,8 +145,10 @@ func TestMovesByAgent(t *testing.T) {
 				w.dead = "n2"
 			},
 			"Moving: KubeVip on n2"},
-		"the target has no agent": {func(w *world) { failed(w); lost(w, "n2") }, "Moving: KubeVip on n3"},
-		"no pod is left":          {func(w *world) { w.byAgents(); w.pods() }, "Stuck: KubeVip on n3 +NoAbleNode"},
+		"the target's agent is lost": {
+			func(w *world) { failed(w); lost(w, "n2") }, "Moving: Agent on n1 by Failover(NoReadyEndpoint)"},
+		"and so is every other": {func(w *world) { failed(w); lost(w, "n1", "n2") }, "Moving: KubeVip on n3"},
+		"no pod is left":        {func(w *world) { w.byAgents(); w.pods() }, "Stuck: KubeVip on n3 +NoAbleNode"},
 		"the link goes down": {
 			func(w *world) { w.byAgents(); w.report("n3", func(r *record.Report) { r.Links[0].Up = false }) },
 			"Moving: Agent on n2 by Failover(LinkDown)"},

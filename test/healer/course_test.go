@@ -128,6 +128,7 @@ func TestNewLeaderNeitherRepeatsNorForgets(t *testing.T) {
 	s.Must(cluster.ConcludeRemediation(s.ctx, "w1", false, ""))
 	s.becomes("w1", "GaveUp marked cordoned remediated")
 	s.getsEvent("w1", "Warning GaveUp", "")
+	s.MetricBecomes(second, 1, "healer_node_sick", "phase", "GaveUp")
 
 	s.Must(s.nodes["w1"].Remove(s.ctx))
 	s.Eventually(func() error { return bedtest.Equal("the remediation of a deleted node", s.remediation("w1"), nil) })

@@ -112,7 +112,7 @@ func TestAgentsMoveVIPs(t *testing.T) {
 		s.setReady("web-n3", true)
 		s.reports("status"+in, "n2 n3 FailbackHeld Failover from n3 (NoReadyEndpoint)", "ago Agent n3")
 
-		s.run("failback web"+in, 0, "from n2 to n3", "stays on n3")
+		s.run("failback web"+in, 0, "has moved from n2 to n3")
 		s.Must(bedtest.Equal("the last announcer", s.short(s.segment.LastAnnouncer(s.vips["web"])), "n3"))
 		s.movedTo("n3", "Handover n2 LowerPriority")
 

@@ -136,7 +136,7 @@ func movesAsOne(s *scenario) {
 	s.answeredBy("web", "n2")
 	s.setReady("web-n3", true)
 	s.reports("status"+s.in, "web "+s.vips["web"]+" n2 n3 FailbackHeld", "xdns "+s.vips["web"]+" n2 n3 FailbackHeld")
-	s.run("failback xdns"+s.in, 0, "from n2 to n3", "stays on n3")
+	s.run("failback xdns"+s.in, 0, "has moved from n2 to n3")
 	s.run("drain n3 --vips-only", 0, "xdns has been announced by n2")
 	s.Must(s.isOn("web", "n2")())
 	s.tookPath("web", "n3 n2 n3 n2")

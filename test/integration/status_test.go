@@ -29,7 +29,7 @@ func TestStatusFollowsAFailoverAndFailbackReleasesTheReturn(t *testing.T) {
 	s.setReady("web-n3", true)
 	watch.soonSays("n2 n3 FailbackHeld", "run the command failback")
 
-	s.run("failback "+s.namespace+"/web", 0, "from n2 to n3", "stays on n3")
+	s.run("failback "+s.namespace+"/web", 0, "has moved from n2 to n3")
 	s.settlesOn("web", "n3")
 	s.tookPath("web", "n3 n2 n3")
 

@@ -35,7 +35,7 @@ var stockWithAgents = scenarios{
 		s.setReady("web-n3", true)
 		s.getsEvent("web", "FailbackHeld", "stays on n2")
 		s.run("status"+s.in, 0, "n2 n3 FailbackHeld Failover from n3 (NoReadyEndpoint)")
-		s.run("failback web"+s.in, 0, "from n2 to n3", "stays on n3")
+		s.run("failback web"+s.in, 0, "has moved from n2 to n3")
 		s.Must(s.isOn("web", "n3")())
 
 		s.run("drain n3 --vips-only", 0, "moves to n2", "has been announced by n2")
