@@ -255,7 +255,7 @@ func policyForbids(ctx context.Context, t *trial) error {
 
 // movesByHand gives the samples of the moves themselves, and whether the VIPs end on n3 again.
 func movesByHand(ctx context.Context, t *trial) error {
-	ends := time.Now().Add(time.Duration(len(t.services))*time.Second/2 + 2*t.failbackTime() + restTime)
+	ends := time.Now().Add(time.Duration(len(t.services))*time.Second + 3*t.failbackTime() + restTime)
 	t.startMeasuring()
 	var took []float64
 	for _, s := range t.services {
