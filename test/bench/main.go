@@ -24,6 +24,7 @@ type options struct {
 	peer            string
 	peerTime        time.Duration
 	scale, policies bool
+	commands        bool
 	nodes, sharers  int
 }
 
@@ -37,6 +38,7 @@ func main() {
 	flag.DurationVar(&o.peerTime, "peer-time", time.Minute, "how long the peer gets to move all of a node's VIPs")
 	flag.BoolVar(&o.scale, "scale", false, "measure one large spread group instead")
 	flag.BoolVar(&o.policies, "policies", false, "measure 100 VIPPolicies over the large cluster instead")
+	flag.BoolVar(&o.commands, "commands", false, "time the operator's commands beside kubectl instead")
 	flag.IntVar(&o.nodes, "nodes", 1000, "with -scale, nodes in the large cluster")
 	flag.IntVar(&o.sharers, "sharers", 300, "with -scale, Services to put on one address")
 	flag.Parse()
@@ -55,6 +57,9 @@ func main() {
 func run(ctx context.Context, o options) error {
 	if o.scale {
 		return runScale(ctx, o)
+	}
+	if o.commands {
+		return runCommands(ctx, o)
 	}
 	if o.policies {
 		return runPolicies(ctx, o)

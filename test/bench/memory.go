@@ -41,17 +41,20 @@ func (s *site) restartProduct(ctx context.Context) error {
 
 // measureCrowded takes the peak both while the pods arrive and on a start that finds them all there.
 func (s *site) measureCrowded(ctx context.Context, f *figures) error {
-	unrelated, err := s.AddNamespace(ctx, "unrelated")
-	if err := errors.Join(err, s.restartProduct(ctx)); err != nil {
-		return err
-	}
-	err = inParallel(ctx, f.unrelatedPods, func(ctx context.Context, i int) error {
-		return s.Client.Create(ctx, unrelatedPod(unrelated, i))
-	})
-	if err != nil {
+	if err := errors.Join(s.restartProduct(ctx), s.addUnrelatedPods(ctx, f.unrelatedPods)); err != nil {
 		return err
 	}
 	return errors.Join(s.stopProduct(&f.crowded), s.restartProduct(ctx), s.stopProduct(&f.crowded))
+}
+
+func (s *site) addUnrelatedPods(ctx context.Context, count int) error {
+	unrelated, err := s.AddNamespace(ctx, "unrelated")
+	if err != nil {
+		return err
+	}
+	return inParallel(ctx, count, func(ctx context.Context, i int) error {
+		return s.Client.Create(ctx, unrelatedPod(unrelated, i))
+	})
 }
 
 func unrelatedPod(namespace string, i int) *corev1.Pod {
