@@ -111,6 +111,12 @@ func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 	held, reported := map[string]int{}, map[snapshot.Key]bool{}
 	for _, view := range b.Snapshot.Views() {
 		if view.Group == nil {
+			for _, service := range view.All() {
+				if !reported[service.Key] && b.Snapshot.FencesLeftAlone(service, b.locate(view).Holder) {
+					reported[service.Key] = true
+					flag(barredDesc, true, service.Namespace, service.Name)
+				}
+			}
 			continue
 		}
 		holder, unheard, rival := b.locate(view).Holder, false, false

@@ -123,7 +123,8 @@ func TestRulesComeBeforeHealthThenAMoveThenThePriority(t *testing.T) {
 func TestAHintIsNearAndAppliesThere(t *testing.T) {
 	for key, want := range map[string]string{
 		"kubeVipBalanceExclude": "takes only", "kubeVipBalanceEvacuat": "takes only",
-		"kube-vip.io/kube-vip-balancer-required": "spell it " + RequireKey, "kubeVipBalancePrioirty": "spell it " + PriorityKey,
+		"kube-vip.io/kube-vip-balancer-required": "spell it " + RequireKey, "kubeVipBalancePrioirty": "spell it " +
+			PriorityKey,
 	} {
 		if _, faults := ParsePolicy(map[string]string{key: "a"}); !strings.Contains(faults[0].Message, want) {
 			t.Errorf("%s: %v", key, faults)

@@ -20,7 +20,8 @@ func drawEqualVIPs(t *rapid.T) ([]Node, []VIP) {
 
 func loadsOf(nodes []Node, vips []VIP) (loads []int) {
 	for _, node := range nodes {
-		loads = append(loads, len(slices.DeleteFunc(slices.Clone(vips), func(v VIP) bool { return v.Holders[0] != node.Name })))
+		loads = append(loads,
+			len(slices.DeleteFunc(slices.Clone(vips), func(v VIP) bool { return v.Holders[0] != node.Name })))
 	}
 	return slices.Sorted(slices.Values(loads))
 }

@@ -113,7 +113,8 @@ func (p *VIPPolicy) Matches(service Subject) bool {
 	switch {
 	case p.unmatchable,
 		p.services != nil && !p.services.Matches(labels.Set(service.Labels)),
-		p.SelectsNamespaces() && (service.NamespaceLabels == nil || !p.namespaces.Matches(labels.Set(service.NamespaceLabels))):
+		p.SelectsNamespaces() &&
+			(service.NamespaceLabels == nil || !p.namespaces.Matches(labels.Set(service.NamespaceLabels))):
 		return false
 	}
 	return len(p.addresses) == 0 || slices.ContainsFunc(p.addresses, func(r netipx.IPRange) bool {

@@ -76,7 +76,8 @@ func (g *Gate) Judge(claim Claim) (denial string, reason Reason) {
 
 	view := g.cluster.View(client.ObjectKeyFromObject(claim.New))
 	claimant := view.Topology.NodeOf(claimed.Holder())
-	if view.Group != nil && !view.Topology.State.Settings.DryRun && view.Group.Decision.BrokenRule(claimant) != nil {
+	if view.Group != nil && !view.Topology.State.Settings.DryRun && view.Group.Decision.BrokenRule(claimant) != nil &&
+		(view.Group.Decision.Target != "" || !view.SharesLease()) {
 		return fmt.Sprintf("the hard rule %s keeps this VIP off node %s",
 			view.Group.Decision.BrokenRule(claimant), claimant), forbidden
 	}

@@ -1,4 +1,5 @@
-// Package webhook serves admission: the Service defaulter, the validators of Services and VIPPolicies, and the Lease gate.
+// Package webhook serves admission: the Service defaulter, the validators of Services and VIPPolicies, and the Lease
+// gate.
 package webhook
 
 import (

@@ -107,16 +107,17 @@ func TestWhileKubeVipIsInCharge(t *testing.T) {
 			n.wait(time.Minute)
 			n.must(neither)
 		}},
-		{"a VIP that kube-vip drops for want of the API server is covered until that has long been back", "n1", func(n *node) {
-			n.standDown()
-			n.loseAPI()
-			n.kubeVipHas(false)
-			n.wait(time.Hour)
-			n.must(answers)
-			n.apiAway = false
-			n.wait(coverTime + record.HeartbeatPeriod)
-			n.must(neither)
-		}},
+		{"a VIP that kube-vip drops for want of the API server is covered until that has long been back", "n1",
+			func(n *node) {
+				n.standDown()
+				n.loseAPI()
+				n.kubeVipHas(false)
+				n.wait(time.Hour)
+				n.must(answers)
+				n.apiAway = false
+				n.wait(coverTime + record.HeartbeatPeriod)
+				n.must(neither)
+			}},
 		{"one that it gives up on purpose is not", "n1", func(n *node) {
 			n.standDown()
 			n.kubeVipHas(false)

@@ -116,7 +116,8 @@ func (f Facts) settled(holder string) Step {
 		return wait(Fallback, "stays on %s, because no listed node can take it; %s is passed over: %s",
 			holder, earlier, Meaning(f.View, decision.Of(earlier)))
 	case earlier != "":
-		return wait(Fallback, "stays on %s while %s is passed over: %s", holder, earlier, Meaning(f.View, decision.Of(earlier)))
+		return wait(Fallback, "stays on %s while %s is passed over: %s", holder, earlier,
+			Meaning(f.View, decision.Of(earlier)))
 	}
 	return wait(Placed, "stays on %s", holder)
 }

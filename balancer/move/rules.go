@@ -26,6 +26,9 @@ func (f Facts) leaveForbidden(holder string) Step {
 	// Without the gate it takes the Lease straight back, so there is no use in trying often.
 	step, last := wait(Stuck, "is on %s, although %s", holder, Meaning(f.View, f.Group.Decision.Of(holder))),
 		f.Lease.Record.Move
+	if f.SharesLease() {
+		return step
+	}
 	due := last.Started.Add(f.Timings(holder).Duration)
 	if last.Kind == record.Release && last.Reason == placement.NotAllowed && f.Now.Before(due) &&
 		!f.Now.Before(last.Started.Time) {

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/feed"
@@ -180,5 +181,25 @@ func TestWhatIsKeptOfATenantsObjectIsSmall(t *testing.T) {
 		if kept, err := json.Marshal(snapshot.Trim(object, "product")); err != nil || len(kept) > 20<<10 {
 			t.Fatalf("%d bytes are kept of %.300v: %v", len(kept), fmt.Sprint(object), err)
 		}
+	}
+}
+
+func TestAHardRuleKeepsNoLeaseFromAnotherNamespace(t *testing.T) {
+	w := newWorld()
+	w.heldBy("n3")
+	w.annotate("kubeVipBalanceRequire=no=such")
+	key := feed.LeaseKey(web)
+	other := feed.Service("other/web", "192.0.2.20", "kube-vip.io/leaseName="+key.String())
+	other.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyCluster
+	w.Apply(other)
+	claim := webhook.Claim{New: w.Lease(key).Object}
+	gate := webhook.NewGate(w.Clock, w.Snapshot, func() bool { return true })
+	if denial, _ := gate.Judge(claim); denial == "" || w.next().Action != move.WriteHolder {
+		t.Fatalf("a Lease that it may not use stays on a forbidden node for a tenant: %q, %+v", denial, w.next())
+	}
+
+	w.Publish(record.State{Settings: record.Settings{LeaseNamespaces: []string{key.Namespace}}})
+	if denial, _ := gate.Judge(claim); denial != "" || w.next().Action == move.WriteHolder {
+		t.Errorf("the other namespace loses its Lease: %q, %+v", denial, w.next())
 	}
 }

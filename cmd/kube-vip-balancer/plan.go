@@ -22,7 +22,8 @@ func newPlanCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "plan -f FILE",
 		Short: "Say what applying VIPPolicies or Services would move, and change nothing",
-		Long: `Say which VIPs the VIPPolicies and Services in some files would move, or leave without a node. It writes nothing.
+		Long: `Say which VIPs the VIPPolicies and Services in some files would move, or leave without a node.
+It writes nothing, and takes a Service as kubectl apply would.
 The exit status is 1 if a VIP would be left without a node, or if the webhook would refuse an object.`,
 		Example: "  kubectl vip plan -f edge-policy.yaml\n  helm template ./chart | kubectl vip plan -f - -n shop",
 		Args: func(command *cobra.Command, args []string) error {

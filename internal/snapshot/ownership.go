@@ -142,6 +142,16 @@ func (s *Snapshot) Restricted(name string) (address netip.Addr, owner *Service) 
 	return address, owner
 }
 
+// FencesLeftAlone reports whether a Service that is left alone is Restricted, and may not be on a node.
+func (s *Snapshot) FencesLeftAlone(service *Service, node string) bool {
+	isRestricted := func(name string) bool { _, owner := s.Restricted(name); return owner != nil }
+	if len(service.Policy.Rules) == 0 || !slices.ContainsFunc(service.AssignmentNames(), isRestricted) {
+		return false
+	}
+	_, forbidden := s.Topology().Nodes.Split(service.Policy.Rules)
+	return slices.Contains(forbidden, node)
+}
+
 // ownAddresses leaves out a node's address, the API server's, and one that belongs to another namespace.
 func (s *Snapshot) ownAddresses(t *Topology, group *Group) (addresses []netip.Addr) {
 	for _, member := range group.Members {

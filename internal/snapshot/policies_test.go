@@ -87,7 +87,8 @@ func TestATenantCannotLeaveAPolicysHardRule(t *testing.T) {
 		service.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyCluster
 		c.Apply(allowed, namespaceOf("shop", "shop"), policy, service)
 		view := c.Views()[0]
-		if _, owner := c.Restricted("192.0.2.1"); (owner != nil) != leftAlone || !leftAlone && view.Group.Decision.Target != "n2" {
+		if _, owner := c.Restricted("192.0.2.1"); (owner != nil) != leftAlone || !leftAlone &&
+			view.Group.Decision.Target != "n2" {
 			t.Errorf("with %s: %+v, restricted: %t", annotation, view.Group, owner != nil)
 		}
 	}

@@ -155,14 +155,22 @@ func (s *Snapshot) view(key Key, wait bool) (view View, ok bool) {
 		if planned == nil {
 			return View{}, false
 		}
-		// A plan outlasts the write by which new Services take a VIPAssignment over.
-		if planned.Succeeds != view.Group.Succeeds {
+		// A plan may be older than the VIPAssignment, and must not undo what that says.
+		if planned.Succeeds != view.Group.Succeeds || planned.ManualMove != view.Group.ManualMove {
 			planned = new(*planned)
-			planned.Succeeds = view.Group.Succeeds
+			planned.Succeeds, planned.ManualMove = view.Group.Succeeds, view.Group.ManualMove
 		}
 		view.Group = planned
 	}
 	return view, true
+}
+
+// SharesLease reports whether a Service of another namespace depends on a managed View's Lease. A hard rule must not
+// keep that Lease from every node.
+func (v View) SharesLease() bool {
+	return slices.ContainsFunc(v.All(), func(user *Service) bool {
+		return user.Namespace != v.Services[0].Namespace && v.Topology.mayUse(user, v.Key)
+	})
 }
 
 // History returns that of a managed View's VIP, without that of earlier Services on its address.

@@ -194,7 +194,7 @@ func TestTokenAndTLSComeFromTheEnvironmentAndARefusalSparesTheRest(t *testing.T)
 		policy, _, err = s.consul.Client.ACL().PolicyCreate(&api.ACLPolicy{
 			Name: "sync",
 			Rules: `node "k8s-test" { policy = "write" } service "web" { policy = "write" } ` +
-				`service "vault" { policy = "read" }`,
+				`service "vault" { policy = "read" } service "db" { policy = "write" }`,
 		}, nil)
 		return err
 	})
@@ -202,7 +202,10 @@ func TestTokenAndTLSComeFromTheEnvironmentAndARefusalSparesTheRest(t *testing.T)
 	request := map[string]any{"Policies": []keys{{"ID": policy.ID}}}
 	_, err := s.consul.Client.Raw().Write("/v1/acl/token", request, &token, nil)
 	s.Must(err)
-	s.StartPod(s.Pod("web", keys{"SERVICE_8080_NAME_a": "vault", "SERVICE_8080_NAME_b": "web"}), "192.0.2.1")
+	s.register("unreadable", "db-1", "db", "192.0.2.50", nil)
+	s.StartPod(s.Pod("web", keys{
+		"SERVICE_8080_NAME_a": "vault", "SERVICE_8080_NAME_b": "web", "SERVICE_8080_NAME_c": "db",
+	}), "192.0.2.1")
 
 	const wrong = "4b1d7a5e-0000-4000-8000-00000000dead"
 	secure := []string{
@@ -215,6 +218,7 @@ func TestTokenAndTLSComeFromTheEnvironmentAndARefusalSparesTheRest(t *testing.T)
 	s.expect("web", "192.0.2.1:8080 passing")
 	s.warned("web", "ConsulRefused", "vault", "Permission denied")
 	s.expect("vault")
+	s.warned("web", "ConsulNameTaken", "db")
 	s.Must(sync.Stop())
 
 	s.RemovePod("web")

@@ -182,7 +182,7 @@ func TestReplacementIsRequestedOnceWhateverIsLost(t *testing.T) {
 	cloud := s.newCloud()
 	cloud.change(func(c *cloudState) { c.conflict = true })
 	s.edit("w1", func(node *corev1.Node) {
-		node.Annotations[recordKey] = `{"v":1,"phase":"Evacuating","attempts":2}`
+		node.Annotations[recordKey] = `{"v":1,"phase":"Evacuating","attempts":2,"failed":true}`
 	})
 	s.sicken("w1")
 	healer := s.start(whenBroken + cloud.config(byTrust))
@@ -197,13 +197,16 @@ func TestReplacementIsRequestedOnceWhateverIsLost(t *testing.T) {
 	s.Must(cloud.resizesAre(replacement)(), cloud.rebootsAre("")())
 }
 
-func TestAControlPlaneServerIsNeverReplaced(t *testing.T) {
+func TestNoServerIsReplacedInTheControlPlaneOrAfterRebootsThatHelped(t *testing.T) {
 	s := newSite(t, "c1")
 	cloud := s.newCloud()
 	node := s.node("c1")
 	node.Spec.ProviderID = "openstack:///" + serverID
-	_, err := s.openStack(cloud.config(byTrust)).Repair(s.ctx, node, provider.Request{Number: 3})
-	s.Must(err, cloud.rebootsAre("HARD")(), cloud.resizesAre()())
+	nova := s.openStack(cloud.config(byTrust))
+	_, controlPlaneErr := nova.Repair(s.ctx, node, provider.Request{Number: 3, AfterFailure: true})
+	node.Labels = nil
+	_, workerErr := nova.Repair(s.ctx, node, provider.Request{Number: 3})
+	s.Must(controlPlaneErr, workerErr, cloud.rebootsAre("HARD HARD")(), cloud.resizesAre()())
 }
 
 func TestAServerThatSomebodyHasTakenInHandIsLeftAlone(t *testing.T) {

@@ -90,7 +90,8 @@ var movesWithAgents = scenarios{
 		s.addService(bed.ServiceSpec{VIP: s.vips["web"], Priority: "n3"})
 		s.answeredBy("web", "n3")
 		text := s.run("history web"+s.in, 0).text()
-		s.Must(bedtest.Equal("the earlier Service in "+text, strings.Contains(text, "n2") || strings.Contains(text, "hand"), false))
+		s.Must(bedtest.Equal("the earlier Service in "+text, strings.Contains(text, "n2") || strings.Contains(text, "hand"),
+			false))
 	},
 	"the recipe for kubectl drain moves the VIPs first": func(s *scenario) {
 		s.kubeVip(bed.KubeVIPSpec{})
@@ -98,7 +99,8 @@ var movesWithAgents = scenarios{
 		before, after, _ := strings.Cut(s.recipe("## With kubectl drain"), "# maintenance\n")
 		wait, drain, _ := strings.Cut(before, "kubectl drain")
 		s.paste("run: " + wait)
-		s.Must(s.isOn("web", "n2")(), bedtest.Equal("the last announcer", s.short(s.segment.LastAnnouncer(s.vips["web"])), "n2"))
+		s.Must(s.isOn("web", "n2")(),
+			bedtest.Equal("the last announcer", s.short(s.segment.LastAnnouncer(s.vips["web"])), "n2"))
 		// No kubelet here would end the pods.
 		s.paste("run: kubectl drain" + strings.TrimRight(drain, "\n") + " --force --dry-run=server")
 		s.paste("run: " + after)

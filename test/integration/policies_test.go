@@ -37,8 +37,9 @@ func checkAnnotationPolicy(t *testing.T, s *site) {
 	words := map[string][]string{
 		priority: {"a", "a,", "A,", "b.c,", "n-1", "z=x,", "example.com/z", "=", "Z=", "*", ",", ",", "_", "-", ";", "é"},
 		failback: {"30", "0", "1.5", "s", "S", "ms", "h", "5m", "10s", "manual", "Immediate", "+", "-", "d", "."},
-		require:  {"a", "a,", "x.io/b", "=", "=c", "!=", "==", "!", " in ", " notin ", "(", "(c,d)", "()", ">", "1", ",", ";"},
-		spread:   {"a", "Z", "9", "-", "_", ".", ",", "/", "é"},
+		require: {"a", "a,", "x.io/b", "=", "=c", "!=", "==", "!", " in ", " notin ", "(", "(c,d)", "()", ">", "1", ",",
+			";"},
+		spread: {"a", "Z", "9", "-", "_", ".", ",", "/", "é"},
 	}
 	random := rand.New(rand.NewPCG(1, 1))
 	for _, key := range []string{priority, failback, spread, require} {
@@ -76,7 +77,8 @@ func checkVIPPolicyPolicy(t *testing.T, s *site) {
 		`{}`, `{priority: " A, b=c, *", failback: 1m 30s, spread: Edge}`, `{priority: "a b"}`, `{priority: "a, A"}`,
 		`{failback: "30"}`, `{spread: "a/b"}`, `{priority: "", allowedNodes: {}}`,
 		`{match: {addresses: [10.0.0.1, " 10.0.0.1/24", 10.0.0.1 - 10.0.0.9, "FD00::/64"]}}`,
-		`{match: {addresses: [10.0.0]}}`, `{match: {addresses: [10.0.0.0/33]}}`, `{match: {addresses: ["10.0.0.1,10.0.0.2"]}}`,
+		`{match: {addresses: [10.0.0]}}`, `{match: {addresses: [10.0.0.0/33]}}`,
+		`{match: {addresses: ["10.0.0.1,10.0.0.2"]}}`,
 		`{match: {addresses: [10.0.0.1-9]}}`, `{match: {addresses: [""]}}`,
 		`{allowedNodes: {matchLabels: {x.io/a: "", b: c}, matchExpressions: [{key: a, operator: NotIn, values: [b]}]}}`,
 		`{allowedNodes: {matchLabels: {a: "b c"}}}`, `{allowedNodes: {matchExpressions: [{key: a, operator: In}]}}`,

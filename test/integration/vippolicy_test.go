@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -189,6 +191,32 @@ var vipPoliciesWithAgents = scenarios{
 				bedtest.Equal("n1 is fenced", a.Spec.AllowedNodes.Excludes(s.name("n1")), true))
 		})
 	},
+	"a node that becomes allowed takes a VIP that had none": func(s *scenario) {
+		s.unplacedOn(bed.KubeVIPSpec{}, "n1", "web")
+		s.annotate("web", require, s.name("kubernetes.io/hostname = n2"))
+		s.announcedBy(v1alpha1.Agent, "web", "n2")
+		s.setReady("web-n2", false)
+		s.Eventually(s.isOn("web", ""))
+		s.annotate("web", require, s.name("kubernetes.io/hostname in (n2, n3)"))
+		s.announcedBy(v1alpha1.Agent, "web", "n3")
+	},
+	"a rule fences a stock leader although no agent can move the VIP": func(s *scenario) {
+		s.unplacedOn(stock, "n1", "web")
+		s.annotate("web", "kube-vip.io/serviceInterface", "auto")
+		s.addPolicy("vlan", onlyN2AndN3)
+		s.Eventually(s.isOn("web", ""))
+	},
+	"plan and the metrics tell of a left-alone VIP that a rule fences": func(s *scenario) {
+		s.unplacedOn(bed.KubeVIPSpec{}, "n1", "web")
+		var addresses []string
+		for range snapshot.MaxAddresses {
+			addresses = append(addresses, newAddress())
+		}
+		s.annotate("web", "kube-vip.io/loadbalancerIPs", strings.Join(append(addresses, s.vips["web"]), ","))
+		s.runOnFile("plan -f", s.ownPolicy("vlan", onlyN2AndN3), 1, "LosesNode n1 -")
+		s.addPolicy("vlan", onlyN2AndN3)
+		s.MetricBecomes(s.balancer, 1, "vip_no_allowed_node", "namespace", s.namespace)
+	},
 }
 
 var vipPoliciesWithoutAgents = scenarios{
@@ -212,6 +240,14 @@ var vipPoliciesWithoutAgents = scenarios{
 		edited := s.object(bed.ServiceSpec{VIP: s.vips["web"], Priority: "n2"})
 		edited.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Service"))
 		s.runOnFile("plan -f", edited, 0, "web "+s.vips["web"]+" Moves n3 n2", "Would move: 1.")
+
+		// What an earlier apply has set goes with it, and what was set by hand stays.
+		bare := edited.DeepCopy()
+		delete(bare.Annotations, "kubeVipBalancePriority")
+		s.runOnFile("plan -f", bare, 0, "Would move: 0.")
+		s.annotate("web", corev1.LastAppliedConfigAnnotation, `{"metadata":{"annotations":{"kubeVipBalancePriority":""}}}`)
+		s.runOnFile("plan -f", bare, 0, "Abandoned")
+
 		edited.Name, edited.Annotations["kube-vip.io/loadbalancerIPs"] = "new", newAddress()
 		s.runOnFile("plan -f", edited, 0, "Created - n2", "Would move: 0.")
 		s.Must(s.isOn("web", "n3")())

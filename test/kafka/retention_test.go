@@ -16,7 +16,7 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/syncs"
 )
 
-// expire drops all that the pod topic's only partition holds, as retention would.
+// expire drops all that the pod topic's first partition holds, as retention would.
 func (s *site) expire() {
 	s.Must(s.kafka.DeleteRecords(syncs.PodTopic, 0, s.kafka.PartitionInfo(syncs.PodTopic, 0).HighWatermark))
 }
@@ -66,6 +66,20 @@ func TestAnEmptiedTopicTellsOldPodsFromNewByItsRetention(t *testing.T) {
 	s.Create(s.Pod("new", nil))
 	sync.Run()
 	s.podHistory("old", "updated")
+	s.podHistory("new", "created")
+}
+
+func TestOneEmptiedPartitionHidesNoNewPod(t *testing.T) {
+	s := newSite(t)
+	s.Must(s.kafka.CreateTopic(syncs.PodTopic, 2, nil))
+	s.kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.TopicAuthorizationFailed, Count: -1})
+	for partition := range int32(2) {
+		s.produce(&kgo.Record{Topic: syncs.PodTopic, Partition: partition, Value: []byte("{}")})
+	}
+	s.expire()
+	s.awaitNextSecond()
+	s.Create(s.Pod("new", nil))
+	s.kafka.Sync().Run()
 	s.podHistory("new", "created")
 }
 

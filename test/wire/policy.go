@@ -41,8 +41,9 @@ var policyScenarios = []scenario{
 	{
 		name: "policy-adopts", title: "A policy adopts every Service", group: policyGroup, leader: n3, ownNamespaces: true,
 		run: policyAdopts, takes: 30 * time.Second, agentsOnly: true, endsAnywhere: true,
-		rows:   append([]row{{asPlanned, "where plan said"}, {rewritten, "spec or labels written"}}, evenRows...),
-		agents: limits{outcomes: append([]threshold{forAll(asPlanned), forNone(rewritten)}, isEven...), times: lossless}.untargeted(),
+		rows: append([]row{{asPlanned, "where plan said"}, {rewritten, "spec or labels written"}}, evenRows...),
+		agents: limits{outcomes: append([]threshold{forAll(asPlanned), forNone(rewritten)}, isEven...),
+			times: lossless}.untargeted(),
 	},
 	{
 		name: "policy-rounds", title: "Each node is cordoned, killed and brought back", group: policyGroup,
@@ -66,8 +67,9 @@ var policyScenarios = []scenario{
 	{
 		name: "history", title: "kube-vip-balancer history", group: policyGroup,
 		run: startingOnN3(tellsHistory), takes: 40 * time.Second, agentsOnly: true,
-		rows:   []row{onNoNodeRow, {explained, "shows the death and the failback"}, {historyError, "its error, s"}},
-		agents: limits{outcomes: []threshold{forAll(explained)}, times: []threshold{neverOver(historyError, 0.3)}}.untargeted(),
+		rows: []row{onNoNodeRow, {explained, "shows the death and the failback"}, {historyError, "its error, s"}},
+		agents: limits{outcomes: []threshold{forAll(explained)},
+			times: []threshold{neverOver(historyError, 0.3)}}.untargeted(),
 	},
 }
 
@@ -193,7 +195,8 @@ func (t *trial) bringBack(ctx context.Context, n *node) error {
 func policyRounds(ctx context.Context, t *trial) error {
 	t.startMeasuring()
 	for _, name := range nodeNames {
-		n, others := t.nodes[name], slices.DeleteFunc(slices.Clone(nodeNames), func(other string) bool { return other == name })
+		n, others := t.nodes[name],
+			slices.DeleteFunc(slices.Clone(nodeNames), func(other string) bool { return other == name })
 		cordon := func(on bool) error {
 			return n.kubelet.Update(ctx, func(node *corev1.Node) { node.Spec.Unschedulable = on })
 		}
@@ -304,7 +307,8 @@ func tellsHistory(ctx context.Context, t *trial) error {
 				path, seconds = append(path, e.Kind, e.To), seconds+e.SecondsOnNoNode
 			}
 		}
-		t.samples[explained] = append(t.samples[explained], oneIf(slices.Equal(path, []string{"Takeover", n2, "Handover", n3})))
+		t.samples[explained] = append(t.samples[explained],
+			oneIf(slices.Equal(path, []string{"Takeover", n2, "Handover", n3})))
 		t.samples[historyError] = append(t.samples[historyError], math.Abs(seconds-t.samples[onNoNode][i]))
 	}
 	return err

@@ -98,7 +98,8 @@ func (c *confinement) onHolder(view snapshot.View, holder string) move.Step {
 		earlier = earlier[:position]
 	}
 	switch {
-	case len(view.Group.Rules) > 0, slices.ContainsFunc(earlier, func(entry placement.Entry) bool { return entry.Label != "" }):
+	case len(view.Group.Rules) > 0,
+		slices.ContainsFunc(earlier, func(entry placement.Entry) bool { return entry.Label != "" }):
 		return standing(Unknown, "is on %s, whose rank is unknown: the Nodes' labels are hidden", holder)
 	case position < 0 && policy.Spread != "":
 		return standing(Unknown, "is on %s, whose rank is unknown: it is spread over hidden Nodes", holder)

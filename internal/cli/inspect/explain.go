@@ -83,7 +83,8 @@ func (l *Live) Explain(ctx context.Context, key snapshot.Key, without []string) 
 	}
 	describe, _ := l.describer(cluster)
 	vip := describe(view, service)
-	explanation := Explanation{VIP: vip, WithoutNodes: failed, Settings: []Setting{}, Ranking: []Rank{}, Next: vip.Step.Reason}
+	explanation := Explanation{VIP: vip, WithoutNodes: failed, Settings: []Setting{}, Ranking: []Rank{},
+		Next: vip.Step.Reason}
 	if explanation.Notes = append(explanation.Notes, l.BlindSpots()...); l.confined != nil {
 		explanation.Next = ""
 		explanation.Notes = append(explanation.Notes, "the VIP "+vip.Step.Reason, l.confined.note(key.Name))

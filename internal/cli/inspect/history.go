@@ -109,7 +109,8 @@ func entriesOf(view snapshot.View, stored v1alpha1.History) (entries []Entry) {
 			Kind: assignment.Gap, Reason: placement.Reason(gap.Reason), From: Locate(view).Former,
 			At: gap.Since.UTC().Truncate(time.Second),
 		}}
-		entry.Cause, entry.SecondsOnNoNode = entry.cause(), new(max(time.Since(gap.Since.Time), 0).Round(time.Second).Seconds())
+		entry.Cause, entry.SecondsOnNoNode = entry.cause(),
+			new(max(time.Since(gap.Since.Time), 0).Round(time.Second).Seconds())
 		entries = append(entries, entry)
 	}
 	return entries

@@ -116,13 +116,15 @@ func (l *Live) manualMove(view snapshot.View, request MoveRequest) (*v1alpha1.Ma
 		why = WhyItStays(view, holder, manual.Node)
 	}
 	if why != "" {
-		return nil, report.Refuse("cannot move the VIP of %s to %s: %s. Nothing was changed.", request.Service, node.Name, why)
+		return nil,
+			report.Refuse("cannot move the VIP of %s to %s: %s. Nothing was changed.", request.Service, node.Name, why)
 	}
 	return manual, nil
 }
 
 // awaitMove returns the node on which the VIP has come to rest under a manual move, or without one.
-func (l *Live) awaitMove(ctx context.Context, key snapshot.Key, manual *v1alpha1.ManualMove) (holder string, err error) {
+func (l *Live) awaitMove(ctx context.Context, key snapshot.Key, manual *v1alpha1.ManualMove) (holder string,
+	err error) {
 	current := standing(move.Moving, "has yet to show the change")
 	err = Poll(ctx, func() (bool, error) {
 		view, service, found := viewOf(l.Snapshot, key)

@@ -3,11 +3,14 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -58,6 +61,8 @@ type Change struct {
 type prospect struct {
 	VIP
 	node string
+	// fenced is set for a VIP that is left alone on a node which a hard rule forbids.
+	fenced bool
 }
 
 // Plan says what applying VIPPolicies and Services would change. It writes nothing, but leaves l changed.
@@ -69,7 +74,10 @@ func (l *Live) Plan(ctx context.Context, objects []client.Object) (Plan, error) 
 	plan := Plan{Changes: []Change{}, Notes: append(clusterNotes(l.BalancerProblem()), l.BlindSpots()...)}
 	for _, object := range objects {
 		if service, isService := object.(*corev1.Service); isService {
-			object = asApplied(service, l.Service(client.ObjectKeyFromObject(service)))
+			var err error
+			if object, err = l.asApplied(ctx, service); err != nil {
+				return Plan{}, fmt.Errorf("reading Service %s: %w", client.ObjectKeyFromObject(service), err)
+			}
 		}
 		l.Propose(object)
 	}
@@ -90,7 +98,8 @@ func (l *Live) Plan(ctx context.Context, objects []client.Object) (Plan, error) 
 }
 
 func (l *Live) policyNotes(policy *snapshot.Policy) []string {
-	matched := slices.DeleteFunc(l.Under(policy.Name), func(s *snapshot.Service) bool { return !l.Topology().IsKubeVips(s) })
+	matched := slices.DeleteFunc(l.Under(policy.Name),
+		func(s *snapshot.Service) bool { return !l.Topology().IsKubeVips(s) })
 	notes := []string{fmt.Sprintf("Services that VIPPolicy %s matches: %d.", policy.Name, len(matched))}
 	for _, note := range l.WhyUnmatched(policy.Priority) {
 		notes = append(notes, fmt.Sprintf("VIPPolicy %s: %s", policy.Name, note))
@@ -98,31 +107,40 @@ func (l *Live) policyNotes(policy *snapshot.Policy) []string {
 	return notes
 }
 
-// asApplied lays a manifest over the stored Service, of which the cache has none of our annotations.
-func asApplied(manifest *corev1.Service, stored *snapshot.Service) *corev1.Service {
-	if stored == nil {
+// asApplied lays a manifest over the stored Service as kubectl apply does: what its last run set, and this one does
+// not, goes.
+func (l *Live) asApplied(ctx context.Context, manifest *corev1.Service) (*corev1.Service, error) {
+	applied, err := l.Client.CoreV1().Services(manifest.Namespace).Get(ctx, manifest.Name, metav1.GetOptions{})
+	if err != nil {
 		created := manifest.DeepCopy()
 		created.UID, created.Status = "", corev1.ServiceStatus{}
-		return created
+		return created, client.IgnoreNotFound(err)
 	}
-	applied := stored.DeepCopy()
-	applied.Annotations = labels.Merge(applied.Annotations, manifest.Annotations)
-	applied.Labels = labels.Merge(applied.Labels, manifest.Labels)
+	var last corev1.Service
+	_ = json.Unmarshal([]byte(applied.Annotations[corev1.LastAppliedConfigAnnotation]), &last) // there may be none
+	merge := func(stored, before, now map[string]string) map[string]string {
+		maps.DeleteFunc(stored, func(key, _ string) bool { _, was := before[key]; return was })
+		return labels.Merge(stored, now)
+	}
+	applied.Annotations = merge(applied.Annotations, last.Annotations, manifest.Annotations)
+	applied.Labels = merge(applied.Labels, last.Labels, manifest.Labels)
 	spec, written := &applied.Spec, manifest.Spec
 	spec.Type, spec.LoadBalancerIP = cmp.Or(written.Type, spec.Type), cmp.Or(written.LoadBalancerIP, spec.LoadBalancerIP)
 	spec.ExternalTrafficPolicy = cmp.Or(written.ExternalTrafficPolicy, spec.ExternalTrafficPolicy)
-	return applied
+	return applied, nil
 }
 
 func (l *Live) prospects() map[snapshot.Key]prospect {
 	prospects := map[snapshot.Key]prospect{}
 	for _, vip := range l.Status(Scope{}).Services {
-		p := prospect{vip, vip.Holder}
+		p := prospect{VIP: vip, node: vip.Holder}
 		switch lead := LeadOf(l.Snapshot, vip.View); {
 		case !vip.Managed:
 			if lead.HasGlobalElection() && lead.Leader != nil {
 				p.node = lead.Leader.Node(lead.Topology)
 			}
+			service := l.Service(vip.Key())
+			p.fenced = service != nil && l.FencesLeftAlone(service, p.node)
 		case lead.Group.Decision.IsBarred():
 			p.node = ""
 		case vip.State == move.Moving || vip.State == move.Returning || vip.Holder == "":
@@ -139,6 +157,9 @@ func compare(before, after prospect) Change {
 		Reason: "the VIP " + after.Step.Reason,
 	}
 	switch {
+	case after.fenced && !before.fenced:
+		c.Outcome, c.To = LosesNode, ""
+		c.Reason = "a hard rule forbids " + after.node + ", and the VIP " + after.Step.Reason
 	case !after.Managed:
 		if before.Managed {
 			c.Outcome = Abandoned

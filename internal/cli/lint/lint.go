@@ -44,7 +44,8 @@ type Finding struct {
 	Message  string          `json:"message"`
 }
 
-// Read checks the Services and the VIPPolicies in a stream of YAML or JSON documents. It stops at one that does not parse.
+// Read checks the Services and the VIPPolicies in a stream of YAML or JSON documents. It stops at one that does not
+// parse.
 func (r *Result) Read(file string, text io.Reader) error {
 	for value, err := range document.Manifests(text, maxFileSize) {
 		if err != nil {
@@ -196,7 +197,8 @@ func (r Result) Table() report.Table {
 	if r.Policies > 0 {
 		counts += fmt.Sprintf(", VIPPolicies: %d", r.Policies)
 	}
-	table.Below = []string{fmt.Sprintf("%s, errors: %d, warnings: %d.", counts, r.Count(report.Error), r.Count(report.Warning))}
+	table.Below = []string{fmt.Sprintf("%s, errors: %d, warnings: %d.", counts, r.Count(report.Error),
+		r.Count(report.Warning))}
 	for _, finding := range r.Findings {
 		table.Rows = append(table.Rows, []string{finding.File, finding.Object, string(finding.Severity), finding.Message})
 	}

@@ -98,11 +98,12 @@ func (c catalog) read(ctx context.Context, kind string) (map[observe.Key]entries
 		filter := fmt.Sprintf(`%s matches "^%s:"`, field, kind)
 		return (&api.QueryOptions{RequireConsistent: true, Filter: filter}).WithContext(ctx)
 	}
-	node, _, err := c.client.Catalog().Node(c.node, startsWithKind("ID"))
+	// Not Catalog().Node, which Consul 1.7 filters by ID where a token names services.
+	node, _, err := c.client.Catalog().NodeServiceList(c.node, startsWithKind("ID"))
 	if err != nil {
 		return nil, err
 	}
-	if node == nil {
+	if node == nil || node.Node == nil {
 		return nil, errNodeGone
 	}
 	checks, _, err := c.client.Health().Node(c.node, startsWithKind("CheckID"))
@@ -116,14 +117,14 @@ func (c catalog) read(ctx context.Context, kind string) (map[observe.Key]entries
 		}
 	}
 	found := map[observe.Key]entries{}
-	for id, service := range node.Services {
+	for _, service := range node.Services {
 		if key, ours := ownerOf(kind, service); ours {
 			if found[key] == nil {
 				found[key] = entries{}
 			}
-			found[key][strings.ToLower(id)] = entry{
-				id: id, name: service.Service, address: service.Address, port: service.Port,
-				tags: service.Tags, meta: service.Meta, health: healths[id],
+			found[key][strings.ToLower(service.ID)] = entry{
+				id: service.ID, name: service.Service, address: service.Address, port: service.Port,
+				tags: service.Tags, meta: service.Meta, health: healths[service.ID],
 			}
 		}
 	}

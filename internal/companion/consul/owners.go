@@ -45,6 +45,16 @@ func (o *owners) renew(namespace string, registered entries) {
 	}
 }
 
+// forget drops the sightings that no longer count.
+func (o *owners) forget() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	maps.DeleteFunc(o.seen, func(_ string, namespaces map[string]time.Time) bool {
+		maps.DeleteFunc(namespaces, func(_ string, at time.Time) bool { return time.Since(at) > o.keep })
+		return len(namespaces) == 0
+	})
+}
+
 func (o *owners) see(name, namespace string) {
 	if o.seen[name] == nil {
 		o.seen[name] = map[string]time.Time{}
@@ -79,10 +89,6 @@ func (o *owners) claim(ctx context.Context, c catalog, name, namespace string) (
 			return false, err
 		}
 		o.listedAt = time.Now()
-		maps.DeleteFunc(o.seen, func(_ string, namespaces map[string]time.Time) bool {
-			maps.DeleteFunc(namespaces, func(_ string, at time.Time) bool { return time.Since(at) > o.keep })
-			return len(namespaces) == 0
-		})
 	}
 	holders := sets.KeySet(o.seen[name])
 	if known, listed := o.listed[name]; listed && len(holders) == 0 {
@@ -116,6 +122,9 @@ func (c catalog) namespacesOf(ctx context.Context, name string) (sets.Set[string
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	instances, _, err := c.client.Catalog().Service(name, "", new(api.QueryOptions).WithContext(ctx))
+	if len(instances) == 0 {
+		return sets.New(elsewhere), err // they are on nodes that the token may not read
+	}
 	namespaces := sets.New[string]()
 	for _, instance := range instances {
 		if instance.ServiceMeta[formatKey] == "" {

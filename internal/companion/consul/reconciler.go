@@ -55,6 +55,7 @@ func (r *reconciler) readBack(ctx context.Context, c catalog) (err error) {
 		r.owners.renew(key.Namespace, found)
 	}
 	r.size.Set(float64(count))
+	r.owners.forget()
 	// An object with a warning and no entry may have gone while Consul was away.
 	r.backlog.AddAll(r.warned.Objects())
 	return nil

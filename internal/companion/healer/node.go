@@ -135,7 +135,8 @@ func optedOut(node *corev1.Node) bool {
 	return slices.ContainsFunc(optOutLabels, func(key string) bool {
 		value, labelled := node.Labels[key]
 		return labelled && !isFalse(value)
-	}) || slices.ContainsFunc(provider.HandsOffKeys, func(key string) bool { return metav1.HasAnnotation(node.ObjectMeta, key) })
+	}) || slices.ContainsFunc(provider.HandsOffKeys,
+		func(key string) bool { return metav1.HasAnnotation(node.ObjectMeta, key) })
 }
 
 func isFalse(value string) bool { return strings.EqualFold(strings.TrimSpace(value), "false") }

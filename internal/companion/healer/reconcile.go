@@ -152,7 +152,10 @@ func (h *healer) apply(ctx context.Context, object *corev1.Node, node decide.Nod
 	}
 	if stored && !entry.refused && entry.needsTask(plan.Work) {
 		started := plan.Record.Attempt.Started
-		request := provider.Request{Number: plan.Record.Attempts, Started: started, Again: !started.Equal(entry.unrequested)}
+		request := provider.Request{
+			Number: plan.Record.Attempts, AfterFailure: plan.Record.Failed,
+			Started: started, Again: !started.Equal(entry.unrequested),
+		}
 		entry.task, entry.unrequested = h.startTask(ctx, object, plan.Work, request), time.Time{}
 	}
 }

@@ -66,7 +66,8 @@ func (h *healer) trackRepairs(ctx context.Context, objects []corev1.Node, cluste
 	}
 	for i, node := range cluster.Nodes {
 		if attempt := node.Record.Attempt; node.Record.Phase == decide.Repairing {
-			repairs = append(repairs, storedRepair{node.Name, objects[i].UID, node.ControlPlane, attempt.Started, attempt.Requested})
+			repairs = append(repairs,
+				storedRepair{node.Name, objects[i].UID, node.ControlPlane, attempt.Started, attempt.Requested})
 			underWay.Insert(provider.AttemptOf(node.Name, attempt.Started))
 		}
 	}

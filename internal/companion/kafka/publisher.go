@@ -49,10 +49,11 @@ func (p *publisher) run(ctx context.Context, connected func()) error {
 	}
 	defer client.Close()
 	t := topic{client: client, name: p.topic}
-	p.state.retention = t.retention(ctx)
 	// This read comes before the backlog takes keys, since it may name every pod that ever ran.
 	if err = p.catchUp(ctx, t); errors.Is(err, kerr.UnknownTopicOrPartition) {
 		err = p.create(ctx, t)
+	} else if err == nil {
+		p.state.retention, err = t.retention(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("reading the topic: %w", err)

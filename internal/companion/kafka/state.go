@@ -44,9 +44,9 @@ type partition struct {
 	// read is the next offset to read, and written the one after our last acknowledged record.
 	read, written int64
 	last          map[observe.Key]memory
-	// hasDropped is set if the log no longer starts at 0, and oldest is the time of the first message that was read.
-	hasDropped bool
-	oldest     time.Time
+	// hasDropped is set if the log no longer starts at 0, and the times are those of the messages that were read.
+	hasDropped     bool
+	oldest, newest time.Time
 }
 
 func (s *topicState) grow(partitions int) {
@@ -59,7 +59,7 @@ func (s *topicState) grow(partitions int) {
 func (s *topicState) apply(m *kgo.Record) (key observe.Key, own bool) {
 	key, head := readOwn(s.source, m)
 	p := s.partitions[m.Partition]
-	if p.oldest.IsZero() {
+	if p.newest = m.Timestamp; p.oldest.IsZero() {
 		p.oldest = m.Timestamp
 	}
 	switch last := p.last; {
@@ -74,14 +74,19 @@ func (s *topicState) apply(m *kgo.Record) (key observe.Key, own bool) {
 }
 
 // inherit notes, after the first read, which objects may have been announced in records that are gone. A log drops
-// only its oldest records, and an empty one has dropped none that are younger than its retention.
+// only its oldest records. An empty one has dropped none that are younger than its retention, or than another's newest.
 func (s *topicState) inherit(keys []observe.Key) {
 	if s.inherited != nil {
 		return
 	}
 	s.inherited = sets.New[observe.Key]()
+	expired := time.Now().Add(-s.retention)
+	byNewest := func(a, b *partition) int { return a.newest.Compare(b.newest) }
+	if newest := slices.MaxFunc(s.partitions, byNewest).newest; !newest.IsZero() && newest.Before(expired) {
+		expired = newest
+	}
 	for _, p := range s.partitions {
-		if until := cmp.Or(p.oldest, time.Now().Add(-s.retention)); p.hasDropped && until.After(s.lostUntil) {
+		if until := cmp.Or(p.oldest, expired); p.hasDropped && until.After(s.lostUntil) {
 			s.lostUntil = until
 		}
 	}

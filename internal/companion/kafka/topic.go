@@ -74,20 +74,23 @@ func (t topic) create(ctx context.Context, retention time.Duration) error {
 }
 
 // retention returns the age at which records are dropped, or 0 for none. The account need not be allowed to ask.
-func (t topic) retention(ctx context.Context) time.Duration {
+func (t topic) retention(ctx context.Context) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	described, _ := kadm.NewClient(t.client).DescribeTopicConfigs(ctx, t.name)
+	described, err := kadm.NewClient(t.client).DescribeTopicConfigs(ctx, t.name)
 	ours, _ := described.On(t.name, nil)
+	if err = cmp.Or(err, ours.Err); errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return 0, nil
+	}
 	configs := map[string]string{}
 	for _, config := range ours.Configs {
 		configs[config.Key] = config.MaybeValue()
 	}
 	retention, _ := time.ParseDuration(configs[retentionTime] + "ms")
 	if !strings.Contains(configs[cleanupPolicy], "delete") {
-		return 0
+		return 0, err
 	}
-	return max(retention, 0)
+	return max(retention, 0), nil
 }
 
 // fetch returns some of a partition's messages from an offset on, and a later offset to go on from. It makes plain

@@ -60,7 +60,7 @@ func newAccess(e config.Endpoint, cluster *rest.Config) (a access, err error) {
 	return a, err
 }
 
-// probe returns Unknown when the fault may well be the healer's own: no repair cures a wrong authority or token.
+// probe returns Unknown when the fault may well be the healer's own: no repair cures a wrong authority.
 func (e *endpoint) probe(ctx context.Context, node *corev1.Node) (status decide.Status, detail string) {
 	address, found := internalIP(node)
 	if !found {
@@ -92,7 +92,7 @@ func (e *endpoint) probe(ctx context.Context, node *corev1.Node) (status decide.
 	case slices.Contains(e.OKCodes, code):
 		return decide.Passing, ""
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
-		return decide.Unknown, fmt.Sprintf("is refused with %d (see require-token and token)", code)
+		return decide.Refused, fmt.Sprintf("is refused with %d (see require-token and token)", code)
 	}
 	return decide.Failing, fmt.Sprintf("answers %d", code)
 }

@@ -33,6 +33,8 @@ const (
 	// Suspect is a failure that has yet to be confirmed.
 	Suspect
 	Failing
+	// Refused is an answer that faults our own token. It ends a failure, and proves no health.
+	Refused
 )
 
 // Result is the latest result of one check on one node.
@@ -45,7 +47,9 @@ type Result struct {
 }
 
 // Inconclusive reports whether the check was tried and could not run.
-func (r Result) Inconclusive() bool { return r.Status == Unknown && r.Detail != "" }
+func (r Result) Inconclusive() bool {
+	return r.Status == Unknown && r.Detail != "" || r.Status == Refused
+}
 
 // Outcome is what the provider says of an attempt that it has concluded.
 type Outcome struct {

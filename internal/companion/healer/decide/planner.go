@@ -71,7 +71,7 @@ func (p *planner) trackChecks() {
 	failing := map[string]time.Time{}
 	for _, result := range p.node.Results {
 		switch since, known := p.Record.Failing[result.Check]; {
-		case known && result.Status != Passing:
+		case known && result.Status != Passing && result.Status != Refused:
 			failing[result.Check] = since
 		case result.Status == Failing && (result.Since.IsZero() || result.Since.After(p.Now)):
 			failing[result.Check] = p.Now

@@ -178,3 +178,34 @@ func TestRecordFormat(t *testing.T) {
 		t.Errorf("a damaged record reads as %+v", got)
 	}
 }
+
+func TestANodeThatComesBackAndRefusesOurTokenIsReleased(t *testing.T) {
+	w := newWorld(t, 0, 3)
+	w.set(Failing, "w1")
+	w.run(time.Minute)
+	w.set(Refused, "w1")
+	w.run(time.Minute)
+	w.expect("w1", "")
+}
+
+func TestGivingUpOutlastsAHigherLimit(t *testing.T) {
+	w := newWorld(t, 0, 3)
+	w.fail("w1")
+	w.run(time.Hour)
+	w.policy.MaxAttempts++
+	w.run(time.Hour)
+	w.expect("w1", "GaveUp marked cordoned repairs=2")
+}
+
+func TestOnlyAnAttemptThatDidNotHelpCountsAsFailed(t *testing.T) {
+	w := newWorld(t, 0, 3)
+	w.policy.MaxAttempts = 3
+	w.fail("w1")
+	w.cure("w1")
+	w.run(time.Hour)
+	w.fail("w1")
+	afterRelapse := w.node("w1").Record.Failed
+	if w.run(w.policy.RepairTimeout); afterRelapse || !w.node("w1").Record.Failed {
+		t.Errorf("failed is %t after a relapse, and then %+v", afterRelapse, w.node("w1").Record)
+	}
+}

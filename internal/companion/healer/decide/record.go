@@ -37,6 +37,8 @@ type Record struct {
 	ForeignMark bool    `json:"foreignMark,omitempty"`
 	Attempts    int     `json:"attempts,omitempty"`
 	Attempt     Attempt `json:"attempt,omitzero"`
+	// Failed is set once an attempt has not helped, until the node recovers.
+	Failed bool `json:"failed,omitempty"`
 	// Idle is since when the treatment has stood still, and Blocked is why, if its last step said so.
 	Idle    time.Time `json:"idle,omitzero"`
 	Blocked string    `json:"blocked,omitempty"`

@@ -13,7 +13,7 @@ func (p *planner) treat() {
 	spent := p.Repairs && p.Record.Attempts >= p.MaxAttempts && !unrequested
 	switch {
 	case !p.Repairs && (p.node.ControlPlane || phase == Isolated && isolated),
-		phase == GaveUp && spent, requested && !p.attemptOver():
+		phase == GaveUp, requested && !p.attemptOver():
 		return
 	case requested && spent:
 		p.giveUp()
@@ -72,6 +72,7 @@ func (p *planner) isolate() {
 
 func (p *planner) startDrain() {
 	p.isolate()
+	p.Record.Failed = p.Record.Failed || p.Record.Phase == Repairing && !p.Record.Attempt.Requested.IsZero()
 	p.Record.Phase = Draining
 	p.addEvent(ReasonDraining, "Preparing repair %d of at most %d: %s.", p.Record.Attempts+1, p.MaxAttempts, p.failures())
 }

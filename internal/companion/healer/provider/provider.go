@@ -37,6 +37,8 @@ type Request struct {
 	// Number counts from 1.
 	Number  int
 	Started time.Time
+	// AfterFailure is set if an earlier attempt has not cured this sickness.
+	AfterFailure bool
 	// Again is set if this attempt may have been asked for before, by this healer or by an earlier one.
 	Again bool
 }

@@ -34,7 +34,8 @@ func readClouds(s *config.OpenStack) (secure *tls.Config, err error) {
 		&s.UserDomainID: auth.DomainID, &s.UserDomainName: auth.DomainName, (*string)(&s.Token): auth.TokenID,
 		&s.TrustID: scope.TrustID, &s.ProjectID: scope.ProjectID, &s.ProjectName: scope.ProjectName,
 		&s.ProjectDomainID: scope.DomainID, &s.ProjectDomainName: scope.DomainName,
-		&s.ApplicationCredentialID: auth.ApplicationCredentialID, &s.ApplicationCredentialName: auth.ApplicationCredentialName,
+		&s.ApplicationCredentialID:                auth.ApplicationCredentialID,
+		&s.ApplicationCredentialName:              auth.ApplicationCredentialName,
 		(*string)(&s.ApplicationCredentialSecret): auth.ApplicationCredentialSecret,
 	} {
 		*setting = cmp.Or(*setting, value)

@@ -114,13 +114,13 @@ func (s server) latest(action string) (found instanceactions.InstanceAction) {
 	return found
 }
 
-// Repair reboots softly the first time, and hard after that. When the reboots are spent, it has a worker replaced.
+// Repair reboots softly the first time, and hard after that. Once that has failed, it has a worker replaced.
 func (p *Provider) Repair(ctx context.Context, node *corev1.Node, request provider.Request) (string, error) {
 	s, err := p.serverOf(ctx, node)
 	if err != nil {
 		return "", err
 	}
-	if request.Number > config.Reboots && p.cluster != "" && !check.IsControlPlane(node) {
+	if request.Number > config.Reboots && request.AfterFailure && p.cluster != "" && !check.IsControlPlane(node) {
 		return p.replace(ctx, s, provider.AttemptOf(node.Name, request.Started))
 	}
 	// This finds a request whose reply was lost, or whose sender died.
