@@ -34,7 +34,12 @@ type Finding struct {
 	Objects  []string        `json:"objects"`
 	Problem  string          `json:"problem"`
 	Cure     string          `json:"cure"`
+	// Docs is the check's entry in the manual.
+	Docs string `json:"docs"`
 }
+
+// troubleshooting has an anchor for each check: its name in lower case.
+const troubleshooting = "docs/troubleshooting.md#"
 
 type problem struct {
 	check      string
@@ -86,8 +91,10 @@ func Examine(ctx context.Context, live *inspect.Live, namespace string) (Diagnos
 	for p, objects := range e.found {
 		slices.Sort(objects)
 		objects = slices.Compact(objects)
-		diagnosis.Findings = append(diagnosis.Findings,
-			Finding{Check: p.check, Severity: p.severity, Objects: objects, Problem: p.text, Cure: p.cureFor(objects)})
+		diagnosis.Findings = append(diagnosis.Findings, Finding{
+			Check: p.check, Severity: p.severity, Objects: objects, Problem: p.text, Cure: p.cureFor(objects),
+			Docs: troubleshooting + strings.ToLower(p.check),
+		})
 	}
 	slices.SortFunc(diagnosis.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.Severity, b.Severity), strings.Compare(a.Check, b.Check),
@@ -161,8 +168,8 @@ func (d Diagnosis) Table() report.Table {
 		})
 	}
 	for _, f := range d.Findings {
-		table.Below = append(table.Below,
-			fmt.Sprintf("%s %s: %s", f.Severity, f.Check, notice.Few(f.Objects)), "  Problem: "+f.Problem, "  Cure: "+f.Cure, "")
+		table.Below = append(table.Below, fmt.Sprintf("%s %s: %s", f.Severity, f.Check, notice.Few(f.Objects)),
+			"  Problem: "+f.Problem, "  Cure: "+f.Cure, "  Docs: "+f.Docs, "")
 	}
 	for _, note := range d.Notes {
 		table.Below = append(table.Below, "Note: "+note)

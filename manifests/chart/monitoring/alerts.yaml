@@ -10,6 +10,7 @@ groups:
         annotations:
           summary: No node holds a VIP.
           description: Neither an agent nor kube-vip announces {{ $labels.namespace }}/{{ $labels.service }}. Its Events say why.
+          runbook: docs/troubleshooting.md#kubevipunheld
 
       - alert: KubeVipNoAllowedNode
         expr: min by (namespace, service) (kube_vip_balancer_vip_no_allowed_node) == 1
@@ -18,6 +19,7 @@ groups:
         annotations:
           summary: A hard rule leaves a VIP without a node.
           description: "Only nodes that a hard rule forbids could take it. Run: kubectl vip explain {{ $labels.service }} -n {{ $labels.namespace }}"
+          runbook: docs/troubleshooting.md#kubevipnoallowednode
 
       - alert: KubeVipOffPreferredNode
         expr: max by (namespace, service) (kube_vip_balancer_vip_on_preferred_node + kube_vip_balancer_vip_unheld) == 0
@@ -26,6 +28,7 @@ groups:
         annotations:
           summary: A VIP stays away from a better node.
           description: A better node could have taken {{ $labels.namespace }}/{{ $labels.service }} for 30 minutes. Its Events say why it has not.
+          runbook: docs/troubleshooting.md#kubevipoffpreferrednode
 
       # A counter first appears with the value 1, which increase() does not see.
       - alert: KubeVipMovesFailing
@@ -38,6 +41,7 @@ groups:
         annotations:
           summary: A kube-vip did not take a VIP that was moved to it.
           description: The FailedPickup Events name the kube-vip pod.
+          runbook: docs/troubleshooting.md#kubevipmovesfailing
 
       - alert: KubeVipTwoAnnouncers
         expr: min by (namespace, service) (kube_vip_balancer_vip_two_announcers) == 1
@@ -46,6 +50,7 @@ groups:
         annotations:
           summary: Two hosts announce a VIP.
           description: Another host announces the address of {{ $labels.namespace }}/{{ $labels.service }}. Its TwoAnnouncers Event names the MAC address.
+          runbook: docs/troubleshooting.md#kubeviptwoannouncers
 
       - alert: KubeVipHolderUnheard
         expr: min by (namespace, service) (kube_vip_balancer_vip_holder_unheard) == 1
@@ -54,6 +59,7 @@ groups:
         annotations:
           summary: A standby would not take over.
           description: The standby of {{ $labels.namespace }}/{{ $labels.service }} has never heard the holder. Its HolderUnheard Event names both.
+          runbook: docs/troubleshooting.md#kubevipholderunheard
 
       - alert: KubeVipAgentDown
         expr: max by (node) (kube_vip_balancer_agent_up) == 0
@@ -62,6 +68,7 @@ groups:
         annotations:
           summary: A node that runs kube-vip has no agent.
           description: No agent reports from {{ $labels.node }}, so a move from there takes seconds and resets connections.
+          runbook: docs/troubleshooting.md#kubevipagentdown
 
       - alert: KubeVipAgentCannotFence
         expr: min by (node) (kube_vip_balancer_agent_cannot_fence) == 1
@@ -70,6 +77,7 @@ groups:
         annotations:
           summary: An agent cannot keep its node silent.
           description: "A move off {{ $labels.node }} is timed, and resets connections. To see why, run: kubectl vip doctor"
+          runbook: docs/troubleshooting.md#kubevipagentcannotfence
 
       - alert: KubeVipLinkDown
         expr: min by (node) (kube_vip_balancer_node_link_down) == 1
@@ -78,6 +86,7 @@ groups:
         annotations:
           summary: A node has lost the VIPs' network.
           description: kube-vip's interface is down or missing on {{ $labels.node }}, so the node is passed over.
+          runbook: docs/troubleshooting.md#kubeviplinkdown
 
       - alert: KubeVipBalancerWritesFailing
         expr: sum(rate(controller_runtime_reconcile_errors_total{job="kube-vip-balancer-metrics", controller="leases"}[5m])) > 0
@@ -86,6 +95,7 @@ groups:
         annotations:
           summary: The API server refuses the balancer's writes, so VIPs are not moved.
           description: The WriteFailed Events and the balancer's log give the error.
+          runbook: docs/troubleshooting.md#kubevipbalancerwritesfailing
 
       - alert: KubeVipBalancerCertificateExpiring
         expr: min by (certificate) (kube_vip_balancer_certificate_expiry_timestamp_seconds) - time() < CERTIFICATE_SECONDS
@@ -94,6 +104,7 @@ groups:
         annotations:
           summary: A certificate of the webhook has not been renewed.
           description: The {{ $labels.certificate }} certificate has {{ $value | humanizeDuration }} left. After that, a new VIP lands on any node first.
+          runbook: docs/troubleshooting.md#kubevipbalancercertificateexpiring
 
       - alert: KubeVipBalancerDown
         expr: absent(kube_vip_balancer_leader == 1)
@@ -102,3 +113,4 @@ groups:
         annotations:
           summary: No balancer is active, or Prometheus cannot scrape it.
           description: kube-vip carries on alone, and the alerts about VIPs cannot fire.
+          runbook: docs/troubleshooting.md#kubevipbalancerdown

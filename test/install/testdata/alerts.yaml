@@ -17,6 +17,7 @@ tests:
             exp_annotations:
               summary: No node holds a VIP.
               description: Neither an agent nor kube-vip announces shop/web. Its Events say why.
+              runbook: docs/troubleshooting.md#kubevipunheld
       - {alertname: KubeVipUnheld, eval_time: 4m}
 
   - name: a VIP that a hard rule leaves without a node alerts after a minute
@@ -32,6 +33,7 @@ tests:
             exp_annotations:
               summary: A hard rule leaves a VIP without a node.
               description: "Only nodes that a hard rule forbids could take it. Run: kubectl vip explain web -n shop"
+              runbook: docs/troubleshooting.md#kubevipnoallowednode
       - {alertname: KubeVipNoAllowedNode, eval_time: 3m}
 
   - name: a VIP off its preferred node alerts after 30 minutes, unless it is unheld or has returned
@@ -52,6 +54,7 @@ tests:
             exp_annotations:
               summary: A VIP stays away from a better node.
               description: A better node could have taken shop/away for 30 minutes. Its Events say why it has not.
+              runbook: docs/troubleshooting.md#kubevipoffpreferrednode
 
   - name: the first failed move alerts, and so does a later one, but no good move
     interval: 1m
@@ -67,6 +70,7 @@ tests:
             exp_annotations:
               summary: A kube-vip did not take a VIP that was moved to it.
               description: The FailedPickup Events name the kube-vip pod.
+              runbook: docs/troubleshooting.md#kubevipmovesfailing
       - {alertname: KubeVipMovesFailing, eval_time: 30m}
       - {alertname: KubeVipMovesFailing, eval_time: 41m, exp_alerts: *failedMove}
       - {alertname: KubeVipMovesFailing, eval_time: 60m}
@@ -85,6 +89,7 @@ tests:
             exp_annotations:
               summary: The API server refuses the balancer's writes, so VIPs are not moved.
               description: The WriteFailed Events and the balancer's log give the error.
+              runbook: docs/troubleshooting.md#kubevipbalancerwritesfailing
 
   # The clock starts at 0. 651600 s are the alert's 7.5 days and one hour.
   - name: a certificate alerts once half of its renewal time has passed, even if only one pod has it
@@ -102,6 +107,7 @@ tests:
             exp_annotations:
               summary: A certificate of the webhook has not been renewed.
               description: The serving certificate has 7d 11h 0m 0s left. After that, a new VIP lands on any node first.
+              runbook: docs/troubleshooting.md#kubevipbalancercertificateexpiring
 
   - name: a standby alone counts as down
     interval: 1m
@@ -117,6 +123,7 @@ tests:
             exp_annotations:
               summary: No balancer is active, or Prometheus cannot scrape it.
               description: kube-vip carries on alone, and the alerts about VIPs cannot fire.
+              runbook: docs/troubleshooting.md#kubevipbalancerdown
 
   - name: KubeVipTwoAnnouncers waits 2 minutes, across a change of leader, and ignores a short spell
     interval: 1m
@@ -133,6 +140,7 @@ tests:
             exp_annotations:
               summary: Two hosts announce a VIP.
               description: Another host announces the address of shop/web. Its TwoAnnouncers Event names the MAC address.
+              runbook: docs/troubleshooting.md#kubeviptwoannouncers
 
   - name: KubeVipHolderUnheard waits 10 minutes, across a change of leader, and ignores a short spell
     interval: 1m
@@ -149,6 +157,7 @@ tests:
             exp_annotations:
               summary: A standby would not take over.
               description: The standby of shop/web has never heard the holder. Its HolderUnheard Event names both.
+              runbook: docs/troubleshooting.md#kubevipholderunheard
 
   - name: KubeVipAgentDown waits 10 minutes, across a change of leader, and ignores a short spell
     interval: 1m
@@ -165,6 +174,7 @@ tests:
             exp_annotations:
               summary: A node that runs kube-vip has no agent.
               description: No agent reports from n1, so a move from there takes seconds and resets connections.
+              runbook: docs/troubleshooting.md#kubevipagentdown
 
   - name: KubeVipAgentCannotFence waits 10 minutes, across a change of leader, and ignores a short spell
     interval: 1m
@@ -181,6 +191,7 @@ tests:
             exp_annotations:
               summary: An agent cannot keep its node silent.
               description: "A move off n1 is timed, and resets connections. To see why, run: kubectl vip doctor"
+              runbook: docs/troubleshooting.md#kubevipagentcannotfence
 
   - name: KubeVipLinkDown waits 5 minutes, across a change of leader, and ignores a short spell
     interval: 1m
@@ -197,3 +208,4 @@ tests:
             exp_annotations:
               summary: A node has lost the VIPs' network.
               description: kube-vip's interface is down or missing on n1, so the node is passed over.
+              runbook: docs/troubleshooting.md#kubeviplinkdown
