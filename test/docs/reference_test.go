@@ -142,7 +142,9 @@ func declaredMetrics(t *testing.T) sets.Set[string] {
 		}
 		if source := read(t, path); strings.Contains(source, "client_golang/prometheus") {
 			for _, name := range captures(namePattern, source) {
-				metrics.Insert(strings.Join(captures(prefixPattern, source), "") + name)
+				if name = strings.Join(captures(prefixPattern, source), "") + name; strings.HasPrefix(name, ourMetrics) {
+					metrics.Insert(name)
+				}
 			}
 		}
 		return nil
