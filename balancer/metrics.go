@@ -71,7 +71,7 @@ var (
 	agentUpDesc = prometheus.NewDesc("kube_vip_balancer_agent_up",
 		"1 if the agent reports, on a node that runs kube-vip.", []string{"node"}, nil)
 	stoodDownDesc = prometheus.NewDesc("kube_vip_balancer_agent_stood_down",
-		"1 while the node's agent hears no balancer, and leaves all to kube-vip.", []string{"node"}, nil)
+		"1 while the node's agent hears no balancer, and leaves placement to kube-vip.", []string{"node"}, nil)
 	cannotFenceDesc = prometheus.NewDesc("kube_vip_balancer_agent_cannot_fence",
 		"1 if the node's agent cannot keep it silent about a VIP.", []string{"node"}, nil)
 	linkDownDesc = prometheus.NewDesc("kube_vip_balancer_node_link_down",

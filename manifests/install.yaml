@@ -1546,7 +1546,7 @@ spec:
       messageExpression: "variables.unknown[0] + ': unknown annotation: check its spelling'"
     - expression: >-
         !variables.priority.hasValue() ||
-        size(bytes(variables.priority.value())) <= 16384 &&
+        size(bytes(string(variables.priority.value()))) <= 16384 &&
         variables.priority.value().matches(r'^[\pZ\p{Cf}\t-\r\x85]*(((?i:[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*=[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?)[\pZ\p{Cf}\t-\r\x85]*,[\pZ\p{Cf}\t-\r\x85]*)*(((?i:[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*=[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?)|[*])[\pZ\p{Cf}\t-\r\x85]*(,[\pZ\p{Cf}\t-\r\x85]*)?$') &&
         size(variables.entries) <= 256 &&
         variables.entries.all(entry, size(entry.find('^[^/=]*')) <= 253 &&
@@ -1562,7 +1562,7 @@ spec:
       message: 'kubeVipBalanceSpread: write a group name of up to 63 letters, digits, "-", "_" and "."'
     - expression: >-
         !variables.require.hasValue() ||
-        size(bytes(variables.require.value())) <= 1024 && variables.require.value().matches(r'^[\pZ\p{Cf}\t-\r\x85]*(![\pZ\p{Cf}\t-\r\x85]*([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?([\pZ\p{Cf}\t-\r\x85]*(==?|!=)([\pZ\p{Cf}\t-\r\x85]*[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?|[\pZ\p{Cf}\t-\r\x85]*[<>][\pZ\p{Cf}\t-\r\x85]*\d+|[\pZ\p{Cf}\t-\r\x85]*(in|notin)[\pZ\p{Cf}\t-\r\x85]*[(][\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*)?(,[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*)?)*[)])?)[\pZ\p{Cf}\t-\r\x85]*(,[\pZ\p{Cf}\t-\r\x85]*(![\pZ\p{Cf}\t-\r\x85]*([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?([\pZ\p{Cf}\t-\r\x85]*(==?|!=)([\pZ\p{Cf}\t-\r\x85]*[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?|[\pZ\p{Cf}\t-\r\x85]*[<>][\pZ\p{Cf}\t-\r\x85]*\d+|[\pZ\p{Cf}\t-\r\x85]*(in|notin)[\pZ\p{Cf}\t-\r\x85]*[(][\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*)?(,[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*)?)*[)])?)[\pZ\p{Cf}\t-\r\x85]*)*(,[\pZ\p{Cf}\t-\r\x85]*)?$')
+        size(bytes(string(variables.require.value()))) <= 1024 && variables.require.value().matches(r'^[\pZ\p{Cf}\t-\r\x85]*(![\pZ\p{Cf}\t-\r\x85]*([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?([\pZ\p{Cf}\t-\r\x85]*(==?|!=)([\pZ\p{Cf}\t-\r\x85]*[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?|[\pZ\p{Cf}\t-\r\x85]*[<>][\pZ\p{Cf}\t-\r\x85]*\d+|[\pZ\p{Cf}\t-\r\x85]+(in|notin)[\pZ\p{Cf}\t-\r\x85]*[(][\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*)?(,[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*)?)*[)])?)[\pZ\p{Cf}\t-\r\x85]*(,[\pZ\p{Cf}\t-\r\x85]*(![\pZ\p{Cf}\t-\r\x85]*([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?([\pZ\p{Cf}\t-\r\x85]*(==?|!=)([\pZ\p{Cf}\t-\r\x85]*[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?|[\pZ\p{Cf}\t-\r\x85]*[<>][\pZ\p{Cf}\t-\r\x85]*\d+|[\pZ\p{Cf}\t-\r\x85]+(in|notin)[\pZ\p{Cf}\t-\r\x85]*[(][\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*)?(,[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*)?)*[)])?)[\pZ\p{Cf}\t-\r\x85]*)*(,[\pZ\p{Cf}\t-\r\x85]*)?$')
       message: 'kubeVipBalanceRequire: write a label selector of up to 1024 bytes, as in "vlan20=true, rack!=3"'
 
 ---
@@ -1597,7 +1597,7 @@ spec:
   validations:
     - expression: >-
         !variables.priority.hasValue() ||
-        size(bytes(variables.priority.value())) <= 16384 &&
+        size(bytes(string(variables.priority.value()))) <= 16384 &&
         variables.priority.value().matches(r'^[\pZ\p{Cf}\t-\r\x85]*(((?i:[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*=[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?)[\pZ\p{Cf}\t-\r\x85]*,[\pZ\p{Cf}\t-\r\x85]*)*(((?i:[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*)|([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?[\pZ\p{Cf}\t-\r\x85]*=[\pZ\p{Cf}\t-\r\x85]*([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?)|[*])[\pZ\p{Cf}\t-\r\x85]*(,[\pZ\p{Cf}\t-\r\x85]*)?$') &&
         size(variables.entries) <= 256 &&
         variables.entries.all(entry, size(entry.find('^[^/=]*')) <= 253 &&

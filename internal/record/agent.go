@@ -42,7 +42,7 @@ type Host struct {
 	CannotFence string `json:"cannotFence,omitempty"`
 	// CannotAnswer says why it has lately failed to answer for an address or to announce one, if it has.
 	CannotAnswer string `json:"cannotAnswer,omitempty"`
-	// StoodDown is set while the agent leaves all to kube-vip, because no balancer is at work.
+	// StoodDown is set while the agent leaves placement to kube-vip, because no balancer is at work.
 	StoodDown bool `json:"stoodDown,omitempty"`
 	// Links has each interface that has a node address, or that exists and a VIPAssignment names, sorted by name.
 	Links []Link `json:"links,omitempty"`

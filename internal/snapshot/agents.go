@@ -146,7 +146,7 @@ func (s *shared) Agent(node string) *record.Host {
 	return s.agents[node]
 }
 
-// StoodDown reports whether a node's agent leaves all to kube-vip.
+// StoodDown reports whether a node's agent leaves placement to kube-vip.
 func (t *Topology) StoodDown(node string) bool {
 	agent := t.Agent(node)
 	return agent != nil && agent.StoodDown

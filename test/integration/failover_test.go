@@ -21,7 +21,7 @@ func TestAPodFailsAndReturns(t *testing.T) {
 	s.setReady("web-n3", false)
 	s.settlesOn("web", "n2")
 	s.Must(bedtest.Equal("duration", *s.lease("kubevip-web").Spec.LeaseDurationSeconds, 12))
-	s.getsEvent("web", "Failover", "from n3 to n2 (n3: NoReadyEndpoint)")
+	s.getsEvent("web", "Failover", "from n3 to n2 (n3: NoReadyEndpoint, the Service has no ready pod there)")
 
 	returned := time.Now()
 	s.setReady("web-n3", true)
@@ -32,7 +32,7 @@ func TestAPodFailsAndReturns(t *testing.T) {
 	}
 	s.settlesOn("web", "n3")
 	s.tookPath("web", "n3 n2 n3")
-	s.getsEvent("web", "Handover", "from n2 to n3 (n2: LowerPriority)")
+	s.getsEvent("web", "Handover", "from n2 to n3 (n3 recovered)")
 	s.Must(bedtest.Equal("Events", len(s.notes("web", "Failover"))+len(s.notes("web", "Handover")), 2))
 	s.MetricBecomes(common.balancer, 1, "vip_on_preferred_node", labels...)
 	s.MetricBecomes(common.balancer, 0, "vip_unheld", labels...)
@@ -43,7 +43,7 @@ func TestADeadNodeIsLeftEarlyAndNotReturnedToWhileItReadsReady(t *testing.T) {
 	s.web(failback, "immediate")
 	s.Must(s.nodes["n3"].Die())
 	s.settlesOn("web", "n2")
-	s.getsEvent("web", "EarlyFailover", "from n3 to n2 (n3: NodeSilent)")
+	s.getsEvent("web", "EarlyFailover", "from n3 to n2 (n3: NodeSilent, ")
 	s.MetricBecomes(common.balancer, 1, "node_benched", "node", s.name("n3"))
 
 	// New Services pass the node over too.
@@ -102,7 +102,7 @@ func TestAHolderThatIsNoLongerAbleLosesTheVIP(t *testing.T) {
 			s := sharedSite(t)
 			s.web(failback, "manual")
 			s.Must(fault(s))
-			s.getsEvent("web", "Failover", fmt.Sprintf("to n2 (n3: %s)", reason))
+			s.getsEvent("web", "Failover", fmt.Sprintf("to n2 (n3: %s, ", reason))
 			s.settlesOn("web", "n2")
 			s.tookPath("web", "n3 n2")
 		})

@@ -31,7 +31,7 @@ func TestManualHoldsOnlyTheReturnToARecoveredNode(t *testing.T) {
 		metav1.SetMetaDataAnnotation(&n.ObjectMeta, "kubeVipBalanceEvacuate", "test")
 	}))
 	s.settlesOn("web", "n3")
-	s.getsEvent("web", "Handover", "(n2: NodeEvacuating)")
+	s.getsEvent("web", "Handover", "(n2: NodeEvacuating, ")
 	s.tookPath("web", "n3 n2 n1 n2 n3")
 }
 
@@ -122,7 +122,7 @@ func TestUnderPolicyClusterTheVIPFollowsMarkedPods(t *testing.T) {
 	s.settlesOn("web", "n2")
 	s.setReady("web-n2", false)
 	s.settlesOn("web", "n1")
-	s.getsEvent("web", "Handover", "(n2: NoMarkedPod)")
+	s.getsEvent("web", "Handover", "(n2: NoMarkedPod, ")
 }
 
 func TestASpreadGroupStaysEven(t *testing.T) {

@@ -31,6 +31,7 @@ func checkAnnotationPolicy(t *testing.T, s *site) {
 	forms := append([][3]string{
 		{priority, strings.Join(longest, ", ")}, {priority, strings.Join(longest, ";")}, {priority, strings.Repeat("a", 253)},
 		{priority, "z=A, z=a"}, {priority, "a=" + strings.Repeat("b", 64)}, {"kubeVipBalanceIP", "any"},
+		{require, "a" + strings.Repeat(" ", placement.MaxRequireBytes)},
 		{spread, strings.Repeat("a", 63)}, {spread, strings.Repeat("a", 64)},
 	}, refusedForms...)
 	spaces := []string{"", "", "", " ", " ", "\t", "\r\n", "\u00a0", "\ufeff", "\u200b"}

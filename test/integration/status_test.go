@@ -27,7 +27,7 @@ func TestStatusFollowsAFailoverAndFailbackReleasesTheReturn(t *testing.T) {
 		"while n3 is passed over: the Service has no ready pod there")
 	s.settlesOn("web", "n2")
 	s.setReady("web-n3", true)
-	watch.soonSays("n2 n3 FailbackHeld", "run the command failback")
+	watch.soonSays("n2 n3 FailbackHeld", "run: kubectl vip failback web")
 
 	s.run("failback "+s.namespace+"/web", 0, "has moved from n2 to n3")
 	s.settlesOn("web", "n3")

@@ -12,7 +12,7 @@ These patterns accept all that the placement package does. A test holds the two 
 {{- $spread := printf `(?i)^%s%s%s$` $space $word $space }}
 {{- $key := printf `(%s/)?%s` $host $word }}
 {{- $values := printf `[(]%s(%s%s)?(,%s(%s%s)?)*[)]` $space $word $space $space $word $space }}
-{{- $test := printf `(!%s%s|%s(%s(==?|!=)(%s%s)?|%s[<>]%s\d+|%s(in|notin)%s%s)?)` $space $key $key $space $space $word $space $space $space $space $values }}
+{{- $test := printf `(!%s%s|%s(%s(==?|!=)(%s%s)?|%s[<>]%s\d+|%s+(in|notin)%s%s)?)` $space $key $key $space $space $word $space $space (trimSuffix "*" $space) $space $values }}
 {{- $require := printf `^%s%s%s(,%s%s%s)*(,%s)?$` $space $test $space $space $test $space $space }}
 {{- $patterns := dict "priority" $priority "failback" $failback "spread" $spread }}
 
@@ -20,7 +20,7 @@ These patterns accept all that the placement package does. A test holds the two 
 {{- define "softValueChecks" -}}
 - expression: >-
     !variables.priority.hasValue() ||
-    size(bytes(variables.priority.value())) <= 16384 &&
+    size(bytes(string(variables.priority.value()))) <= 16384 &&
     variables.priority.value().matches(r'{{ .patterns.priority }}') &&
     size(variables.entries) <= 256 &&
     variables.entries.all(entry, size(entry.find('^[^/=]*')) <= 253 &&
@@ -76,7 +76,7 @@ spec:
     {{- include "softValueChecks" (dict "patterns" $patterns "names" (list "kubeVipBalancePriority" "kubeVipBalanceFailback" "kubeVipBalanceSpread")) | nindent 4 }}
     - expression: >-
         !variables.require.hasValue() ||
-        size(bytes(variables.require.value())) <= 1024 && variables.require.value().matches(r'{{ $require }}')
+        size(bytes(string(variables.require.value()))) <= 1024 && variables.require.value().matches(r'{{ $require }}')
       message: 'kubeVipBalanceRequire: write a label selector of up to 1024 bytes, as in "vlan20=true, rack!=3"'
 ---
 {{ include "admissionPolicy" (dict "name" "kube-vip-balancer-policies" "labels" (include "labels" .)) }}
