@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
@@ -110,6 +111,24 @@ func TestNobodyWaitsForAnotherGroupsPlan(t *testing.T) {
 	armed = true
 	if c.View(feed.LeaseKey("shop/0")); !checked {
 		t.Fatal("no plan was made")
+	}
+}
+
+func TestAPlanThatMissedATakeoverDoesNotUndoIt(t *testing.T) {
+	c, key := spreadCluster(2), feed.LeaseKey("shop/0")
+	assigned := func(name, holder string) *v1alpha1.VIPAssignment {
+		return &v1alpha1.VIPAssignment{
+			ObjectMeta: metav1.ObjectMeta{Name: name},
+			Spec:       v1alpha1.VIPAssignmentSpec{Holder: holder, AnnouncedBy: v1alpha1.Agent},
+		}
+	}
+	name := c.View(key).AssignmentName()
+	c.Apply(assigned(name, "n1"))
+	c.Views()
+	c.Store(assigned(name, "n3"))
+	c.Apply(assigned("192.0.2.250", "n1"))
+	if got := c.View(key).Group.Decision.Target; got != "n3" {
+		t.Errorf("the VIP is on n3, and is sent to %s", got)
 	}
 }
 

@@ -77,7 +77,12 @@ func (s *Snapshot) spreadGroup(t *Topology, group *Group, wait bool) *Group {
 			p.topology.rankChanges < t.rankChanges || p.topology.State != t.State {
 			return nil
 		}
-		return p.groups[group.Lead.Key]
+		// A plan that was made during a takeover may not know of it, and would send the VIP on.
+		decided, holder := p.groups[group.Lead.Key], agentHolder(group.assignment)
+		if decided != nil && holder != "" && holder != agentHolder(decided.assignment) && holder != decided.Decision.Target {
+			return nil
+		}
+		return decided
 	}
 	if decided := planned(); decided != nil {
 		return decided

@@ -42,6 +42,12 @@ func (f Feed) Apply(objects ...client.Object) {
 	}
 }
 
+// Store takes in a change whose handler has yet to run.
+func (f Feed) Store(object client.Object) {
+	s := f[reflect.TypeOf(object)]
+	must(s.indexer.Update(snapshot.Trim(object, s.namespace)))
+}
+
 // Remove takes in a deletion.
 func (f Feed) Remove(object client.Object) {
 	s := f[reflect.TypeOf(object)]

@@ -143,3 +143,19 @@ var namespacesWithAgents = scenarios{
 		s.reports("status"+admin, "xdns "+s.vips["web"]+" n2 n2 Fallback", "web "+s.vips["web"]+" n2 n2 Fallback")
 	},
 }
+
+func TestCordonReadsNothingButNodes(t *testing.T) {
+	s := sharedSite(t)
+	user := metav1.ObjectMeta{Name: "nodes-only-" + s.namespace}
+	s.Must(
+		s.Client.Create(s.Context(), &rbacv1.ClusterRole{ObjectMeta: user, Rules: []rbacv1.PolicyRule{
+			{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: []string{"get", "list", "watch", "patch"}},
+		}}),
+		s.Client.Create(s.Context(), &rbacv1.ClusterRoleBinding{
+			ObjectMeta: user, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: user.Name},
+			Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user.Name}},
+		}),
+	)
+	s.reports("cordon n3 --as "+user.Name, "n3 is cordoned")
+	s.run("uncordon n3 --as "+user.Name, 0, "is uncordoned")
+}
