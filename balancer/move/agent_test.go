@@ -61,6 +61,11 @@ func TestWhoAnnounces(t *testing.T) {
 	cannotFence := func(r *record.Report) { r.CannotFence = "no hook" }
 	cases{
 		"the agents start": {(*world).withAgents, "Placed: Agent on n3"},
+		"a first move awaits the assignment": {func(w *world) {
+			w.withAgents()
+			w.Remove(w.Assignment(address))
+			w.annotate("kubeVipBalancePriority=n2, n3")
+		}, "Moving: wait"},
 		"and rest":         {(*world).byAgents, "Placed: wait"},
 		"not in a dry run": {func(w *world) { w.withAgents(); w.facts.ReadOnly = true }, "Placed: wait"},
 		"not for egress":   {func(w *world) { w.withAgents(); w.annotate("kube-vip.io/egress=true") }, "Placed: wait"},

@@ -103,7 +103,7 @@ func (f Facts) fallBack(step Step) Step {
 
 // agentsCanStart reports whether to give the agents a VIP that kube-vip has on holder, and is to hand to target.
 func (f Facts) agentsCanStart(holder, target string) bool {
-	return !f.ReadOnly && f.Leads() && f.Assignment != nil && f.at.Holder == holder && !f.at.Unsure &&
+	return !f.ReadOnly && f.Leads() && len(f.Addresses) > 0 && f.at.Holder == holder && !f.at.Unsure &&
 		f.Group.Decision.Of(holder).Able && f.agentIsReady(holder) && f.unfencedRival(holder) == nil &&
 		(target == "" || f.agentsCanMove(holder, target)) && !f.awaitsBackOff(holder) && !f.awaitsRelease()
 }

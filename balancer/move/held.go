@@ -39,8 +39,11 @@ func (f Facts) held() Step {
 	}
 	if at := f.formerLetsGo(); f.Now.Before(at) {
 		step = step.until(at)
-	} else if f.agentsCanStart(holder, target) {
+	} else if starts := f.agentsCanStart(holder, target); starts && f.Assignment != nil {
 		return f.assignByAgent(step, holder, "", "")
+	} else if starts && target != "" {
+		// The first VIPAssignment is about to be made. A timed handover would reset every connection.
+		return f.handingOver(holder, target)
 	}
 	if at := f.sharersArriveBy(); target != "" && f.Now.Before(at) {
 		return step.until(at)
