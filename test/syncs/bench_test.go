@@ -89,7 +89,7 @@ func timeMoves(b *testing.B, s *Site, consul *Consul, kafka *Kafka) {
 	}.Object())
 	consumer := kafka.NewClient(kgo.ConsumeTopics(VIPTopic))
 	defer consumer.Close()
-	ctx, cancel := context.WithTimeout(s.Context(), 5*time.Minute)
+	ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
 	defer cancel()
 	query := new(api.QueryOptions).WithContext(ctx)
 	readers := map[string]func(holder string) (bool, error){
@@ -113,6 +113,7 @@ func timeMoves(b *testing.B, s *Site, consul *Consul, kafka *Kafka) {
 	timeWrites(b, s, "", nodes, readers, s.Election("vip").Hold)
 
 	s.heartbeat()
+	s.SetIngress("vip", corev1.LoadBalancerIngress{IP: "192.0.2.80"})
 	assignment := &v1alpha1.VIPAssignment{ObjectMeta: metav1.ObjectMeta{Name: "192.0.2.80"}}
 	assignment.Spec = v1alpha1.VIPAssignmentSpec{
 		Addresses: []string{assignment.Name}, Services: []v1alpha1.ServiceReference{}, Holder: nodes[0],
