@@ -2,7 +2,8 @@ export CGO_ENABLED := 0
 
 APP_VERSION := $(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
 VERSION ?= $(APP_VERSION)$(addprefix -,$(shell git describe --always --dirty --exclude '*' 2>/dev/null))
-BUILD := go build -ldflags "-s -w -X main.version=$(VERSION)"
+PROGRESS := sh test/tools/progress.sh
+BUILD := $(PROGRESS) go build -v -ldflags "-s -w -X main.version=$(VERSION)"
 
 IMAGE ?= kube-vip-balancer:$(APP_VERSION)
 IMAGE_TOOL ?= $(firstword $(foreach tool,docker podman buildah,$(shell $(tool) info >/dev/null 2>&1 && echo $(tool))) docker)
@@ -49,7 +50,7 @@ define build_tool
 @echo "The first build is slow: up to 5 minutes a program on 2 cores. Later runs reuse it."
 @mkdir -p "$(@D)"
 @partial="$@.partial.$$$$"; trap 'rm -f "$$partial"' EXIT; \
-	go build -C $(1) -ldflags "$(3)" -o "$$partial" $(2) && mv "$$partial" "$@"
+	$(PROGRESS) go build -C $(1) -v -ldflags "$(3)" -o "$$partial" $(2) && mv "$$partial" "$@"
 endef
 
 .PHONY: help build install dist image generate manifests check-manifests control-plane test test-race demo simulate bench vet lint fuzz deflake
@@ -66,7 +67,7 @@ install: build ## Install the binary in PREFIX/bin (~/.local/bin), also as kubec
 	ln -sf kube-vip-balancer "$(DESTDIR)$(PREFIX)/bin/kubectl-vip"
 	ln -sf kube-vip-balancer "$(DESTDIR)$(PREFIX)/bin/kubectl_complete-vip"
 
-dist: ## Write an archive for each of DIST_PLATFORMS, and checksums, to dist/
+dist: ## Write an archive for each of DIST_PLATFORMS, checksums and a krew manifest to dist/; takes DIST_URL
 	rm -rf dist
 	set -e; for platform in $(DIST_PLATFORMS); do \
 		os=$${platform%/*}; arch=$${platform#*/}; name=kube-vip-balancer_$(VERSION)_$${os}_$$arch; \
@@ -77,6 +78,7 @@ dist: ## Write an archive for each of DIST_PLATFORMS, and checksums, to dist/
 		rm -r dist/$$name; \
 	done
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > checksums.txt
+	sh test/tools/krew.sh dist "$(VERSION)" "$(DIST_URL)"
 
 image: ## Build IMAGE with docker, podman or buildah (IMAGE_TOOL); IMAGE_FLAGS takes --platform and the like
 	$(IMAGE_TOOL) build --build-arg VERSION=$(VERSION) -t $(IMAGE) $(IMAGE_FLAGS) .
@@ -118,10 +120,16 @@ check-manifests: $(CONTROLLER_GEN) $(HELM) ## Fail if what is generated or rende
 control-plane: ## Build etcd, kube-apiserver and kube-controller-manager, unless KUBEBUILDER_ASSETS names a folder of them
 ifndef KUBEBUILDER_ASSETS
 control-plane: $(ASSETS)/kube-apiserver $(ASSETS)/etcd $(ASSETS)/kube-controller-manager
+# The demo needs one controller of them all.
+demo: $(ASSETS)/kube-apiserver $(ASSETS)/etcd
+demo: $(or $(wildcard $(ASSETS)/kube-controller-manager),$(ASSETS)/endpointslice-controller)
 endif
 
 $(ASSETS)/kube-apiserver $(ASSETS)/kube-controller-manager:
 	$(call build_tool,test/tools,k8s.io/kubernetes/cmd/$(@F),$(ASSET_LDFLAGS))
+
+$(ASSETS)/endpointslice-controller:
+	$(call build_tool,test/tools,./endpointslice-controller,-s -w)
 
 $(ASSETS)/etcd:
 	$(call build_tool,test/tools,go.etcd.io/etcd/server/v3,$(ASSET_LDFLAGS))
@@ -147,8 +155,8 @@ test-race: control-plane ## Run the packages that have goroutines, and failovers
 	GORACE=halt_on_error=1 KUBE_VIP_BALANCER_BIN="$(CURDIR)/bin/kube-vip-balancer-race" \
 		go test -count=1 -timeout 20m -run '$(RACE_TESTS)' ./test/integration
 
-demo: control-plane build ## Show placement, failover, a takeover and failback without root; KEEP=1 leaves it running
-	go build -o bin/demo ./test/demo
+demo: build ## Show placement, failover, a takeover and failback without root; KEEP=1 leaves it running
+	$(PROGRESS) go build -v -o bin/demo ./test/demo
 	@KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" bin/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
 simulate: ## Play SCHEDULES (20000) seeded fault schedules in the simulation

@@ -162,6 +162,12 @@ func (b *Bed) startControllers(context.Context) error {
 		return nil
 	}
 	path, err := controlPlaneBinary("kube-controller-manager")
+	if err != nil && !b.options.Endpoints {
+		// The demo builds only this.
+		if alone, err := controlPlaneBinary("endpointslice-controller"); err == nil {
+			return b.NewProcess("endpointslice-controller", alone, "--kubeconfig="+b.Kubeconfig).Start()
+		}
+	}
 	if err != nil {
 		return err
 	}
