@@ -10,8 +10,8 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/name: kube-vip-balancer
     app.kubernetes.io/version: 0.1.0
-    pod-security.kubernetes.io/enforce: privileged
     pod-security.kubernetes.io/audit: privileged
+    pod-security.kubernetes.io/enforce: privileged
     pod-security.kubernetes.io/warn: privileged
 
 ---
@@ -22,7 +22,7 @@ metadata:
   name: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
     pod-security.kubernetes.io/enforce: restricted
 
 ---
@@ -34,7 +34,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -63,7 +63,7 @@ metadata:
   name: kube-vip-balancer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
   namespace: "kube-vip-balancer"
 
 ---
@@ -73,6 +73,9 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.23.0
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.1.0
   name: vipassignments.kube-vip-balancer.io
 spec:
   group: kube-vip-balancer.io
@@ -501,7 +504,6 @@ spec:
     storage: true
     subresources: {}
 
-
 ---
 # Source: kube-vip-balancer/templates/crds.yaml
 apiVersion: apiextensions.k8s.io/v1
@@ -509,6 +511,9 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.23.0
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.1.0
   name: vippolicies.kube-vip-balancer.io
 spec:
   group: kube-vip-balancer.io
@@ -822,7 +827,6 @@ spec:
     subresources:
       status: {}
 
-
 ---
 # Source: kube-vip-balancer/templates/agent.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -846,7 +850,7 @@ metadata:
   name: kube-vip-balancer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, pods]
@@ -891,7 +895,7 @@ metadata:
   name: kube-vip-balancer-metrics-reader
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 rules:
   - nonResourceURLs: [/metrics]
     verbs: [get]
@@ -905,7 +909,7 @@ metadata:
   name: kube-vip-balancer-viewer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [kube-vip-balancer.io]
@@ -934,7 +938,7 @@ metadata:
   name: kube-vip-balancer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -991,7 +995,7 @@ metadata:
   name: kube-vip-balancer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
   namespace: "kube-vip-balancer"
 rules:
   # Leader election, and the Lease that holds the balancer's state.
@@ -1046,7 +1050,7 @@ metadata:
   name: kube-vip-balancer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
   namespace: "kube-vip-balancer"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -1066,7 +1070,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   selector:
     app.kubernetes.io/name: kube-vip-balancer
@@ -1082,9 +1086,9 @@ metadata:
   name: kube-vip-balancer-metrics
   namespace: "kube-vip-balancer"
   labels:
-    app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
     app.kubernetes.io/component: metrics
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.1.0
 spec:
   clusterIP: None
   # A pod that is not ready, as with an expired certificate, is the one to look at.
@@ -1183,7 +1187,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   replicas: 2
   selector:
@@ -1246,6 +1250,9 @@ spec:
             - --log-level=info
             - --metrics-secure=true
             - --certificate=kube-vip-balancer-webhook
+            - --webhook-bind-address=:9443
+            - --metrics-bind-address=:8443
+            - --health-probe-bind-address=:8081
           ports:
             - {name: webhook, containerPort: 9443}
             - {name: webhook-metric, containerPort: 8443}
@@ -1283,6 +1290,8 @@ spec:
             - --namespace=kube-vip-balancer
             - --log-level=info
             - --metrics-secure=true
+            - --metrics-bind-address=:8444
+            - --health-probe-bind-address=:8082
             - --leader-elect
             - --dry-run=false
             - --early-failover=true
@@ -1314,7 +1323,7 @@ spec:
             timeoutSeconds: 3
       volumes:
         - name: tls
-          secret: {secretName: kube-vip-balancer-webhook-tls}
+          secret: {secretName: "kube-vip-balancer-webhook-tls"}
 
 ---
 # Source: kube-vip-balancer/templates/webhooks.yaml
@@ -1324,7 +1333,7 @@ metadata:
   name: kube-vip-balancer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
   annotations:
     cert-manager.io/inject-ca-from: kube-vip-balancer/kube-vip-balancer-webhook
 webhooks:
@@ -1372,7 +1381,7 @@ metadata:
   name: kube-vip-balancer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
   annotations:
     cert-manager.io/inject-ca-from: kube-vip-balancer/kube-vip-balancer-webhook
 webhooks:
@@ -1427,7 +1436,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   isCA: true
   commonName: kube-vip-balancer-ca
@@ -1446,7 +1455,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   secretName: kube-vip-balancer-webhook-tls
   dnsNames: [kube-vip-balancer-webhook.kube-vip-balancer.svc]
@@ -1466,7 +1475,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   selfSigned: {}
 
@@ -1479,7 +1488,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   ca: {secretName: kube-vip-balancer-ca}
 
@@ -1491,7 +1500,7 @@ metadata:
   name: kube-vip-balancer-annotations
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   # It fails only where a Service is too large to check. The balancer leaves a malformed one alone.
   failurePolicy: Ignore
@@ -1573,7 +1582,7 @@ metadata:
   name: kube-vip-balancer-policies
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   # The balancer ignores what does not parse, and says so in the policy's status.
   failurePolicy: Ignore
@@ -1651,7 +1660,7 @@ metadata:
   name: kube-vip-balancer-services
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   matchConstraints:
     resourceRules:
@@ -1679,7 +1688,7 @@ metadata:
   name: kube-vip-balancer-leases
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   matchConstraints:
     resourceRules:
@@ -1730,9 +1739,9 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: kube-vip-balancer-agent
   labels:
-    app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.1.0
 spec:
   matchConstraints:
     resourceRules:
@@ -1758,7 +1767,7 @@ metadata:
   name: kube-vip-balancer-annotations
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   policyName: kube-vip-balancer-annotations
   validationActions: [Deny]
@@ -1771,7 +1780,7 @@ metadata:
   name: kube-vip-balancer-policies
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   policyName: kube-vip-balancer-policies
   validationActions: [Deny]
@@ -1784,7 +1793,7 @@ metadata:
   name: kube-vip-balancer-services
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   policyName: kube-vip-balancer-services
   validationActions: [Deny]
@@ -1797,7 +1806,7 @@ metadata:
   name: kube-vip-balancer-leases
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   policyName: kube-vip-balancer-leases
   validationActions: [Deny]
@@ -1809,9 +1818,9 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: kube-vip-balancer-agent
   labels:
-    app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: "0.1.0"
     app.kubernetes.io/component: agent
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.1.0
 spec:
   policyName: kube-vip-balancer-agent
   validationActions: [Deny]

@@ -4,6 +4,7 @@ image:
   # No image is published. Build and push one with "make image", and name it here.
   repository: kube-vip-balancer
   tag: ""
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -11,12 +12,18 @@ replicas: 2
 createNamespace: false
 limitRights: true
 logLevel: info
+commonLabels: {}
+commonAnnotations: {}
 
 # VIPPolicies by name. This one evens out every VIP of the cluster:
 #   all: {priority: "*", spread: all}
 policies: {}
 
 webhook:
+  hostNetwork: false
+  port: 9443
+  metricsPort: 8443
+  probePort: 8081
   resources:
     requests: {cpu: 20m, memory: 64Mi}
     limits: {memory: 256Mi}
@@ -28,6 +35,8 @@ balancer:
   leaseNamespaces: []
   kubeVipRenewDeadline: ""
   kubeVipRetryPeriod: ""
+  metricsPort: 8444
+  probePort: 8082
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 256Mi}
@@ -98,6 +107,7 @@ kafkaSync:
     limits: {memory: 512Mi}
 
 tls:
+  secretName: ""
   issuerRef: {}
   caBundle: ""
   duration: 720h
@@ -105,6 +115,17 @@ tls:
 
 metrics:
   secure: true
+
+# An empty list of peers allows any.
+networkPolicy:
+  enabled: false
+  webhookFrom: []
+  metricsFrom: []
+  apiServerTo: []
+  apiServerPorts: [443, 6443]
+  kubeletTo: []
+  kubeletPorts: [10250]
+  companionEgress: []
 
 monitoring:
   serviceMonitor: {enabled: false, labels: {}, interval: 30s, tokenSecret: ""}

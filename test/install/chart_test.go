@@ -24,6 +24,7 @@ const everyValue = "testdata/every-value.yaml"
 // testedApart are the values that have tests of their own.
 var testedApart = []string{"policies",
 	"tls.issuerRef", "tls.caBundle", "agent.enabled", "monitoring", "healer", "consulSync", "kafkaSync",
+	"tls.secretName", "image.digest", "commonLabels", "commonAnnotations", "networkPolicy",
 }
 
 func render(t *testing.T, flags ...string) (string, error) {
@@ -33,27 +34,36 @@ func render(t *testing.T, flags ...string) (string, error) {
 
 func TestChartRefuses(t *testing.T) {
 	for flag, complaint := range map[string]string{
-		"--set=replica=3":                                "'replica' not allowed",
-		"--set=balancer.dryrun=true":                     "'dryrun' not allowed",
-		"--set=webhook.resources.limit.memory=1Gi":       "'limit' not allowed",
-		"--set=replicas=two":                             "'/replicas': got string, want integer",
-		"--set=balancer.dryRun=yes":                      "'/balancer/dryRun': got string, want boolean",
-		"--set=balancer.leaseNamespaces=one":             "'/balancer/leaseNamespaces': got string, want array",
-		"--set=replicas=0":                               "'/replicas'",
-		"--set=logLevel=loud":                            "'/logLevel'",
-		"--set=tls.duration=30d":                         "'/tls/duration'",
-		"--set=tls.issuerRef.kind=ClusterIssuer":         "'/tls/issuerRef'",
-		"--set=tls.caBundle=ca.pem":                      "'/tls/caBundle'",
-		"--set=tls.caBundle=-----BEGIN CERTIFICATE-----": "set tls.issuerRef too",
-		"--set=agent.enable=false":                       "'enable' not allowed",
-		"--set=agent.takeoverAfter=99ms":                 "'/agent/takeoverAfter'",
-		"--set=agent.takeoverAfter=0.09s":                "'/agent/takeoverAfter'",
-		"--set=agent.takeoverAfter=1":                    "'/agent/takeoverAfter'",
-		"--set=agent.arpRate=-1":                         "'/agent/arpRate'",
-		"--namespace=" + strings.Repeat("n", 58):         "over 63 characters",
-		"--namespace=default":                            "a namespace of its own",
-		"--namespace=kube-system":                        "a namespace of its own",
-		"--kube-version=1.29.0":                          "requires kubeVersion",
+		"--set=replica=3":                                  "'replica' not allowed",
+		"--set=balancer.dryrun=true":                       "'dryrun' not allowed",
+		"--set=webhook.resources.limit.memory=1Gi":         "'limit' not allowed",
+		"--set=replicas=two":                               "'/replicas': got string, want integer",
+		"--set=balancer.dryRun=yes":                        "'/balancer/dryRun': got string, want boolean",
+		"--set=balancer.leaseNamespaces=one":               "'/balancer/leaseNamespaces': got string, want array",
+		"--set=replicas=0":                                 "'/replicas'",
+		"--set=logLevel=loud":                              "'/logLevel'",
+		"--set=tls.duration=30d":                           "'/tls/duration'",
+		"--set=tls.issuerRef.kind=ClusterIssuer":           "'/tls/issuerRef'",
+		"--set=tls.caBundle=ca.pem":                        "'/tls/caBundle'",
+		"--set=tls.caBundle=-----BEGIN CERTIFICATE-----":   "set tls.issuerRef too",
+		"--set=agent.enable=false":                         "'enable' not allowed",
+		"--set=agent.takeoverAfter=99ms":                   "'/agent/takeoverAfter'",
+		"--set=agent.takeoverAfter=0.09s":                  "'/agent/takeoverAfter'",
+		"--set=agent.takeoverAfter=1":                      "'/agent/takeoverAfter'",
+		"--set=agent.arpRate=-1":                           "'/agent/arpRate'",
+		"--namespace=" + strings.Repeat("n", 58):           "over 63 characters",
+		"--namespace=default":                              "a namespace of its own",
+		"--namespace=kube-system":                          "a namespace of its own",
+		"--set=image.digest=latest":                        "'/image/digest'",
+		"--set=tls.secretName=mine":                        "needs the CA",
+		"--set=tls.secretName=a,tls.issuerRef.name=b":      "takes the place of cert-manager",
+		"--set=webhook.port=443":                           "'/webhook/port'",
+		"--set=webhook.port=8444":                          "must all differ",
+		"--set=webhook.hostNetwork=true,webhook.port=8447": "must all differ",
+		"--set=networkPolicy.kubeletTo[0].cidr=a":          "'cidr' not allowed",
+		`--set=commonAnnotations.helm\.sh/hook=test`:       "helm.sh/hook",
+		`--set=commonLabels.app\.kubernetes\.io/name=a`:    "app.kubernetes.io/name",
+		"--kube-version=1.29.0":                            "requires kubeVersion",
 	} {
 		_, err := render(t, flag)
 		assert.ErrorContains(t, err, complaint, flag)
@@ -102,6 +112,7 @@ func TestEveryValue(t *testing.T) {
 	require.NoError(t, s.Client.Get(t.Context(), s.key(operator.Name), &deployment))
 	assert.EqualValues(t, 3, *deployment.Spec.Replicas)
 	checkPodValues(t, deployment.Spec.Template)
+	s.checkHostNetwork(t, deployment.Spec)
 	certificate, err := s.certManager.Client.CertmanagerV1().Certificates(s.namespace).Get(t.Context(),
 		operator.ServingCertificate, metav1.GetOptions{})
 	require.NoError(t, err)

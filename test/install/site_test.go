@@ -6,7 +6,9 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -34,12 +36,16 @@ type site struct {
 }
 
 func newSite(t *testing.T, namespace string) *site {
+	s := newSiteWithoutCertManager(t, namespace)
+	s.certManager = certmanager.Start(t, s.Bed)
+	return s
+}
+
+func newSiteWithoutCertManager(t *testing.T, namespace string) *site {
 	b := operator.StartBed(t, bed.Options{})
 	address, err := bed.FreeAddress("127.0.0.1")
 	require.NoError(t, err)
-	return &site{
-		Bed: b, certManager: certmanager.Start(t, b), namespace: namespace, webhookAddress: address, secretDir: t.TempDir(),
-	}
+	return &site{Bed: b, namespace: namespace, webhookAddress: address, secretDir: t.TempDir()}
 }
 
 func decode(t *testing.T, text string) []*unstructured.Unstructured {
@@ -87,14 +93,18 @@ func (s *site) signIn(t *testing.T, serviceAccount string) *rest.Config {
 // Secret. Only the addresses and the folder differ.
 func (s *site) runPod(t *testing.T) (webhook, balancer *bed.Product) {
 	t.Helper()
+	return s.runPodWith(t, s.certManager.Issued(t, s.namespace, operator.ServingCertificate))
+}
+
+func (s *site) runPodWith(t *testing.T, secret *corev1.Secret) (webhook, balancer *bed.Product) {
+	t.Helper()
 	pod := s.pod(t).Spec
-	secret := s.certManager.Issued(t, s.namespace, operator.ServingCertificate)
 	require.Equal(t, secret.Name, pod.Volumes[0].Secret.SecretName)
 	s.mount(t, secret)
 	s.ProductConfig, s.ProductKubeconfig = s.signIn(t, pod.ServiceAccountName), filepath.Join(s.Dir, "product.kubeconfig")
 	require.NoError(t, bed.WriteKubeconfig(s.ProductKubeconfig, s.ProductConfig))
 
-	webhookArgs, balancerArgs := pod.Containers[0].Args, pod.Containers[1].Args
+	webhookArgs, balancerArgs := withoutAddresses(pod.Containers[0].Args), withoutAddresses(pod.Containers[1].Args)
 	require.Equal(t, []string{"webhook", "balancer"}, []string{webhookArgs[0], balancerArgs[0]})
 	webhook, err := s.StartWebhook(t.Context(),
 		append(webhookArgs[1:], "--cert-dir="+s.secretDir, "--webhook-bind-address="+s.webhookAddress)...)
@@ -103,6 +113,10 @@ func (s *site) runPod(t *testing.T) (webhook, balancer *bed.Product) {
 	require.NoError(t, err)
 	s.route(t)
 	return webhook, balancer
+}
+
+func withoutAddresses(args []string) []string {
+	return slices.DeleteFunc(args, func(arg string) bool { return strings.Contains(arg, "-bind-address=") })
 }
 
 // mount writes a Secret as the kubelet does: into a new folder, to which one link is then turned.

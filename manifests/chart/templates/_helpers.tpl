@@ -1,8 +1,44 @@
 {{- /* Names are fixed: a cluster has one install, and the emergency command is then the same everywhere. */}}
 
-{{- define "labels" -}}
-app.kubernetes.io/name: kube-vip-balancer
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- /* An object's labels and annotations. Takes the root context as "root", and optionally its own of each. */}}
+{{- define "marksWith" -}}
+{{- $ours := dict "app.kubernetes.io/name" "kube-vip-balancer" "app.kubernetes.io/version" .root.Chart.AppVersion -}}
+labels: {{- merge $ours (.labels | default dict) (.root.Values.commonLabels | default dict) | toYaml | nindent 2 }}
+{{- with merge (dict) (.annotations | default dict) (.root.Values.commonAnnotations | default dict) }}
+annotations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "marks" }}{{ include "marksWith" (dict "root" .) }}{{ end }}
+
+{{- /* Takes the root context as "root", and the pod's selector. */}}
+{{- define "podLabels" }}
+{{- merge (dict) .selector .root.Values.podLabels (.root.Values.commonLabels | default dict) | toYaml }}
+{{- end }}
+
+{{- /* The ports of the Deployment's pod. "helm upgrade --reuse-values" may bring no value for them. */}}
+{{- define "ports" }}
+{{- $webhook := .Values.webhook }}
+{{- $balancer := .Values.balancer }}
+{{- $ports := dict
+  "webhook" ($webhook.port | default 9443 | int)
+  "webhookMetrics" ($webhook.metricsPort | default 8443 | int) "webhookProbe" ($webhook.probePort | default 8081 | int)
+  "balancerMetrics" ($balancer.metricsPort | default 8444 | int) "balancerProbe" ($balancer.probePort | default 8082 | int) }}
+{{- $taken := values $ports }}
+{{- $agent := include "agentValues" . | fromYaml }}
+{{- if and $webhook.hostNetwork $agent.enabled }}{{ $taken = append $taken (int $agent.probePort) }}{{ end }}
+{{- if ne (len $taken) (len (uniq $taken)) }}
+{{- fail "The ports of webhook and balancer must all differ, and with webhook.hostNetwork also from agent.probePort." }}
+{{- end }}
+{{- toYaml $ports }}
+{{- end }}
+
+{{- define "image" }}
+{{- $image := .Values.image }}
+{{- $tag := $image.tag | default .Chart.AppVersion }}
+{{- if $image.digest }}{{ $image.repository }}@{{ $image.digest }}
+{{- else }}{{ $image.repository }}:{{ ternary (int64 $tag) $tag (kindIs "float64" $tag) }}
+{{- end }}
 {{- end }}
 
 {{- define "selector" -}}
@@ -69,13 +105,13 @@ oldObject.metadata.annotations[key] != object.metadata.annotations[key])
   expression: has(object.spec) && (oldObject == null || !has(oldObject.spec) || object.spec != oldObject.spec)
 {{- end }}
 
-{{- /* The start of a ValidatingAdmissionPolicy, after its binding. Takes its name and its labels. */}}
+{{- /* The start of a ValidatingAdmissionPolicy, after its binding. Takes its name and its marks. */}}
 {{- define "admissionPolicy" -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ .name }}
-  labels: {{- .labels | nindent 4 }}
+  {{- .marks | nindent 2 }}
 spec:
   policyName: {{ .name }}
   validationActions: [Deny]
@@ -84,17 +120,26 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: {{ .name }}
-  labels: {{- .labels | nindent 4 }}
+  {{- .marks | nindent 2 }}
 {{- end }}
 
 {{- /* The injector always writes the CA. If the chart did too, the two would conflict in a server-side apply. */}}
-{{- define "injectCA" }}
-  annotations:
-    {{- if .Values.tls.caBundle }}
-    cert-manager.io/inject-ca-from-secret: {{ .Release.Namespace }}/kube-vip-balancer-ca-bundle
-    {{- else }}
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/kube-vip-balancer-webhook
-    {{- end }}
+{{- define "webhookMarks" }}
+{{- $annotations := dict "cert-manager.io/inject-ca-from" (print .Release.Namespace "/kube-vip-balancer-webhook") }}
+{{- if .Values.tls.secretName }}
+{{- $annotations = dict }}
+{{- else if .Values.tls.caBundle }}
+{{- $annotations = dict "cert-manager.io/inject-ca-from-secret" (print .Release.Namespace "/kube-vip-balancer-ca-bundle") }}
+{{- end }}
+{{- include "marksWith" (dict "root" . "annotations" $annotations) }}
+{{- end }}
+
+{{- /* Takes the root context as "root", and the webhook's path. */}}
+{{- define "clientConfig" -}}
+service: {namespace: {{ .root.Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: {{ .path }}}
+{{- if .root.Values.tls.secretName }}
+caBundle: {{ b64enc .root.Values.tls.caBundle }}
+{{- end }}
 {{- end }}
 
 {{- /* What every pod of a Deployment has. Takes the root context as "root", and the pod's selector. */}}
@@ -125,14 +170,12 @@ securityContext:
 {{- end }}
 
 {{- /*
-What every container has. Takes the root context as "root", its resources and probePort,
-and optionally probeHost, capabilities and further env.
+What every container has. Takes the root context as "root", its resources,
+and optionally probePort, probeHost, capabilities and further env.
 */}}
 {{- define "container" -}}
-{{- $image := .root.Values.image -}}
-{{- $tag := $image.tag | default .root.Chart.AppVersion -}}
-image: {{ printf "%s:%s" $image.repository (ternary (int64 $tag) $tag (kindIs "float64" $tag) | toString) | quote }}
-imagePullPolicy: {{ $image.pullPolicy }}
+image: {{ include "image" .root | quote }}
+imagePullPolicy: {{ .root.Values.image.pullPolicy }}
 env:
   # The node that dies may run the API server that we are connected to. client-go would take 45 s to notice.
   - {name: HTTP2_READ_IDLE_TIMEOUT_SECONDS, value: "2"}
@@ -145,6 +188,7 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]{{ with .capabilities }}, add: [{{ join ", " . }}]{{ end }}}
+{{- if .probePort }}
 livenessProbe:
   httpGet: {path: /healthz, {{ with .probeHost }}host: {{ . }}, {{ end }}port: {{ .probePort }}}
   timeoutSeconds: 5
@@ -152,6 +196,7 @@ readinessProbe:
   httpGet: {path: /readyz, {{ with .probeHost }}host: {{ . }}, {{ end }}port: {{ .probePort }}}
   periodSeconds: 3
   timeoutSeconds: 3
+{{- end }}
 {{- end }}
 
 {{- define "commonArgs" -}}

@@ -3,7 +3,7 @@
 {{- $name := "kube-vip-balancer-agent" }}
 {{- $namespace := include "agentNamespace" . }}
 {{- $selector := dict "app.kubernetes.io/name" "kube-vip-balancer" "app.kubernetes.io/component" "agent" }}
-{{- $labels := merge (include "labels" . | fromYaml) $selector | toYaml }}
+{{- $marks := include "marksWith" (dict "root" . "labels" $selector) }}
 {{- if gt (len $namespace) 63 }}
 {{- fail (printf "The agents' namespace would be %s, which is over 63 characters: install into one with a shorter name." $namespace) }}
 {{- end }}
@@ -13,10 +13,9 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ $namespace }}
-  labels: {{- $labels | nindent 4 }}
-    pod-security.kubernetes.io/enforce: privileged
-    pod-security.kubernetes.io/audit: privileged
-    pod-security.kubernetes.io/warn: privileged
+  {{- $labels := deepCopy $selector }}
+  {{- range list "enforce" "audit" "warn" }}{{ $_ := set $labels (print "pod-security.kubernetes.io/" .) "privileged" }}{{ end }}
+  {{- include "marksWith" (dict "root" . "labels" $labels) | nindent 2 }}
 ---
 {{- end }}
 apiVersion: v1
@@ -24,13 +23,13 @@ kind: ServiceAccount
 metadata:
   name: {{ $name }}
   namespace: {{ $namespace }}
-  labels: {{- $labels | nindent 4 }}
+  {{- $marks | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}
-  labels: {{- $labels | nindent 4 }}
+  {{- $marks | nindent 2 }}
 rules:
   - apiGroups: [kube-vip-balancer.io]
     resources: [vipassignments]
@@ -40,7 +39,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: {{ $name }}
-  labels: {{- $labels | nindent 4 }}
+  {{- $marks | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace }}}
@@ -50,7 +49,7 @@ kind: Role
 metadata:
   name: {{ $name }}
   namespace: {{ $namespace }}
-  labels: {{- $labels | nindent 4 }}
+  {{- $marks | nindent 2 }}
 rules:
   # The balancer's heartbeat.
   - apiGroups: [coordination.k8s.io]
@@ -67,7 +66,7 @@ kind: RoleBinding
 metadata:
   name: {{ $name }}
   namespace: {{ $namespace }}
-  labels: {{- $labels | nindent 4 }}
+  {{- $marks | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace }}}
@@ -78,7 +77,7 @@ kind: Role
 metadata:
   name: kube-vip-balancer
   namespace: {{ $namespace }}
-  labels: {{- $labels | nindent 4 }}
+  {{- $marks | nindent 2 }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -89,7 +88,7 @@ kind: RoleBinding
 metadata:
   name: kube-vip-balancer
   namespace: {{ $namespace }}
-  labels: {{- $labels | nindent 4 }}
+  {{- $marks | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-vip-balancer}
 subjects:
   - {kind: ServiceAccount, name: kube-vip-balancer, namespace: {{ .Release.Namespace | quote }}}
@@ -108,7 +107,7 @@ type: {{ $secret.type }}
 metadata:
   name: {{ $copy }}
   namespace: {{ $namespace }}
-  labels: {{- $labels | nindent 4 }}
+  {{- $marks | nindent 2 }}
 data: {{- toYaml $secret.data | nindent 2 }}
 {{- else }}
 {{- $pullSecrets = append $pullSecrets . }}
@@ -120,7 +119,7 @@ kind: DaemonSet
 metadata:
   name: {{ $name }}
   namespace: {{ $namespace }}
-  labels: {{- $labels | nindent 4 }}
+  {{- $marks | nindent 2 }}
 spec:
   selector:
     matchLabels: {{- toYaml $selector | nindent 6 }}
@@ -131,7 +130,7 @@ spec:
   minReadySeconds: 10
   template:
     metadata:
-      labels: {{- merge (dict) $selector .Values.podLabels | toYaml | nindent 8 }}
+      labels: {{- include "podLabels" (dict "root" . "selector" $selector) | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}

@@ -6,7 +6,7 @@ kind: PrometheusRule
 metadata:
   name: kube-vip-balancer
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- merge (include "labels" . | fromYaml) .Values.monitoring.alerts.labels | toYaml | nindent 4 }}
+  {{- include "marksWith" (dict "root" . "labels" .Values.monitoring.alerts.labels) | nindent 2 }}
 spec:
   {{- .Files.Get "monitoring/alerts.yaml" | replace "CERTIFICATE_SECONDS" (div $renewBefore 2 | toString) | fromYaml | toYaml | nindent 2 }}
 {{- end }}

@@ -43,7 +43,7 @@ These patterns accept all that the placement package does. A test holds the two 
     .map(entry, entry.contains('=') ? entry : entry.lowerAscii())
 {{- end }}
 
-{{- include "admissionPolicy" (dict "name" "kube-vip-balancer-annotations" "labels" (include "labels" .)) }}
+{{- include "admissionPolicy" (dict "name" "kube-vip-balancer-annotations" "marks" (include "marks" .)) }}
 spec:
   # It fails only where a Service is too large to check. The balancer leaves a malformed one alone.
   failurePolicy: Ignore
@@ -79,7 +79,7 @@ spec:
         size(bytes(variables.require.value())) <= 1024 && variables.require.value().matches(r'{{ $require }}')
       message: 'kubeVipBalanceRequire: write a label selector of up to 1024 bytes, as in "vlan20=true, rack!=3"'
 ---
-{{ include "admissionPolicy" (dict "name" "kube-vip-balancer-policies" "labels" (include "labels" .)) }}
+{{ include "admissionPolicy" (dict "name" "kube-vip-balancer-policies" "marks" (include "marks" .)) }}
 spec:
   # The balancer ignores what does not parse, and says so in the policy's status.
   failurePolicy: Ignore

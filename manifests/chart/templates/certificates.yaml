@@ -1,5 +1,12 @@
+{{- if .Values.tls.secretName }}
+{{- if .Values.tls.issuerRef }}
+{{- fail "tls.secretName takes the place of cert-manager: remove it, or tls.issuerRef." }}
+{{- else if not .Values.tls.caBundle }}
+{{- fail "tls.secretName needs the CA that signed its certificate: pass --set-file tls.caBundle=ca.pem." }}
+{{- end }}
+{{- else }}
 {{- if and .Values.tls.caBundle (not .Values.tls.issuerRef) }}
-{{- fail "tls.caBundle is the CA of your own issuer: set tls.issuerRef too, or remove it." }}
+{{- fail "tls.caBundle is the CA of your own issuer or Secret: set tls.issuerRef too, or tls.secretName, or remove it." }}
 {{- end }}
 {{- if not .Values.tls.issuerRef }}
 apiVersion: cert-manager.io/v1
@@ -7,7 +14,7 @@ kind: Issuer
 metadata:
   name: kube-vip-balancer-self-signed
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "marks" . | nindent 2 }}
 spec:
   selfSigned: {}
 ---
@@ -16,7 +23,7 @@ kind: Certificate
 metadata:
   name: kube-vip-balancer-ca
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "marks" . | nindent 2 }}
 spec:
   isCA: true
   commonName: kube-vip-balancer-ca
@@ -31,7 +38,7 @@ kind: Issuer
 metadata:
   name: kube-vip-balancer-ca
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "marks" . | nindent 2 }}
 spec:
   ca: {secretName: kube-vip-balancer-ca}
 ---
@@ -41,7 +48,7 @@ kind: Certificate
 metadata:
   name: kube-vip-balancer-webhook
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "marks" . | nindent 2 }}
 spec:
   secretName: kube-vip-balancer-webhook-tls
   dnsNames: [kube-vip-balancer-webhook.{{ .Release.Namespace }}.svc]
@@ -57,9 +64,8 @@ kind: Secret
 metadata:
   name: kube-vip-balancer-ca-bundle
   namespace: {{ $.Release.Namespace | quote }}
-  labels: {{- include "labels" $ | nindent 4 }}
-  annotations:
-    cert-manager.io/allow-direct-injection: "true"
+  {{- include "marksWith" (dict "root" $ "annotations" (dict "cert-manager.io/allow-direct-injection" "true")) | nindent 2 }}
 data:
   ca.crt: {{ b64enc . }}
+{{- end }}
 {{- end }}

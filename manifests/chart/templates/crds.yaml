@@ -1,4 +1,7 @@
 {{- /* Templates, because Helm never upgrades what is in a chart's crds folder. */}}
 {{- range $path, $_ := .Files.Glob "definitions/*.yaml" }}
-{{ $.Files.Get $path }}
+{{- $definition := $.Files.Get $path | fromYaml }}
+{{- $_ := merge $definition.metadata (include "marks" $ | fromYaml) }}
+---
+{{ toYaml $definition }}
 {{- end }}

@@ -4,7 +4,7 @@ kind: ConfigMap
 metadata:
   name: kube-vip-balancer-dashboard
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- merge (include "labels" . | fromYaml) .Values.monitoring.dashboard.labels | toYaml | nindent 4 }}
+  {{- include "marksWith" (dict "root" . "labels" .Values.monitoring.dashboard.labels) | nindent 2 }}
 data:
   kube-vip-balancer.json: {{ .Files.Get "monitoring/dashboard.json" | mustFromJson | mustToJson | quote }}
 {{- end }}

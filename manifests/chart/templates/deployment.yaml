@@ -1,21 +1,33 @@
+{{- $ports := include "ports" . | fromYaml -}}
+{{- $hostNetwork := .Values.webhook.hostNetwork -}}
+{{- /* On the host's network, only the kubelet need reach the probes. */ -}}
+{{- $probeHost := $hostNetwork | default false | ternary "127.0.0.1" "" -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: kube-vip-balancer
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "marks" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   selector:
     matchLabels: {{- include "selector" . | nindent 6 }}
   strategy:
+    {{- if $hostNetwork }}
+    # Two pods cannot share a node's ports, and there may be no node to spare.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   template:
     metadata:
-      labels: {{- merge (include "selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      labels: {{- include "podLabels" (dict "root" . "selector" (include "selector" . | fromYaml)) | nindent 8 }}
       annotations: {{- merge (dict) .Values.podAnnotations (dict "kubectl.kubernetes.io/default-container" "balancer") | toYaml | nindent 8 }}
     spec:
       serviceAccountName: kube-vip-balancer
+      {{- if $hostNetwork }}
+      hostNetwork: true
+      {{- end }}
       {{- include "pod" (dict "root" . "selector" (include "selector" . | fromYaml)) | nindent 6 }}
       containers:
         - name: webhook
@@ -23,19 +35,24 @@ spec:
             - webhook
             {{- include "commonArgs" . | nindent 12 }}
             - --certificate=kube-vip-balancer-webhook
+            - --webhook-bind-address=:{{ $ports.webhook }}
+            - --metrics-bind-address=:{{ $ports.webhookMetrics }}
+            - --health-probe-bind-address={{ $probeHost }}:{{ $ports.webhookProbe }}
           ports:
-            - {name: webhook, containerPort: 9443}
-            - {name: webhook-metric, containerPort: 8443}
+            - {name: webhook, containerPort: {{ $ports.webhook }}}
+            - {name: webhook-metric, containerPort: {{ $ports.webhookMetrics }}}
           volumeMounts:
             - {name: tls, mountPath: /etc/kube-vip-balancer/tls, readOnly: true}
           # Keep serving until every API server has seen the endpoint go.
           lifecycle:
             preStop: {sleep: {seconds: 5}}
-          {{- include "container" (dict "root" . "resources" .Values.webhook.resources "probePort" 8081) | nindent 10 }}
+          {{- include "container" (dict "root" . "resources" .Values.webhook.resources "probeHost" $probeHost "probePort" $ports.webhookProbe) | nindent 10 }}
         - name: balancer
           args:
             - balancer
             {{- include "commonArgs" . | nindent 12 }}
+            - --metrics-bind-address=:{{ $ports.balancerMetrics }}
+            - --health-probe-bind-address={{ $probeHost }}:{{ $ports.balancerProbe }}
             - --leader-elect
             {{- if not (include "agentValues" . | fromYaml).enabled }}
             - --agents=false
@@ -55,18 +72,18 @@ spec:
             {{- end }}
             {{- end }}
           ports:
-            - {name: balancer-metric, containerPort: 8444}
-          {{- include "container" (dict "root" . "resources" .Values.balancer.resources "probePort" 8082) | nindent 10 }}
+            - {name: balancer-metric, containerPort: {{ $ports.balancerMetrics }}}
+          {{- include "container" (dict "root" . "resources" .Values.balancer.resources "probeHost" $probeHost "probePort" $ports.balancerProbe) | nindent 10 }}
       volumes:
         - name: tls
-          secret: {secretName: kube-vip-balancer-webhook-tls}
+          secret: {secretName: {{ .Values.tls.secretName | default "kube-vip-balancer-webhook-tls" | quote }}}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   name: kube-vip-balancer
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "marks" . | nindent 2 }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow

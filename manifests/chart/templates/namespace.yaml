@@ -6,6 +6,6 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ .Release.Namespace | quote }}
-  labels: {{- include "labels" . | nindent 4 }}
-    pod-security.kubernetes.io/enforce: restricted
+  {{- $level := .Values.webhook.hostNetwork | default false | ternary "privileged" "restricted" }}
+  {{- include "marksWith" (dict "root" . "labels" (dict "pod-security.kubernetes.io/enforce" $level)) | nindent 2 }}
 {{- end }}

@@ -3,6 +3,8 @@ Helm cannot make a CRD and an object of its kind in one step. Until the cluster 
 which run after it, and carry the marks by which the next upgrade adopts them.
 */}}
 {{- $hasKind := .Capabilities.APIVersions.Has "kube-vip-balancer.io/v1alpha1/VIPPolicy" }}
+{{- $hook := dict "helm.sh/hook" "post-install,post-upgrade"
+  "meta.helm.sh/release-name" .Release.Name "meta.helm.sh/release-namespace" .Release.Namespace }}
 {{- $policies := .Values.policies | default dict }}
 {{- range $name, $spec := $policies }}
 {{- if not (kindIs "invalid" $spec) }}
@@ -11,14 +13,7 @@ apiVersion: kube-vip-balancer.io/v1alpha1
 kind: VIPPolicy
 metadata:
   name: {{ quote $name }}
-  labels: {{- include "labels" $ | nindent 4 }}
-    app.kubernetes.io/managed-by: {{ $.Release.Service }}
-  {{- if not $hasKind }}
-  annotations:
-    helm.sh/hook: post-install,post-upgrade
-    meta.helm.sh/release-name: {{ quote $.Release.Name }}
-    meta.helm.sh/release-namespace: {{ quote $.Release.Namespace }}
-  {{- end }}
+  {{- include "marksWith" (dict "root" $ "labels" (dict "app.kubernetes.io/managed-by" $.Release.Service) "annotations" (ternary (dict) $hook $hasKind)) | nindent 2 }}
 spec: {{- toYaml $spec | nindent 2 }}
 {{- end }}
 {{- end }}

@@ -2,14 +2,14 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: kube-vip-balancer
-  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "marks" . | nindent 2 }}
   namespace: {{ .Release.Namespace | quote }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: kube-vip-balancer
-  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "marks" . | nindent 2 }}
 rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, pods]
@@ -51,7 +51,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: kube-vip-balancer
-  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "marks" . | nindent 2 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -65,7 +65,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: kube-vip-balancer
-  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "marks" . | nindent 2 }}
   namespace: {{ .Release.Namespace | quote }}
 rules:
   # Leader election, and the Lease that holds the balancer's state.
@@ -76,17 +76,19 @@ rules:
     resources: [leases]
     resourceNames: [kube-vip-balancer]
     verbs: [update]
+  {{- if not .Values.tls.secretName }}
   # To say why a renewal is overdue.
   - apiGroups: [cert-manager.io]
     resources: [certificates]
     resourceNames: [kube-vip-balancer-webhook]
     verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: kube-vip-balancer
-  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "marks" . | nindent 2 }}
   namespace: {{ .Release.Namespace | quote }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -102,7 +104,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: kube-vip-balancer-metrics-reader
-  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "marks" . | nindent 2 }}
 rules:
   - nonResourceURLs: [/metrics]
     verbs: [get]
@@ -112,8 +114,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: kube-vip-balancer-viewer
-  labels: {{- include "labels" . | nindent 4 }}
-    rbac.authorization.k8s.io/aggregate-to-view: "true"
+  {{- include "marksWith" (dict "root" . "labels" (dict "rbac.authorization.k8s.io/aggregate-to-view" "true")) | nindent 2 }}
 rules:
   - apiGroups: [kube-vip-balancer.io]
     resources: [vipassignments, vippolicies]

@@ -12,10 +12,10 @@ object.metadata.?{{ $field }}[?key] == oldObject.metadata.?{{ $field }}[?key]))
 
 {{- /* "helm upgrade --reuse-values" may bring no value. */}}
 {{- if ne (toString .Values.limitRights) "false" }}
-{{- $labels := include "labels" . }}
+{{- $marks := include "marks" . }}
 {{- $balancer := printf "system:serviceaccount:%s:kube-vip-balancer" .Release.Namespace }}
 {{- $agents := ternary (include "agentNamespace" .) "" (include "agentValues" . | fromYaml).enabled }}
-{{- include "admissionPolicy" (dict "name" "kube-vip-balancer-services" "labels" $labels) }}
+{{- include "admissionPolicy" (dict "name" "kube-vip-balancer-services" "marks" $marks) }}
 spec:
   matchConstraints:
     resourceRules:
@@ -30,7 +30,7 @@ spec:
       message: the balancer may change only the annotations kube-vip.io/vipHost and kube-vip-balancer.io/wake of a LoadBalancer Service
       reason: Forbidden
 ---
-{{ include "admissionPolicy" (dict "name" "kube-vip-balancer-leases" "labels" $labels) }}
+{{ include "admissionPolicy" (dict "name" "kube-vip-balancer-leases" "marks" $marks) }}
 spec:
   matchConstraints:
     resourceRules:
@@ -70,7 +70,7 @@ spec:
       reason: Forbidden
 {{- if $agents }}
 ---
-{{ include "admissionPolicy" (dict "name" "kube-vip-balancer-agent" "labels" (printf "%s\napp.kubernetes.io/component: agent" $labels)) }}
+{{ include "admissionPolicy" (dict "name" "kube-vip-balancer-agent" "marks" (include "marksWith" (dict "root" . "labels" (dict "app.kubernetes.io/component" "agent")))) }}
 spec:
   matchConstraints:
     resourceRules:

@@ -5,7 +5,7 @@ kind: ServiceMonitor
 metadata:
   name: kube-vip-balancer
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- merge (include "labels" . | fromYaml) $monitor.labels | toYaml | nindent 4 }}
+  {{- include "marksWith" (dict "root" . "labels" $monitor.labels) | nindent 2 }}
 spec:
   selector:
     matchLabels:
@@ -34,7 +34,7 @@ kind: ServiceAccount
 metadata:
   name: kube-vip-balancer-metrics-reader
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "marks" . | nindent 2 }}
 ---
 apiVersion: v1
 kind: Secret
@@ -42,15 +42,13 @@ type: kubernetes.io/service-account-token
 metadata:
   name: kube-vip-balancer-metrics-reader
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "labels" . | nindent 4 }}
-  annotations:
-    kubernetes.io/service-account.name: kube-vip-balancer-metrics-reader
+  {{- include "marksWith" (dict "root" . "annotations" (dict "kubernetes.io/service-account.name" "kube-vip-balancer-metrics-reader")) | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: kube-vip-balancer-metrics-reader
-  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "marks" . | nindent 2 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

@@ -2,8 +2,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: kube-vip-balancer
-  labels: {{- include "labels" . | nindent 4 }}
-  {{- include "injectCA" . }}
+  {{- include "webhookMarks" . | nindent 2 }}
 webhooks:
   # It also refuses what is malformed: only a mutating webhook comes before the admission policy, which says less.
   - name: default-service.kube-vip-balancer.io
@@ -11,8 +10,7 @@ webhooks:
     sideEffects: None
     failurePolicy: Ignore
     timeoutSeconds: 2
-    clientConfig:
-      service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /default-service}
+    clientConfig: {{- include "clientConfig" (dict "root" . "path" "/default-service") | nindent 6 }}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ include "ownNamespaces" . }}]}
@@ -25,8 +23,7 @@ webhooks:
     sideEffects: None
     failurePolicy: Ignore
     timeoutSeconds: 2
-    clientConfig:
-      service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /validate-policy}
+    clientConfig: {{- include "clientConfig" (dict "root" . "path" "/validate-policy") | nindent 6 }}
     rules:
       - {apiGroups: [kube-vip-balancer.io], apiVersions: [v1alpha1], resources: [vippolicies], operations: [CREATE, UPDATE]}
     matchConditions: {{- include "specChanged" . | nindent 6 }}
@@ -35,16 +32,14 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: kube-vip-balancer
-  labels: {{- include "labels" . | nindent 4 }}
-  {{- include "injectCA" . }}
+  {{- include "webhookMarks" . | nindent 2 }}
 webhooks:
   - name: validate-service.kube-vip-balancer.io
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Ignore
     timeoutSeconds: 2
-    clientConfig:
-      service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /validate-service}
+    clientConfig: {{- include "clientConfig" (dict "root" . "path" "/validate-service") | nindent 6 }}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ include "ownNamespaces" . }}]}
@@ -56,8 +51,7 @@ webhooks:
     sideEffects: NoneOnDryRun
     failurePolicy: Ignore
     timeoutSeconds: 1
-    clientConfig:
-      service: {namespace: {{ .Release.Namespace | quote }}, name: kube-vip-balancer-webhook, path: /gate-lease}
+    clientConfig: {{- include "clientConfig" (dict "root" . "path" "/gate-lease") | nindent 6 }}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-node-lease, {{ include "ownNamespaces" . }}]}

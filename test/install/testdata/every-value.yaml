@@ -6,6 +6,10 @@ createNamespace: true
 limitRights: false
 logLevel: debug
 webhook:
+  hostNetwork: true
+  port: 10260
+  metricsPort: 10261
+  probePort: 10262
   resources: {requests: {cpu: 11m, memory: 71Mi}, limits: {memory: 301Mi}}
 balancer:
   dryRun: true
@@ -14,6 +18,8 @@ balancer:
   leaseNamespaces: [one, two]
   kubeVipRenewDeadline: 7s
   kubeVipRetryPeriod: 1500ms
+  metricsPort: 10263
+  probePort: 10264
   resources: {requests: {cpu: 12m, memory: 72Mi}, limits: {memory: 302Mi}}
 agent:
   takeoverAfter: 250ms

@@ -12,13 +12,13 @@ kind: ServiceAccount
 metadata:
   name: {{ $name }}
   namespace: {{ $root.Release.Namespace | quote }}
-  labels: {{- include "labels" $root | nindent 4 }}
+  {{- include "marks" $root | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}
-  labels: {{- include "labels" $root | nindent 4 }}
+  {{- include "marks" $root | nindent 2 }}
 rules:
   {{- toYaml .rules | nindent 2 }}
   - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
@@ -32,7 +32,7 @@ kind: Role
 metadata:
   name: {{ $name }}
   namespace: {{ $root.Release.Namespace | quote }}
-  labels: {{- include "labels" $root | nindent 4 }}
+  {{- include "marks" $root | nindent 2 }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ prepend (.leases | default list) $name | join ", " }}], verbs: [get, update]}
@@ -45,7 +45,7 @@ metadata:
   {{- if eq $kind "Role" }}
   namespace: {{ $root.Release.Namespace | quote }}
   {{- end }}
-  labels: {{- include "labels" $root | nindent 4 }}
+  {{- include "marks" $root | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $root.Release.Namespace | quote }}}
@@ -56,14 +56,14 @@ kind: Deployment
 metadata:
   name: {{ $name }}
   namespace: {{ $root.Release.Namespace | quote }}
-  labels: {{- include "labels" $root | nindent 4 }}
+  {{- include "marks" $root | nindent 2 }}
 spec:
   replicas: {{ .values.replicas }}
   selector:
     matchLabels: {{- toYaml $selector | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (dict) $selector $root.Values.podLabels | toYaml | nindent 8 }}
+      labels: {{- include "podLabels" (dict "root" $root "selector" $selector) | nindent 8 }}
       {{- with merge (dict) (.podAnnotations | default dict) $root.Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -98,8 +98,7 @@ kind: Service
 metadata:
   name: {{ $name }}-metrics
   namespace: {{ $root.Release.Namespace | quote }}
-  labels: {{- include "labels" $root | nindent 4 }}
-    app.kubernetes.io/component: metrics
+  {{- include "marksWith" (dict "root" $root "labels" (dict "app.kubernetes.io/component" "metrics")) | nindent 2 }}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true

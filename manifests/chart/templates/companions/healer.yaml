@@ -15,7 +15,7 @@ kind: Secret
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "labels" . | nindent 4 }}
+  {{- include "marks" . | nindent 2 }}
 stringData:
   config.yaml: | {{- $file | nindent 4 }}
 ---
