@@ -28,7 +28,8 @@ func TestCommonLabelsAndAnnotationsAreOnEveryObjectAndInNoSelector(t *testing.T)
 }
 
 func TestACommonLabelCannotWidenRights(t *testing.T) {
-	for _, key := range []string{`rbac\.authorization\.k8s\.io/aggregate-to-view`, `pod-security\.kubernetes\.io/enforce`} {
+	keys := []string{`rbac\.authorization\.k8s\.io/aggregate-to-view`, `pod-security\.kubernetes\.io/enforce`}
+	for _, key := range keys {
 		_, err := render(t, "--set-string=commonLabels."+key+"=true")
 		assert.ErrorContains(t, err, "invalid propertyName", key)
 	}
