@@ -36,7 +36,7 @@ func TestOneHelmInstallMakesPoliciesThatUpgradesKeepInStep(t *testing.T) {
 	assert.Empty(t, upgraded["all"].Spec.Priority)
 	assert.Equal(t, installed["edge"].UID, upgraded["edge"].UID, "a hard rule must not lapse in an upgrade")
 
-	s.helm(t, "--reuse-values", "--set=policies.edge=null")
+	s.helm(t, `--set-json=policies={"all": {"spread": "every"}}`)
 	assert.NotContains(t, s.policies(t), "edge")
 	assert.Equal(t, installed["all"].UID, s.policies(t)["all"].UID)
 }

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
+
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,6 +34,10 @@ func TestOwnSecretNeedsNoCertManager(t *testing.T) {
 	s.helm(t, flags...)
 	s.runPodWith(t, secret)
 	s.awaitWorking(t, secret, secret.Data[corev1.TLSCertKey])
+
+	log, _ := s.helmTest(t)
+	assert.Contains(t, log, "KubeVipNotFound")
+	assert.NotRegexp(t, "NoCertManager|CertificateMissing", log)
 }
 
 func TestFromCertManagerToAnOwnSecretAndBack(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -125,6 +126,13 @@ func (e *examination) tryWebhook(ctx context.Context, namespace string) error {
 }
 
 func (e *examination) checkCertificates(ctx context.Context) error {
+	configurations := e.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	// With a Secret of the operator's own, cert-manager is not asked for the CA.
+	isInjected := func(key string) bool { return strings.HasPrefix(key, "cert-manager.io/inject-") }
+	if found, err := configurations.Get(ctx, inspect.InstallName, metav1.GetOptions{}); err == nil &&
+		!slices.ContainsFunc(slices.Collect(maps.Keys(found.Annotations)), isInjected) {
+		return nil
+	}
 	for _, name := range []string{servingCertificate, caCertificate} {
 		key := snapshot.Key{Namespace: e.StateKey().Namespace, Name: name}
 		object := "Certificate " + key.String()
