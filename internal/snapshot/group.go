@@ -167,7 +167,10 @@ func (s *Snapshot) readVIP(group *Group) {
 		}
 		s.addEndpoints(group, member, !byAgent && !global && !t.Fleet.Like("").ReadsEndpoints, node)
 	}
-	group.vip.Holders = append(group.vip.Holders, formerHolders...)
+	// Counted where its Lease is, a VIP that awaits its takeover would push another off that node.
+	if group.vip.Holders = append(group.vip.Holders, formerHolders...); byAgent && lead.Policy.Spread != "" {
+		group.vip.Holders = group.vip.Holders[:1]
+	}
 	if group.HasEndpoints {
 		// A member with no pod anywhere, such as one that is just starting, must not cost the others their node.
 		group.vip.Required = slices.DeleteFunc(group.vip.Required,

@@ -132,6 +132,17 @@ func TestAPlanThatMissedATakeoverDoesNotUndoIt(t *testing.T) {
 	}
 }
 
+func TestADeadAgentsVIPCountsOnItsStandbyAndNotWhereItsLeaseIs(t *testing.T) {
+	c, key := spreadCluster(1), feed.LeaseKey("shop/0")
+	c.Apply(feed.Endpoints("shop/0", "n1", "n3"), &v1alpha1.VIPAssignment{
+		ObjectMeta: metav1.ObjectMeta{Name: c.View(key).AssignmentName()},
+		Spec:       v1alpha1.VIPAssignmentSpec{Holder: "n2", Standby: "n3", AnnouncedBy: v1alpha1.Agent},
+	})
+	if got := c.View(key).Group.Decision.Target; got != "n3" {
+		t.Errorf("the VIP is counted on %s", got)
+	}
+}
+
 func TestReadersAndChangesAtOnceEndInAnEvenSpread(t *testing.T) {
 	c := spreadCluster(30)
 	var readers sync.WaitGroup
