@@ -1359,7 +1359,22 @@ webhooks:
           key.matches('(?i)^(kube-vip[.]io/)?kube[-_.]?vip[-_.]?bal[^/]*$') &&
           (oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations) ||
           oldObject.metadata.annotations[key] != object.metadata.annotations[key]))
-  # It changes nothing, and is here for the same reason.
+
+---
+# Source: kube-vip-balancer/templates/webhooks.yaml
+# A new webhook needs a configuration of its own. cert-manager owns each one's CA field, so server-side apply cannot
+# take one out of a list again, and a rollback would fail.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: kube-vip-balancer-policy
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.1.0
+  annotations:
+    cert-manager.io/inject-ca-from: kube-vip-balancer/kube-vip-balancer-webhook
+webhooks:
+  # It changes nothing, and is a mutating one so that it too comes before the admission policy.
   - name: validate-policy.kube-vip-balancer.io
     admissionReviewVersions: [v1]
     sideEffects: None

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 )
 
 func (b *Bed) prepareWebhook(context.Context) (err error) {
@@ -46,6 +48,7 @@ func (b *Bed) InstallWebhookConfigurations(ctx context.Context) error {
 func (b *Bed) checkWebhooksCalled(ctx context.Context) error {
 	probe := ServiceSpec{Namespace: metav1.NamespaceDefault, Name: "webhook-probe", Priority: "webhook-probe"}
 	_ = b.Client.Create(ctx, probe.Object(), client.DryRunAll)
+	_ = b.Client.Create(ctx, &v1alpha1.VIPPolicy{ObjectMeta: metav1.ObjectMeta{Name: probe.Name}}, client.DryRunAll)
 	metrics, err := b.APIServerMetrics(ctx)
 	if err != nil {
 		return err

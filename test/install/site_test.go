@@ -148,12 +148,15 @@ func (s *site) route(t *testing.T) {
 	port, err := strconv.Atoi(portText)
 	require.NoError(t, err)
 	for _, kind := range []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"} {
-		configuration := &unstructured.Unstructured{}
-		configuration.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind(kind))
-		require.NoError(t, s.Client.Get(t.Context(), client.ObjectKey{Name: operator.Name}, configuration))
-		for i := range configuration.Object["webhooks"].([]any) {
-			patch := fmt.Appendf(nil, `[{"op": "add", "path": "/webhooks/%d/clientConfig/service/port", "value": %d}]`, i, port)
-			require.NoError(t, s.Client.Patch(t.Context(), configuration, client.RawPatch(types.JSONPatchType, patch)))
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind(kind + "List"))
+		require.NoError(t, s.Client.List(t.Context(), list, operator.Ours))
+		for _, configuration := range list.Items {
+			for i := range configuration.Object["webhooks"].([]any) {
+				const setPort = `[{"op": "add", "path": "/webhooks/%d/clientConfig/service/port", "value": %d}]`
+				patch := client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, setPort, i, port))
+				require.NoError(t, s.Client.Patch(t.Context(), &configuration, patch))
+			}
 		}
 	}
 }

@@ -17,7 +17,16 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
     matchConditions: {{- include "annotationChanged" . | nindent 6 }}
-  # It changes nothing, and is here for the same reason.
+---
+# A new webhook needs a configuration of its own. cert-manager owns each one's CA field, so server-side apply cannot
+# take one out of a list again, and a rollback would fail.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: kube-vip-balancer-policy
+  {{- include "webhookMarks" . | nindent 2 }}
+webhooks:
+  # It changes nothing, and is a mutating one so that it too comes before the admission policy.
   - name: validate-policy.kube-vip-balancer.io
     admissionReviewVersions: [v1]
     sideEffects: None

@@ -22,6 +22,9 @@ const (
 	BadPriority  = "node-1, not a node!"
 )
 
+// Ours selects the chart's objects.
+var Ours = client.MatchingLabels{"app.kubernetes.io/name": Name}
+
 // TryService returns the API server's answer to a Service, and stores nothing.
 func TryService(ctx context.Context, b *bed.Bed, priority string) error {
 	service := bed.ServiceSpec{Namespace: metav1.NamespaceDefault, Name: "trial", Priority: priority}
@@ -39,18 +42,20 @@ func CheckValidates(ctx context.Context, b *bed.Bed) error {
 	return TryService(ctx, b, GoodPriority)
 }
 
-// CheckTrusts passes if every webhook of both configurations has all the certificates of ca. The injector keeps
+// CheckTrusts passes if every webhook of ours has all the certificates of ca. The injector keeps
 // earlier ones beside them until they expire.
 func CheckTrusts(ctx context.Context, b *bed.Bed, ca []byte) error {
-	var mutating admissionv1.MutatingWebhookConfiguration
+	var mutating admissionv1.MutatingWebhookConfigurationList
 	var validating admissionv1.ValidatingWebhookConfiguration
 	key := client.ObjectKey{Name: Name}
-	if err := errors.Join(b.Client.Get(ctx, key, &mutating), b.Client.Get(ctx, key, &validating)); err != nil {
+	if err := errors.Join(b.Client.List(ctx, &mutating, Ours), b.Client.Get(ctx, key, &validating)); err != nil {
 		return err
 	}
 	bundles := map[string][]byte{}
-	for _, webhook := range mutating.Webhooks {
-		bundles[webhook.Name] = webhook.ClientConfig.CABundle
+	for _, configuration := range mutating.Items {
+		for _, webhook := range configuration.Webhooks {
+			bundles[webhook.Name] = webhook.ClientConfig.CABundle
+		}
 	}
 	for _, webhook := range validating.Webhooks {
 		bundles[webhook.Name] = webhook.ClientConfig.CABundle
