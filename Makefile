@@ -53,7 +53,7 @@ define build_tool
 	$(PROGRESS) go build -C $(1) -v -ldflags "$(3)" -o "$$partial" $(2) && mv "$$partial" "$@"
 endef
 
-.PHONY: help build install dist image generate manifests check-manifests control-plane test test-race demo simulate bench vet lint fuzz deflake
+.PHONY: help build install dist image publish publish-chart generate manifests check-manifests control-plane test test-race demo simulate bench vet lint fuzz deflake
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -82,6 +82,27 @@ dist: ## Write an archive for each of DIST_PLATFORMS, checksums and a krew manif
 
 image: ## Build IMAGE with docker, podman or buildah (IMAGE_TOOL); IMAGE_FLAGS takes --platform and the like
 	$(IMAGE_TOOL) build --build-arg VERSION=$(VERSION) -t $(IMAGE) $(IMAGE_FLAGS) .
+
+# REGISTRY is a host and an optional path. With http:// before it, TLS is off.
+registry = $(patsubst %/,%,$(lastword $(subst ://, ,$(or $(REGISTRY),$(error Name a registry: make $(MAKECMDGOALS) REGISTRY=HOST/PATH)))))
+without_tls = $(if $(filter http://%,$(REGISTRY)),$(1))
+
+# The image goes first, so that no chart names one that is not there. Docker takes plain HTTP from its daemon's settings.
+publish: IMAGE = $(registry)/kube-vip-balancer:$(VERSION)
+publish: ## Push the image, and a chart that names it, to REGISTRY as VERSION
+	@$(MAKE) --no-print-directory image IMAGE=$(IMAGE)
+	$(IMAGE_TOOL) push $(if $(findstring docker,$(IMAGE_TOOL)),,$(call without_tls,--tls-verify=false)) $(IMAGE)
+	@$(MAKE) --no-print-directory publish-chart
+
+publish-chart: $(HELM) ## Push only the chart, for an image that is already at REGISTRY/kube-vip-balancer:VERSION
+	@set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	cp -R manifests/chart "$$scratch/chart"; \
+	sed 's|^  repository: .*|  repository: $(registry)/kube-vip-balancer|' manifests/chart/values.yaml > "$$scratch/chart/values.yaml"; \
+	$(HELM) package "$$scratch/chart" --version $(VERSION) --app-version $(VERSION) --destination "$$scratch" >/dev/null; \
+	$(HELM) push "$$scratch"/*.tgz oci://$(registry)/charts $(call without_tls,--plain-http)
+	@echo "Install it with:"
+	@echo helm upgrade --install kube-vip-balancer oci://$(registry)/charts/kube-vip-balancer --version $(VERSION) \
+		$(call without_tls,--plain-http) --namespace kube-vip-balancer --create-namespace --wait
 
 # render FOLDER writes the files that are made from the chart.
 define render

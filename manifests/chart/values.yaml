@@ -1,7 +1,7 @@
 # docs/configuration.md describes each value.
 
 image:
-  # No image is published. Build and push one with "make image", and name it here.
+  # No image is public. "make publish" pushes one, and a chart that names it here.
   repository: kube-vip-balancer
   tag: ""
   digest: ""

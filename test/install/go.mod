@@ -122,6 +122,7 @@ require (
 )
 
 require (
+	github.com/google/go-containerregistry v0.21.9
 	github.com/kube-vip-balancer/kube-vip-balancer v0.0.0
 	github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring v0.85.0
 	github.com/stretchr/testify v1.12.1

@@ -95,13 +95,13 @@ func (c *cluster) testDecliningAgents(t *testing.T) {
 	c.awaitFences(t)
 	c.keepingVIPs(t, 0, func() {
 		c.agents = false
-		c.helm(t, "upgrade", "--reuse-values")
+		c.helm(t, "--reuse-values")
 		c.awaitProduct(t)
 		c.awaitAnnouncers(t)
 		c.awaitNoAgentTraces(t)
 
 		c.agents = true
-		c.helm(t, "upgrade", "--reuse-values")
+		c.helm(t, "--reuse-values")
 		c.awaitProduct(t)
 		c.awaitAnnouncers(t)
 	})

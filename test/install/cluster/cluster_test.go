@@ -38,7 +38,7 @@ func TestCluster(t *testing.T) {
 		{"a killed node's VIP fails over and back", c.testNodeKilled},
 		{"a reinstall works with the webhook configurations left behind", c.testReinstall},
 		{"every VIP is served after kubectl delete", c.testDelete},
-		{"helm install", c.testHelmInstall},
+		{"helm installs the published chart", c.testHelmInstall},
 		{"helm upgrade fails no request", c.testHelmUpgrade},
 		{"helm upgrade removes the agents and brings them back", c.testDecliningAgents},
 		{"the emergency command unblocks Services", c.testEmergency},
@@ -183,16 +183,19 @@ func (c *cluster) testDelete(t *testing.T) {
 
 func (c *cluster) testHelmInstall(t *testing.T) {
 	c.keepingVIPs(t, 0, func() {
-		c.helm(t, "install", "--create-namespace")
+		c.helm(t)
 		requireSpread(t, c.awaitProduct(t))
 	})
+	for _, pod := range c.pods(t) {
+		require.Equal(t, publishedImage, pod.Spec.Containers[0].Image)
+	}
 	c.awaitServing(t, c.certManager.Issued(t, namespace, operator.ServingCertificate))
 }
 
 func (c *cluster) testHelmUpgrade(t *testing.T) {
 	c.keepingVIPs(t, 0, func() {
 		operator.UnderWrites(t, c.bed, func() {
-			c.helm(t, "upgrade", "--set=logLevel=debug")
+			c.helm(t, "--set=logLevel=debug")
 			c.awaitProduct(t)
 		})
 	})
@@ -209,7 +212,7 @@ func (c *cluster) testEmergency(t *testing.T) {
 	operator.Eventually(t, func() error { return operator.TryService(t.Context(), c.bed, operator.BadPriority) })
 
 	c.kubectl(t, "scale", deployment, inNamespace, "--replicas=2")
-	c.helm(t, "upgrade", "--reuse-values")
+	c.helm(t, "--reuse-values")
 	c.awaitProduct(t)
 }
 

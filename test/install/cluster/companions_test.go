@@ -26,7 +26,7 @@ func (c *cluster) testCompanions(t *testing.T) {
 	c.kubectl(t, "create", "--filename=cluster/testdata/servicemonitor-crd.yaml")
 	c.kubectl(t, "wait", "--for=condition=Established", "crd/servicemonitors.monitoring.coreos.com", timeout)
 	c.keepingVIPs(t, 0, func() {
-		c.helm(t, "upgrade", "--reuse-values", "--set=monitoring.serviceMonitor.enabled=true",
+		c.helm(t, "--reuse-values", "--set=monitoring.serviceMonitor.enabled=true",
 			"--set=healer.enabled=true,consulSync.enabled=true,consulSync.address=127.0.0.1:8500,"+
 				"kafkaSync.enabled=true,kafkaSync.brokers={127.0.0.1:9092}")
 	})

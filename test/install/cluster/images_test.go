@@ -25,7 +25,7 @@ const (
 
 func (c *cluster) imageDir() string { return filepath.Join(c.scratch, "images") }
 
-// buildImages writes the archives that every node imports.
+// buildImages publishes the product, and writes the archives that every node imports.
 func (c *cluster) buildImages(t *testing.T) {
 	require.NoError(t, os.Mkdir(c.imageDir(), 0o755))
 	// A store of its own keeps the imitation of the Go image away from real builds.
@@ -46,15 +46,17 @@ func (c *cluster) buildImages(t *testing.T) {
 
 	packImage(t, c.kubeVIPImage, kubeVIP, "/kube-vip", nil)
 	packImage(t, answerImage, operator.Path(t, "bin/answer"), "/answer", nil)
-	buildProductImage(t, productImage)
+	c.installCommand = find(t, `(?m)^helm (.*)$`, publish(t))
+	// The plain manifests take the same image under another name, without a registry.
+	operator.Run(t, "buildah", "tag", publishedImage, productImage)
 	for i, image := range []string{c.kubeVIPImage, answerImage, productImage} {
 		operator.Run(t, "buildah", "push", image, fmt.Sprintf("docker-archive:%s/%d.tar:%s", c.imageDir(), i, image))
 	}
 }
 
-// buildProductImage runs the Dockerfile's steps without a network. In place of the Go image there is one with
+// publish runs the Dockerfile's steps without a network. In place of the Go image there is one with
 // only a shell and the public CAs, on which this machine's toolchain and caches are mounted.
-func buildProductImage(t *testing.T, image string) {
+func publish(t *testing.T) (output string) {
 	builder := find(t, `FROM .*(golang:\S+)`, readFile(t, "Dockerfile"))
 	settings := []string{"--env=GOPROXY=off", "--env=TMPDIR=/"}
 	flags := "--pull-never --isolation chroot"
@@ -68,8 +70,8 @@ func buildProductImage(t *testing.T, image string) {
 		}
 	}
 	packImage(t, builder, "/bin/sh", "/bin/sh", []string{publicCAs}, settings...)
-	operator.Run(t, "make", "-C", operator.Path(t, "."), "image", "IMAGE_TOOL=buildah", "IMAGE="+image,
-		"VERSION="+stampedVersion, "IMAGE_FLAGS="+flags)
+	return operator.Run(t, "make", "-C", operator.Path(t, "."), "publish", "REGISTRY=http://"+registryPath+"/",
+		"IMAGE_TOOL=buildah", "VERSION="+stampedVersion, "IMAGE_FLAGS="+flags)
 }
 
 // packImage makes an image of one program, the libraries that it needs, and extra files of this machine.

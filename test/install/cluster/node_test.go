@@ -29,6 +29,8 @@ const containerdConfig = `version = 2
   [plugins."io.containerd.grpc.v1.cri".cni]
     bin_dir = %q
     conf_dir = %q
+  [plugins."io.containerd.grpc.v1.cri".registry]
+    config_path = %q
 `
 
 // ptp routes every packet, so kube-proxy needs no bridge filtering. The addresses in use are forgotten at a reboot.
@@ -51,8 +53,11 @@ func (c *cluster) addNode(t *testing.T, number int) {
 	require.NoError(t, os.MkdirAll(logs, 0o755))
 	cni := filepath.Join(state, "cni")
 	writeFile(t, filepath.Join(cni, "pods.conflist"), fmt.Sprintf(cniConfig, n.podRange))
+	registries := filepath.Join(state, "registries")
+	writeFile(t, filepath.Join(registries, registryAddress, "hosts.toml"),
+		fmt.Sprintf("[host.%q]\n", "http://"+registryAddress))
 	writeFile(t, filepath.Join(state, "containerd.toml"),
-		fmt.Sprintf(containerdConfig, answerImage, cmp.Or(os.Getenv("CNI_PATH"), "/usr/lib/cni"), cni))
+		fmt.Sprintf(containerdConfig, answerImage, cmp.Or(os.Getenv("CNI_PATH"), "/usr/lib/cni"), cni, registries))
 	cgroups, err := addCgroups(filepath.Base(c.bed.Dir), n.name)
 	require.NoError(t, err)
 

@@ -45,11 +45,9 @@ func (c *cluster) apply(t *testing.T) {
 	c.awaitProduct(t)
 }
 
-func (c *cluster) helm(t *testing.T, verb string, flags ...string) string {
-	args := []string{
-		verb, operator.Name, operator.Path(t, "manifests/chart"), inNamespace, "--set=image.repository=" + productRepository,
-		fmt.Sprint("--set=agent.enabled=", c.agents), "--wait", timeout,
-	}
+// helm installs or upgrades the published chart.
+func (c *cluster) helm(t *testing.T, flags ...string) string {
+	args := append(strings.Fields(c.installCommand), fmt.Sprint("--set=agent.enabled=", c.agents), timeout)
 	return operator.Helm(t, c.bed, append(args, flags...)...)
 }
 

@@ -18,13 +18,15 @@ import (
 
 const controlPlaneAddress = "10.77.0.1"
 
-// A cluster is one network segment. The control plane, cert-manager and the VIPs' client are on its bridge.
+// A cluster is one network segment. The control plane, cert-manager, a registry and the VIPs' client are on its bridge.
 type cluster struct {
 	bed          *bed.Bed
 	certManager  *certmanager.CertManager
 	nodes        []*node
 	scratch      string
 	kubeVIPImage string
+	// installCommand is what "make publish" printed.
+	installCommand string
 	// agents says whether the product is installed with them.
 	agents bool
 	// gateway is the node whose kube-proxy takes the API server to a Service. It is never killed.
@@ -36,12 +38,14 @@ func startCluster(t *testing.T) *cluster {
 	require.NoError(t, err)
 	c := &cluster{scratch: os.TempDir(), agents: agents}
 	t.Chdir(operator.Path(t, "test/install"))
-	c.buildImages(t)
+	t.Setenv("HELM_CACHE_HOME", filepath.Join(c.scratch, "helm"))
 
 	// Without a fixed address a bridge takes the lowest of its ports', which changes as nodes come and go.
 	ip(t, "link add segment address 02:00:00:00:00:01 up type bridge")
 	ip(t, "address add %s/16 dev segment", controlPlaneAddress)
 	ip(t, "link set lo up")
+	startRegistry(t)
+	c.buildImages(t)
 	c.startControlPlane(t)
 	for number := 1; number <= 3; number++ {
 		c.addNode(t, number)
