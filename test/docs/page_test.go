@@ -1,4 +1,4 @@
-// Package docs holds the manual to the code. It needs no control plane.
+// Package docs holds the manual to the code, and runs its examples.
 package docs
 
 import (

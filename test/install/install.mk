@@ -9,7 +9,7 @@ CLUSTER_ETCD := $(or $(KUBEBUILDER_ASSETS),$(ASSETS))/etcd
 test-install: control-plane build $(HELM) previous-source ## Test the chart and its TLS with cert-manager's own controllers; takes TEST_FLAGS
 	$(INSTALL_ENV) go test -C $(INSTALL_MODULE) -count=1 -timeout 20m $(TEST_FLAGS) .
 
-test-release: ## Run the binary from "make dist" and "make install" of a fresh clone of HEAD
+test-release: control-plane ## Run the demo with the binary from "make dist" and "make install" of a fresh clone of HEAD
 	sh $(INSTALL_MODULE)/release.sh
 
 cluster-programs:

@@ -1,11 +1,12 @@
 #!/bin/sh
-# Runs "make dist" and "make install" in a fresh clone of HEAD, removes the clone, and then uses what they made.
+# Runs "make dist" and "make install" in a fresh clone of HEAD, removes the clone, and places a VIP with what they made.
 set -eu
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 version=0.0.0-release
 
-git clone --quiet . "$scratch/clone"
+repository=$PWD
+git clone --quiet "file://$repository" "$scratch/clone"
 make -C "$scratch/clone" dist install VERSION=$version PREFIX="$scratch/prefix" DIST_PLATFORMS="$(go env GOOS)/$(go env GOARCH)"
 mv "$scratch/clone/dist" "$scratch/dist"
 rm -rf "$scratch/clone"
@@ -29,4 +30,5 @@ for folder in "$scratch/dist" "$scratch/prefix/bin"; do
 	expect $version "$folder/kube-vip-balancer" --version
 	expect $version "$folder/kubectl-vip" --version
 	expect --cert-dir "$folder/kube-vip-balancer" webhook --help
+	KUBE_VIP_BALANCER_BIN="$folder/kube-vip-balancer" go run -C "$repository" ./test/demo
 done
