@@ -19,6 +19,8 @@ const (
 	// reportTime is how long the agents get to say that they have an address. The stored time is rounded down.
 	reportTime = 3 * time.Second
 	strayPoll  = time.Minute
+	// releasePoll is how soon to see that the Lease of a Service that has opted out has changed hands.
+	releasePoll = 200 * time.Millisecond
 )
 
 // ReconcileAssignment brings the VIPAssignment of this name up to date, and returns when to call it again, or zero.
@@ -59,6 +61,9 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 		wanted = assignment.Restrict(stored, address, owner, b.Snapshot.Topology())
 	} else if address, owner := b.Snapshot.Contested(name); owner != nil {
 		wanted = assignment.Reserve(stored, address, owner)
+	} else if withdraws && now.Before(b.Snapshot.FormerLetsGo(stored)) {
+		// Without the fences the VIP would be on two nodes.
+		return now.Add(releasePoll), nil
 	} else if withdraws {
 		wanted, lookAgain = b.fenceAbandoned(stored, now)
 	}

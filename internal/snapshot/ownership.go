@@ -169,6 +169,21 @@ func (t *Topology) isClusters(address netip.Addr) bool {
 	return t.addresses.Has(address.String()) || t.Fleet.HasControlPlaneVIP([]string{address.String()})
 }
 
+// FormerLetsGo returns when the kube-vip that the agents last moved a VIP away from has dropped the address.
+// It is zero unless the Lease has followed that move.
+func (s *Snapshot) FormerLetsGo(a *v1alpha1.VIPAssignment) time.Time {
+	t := s.Topology()
+	owner := s.owner(t, a.Name)
+	if owner == nil || a.Spec.AnnouncedBy != v1alpha1.Agent {
+		return time.Time{}
+	}
+	lease := s.Lease(owner.Lease)
+	if lease == nil || lease.Node(t) != a.Spec.Holder || lease.DisplacedAt.IsZero() {
+		return time.Time{}
+	}
+	return lease.DisplacedAt.Add(t.Timings(a.Spec.FormerHolder, lease.Seen).ReleaseDelay())
+}
+
 // IsAbandoned reports whether nothing has a claim to the addresses of a VIPAssignment any more, and which nodes'
 // agents still see one of them on an interface.
 func (s *Snapshot) IsAbandoned(a *v1alpha1.VIPAssignment) (abandoned bool, leftOn []string) {

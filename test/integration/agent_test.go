@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -142,6 +143,22 @@ func TestAgentsMoveVIPs(t *testing.T) {
 		s.movedTo("n2", "Takeover n3 NodeSilent")
 		s.reports("status"+in, "n2 n2 Fallback Takeover from n3 (NodeSilent)", "ago Agent n1")
 		s.tookPath("web", "n3 n2")
+	})
+
+	run("and fence the former holder although the Service opts out", "n1 n2 n3", func(s *agentSite, _ string) {
+		s.agentWeb()
+		s.annotate("web", priority, s.name("n1"))
+		s.announcedBy(v1alpha1.Agent, "web", "n1")
+		moved := len(s.segment.History(s.vips["web"]))
+		s.optOut("web")
+		s.Eventually(func() error {
+			_, err := s.Assignment(s.Context(), s.vips["web"])
+			return bedtest.Equal("the assignment is gone", apierrors.IsNotFound(err), true)
+		})
+		s.Throughout(timings.RetryPeriod, s.isOn("web", "n1"))
+		for _, change := range s.segment.History(s.vips["web"])[moved:] {
+			s.Must(bedtest.Equal("the holders", s.short(change.Holders...), "n1"))
+		}
 	})
 
 	run("and each one's Lease is owned by its Node", "n3", func(s *agentSite, _ string) {
