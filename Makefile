@@ -178,7 +178,7 @@ test-race: control-plane ## Run the packages that have goroutines, and failovers
 
 demo: build ## Show placement, failover, a takeover and failback without root; KEEP=1 leaves it running
 	$(PROGRESS) go build -v -o bin/demo ./test/demo
-	@KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" bin/demo $(if $(filter-out 0,$(KEEP)),-keep)
+	@KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" exec bin/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
 simulate: ## Play SCHEDULES (20000) seeded fault schedules in the simulation
 	go test -count=1 -timeout 0 -v -run '^TestSchedules$$' ./test/simulation -schedules $(SCHEDULES)

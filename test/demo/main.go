@@ -65,6 +65,12 @@ func (d *demo) stayUp(ctx context.Context) error {
     kubectl get nodes,services,leases,events
     kubectl annotate service %[3]s --overwrite %[4]s='%[5]s, *'
 
+After "make install":
+
+    kubectl vip status
+    kubectl vip drain %[5]s --vips-only
+    kubectl vip uncordon %[5]s
+
 `, second, d.bed.Kubeconfig, serviceName, bed.PriorityAnnotation, third)
 	for bed.Sleep(ctx, reportInterval) == nil {
 		d.report(ctx)

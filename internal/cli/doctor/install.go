@@ -142,7 +142,7 @@ func (e *examination) checkCertificates(ctx context.Context) error {
 		case meta.IsNoMatchError(err):
 			e.warn("NoCertManager", "the cluster",
 				"cert-manager is not installed, so nothing issues or renews the webhook's certificate",
-				"install cert-manager, then "+reinstall)
+				"install cert-manager or set the chart's value tls.secretName, then "+reinstall)
 			return nil
 		case apierrors.IsNotFound(err) && name == caCertificate: // the operator's own issuer needs none
 		case apierrors.IsNotFound(err):
