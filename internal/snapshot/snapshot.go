@@ -25,6 +25,8 @@ type Key = types.NamespacedName
 // Snapshot is safe for concurrent use. It holds no lock while it places, so nobody waits for another group's plan.
 type Snapshot struct {
 	*inputs
+	// Freeze is set by Follow. Once it has returned, no change in the cluster reaches the Snapshot.
+	Freeze   func()
 	listener atomic.Pointer[Listener]
 	// suppose changes the nodes, for a question that begins with "what if".
 	suppose func(*placement.Node)

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -95,7 +96,13 @@ func Follow(ctx context.Context, config *rest.Config, namespace string, options 
 	if err := s.Watch(ctx, watches, kinds...); err != nil {
 		return nil, err
 	}
-	go func() { failed(informers.Start(ctx)) }()
+	following, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { failed(informers.Start(following)) })
+	s.Freeze = func() {
+		stop()
+		running.Wait()
+	}
 	if !toolscache.WaitForCacheSync(reading.Done(), watches.Synced) {
 		return nil, fmt.Errorf("reading the cluster: %w", context.Cause(reading))
 	}

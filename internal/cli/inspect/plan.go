@@ -65,11 +65,13 @@ type prospect struct {
 	fenced bool
 }
 
-// Plan says what applying VIPPolicies and Services would change. It writes nothing, but leaves l changed.
+// Plan says what applying VIPPolicies and Services would change. It writes nothing, but leaves l changed and frozen.
 func (l *Live) Plan(ctx context.Context, objects []client.Object) (Plan, error) {
 	if err := l.Settle(ctx, func(snapshot.View) bool { return true }); err != nil {
 		return Plan{}, err
 	}
+	// What happens in the cluster meanwhile would pass for the objects' doing.
+	l.Freeze()
 	before := l.prospects()
 	plan := Plan{Changes: []Change{}, Notes: append(clusterNotes(l.BalancerProblem()), l.BlindSpots()...)}
 	for _, object := range objects {
