@@ -21,8 +21,8 @@ import (
 
 // testCompanions runs the syncs without a Consul or a Kafka, which they must wait for.
 func (c *cluster) testCompanions(t *testing.T) {
-	// Two each of the webhook, the balancer and the healer, and the two syncs.
-	const containers = 8
+	// Two each of the webhook, the balancer, the healer and the Consul sync, and one Kafka sync.
+	const containers = 9
 	c.kubectl(t, "create", "--filename=cluster/testdata/servicemonitor-crd.yaml")
 	c.kubectl(t, "wait", "--for=condition=Established", "crd/servicemonitors.monitoring.coreos.com", timeout)
 	c.keepingVIPs(t, 0, func() {
