@@ -139,8 +139,8 @@ func (l *loop) setVerdict(v PeerVerdict) {
 	l.Log.Info("Peer is "+verdictNames[v.Verdict], "interface", v.Peer.Interface, "peer", v.Peer.IP.String())
 }
 
-func (l *loop) heard(claim Claim) {
-	if at := l.steppedAt.Add(claimSpacing); l.agent.Heard(time.Now(), claim.IP, claim.MAC) && at.Before(l.stepAt) {
+func (l *loop) heard(claim decide.Claim) {
+	if at := l.steppedAt.Add(claimSpacing); l.agent.Heard(time.Now(), claim) && at.Before(l.stepAt) {
 		l.stepAt = at
 	}
 }

@@ -30,18 +30,12 @@ type Network interface {
 	Ask(decide.Address) error
 	// Claims delivers other hosts' claims to the VIPs that this node answers for or has, and their answers to Ask.
 	// It may drop some.
-	Claims() <-chan Claim
+	Claims() <-chan decide.Claim
 	// Connected reports, for each VIP, whether this node tracks an open TCP connection to it. It may be slow, and is
 	// the one method that another goroutine may call.
 	Connected(vips []netip.Addr) (map[netip.Addr]bool, error)
 	// Close takes away all that is in force.
 	Close() error
-}
-
-// Claim is a host's word that it has an address.
-type Claim struct {
-	IP  netip.Addr
-	MAC string
 }
 
 // Pinger watches other nodes.

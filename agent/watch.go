@@ -51,12 +51,19 @@ func (c *apiClient) watchHeartbeat(ctx context.Context, namespace string, l *loo
 	}))
 }
 
-// renewals calls renewed for each change to a Lease's renewTime. The first listing shows none.
+// IsRecentBeat reports whether a new agent may follow a balancer whose heartbeat it finds with this time. A node that
+// has just started must be fenced at once, and a wrong clock costs at most one grace period.
+func IsRecentBeat(now, renewed time.Time) bool {
+	return now.Sub(renewed).Abs() < record.HeartbeatPeriod+time.Second
+}
+
+// renewals calls renewed for each change to a Lease's renewTime, and for a recent one in the first listing.
 func renewals(renewed func()) *store[*coordinationv1.Lease] {
 	var last *metav1.MicroTime
 	var listed bool
 	set := func(lease *coordinationv1.Lease) {
-		if at := lease.Spec.RenewTime; listed && at != nil && !at.Equal(last) {
+		at := lease.Spec.RenewTime
+		if at != nil && !at.Equal(last) && (listed || IsRecentBeat(time.Now(), at.Time)) {
 			renewed()
 		}
 		last = lease.Spec.RenewTime

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func TestOnlyARenewalThatIsSeenToHappenIsABeat(t *testing.T) {
+func TestAfterTheFirstListingOnlyARenewalIsABeat(t *testing.T) {
 	renewedAt := func(second int64) any {
 		return &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{RenewTime: &metav1.MicroTime{Time: time.Unix(second, 0)}}}
 	}
@@ -32,6 +32,16 @@ func TestOnlyARenewalThatIsSeenToHappenIsABeat(t *testing.T) {
 		s := renewals(func() { beats++ })
 		if err := errors.Join(list(s, renewedAt(1)), tc.then(s)); err != nil || beats != tc.beats {
 			t.Errorf("%s: got %d beats and %v, want %d", name, beats, err, tc.beats)
+		}
+	}
+}
+
+func TestTheFirstListingIsABeatIfItIsRecent(t *testing.T) {
+	for age, want := range map[time.Duration]int{time.Second: 1, time.Minute: 0, -time.Minute: 0} {
+		beats, renewed := 0, metav1.NewMicroTime(time.Now().Add(-age))
+		found := []any{&coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{RenewTime: &renewed}}}
+		if err := renewals(func() { beats++ }).Replace(found, ""); err != nil || beats != want {
+			t.Errorf("renewed %s ago: got %d beats and %v, want %d", age, beats, err, want)
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 const (
 	// A cover may last for as long as the API server is away, so it asks less often.
-	backingInterval, coverInterval = 200 * time.Millisecond, 750 * time.Millisecond
+	backingInterval, coverInterval = 200 * time.Millisecond, 600 * time.Millisecond
 	// Nobody has the address if so many questions in a row go unanswered: those of a node that has it behind a fence,
 	// those of a standby whose holder is dead, and those of a holder, which must outwait a fence that lifts late.
 	fencedAsks, standbyAsks, holderAsks = 4, 1, 16
@@ -27,6 +27,8 @@ type role int
 const (
 	// idle leaves the node to answer if kube-vip has put the address there.
 	idle role = iota
+	// checking does too, but asks whether another node answers.
+	checking
 	// givingWay fences an address that kube-vip has not yet removed, since another node has come to answer.
 	givingWay
 	// probing asks whether any node answers, and covering answers until one does.
@@ -34,9 +36,16 @@ const (
 	covering
 )
 
+func (r role) hasAddress() bool { return r == checking || r == givingWay }
+
 type backing struct {
 	role role
-	// until ends givingWay or covering. It is zero while the agent follows the assignment.
+	// doubts is set when another node may have come by the address unheard.
+	doubts bool
+	// announcedBy is the last other host to announce the address, and announcedAt when.
+	announcedBy string
+	announcedAt time.Time
+	// until ends every role but idle. It is zero while the agent follows the assignment.
 	until time.Time
 	// asks and announcements are the packets that are left to send, the next of them at sendAt.
 	asks, announcements int
@@ -61,39 +70,24 @@ func (v *vip) prepareBacking(answers bool) {
 		v.backing.role, v.backing.asks = probing, holderAsks
 	case !v.lifted:
 		v.backing.role, v.backing.asks = givingWay, fencedAsks
+	default:
+		v.backing.role = checking
 	}
 }
 
 // addressChanged takes in that kube-vip has added the address to this node, or removed it.
 func (v *vip) addressChanged(now time.Time, present, apiAnswers bool) {
 	switch {
+	case present && v.backing.doubts && !v.isNamed:
+		// The VIP is new to this agent, so the address may have been there for long.
 	case present:
 		// kube-vip would announce it only at its next tick.
-		v.addedAt = now
+		v.addedAt, v.backing.announcedBy = now, ""
 		v.backing.become(now, idle, 0, backingAnnouncements)
 	case v.backing.role == idle && !apiAnswers:
 		// It gave up for want of the API server, and no other can have won.
 		v.backing.become(now, covering, 0, 0)
 	}
-}
-
-// heardWhileBacking reports whether another host's claim changes anything. Of two nodes, the newer keeps the address,
-// unless the other is the one that a balancer at work has just named.
-func (v *vip) heardWhileBacking(now time.Time, present, fromNamed bool) bool {
-	switch b := &v.backing; {
-	case !v.isBacked:
-		return false
-	case b.role == givingWay:
-		b.asks = fencedAsks
-		return false
-	case b.role != idle:
-		b.become(now, idle, 0, 0)
-	case !present || now.Sub(v.addedAt) < kubeVipSettles && (!fromNamed || v.addedAt.After(v.termBegan)):
-		return false
-	default:
-		b.become(now, givingWay, fencedAsks, 0)
-	}
-	return true
 }
 
 // back adds a VIP that kube-vip announces to a plan.
@@ -105,17 +99,23 @@ func (a *Agent) back(now time.Time, v *vip, plan *Plan) {
 	if b.role == covering && !a.control.apiAnswers {
 		b.until = now.Add(coverTime)
 	}
-	if !v.isBacked || b.role != idle && (present != (b.role == givingWay) || !now.Before(b.until)) {
+	switch expired := !now.Before(b.until); {
+	case b.role == idle:
+	case !v.isBacked || present != b.role.hasAddress() || expired && b.role != givingWay:
 		b.become(now, idle, 0, 0)
+	case expired:
+		// The other node has only answered, so no kube-vip is behind it.
+		b.become(now, idle, 0, backingAnnouncements)
 	}
 	if !v.isBacked {
 		return
 	}
 
+	a.checkForOthers(now, v)
 	a.backHolder(now, v, plan)
 	if (b.role == givingWay || b.role == probing) && b.asks == 0 && !now.Before(b.sendAt) {
 		if present {
-			b.become(now, idle, 0, backingAnnouncements)
+			b.become(now, checking, 0, backingAnnouncements)
 		} else {
 			b.become(now, covering, 0, backingAnnouncements)
 		}
@@ -155,23 +155,32 @@ func (a *Agent) backHolder(now time.Time, v *vip, plan *Plan) {
 
 func (a *Agent) sendForBacking(now time.Time, v *vip, plan *Plan) {
 	b, cannotSend := &v.backing, v.link != "" && !a.linkUp[v.link] || v.link == "" && !a.isPresent(v)
+	announces := b.announcements > 0
+	asks := b.role == checking || !announces && (b.asks > 0 || b.role == covering)
+	packets := 1
+	if announces && asks {
+		packets++
+	}
 	switch {
 	case cannotSend:
 	case now.Before(b.sendAt):
 		plan.lookAgainAt(b.sendAt)
-	case b.asks+b.announcements == 0 && b.role != covering:
-	case !a.budget.spend(now, len(v.addresses)):
+	case !announces && !asks:
+	case !a.budget.spend(now, packets*len(v.addresses)):
 		plan.lookAgainAt(a.budget.freeAt)
 	default:
 		for _, ip := range v.addresses {
-			if address := (Address{Interface: v.link, IP: ip}); b.announcements > 0 {
+			address := Address{Interface: v.link, IP: ip}
+			if announces {
 				plan.Announce = append(plan.Announce, Announcement{Address: address, AsReply: b.announcements%2 == 0})
-			} else {
+			}
+			if asks {
 				plan.Ask = append(plan.Ask, address)
 			}
 		}
 		b.asks, b.announcements, b.sendAt = max(b.asks-1, 0), max(b.announcements-1, 0), now.Add(backingInterval)
-		if b.role == covering && b.announcements == 0 {
+		// The announcements of a node that checks are too far apart to pass for a newcomer's.
+		if b.role == checking || b.role == covering && b.announcements == 0 {
 			b.sendAt = now.Add(coverInterval)
 		}
 		plan.lookAgainAt(b.sendAt)

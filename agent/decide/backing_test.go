@@ -19,18 +19,28 @@ func (n *node) standDown() {
 	n.wait(record.BalancerGrace)
 }
 
-// Each case begins a minute into a term in which n1 holds the VIP, n2 stands by, and kube-vip has it on this node.
+// leaveToKubeVip has the balancer say that kube-vip announces the VIP, on holder.
+func (n *node) leaveToKubeVip(epoch int64, holder string) {
+	a := assigned(epoch, holder, "n2")
+	a.Spec.AnnouncedBy = v1alpha1.KubeVip
+	n.assign(a)
+}
+
+func (n *node) hearEach(interval time.Duration, times int, from string) {
+	for range times {
+		n.wait(interval)
+		n.hear(from)
+	}
+}
+
 func TestWhileKubeVipIsInCharge(t *testing.T) {
-	for _, tc := range []struct {
-		name, node string
-		play       func(n *node)
-	}{
-		{"a displaced kube-vip stays fenced while another node answers, but not for ever", "n3", func(n *node) {
+	playAll(t, []story{
+		{"a fence lasts while another node answers, but not for ever", "n3", func(n *node) {
 			n.answeredBy = "n1"
 			n.standDown()
 			n.wait(kubeVipSettles - second)
 			n.must(fences)
-			n.announces(false, func() { n.wait(second) })
+			n.announces(true, func() { n.wait(second) })
 			n.must(neither)
 		}},
 		{"the fence lifts within a second if nobody answers", "n3", func(n *node) {
@@ -50,9 +60,7 @@ func TestWhileKubeVipIsInCharge(t *testing.T) {
 			n.standDown()
 			n.kubeVipHas(true)
 			n.wait(second)
-			a := assigned(2, "n1", "n2")
-			a.Spec.AnnouncedBy = v1alpha1.KubeVip
-			n.assign(a)
+			n.leaveToKubeVip(2, "n1")
 			n.hear("n1")
 			n.must(fences)
 		}},
@@ -64,12 +72,9 @@ func TestWhileKubeVipIsInCharge(t *testing.T) {
 		}},
 		{"a node that the balancer names stops giving way", "n3", func(n *node) {
 			n.answeredBy = "n1"
-			a := assigned(2, "n1", "n2")
-			a.Spec.AnnouncedBy = v1alpha1.KubeVip
-			n.assign(a)
+			n.leaveToKubeVip(2, "n1")
 			n.must(fences)
-			a.Spec.Holder, a.Spec.Epoch = "n3", 3
-			n.announces(true, func() { n.assign(a) })
+			n.announces(true, func() { n.leaveToKubeVip(3, "n3") })
 			n.must(neither)
 		}},
 		{"a standby covers for a dead holder until kube-vip has elected", "n2", func(n *node) {
@@ -124,15 +129,87 @@ func TestWhileKubeVipIsInCharge(t *testing.T) {
 			n.wait(10 * second)
 			n.must(neither)
 		}},
-	} {
-		t.Run(tc.name, func(t *testing.T) {
-			n := newNode(t, Options{Node: tc.node})
-			n.assign(assigned(1, "n1", "n2"))
-			n.finds("n1", Alive)
-			n.wait(time.Minute)
-			tc.play(n)
-		})
+	})
+}
+
+func TestOfTwoNodesWithTheAddressOneGivesWay(t *testing.T) {
+	const arpTick = 3 * second
+	winsAgain := func(n *node) {
+		n.kubeVipHas(false)
+		n.standDown()
+		n.kubeVipHas(true)
 	}
+	playAll(t, []story{
+		{"a new node does to a newer one, whose agent repeats itself", "n3", func(n *node) {
+			winsAgain(n)
+			n.hearEach(arpTick, 2, "n1")
+			n.must(neither)
+			n.wait(second)
+			n.hearEach(backingInterval, 2, "n2")
+			n.must(fences)
+		}},
+		{"two announcements in one instant are those of one tick", "n3", func(n *node) {
+			winsAgain(n)
+			n.hearEach(ms, 2, "n1")
+			n.must(neither)
+		}},
+		{"it does without waiting for a tick when the balancer names another", "n1", func(n *node) {
+			n.answeredBy = "n3"
+			n.leaveToKubeVip(2, "n3")
+			n.must(fences)
+		}},
+		{"the node that the balancer names does not, to a kube-vip that goes on announcing", "n1", func(n *node) {
+			n.leaveToKubeVip(2, "n1")
+			n.hearEach(arpTick, 20, "n3")
+			n.must(neither)
+		}},
+		{"a fence lasts for as long as a kube-vip announces elsewhere", "n3", func(n *node) {
+			n.answeredBy = "n1"
+			n.standDown()
+			n.announces(false, func() { n.hearEach(arpTick, 20, "n1") })
+			n.wait(arpTick)
+			n.must(fences)
+		}},
+		{"or the node that the balancer names answers", "n3", func(n *node) {
+			n.answeredBy = "n1"
+			n.leaveToKubeVip(2, "n1")
+			n.wait(time.Minute)
+			n.must(fences)
+		}},
+		{"a fence that lifted in a pause of the other node comes back", "n3", func(n *node) {
+			n.standDown()
+			n.wait(2 * second)
+			n.must(neither)
+			n.answeredBy = "n1"
+			n.wait(coverInterval)
+			n.must(fences)
+		}},
+		{"a node whose carrier returns asks", "n1", func(n *node) {
+			n.standDown()
+			n.carrier(false)
+			n.answeredBy = "n2"
+			n.carrier(true)
+			n.must(fences)
+		}},
+		{"so does an agent that has just found the address there", "n3", func(n *node) {
+			n.agent.DeleteAssignment(address.String())
+			n.kubeVipHas(false)
+			n.answeredBy = "n1"
+			a := assigned(1, "n1", "n2")
+			a.Spec.AnnouncedBy = v1alpha1.KubeVip
+			n.agent.SetAssignment(n.now, a)
+			n.announces(false, func() { n.kubeVipHas(true) })
+			n.must(fences)
+		}},
+		{"the questions end", "n3", func(n *node) {
+			n.leaveToKubeVip(2, "n1")
+			n.wait(kubeVipSettles + second)
+			asked := n.asked
+			if n.wait(time.Hour); n.asked != asked {
+				n.t.Errorf("it asked %d more times", n.asked-asked)
+			}
+		}},
+	})
 }
 
 func TestAForbiddenNodeFencesWhateverFails(t *testing.T) {

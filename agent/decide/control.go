@@ -15,7 +15,7 @@ type control struct {
 	withoutBalancer time.Duration
 }
 
-// BalancerBeat takes in a renewal of the balancer's heartbeat. Finding its Lease in a listing is none.
+// BalancerBeat takes in a renewal of the balancer's heartbeat.
 func (a *Agent) BalancerBeat(now time.Time) {
 	a.control.withoutBalancer, a.control.countedUntil, a.control.lastBeat = 0, now, now
 }

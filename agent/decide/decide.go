@@ -4,6 +4,7 @@
 package decide
 
 import (
+	"hash/crc32"
 	"maps"
 	"net/netip"
 	"slices"
@@ -61,6 +62,14 @@ type Announcement struct {
 	AsReply bool
 }
 
+// Claim is another host's word that it has an address.
+type Claim struct {
+	IP  netip.Addr
+	MAC string
+	// Unasked tells an announcement from an answer. An address that a dead kube-vip has left behind only answers.
+	Unasked bool
+}
+
 // Plan is what the node should do. The first four fields are the whole of what should be in force, and must be so
 // before any packet of the next two is sent.
 type Plan struct {
@@ -99,6 +108,8 @@ type Agent struct {
 	present, connected map[netip.Addr]bool
 	control            control
 	budget             budget
+	// stagger differs from node to node, so that two that have yielded to each other do not both resume.
+	stagger time.Duration
 }
 
 // New returns an Agent that is stood down until it hears of a balancer.
@@ -106,6 +117,7 @@ func New(options Options) *Agent {
 	return &Agent{
 		options: options, vips: map[string]*vip{}, byAddress: map[netip.Addr]*vip{}, verdicts: map[Address]finding{},
 		control: control{withoutBalancer: record.BalancerGrace}, budget: budget{rate: options.ARPRate},
+		stagger: time.Duration(crc32.ChecksumIEEE([]byte(options.Node))%16) * 10 * time.Millisecond,
 	}
 }
 
@@ -118,10 +130,14 @@ func (a *Agent) SetAssignment(now time.Time, assignment *v1alpha1.VIPAssignment)
 	if known != nil && (known.link != v.link || !slices.Equal(known.addresses, v.addresses)) {
 		v.announceAfresh(now)
 	}
-	if known != nil {
+	if v.backing.doubts = true; known != nil {
 		v.backing, v.addedAt = known.backing, known.addedAt
 		// The balancer knows best which kube-vip has the Lease.
-		if v.isNamed && known.term != v.term && v.backing.role == givingWay {
+		switch {
+		case known.term == v.term || v.isVacant:
+		case !v.isNamed:
+			v.backing.doubts = true
+		case v.backing.role == givingWay:
 			v.backing.become(now, idle, 0, 0)
 			known.resumes = true
 		}
@@ -200,16 +216,15 @@ func (a *Agent) SetVerdict(now time.Time, peer Address, verdict Verdict, lastHea
 	a.verdicts[peer] = finding{verdict, lastHeard}
 }
 
-// Heard takes in another host's announcement of an address, or its answer to a question. It reports whether to
-// call Next: most are kube-vip's, on the node that holds the address.
-func (a *Agent) Heard(now time.Time, ip netip.Addr, mac string) bool {
-	switch v := a.byAddress[ip]; {
+// Heard takes in a Claim, and reports whether to call Next: most are kube-vip's, on the node that holds the address.
+func (a *Agent) Heard(now time.Time, claim Claim) bool {
+	switch v := a.byAddress[claim.IP]; {
 	case v == nil:
 		return false
 	case !v.byAgent || a.control.stoodDown():
-		return v.heardWhileBacking(now, a.isPresent(v), !v.byAgent && !v.isNamed && mac == v.holder.MAC)
+		return a.heardWhileBacking(now, v, claim)
 	default:
-		return v.heard(now, mac, a.control.apiAnswers)
+		return v.heard(now, claim.MAC, a.control.apiAnswers)
 	}
 }
 

@@ -90,7 +90,7 @@ func (n *node) next() {
 		n.announced = append(n.announced, sent{n.now.Sub(start), announcement})
 	}
 	if n.asked += len(n.plan.Ask); len(n.plan.Ask) > 0 && n.answeredBy != "" {
-		n.hear(n.answeredBy)
+		n.takeIn(Claim{IP: address, MAC: macOf(n.answeredBy)})
 	}
 }
 
@@ -118,8 +118,10 @@ func (n *node) assign(a *v1alpha1.VIPAssignment) {
 	n.next()
 }
 
-func (n *node) hear(from string) {
-	if n.agent.Heard(n.now, address, macOf(from)) {
+func (n *node) hear(from string) { n.takeIn(Claim{IP: address, MAC: macOf(from), Unasked: true}) }
+
+func (n *node) takeIn(claim Claim) {
+	if n.agent.Heard(n.now, claim) {
 		n.next()
 	}
 }
@@ -172,12 +174,27 @@ func (n *node) reports(want record.VIPReport) {
 	}
 }
 
-// Each case begins a minute into a term in which n1 holds the VIP, and n2 stands by and has heard n1.
+type story struct {
+	name, node string
+	play       func(n *node)
+}
+
+// playAll begins each a minute into a term in which n1 holds the VIP, n2 stands by and has heard n1, and kube-vip has
+// the address on the story's node.
+func playAll(t *testing.T, stories []story) {
+	for _, s := range stories {
+		t.Run(s.name, func(t *testing.T) {
+			n := newNode(t, Options{Node: s.node})
+			n.assign(assigned(1, "n1", "n2"))
+			n.finds("n1", Alive)
+			n.wait(time.Minute)
+			s.play(n)
+		})
+	}
+}
+
 func TestWhoIsInCharge(t *testing.T) {
-	for _, tc := range []struct {
-		name, node string
-		play       func(n *node)
-	}{
+	playAll(t, []story{
 		{"the holder answers", "n1", func(n *node) { n.must(answers) }},
 		{"the standby fences", "n2", func(n *node) { n.must(fences) }},
 		{"any other node fences", "n3", func(n *node) { n.must(fences) }},
@@ -349,15 +366,7 @@ func TestWhoIsInCharge(t *testing.T) {
 			n.announces(false, func() { n.carrier(false); n.wait(second); n.carrier(true); n.wait(time.Minute) })
 			n.must(fences)
 		}},
-	} {
-		t.Run(tc.name, func(t *testing.T) {
-			n := newNode(t, Options{Node: tc.node})
-			n.assign(assigned(1, "n1", "n2"))
-			n.finds("n1", Alive)
-			n.wait(time.Minute)
-			tc.play(n)
-		})
-	}
+	})
 }
 
 func TestANewAgentIsStoodDownUntilItHearsOfABalancer(t *testing.T) {

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"hash/crc32"
 	"net/netip"
 	"slices"
 	"time"
@@ -84,9 +83,9 @@ func (v *vip) announceAfresh(at time.Time) {
 	}
 }
 
-// carrierReturned makes a holder ask first, since the standby may have taken over meanwhile.
+// carrierReturned makes a holder ask first, since another node may have taken over meanwhile.
 func (v *vip) carrierReturned(now time.Time) {
-	if v.shouldAnswer() {
+	if v.backing.doubts = true; v.shouldAnswer() {
 		v.yielded, v.giveUpAt, v.askAt = true, now.Add(afterCarrier), now
 	}
 }
@@ -198,8 +197,6 @@ func (a *Agent) watchHolder(now time.Time, v *vip, plan *Plan) {
 func (a *Agent) awaitAnswer(now time.Time, v *vip, plan *Plan) {
 	unsure := !v.shouldAnswer() && !v.isForbidden && !a.control.apiAnswers && a.isPresent(v)
 	v.lifted = v.lifted && unsure
-	// Two nodes that have yielded to each other must not both resume.
-	stagger := time.Duration(crc32.ChecksumIEEE([]byte(a.options.Node))%16) * 10 * time.Millisecond
 	switch {
 	case !v.yielded && !unsure:
 		v.giveUpAt, v.askAt = time.Time{}, time.Time{}
@@ -208,14 +205,14 @@ func (a *Agent) awaitAnswer(now time.Time, v *vip, plan *Plan) {
 		return
 	case v.giveUpAt.IsZero():
 		v.giveUpAt, v.askAt = now.Add(unanswered), now
-	case !now.Before(v.giveUpAt.Add(stagger)) && v.askAt.After(now):
+	case !now.Before(v.giveUpAt.Add(a.stagger)) && v.askAt.After(now):
 		v.yielded, v.lifted, v.giveUpAt, v.askAt = false, unsure, time.Time{}, time.Time{}
 		if v.announceAfresh(now); v.lifted {
 			v.askAt = now.Add(askWhileLifted)
 		}
 		return
 	}
-	if at := v.giveUpAt.Add(stagger); at.After(now) {
+	if at := v.giveUpAt.Add(a.stagger); at.After(now) {
 		plan.lookAgainAt(at)
 	}
 }

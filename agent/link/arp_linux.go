@@ -35,7 +35,7 @@ func parseARP(f frame) (message, outcome) {
 	case p.SenderIP.IsUnspecified():
 		return message{}, duplicateProbe
 	case p.Operation == arp.OperationReply, p.SenderIP == p.TargetIP:
-		m.isClaim, m.about = true, p.SenderIP
+		m.isClaim, m.unasked, m.about = true, p.SenderIP == p.TargetIP, p.SenderIP
 	}
 	return m, understood
 }

@@ -66,6 +66,8 @@ type frame struct {
 // message is a question about an address, or a claim to it.
 type message struct {
 	isClaim bool
+	// unasked is set on a claim that answers no question.
+	unasked bool
 	about   netip.Addr
 	from    mac
 	sender  netip.Addr

@@ -401,14 +401,14 @@ func (r *running) links(named ...string) (links []record.Link, present map[netip
 	return links, present
 }
 
-func (r *running) claim() agent.Claim {
+func (r *running) claim() decide.Claim {
 	r.host.t.Helper()
 	select {
 	case claim := <-r.Claims():
 		return claim
 	case <-time.After(patience):
 		r.host.t.Fatal("no claim")
-		return agent.Claim{}
+		return decide.Claim{}
 	}
 }
 

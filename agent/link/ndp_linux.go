@@ -12,9 +12,10 @@ import (
 const (
 	// Offsets into an IPv6 packet that holds a solicitation or an advertisement, and no extension header.
 	ip6Length, ip6NextHeader, ip6HopLimit, ip6Source, ip6Destination = 4, 6, 7, 8, 24
-	ndpType, ndpCode, ndpTarget, ndpOptions                          = 40, 41, 48, 64
+	ndpType, ndpCode, ndpFlags, ndpTarget, ndpOptions                = 40, 41, 44, 48, 64
 
 	solicitation, advertisement = 135, 136
+	solicitedFlag               = 0x40
 	// onLink is the hop limit of a packet that has passed no router.
 	onLink = 255
 )
@@ -39,7 +40,7 @@ func parseNDP(f frame) (message, outcome) {
 	}
 	end := ndpType + int(binary.BigEndian.Uint16(p[ip6Length:]))
 	m := message{
-		isClaim: p[ndpType] == advertisement, from: f.peer,
+		isClaim: p[ndpType] == advertisement, unasked: p[ndpFlags]&solicitedFlag == 0, from: f.peer,
 		about: netip.AddrFrom16([16]byte(p[ndpTarget:])), sender: netip.AddrFrom16([16]byte(p[ip6Source:])),
 	}
 	switch {

@@ -176,7 +176,7 @@ func (n *Network) Ask(a decide.Address) error {
 
 // Claims implements agent.Network. It also covers the VIPs that are present, so that a lifted fence can return.
 // For an address that is neither answered nor present it may deliver only the answers to Ask.
-func (n *Network) Claims() <-chan agent.Claim { return n.responder.claims }
+func (n *Network) Claims() <-chan decide.Claim { return n.responder.claims }
 
 // Close implements agent.Network.
 func (n *Network) Close() error {

@@ -11,7 +11,6 @@ import (
 	"github.com/go-logr/logr"
 	"golang.org/x/sys/unix"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/agent"
 	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
 )
 
@@ -21,7 +20,7 @@ const queuedClaims = 2048
 // responder answers questions and passes claims on. Its readers share no lock with Enforce.
 type responder struct {
 	log     logr.Logger
-	claims  chan agent.Claim
+	claims  chan decide.Claim
 	duties  atomic.Pointer[duties]
 	sockets map[socketKey]*socket
 	running sync.WaitGroup
@@ -41,7 +40,7 @@ type duties struct {
 }
 
 func newResponder(log logr.Logger) *responder {
-	r := &responder{log: log, claims: make(chan agent.Claim, queuedClaims), sockets: map[socketKey]*socket{}}
+	r := &responder{log: log, claims: make(chan decide.Claim, queuedClaims), sockets: map[socketKey]*socket{}}
 	r.duties.Store(&duties{})
 	return r
 }
@@ -174,7 +173,7 @@ func (r *responder) handle(s *socket, f frame) {
 		}
 	case claimed:
 		select {
-		case r.claims <- agent.Claim{IP: m.about, MAC: m.from.String()}:
+		case r.claims <- decide.Claim{IP: m.about, MAC: m.from.String(), Unasked: m.unasked}:
 		default:
 		}
 	default:

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/agent"
 	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
 )
 
@@ -150,9 +149,9 @@ func TestClaimsAreOtherHostsWordsAboutOurAddresses(t *testing.T) {
 		a, plan := node.start(), answering(held)
 		plan.Fence = []netip.Addr{silent}
 		a.enforce(plan)
-		want := func(ip netip.Addr) {
+		want := func(ip netip.Addr, unasked bool) {
 			t.Helper()
-			if got, want := a.claim(), (agent.Claim{IP: ip, MAC: macOf(2).String()}); got != want {
+			if got, want := a.claim(), (decide.Claim{IP: ip, MAC: macOf(2).String(), Unasked: unasked}); got != want {
 				t.Errorf("got %v, want %v", got, want)
 			}
 		}
@@ -160,11 +159,13 @@ func TestClaimsAreOtherHostsWordsAboutOurAddresses(t *testing.T) {
 		other.announce(silent, false) // kube-vip's tick on the holder, which should not even wake the agent
 		other.ask(held)
 		other.announce(held, false)
-		want(held)
+		want(held, true)
+		other.announce(held, true)
+		want(held, true)
 		a.must(func() error { return a.Ask(onEth0(silent)) })
-		want(silent)
+		want(silent, false)
 		a.must(func() error { return a.Ask(decide.Address{IP: lifted}) })
-		want(lifted)
+		want(lifted, false)
 	})
 }
 

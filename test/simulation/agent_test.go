@@ -149,6 +149,10 @@ func (a *agent) sync() {
 	blocked := func() bool { return a.node.agentLink() != up }
 	a.assignments = stream{world: a.world, blocked: blocked, lag: &a.node.assignmentLag}
 	a.beats = stream{world: a.world, blocked: blocked, lag: &a.node.beatLag}
+	if beat := a.api.leases[heartbeatKey]; beat != nil && runner.IsRecentBeat(a.time(), beat.Spec.RenewTime.Time) {
+		a.decider.BalancerBeat(a.time())
+		a.mayReport = true
+	}
 	a.later(firstBeatWait, func() { a.mayReport = true; a.step() })
 	a.readLinks()
 }

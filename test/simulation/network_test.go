@@ -66,19 +66,19 @@ func (v *vip) announce(from *node) {
 		v.switches++
 		v.account()
 	}
-	v.synced(func(a *agent) { a.claim(v, from) })
+	v.synced(func(a *agent) { a.claim(v, from, true) })
 }
 
 func (v *vip) ask(asker *agent) {
 	for _, n := range v.nodes {
 		if n.answers(v) {
-			asker.claim(v, n)
+			asker.claim(v, n, false)
 		}
 	}
 }
 
 // claim carries a node's word that it has a VIP to an agent.
-func (a *agent) claim(v *vip, from *node) {
+func (a *agent) claim(v *vip, from *node, unasked bool) {
 	if from == a.node {
 		return
 	}
@@ -89,7 +89,7 @@ func (a *agent) claim(v *vip, from *node) {
 		return
 	}
 	a.later(hop, func() {
-		if a.decider.Heard(a.time(), v.ip, from.mac) {
+		if a.decider.Heard(a.time(), decide.Claim{IP: v.ip, MAC: from.mac, Unasked: unasked}) {
 			a.step()
 		}
 	})

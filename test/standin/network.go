@@ -23,12 +23,12 @@ type agentNetwork struct {
 	segment      *Segment
 	node         string
 	cannotFence  string
-	claims       chan agent.Claim
+	claims       chan decide.Claim
 	linksChanged chan struct{}
 }
 
 func (s *Segment) newAgentNetwork(node, cannotFence string) *agentNetwork {
-	n := &agentNetwork{s, node, cannotFence, make(chan agent.Claim, 64), make(chan struct{}, 1)}
+	n := &agentNetwork{s, node, cannotFence, make(chan decide.Claim, 64), make(chan struct{}, 1)}
 	s.change(node, func(p *port) { p.agent, p.dead = n, false })
 	return n
 }
@@ -102,14 +102,14 @@ func (n *agentNetwork) Ask(address decide.Address) error {
 	n.use(func(p *port) {
 		for _, other := range n.segment.ports {
 			if n.segment.connects(p, other) && other.holds(address.IP) {
-				p.hears(agent.Claim{IP: address.IP, MAC: other.mac})
+				p.hears(decide.Claim{IP: address.IP, MAC: other.mac})
 			}
 		}
 	})
 	return nil
 }
 
-func (n *agentNetwork) Claims() <-chan agent.Claim { return n.claims }
+func (n *agentNetwork) Claims() <-chan decide.Claim { return n.claims }
 
 func (n *agentNetwork) Connected(vips []netip.Addr) (map[netip.Addr]bool, error) {
 	connected := map[netip.Addr]bool{}

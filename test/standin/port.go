@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"sync/atomic"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/agent"
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
 )
 
 // subnets gives each Segment its own, so that tests that share an API server lend each other no witnesses.
@@ -52,7 +52,7 @@ func (p *port) holds(address netip.Addr) bool {
 }
 
 // hears is for a claim from another port.
-func (p *port) hears(claim agent.Claim) {
+func (p *port) hears(claim decide.Claim) {
 	if p.agent == nil || !p.answered[claim.IP] && !p.fenced[claim.IP] {
 		return
 	}
@@ -129,7 +129,7 @@ func (s *Segment) announce(from *port, address netip.Addr) {
 	s.announced[address.String()] = from.node
 	for _, other := range s.ports {
 		if s.connects(from, other) {
-			other.hears(agent.Claim{IP: address, MAC: from.mac})
+			other.hears(decide.Claim{IP: address, MAC: from.mac, Unasked: true})
 		}
 	}
 }
