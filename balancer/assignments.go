@@ -61,11 +61,8 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 		wanted = assignment.Restrict(stored, address, owner, b.Snapshot.Topology())
 	} else if address, owner := b.Snapshot.Contested(name); owner != nil {
 		wanted = assignment.Reserve(stored, address, owner)
-	} else if withdraws && now.Before(b.Snapshot.FormerLetsGo(stored)) {
-		// Without the fences the VIP would be on two nodes.
-		return now.Add(releasePoll), nil
 	} else if withdraws {
-		wanted, lookAgain = b.fenceAbandoned(stored, now)
+		wanted, lookAgain = b.withdraw(stored, now)
 	}
 	if equality.Semantic.DeepEqual(stored, wanted) {
 		return lookAgain, nil
@@ -79,12 +76,26 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 	return lookAgain, nil
 }
 
-// fenceAbandoned keeps a VIPAssignment for as long as kube-vip has the address of a Service that has lost it, which
-// it does for good if the Service changes its type. It returns nil once there is no need.
-func (b *Balancer) fenceAbandoned(stored *v1alpha1.VIPAssignment, now time.Time) (*v1alpha1.VIPAssignment, time.Time) {
+// wakeRestricted has the fences of Services that are left alone follow their hard rules.
+func (b *Balancer) wakeRestricted(view snapshot.View) {
+	for _, left := range view.LeftAlone {
+		if len(left.Service.Policy.Rules) > 0 {
+			for _, name := range left.Service.AssignmentNames() {
+				b.WakeAssignment(name)
+			}
+		}
+	}
+}
+
+// withdraw keeps a VIPAssignment that no Service calls for while its fences are needed, and then returns nil.
+// They are while a displaced kube-vip has the address, or one has that of a Service that has lost it. The latter
+// is for good if the Service changes its type.
+func (b *Balancer) withdraw(stored *v1alpha1.VIPAssignment, now time.Time) (*v1alpha1.VIPAssignment, time.Time) {
 	abandoned, leftOn := b.Snapshot.IsAbandoned(stored)
 	ready := meta.FindStatusCondition(stored.Status.Conditions, v1alpha1.ConditionReady)
 	switch {
+	case now.Before(b.Snapshot.FormerLetsGo(stored)):
+		return stored, now.Add(releasePoll)
 	case !abandoned || stored.Spec.AnnouncedBy != v1alpha1.Agent || ready == nil:
 		return nil, time.Time{}
 	case stored.Spec.Holder != "":

@@ -3,8 +3,6 @@ package balancer
 import (
 	"context"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -13,47 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
-	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
-
-const (
-	// policyPace is the least time between two moves that VIPPolicies call for.
-	policyPace = 100 * time.Millisecond
-	// turnLife is how long a turn may go unused, as it does while a timed handover waits for a renewal.
-	turnLife = 30 * time.Second
-)
-
-// pacer hands out turns, so that a new policy does not move hundreds of VIPs in one instant.
-type pacer struct {
-	mu   sync.Mutex
-	next time.Time
-}
-
-func (p *pacer) reserve(now time.Time) time.Time {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	turn := slices.MaxFunc([]time.Time{now, p.next}, time.Time.Compare)
-	p.next = turn.Add(policyPace)
-	return turn
-}
-
-// awaitTurn returns a step that may have to wait as a wait until its turn, or else as it is.
-func (b *Balancer) awaitTurn(m *memory, facts move.Facts, step move.Step) move.Step {
-	if !step.Paced || facts.ReadOnly {
-		return step
-	}
-	if facts.Now.Sub(m.turn) > turnLife {
-		m.turn = b.pacer.reserve(facts.Now)
-	}
-	if facts.Now.Before(m.turn) {
-		step.Action, step.LookAgain = move.Wait, m.turn
-	} else {
-		m.turn = time.Time{}
-	}
-	return step
-}
 
 // hasNode is false already while the Lease of a VIP's last able node runs out.
 func (b *Balancer) hasNode(view snapshot.View) bool {
@@ -61,7 +21,7 @@ func (b *Balancer) hasNode(view snapshot.View) bool {
 	return holder != "" && (view.Group == nil || view.Group.Decision.Target != "" || view.IsAlive(holder))
 }
 
-// notePolicies has the status of a Lease's VIPPolicies follow it, and the fences of its Services that are left alone.
+// notePolicies has the status of a Lease's VIPPolicies follow it.
 func (b *Balancer) notePolicies(m *memory, view snapshot.View) {
 	policies := sets.New[string]()
 	for _, service := range view.All() {
@@ -69,13 +29,11 @@ func (b *Balancer) notePolicies(m *memory, view snapshot.View) {
 			policies.Insert(policy.Name)
 		}
 	}
-	for _, left := range view.LeftAlone {
-		for i := 0; len(left.Service.Policy.Rules) > 0 && i < len(left.Service.Served); i++ {
-			b.WakeAssignment(v1alpha1.AssignmentName(left.Service.Served[i]))
-		}
+	if policies.Len() == 0 {
+		return
 	}
-	if policies.Len() > 0 && (view.Group == nil || b.hasNode(view) != m.hasNode) {
-		m.hasNode = b.hasNode(view)
+	if hasNode := b.hasNode(view); view.Group == nil || hasNode != m.hasNode {
+		m.hasNode = hasNode
 		for name := range policies {
 			b.WakePolicy(name)
 		}

@@ -115,6 +115,7 @@ func (b *Balancer) take(ctx context.Context, m *memory, facts move.Facts, step m
 		}
 	}
 	m.assignment = name
+	b.wakeRestricted(facts.View)
 	b.notePolicies(m, facts.View)
 	switch {
 	case facts.Group == nil && err == nil && (done || facts.ReadOnly || step.Action == move.Wait):

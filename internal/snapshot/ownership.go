@@ -112,6 +112,10 @@ func (s *Snapshot) owner(t *Topology, name string) *Service {
 	return slices.MinFunc(claimants, oldestFirst)
 }
 
+func (s *Service) addressNamed(name string) netip.Addr {
+	return s.Served[slices.Index(s.AssignmentNames(), name)]
+}
+
 // Contested returns an address and its owner, if that is left to kube-vip and an older Service of another namespace
 // has come to claim the address. Only a VIPAssignment can tell the next balancer which came first.
 func (s *Snapshot) Contested(name string) (address netip.Addr, owner *Service) {
@@ -125,7 +129,7 @@ func (s *Snapshot) Contested(name string) (address netip.Addr, owner *Service) {
 	if !slices.ContainsFunc(s.claimants(name), isOlder) {
 		return address, nil
 	}
-	return owner.Served[slices.Index(owner.AssignmentNames(), name)], owner
+	return owner.addressNamed(name), owner
 }
 
 // Restricted returns an address and its owner, if that is left alone although a VIPPolicy has a hard rule for it.
@@ -135,7 +139,7 @@ func (s *Snapshot) Restricted(name string) (address netip.Addr, owner *Service) 
 	if owner = s.owner(t, name); owner == nil || len(owner.Policy.Rules) == len(owner.Own.Rules) || !t.IsKubeVips(owner) {
 		return address, nil
 	}
-	address = owner.Served[slices.Index(owner.AssignmentNames(), name)]
+	address = owner.addressNamed(name)
 	if left := s.groupOf(t, owner).exclusion; left == nil || left.Reason == EveryNodeAdvertises || t.isClusters(address) {
 		return address, nil
 	}
