@@ -1,8 +1,11 @@
 export CGO_ENABLED := 0
+# No binary here keeps its debug information. The flag is for every target, so that all share one build cache.
+export GOFLAGS := $(sort $(shell go env GOFLAGS 2>/dev/null) -gcflags=all=-dwarf=false)
 
 APP_VERSION := $(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
 VERSION ?= $(APP_VERSION)$(addprefix -,$(shell git describe --always --dirty --exclude '*' 2>/dev/null))
-PROGRESS := sh test/tools/progress.sh
+# The compiler spends a fifth of its time on collecting garbage unless it is given room.
+PROGRESS := GOGC=400 GOMEMLIMIT=2GiB sh test/tools/progress.sh
 BUILD := $(PROGRESS) go build -v -ldflags "-s -w -X main.version=$(VERSION)"
 
 IMAGE ?= kube-vip-balancer:$(APP_VERSION)
@@ -47,7 +50,7 @@ RACE_TESTS ?= DeadNode|Spread|PodFails|Assignments|DrainEvicts|TheGate|Hundreds|
 # build_tool MODULE,PACKAGE,LDFLAGS renames at the end, so that an interrupted build leaves no half binary.
 define build_tool
 @echo "Building $(@F) from source into $(@D)."
-@echo "The first build is slow: up to 5 minutes a program on 2 cores. Later runs reuse it."
+@echo "The first build takes some minutes. Later runs reuse it."
 @mkdir -p "$(@D)"
 @partial="$@.partial.$$$$"; trap 'rm -f "$$partial"' EXIT; \
 	$(PROGRESS) go build -C $(1) -v -ldflags "$(3)" -o "$$partial" $(2) && mv "$$partial" "$@"
