@@ -1,6 +1,7 @@
 export CGO_ENABLED := 0
 # No binary here keeps its debug information. The flag is for every target, so that all share one build cache.
-export GOFLAGS := $(sort $(shell go env GOFLAGS 2>/dev/null) -gcflags=all=-dwarf=false)
+NO_DWARF := -gcflags=all=-dwarf=false
+export GOFLAGS := $(NO_DWARF) $(filter-out $(NO_DWARF),$(shell go env GOFLAGS 2>/dev/null))
 
 APP_VERSION := $(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
 VERSION ?= $(APP_VERSION)$(addprefix -,$(shell git describe --always --dirty --exclude '*' 2>/dev/null))

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"slices"
 	"time"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
@@ -8,7 +9,7 @@ import (
 
 // This file is what an agent does for a VIP that kube-vip announces for the moment, because the agents have stood down
 // or one of them is lost. kube-vip decides where the VIP is. The agents only close the overlaps and gaps that it
-// leaves, on what they see on the wire, and each such step ends by itself.
+// leaves, on what they see on the wire, and a fence lasts only while another node answers.
 
 const (
 	// A cover may last for as long as the API server is away, so it asks less often.
@@ -16,8 +17,8 @@ const (
 	// Nobody has the address if so many questions in a row go unanswered: those of a node that has it behind a fence,
 	// those of a standby whose holder is dead, and those of a holder, which must outwait a fence that lifts late.
 	fencedAsks, standbyAsks, holderAsks = 4, 1, 16
-	// backingAnnouncements allow for loss.
-	backingAnnouncements = 3
+	// These allow for loss. Another node must hear two in a row of a newcomer's.
+	backingAnnouncements, newcomerAnnouncements = 3, 5
 	// coverTime, counted while the API server answers, outlasts an election.
 	coverTime = 30 * time.Second
 )
@@ -42,6 +43,8 @@ type backing struct {
 	role role
 	// doubts is set when another node may have come by the address unheard.
 	doubts bool
+	// displaced is set if the node gives way to a newcomer. tookBack is set once it has outlasted a fence.
+	displaced, tookBack bool
 	// announcedBy is the last other host to announce the address, and announcedAt when.
 	announcedBy string
 	announcedAt time.Time
@@ -83,7 +86,8 @@ func (v *vip) addressChanged(now time.Time, present, apiAnswers bool) {
 	case present:
 		// kube-vip would announce it only at its next tick.
 		v.addedAt, v.backing.announcedBy = now, ""
-		v.backing.become(now, idle, 0, backingAnnouncements)
+		v.backing.tookBack = false
+		v.backing.become(now, idle, 0, newcomerAnnouncements)
 	case v.backing.role == idle && !apiAnswers:
 		// It gave up for want of the API server, and no other can have won.
 		v.backing.become(now, covering, 0, 0)
@@ -101,11 +105,12 @@ func (a *Agent) back(now time.Time, v *vip, plan *Plan) {
 	}
 	switch expired := !now.Before(b.until); {
 	case b.role == idle:
-	case !v.isBacked || present != b.role.hasAddress() || expired && b.role != givingWay:
+	case !v.isBacked || present != b.role.hasAddress() || expired && (b.role != givingWay || b.tookBack):
 		b.become(now, idle, 0, 0)
 	case expired:
-		// The other node has only answered, so no kube-vip is behind it.
-		b.become(now, idle, 0, backingAnnouncements)
+		// Nothing shows that the other node was elected. Only once, or two dead kube-vips' nodes would take turns.
+		b.tookBack = true
+		b.become(now, idle, 0, newcomerAnnouncements)
 	}
 	if !v.isBacked {
 		return
@@ -132,7 +137,6 @@ func (a *Agent) back(now time.Time, v *vip, plan *Plan) {
 		plan.HeartbeatPeriod = record.HeartbeatPeriod
 		plan.lookAgainAt(b.until)
 	}
-	a.sendForBacking(now, v, plan)
 }
 
 // backHolder has a standby look for the address when the holder dies.
@@ -153,7 +157,16 @@ func (a *Agent) backHolder(now time.Time, v *vip, plan *Plan) {
 	}
 }
 
-func (a *Agent) sendForBacking(now time.Time, v *vip, plan *Plan) {
+// sendForBacking comes after the agents' own packets. Under a cap, the one that is due longest goes first.
+func (a *Agent) sendForBacking(now time.Time, backed []*vip, plan *Plan) {
+	backed = slices.DeleteFunc(backed, func(v *vip) bool { return v.backing.role == idle && v.backing.announcements == 0 })
+	slices.SortStableFunc(backed, func(a, b *vip) int { return a.backing.sendAt.Compare(b.backing.sendAt) })
+	for _, v := range backed {
+		a.sendForOne(now, v, plan)
+	}
+}
+
+func (a *Agent) sendForOne(now time.Time, v *vip, plan *Plan) {
 	b, cannotSend := &v.backing, v.link != "" && !a.linkUp[v.link] || v.link == "" && !a.isPresent(v)
 	announces := b.announcements > 0
 	asks := b.role == checking || !announces && (b.asks > 0 || b.role == covering)

@@ -60,14 +60,16 @@ func TestWhileKubeVipIsInCharge(t *testing.T) {
 			n.standDown()
 			n.kubeVipHas(true)
 			n.wait(second)
+			n.answeredBy = "n1"
 			n.leaveToKubeVip(2, "n1")
-			n.hear("n1")
 			n.must(fences)
 		}},
 		{"the older node gives way", "n1", func(n *node) {
 			n.standDown()
 			n.must(neither)
+			n.answeredBy = "n3"
 			n.hear("n3")
+			n.wait(soonestRepeat)
 			n.must(fences)
 		}},
 		{"a node that the balancer names stops giving way", "n3", func(n *node) {
@@ -201,6 +203,45 @@ func TestOfTwoNodesWithTheAddressOneGivesWay(t *testing.T) {
 			n.announces(false, func() { n.kubeVipHas(true) })
 			n.must(fences)
 		}},
+		{"a fence that lifted by mistake, and is back, displaces nobody", "n1", func(n *node) {
+			n.standDown()
+			n.hearEach(ms, 2, "n3")
+			n.must(neither)
+			n.wait(second)
+			n.must(neither)
+		}},
+		{"the last holder takes the VIP back from a kube-vip that never stopped announcing", "n1", func(n *node) {
+			n.standDown()
+			n.answeredBy = "n3"
+			n.hearEach(arpTick, 5, "n3")
+			n.must(fences)
+			n.announces(true, func() { n.hearEach(arpTick, 1, "n3"); n.wait(soonestRepeat) })
+		}},
+		{"but not from one that was elected after it", "n1", func(n *node) {
+			n.standDown()
+			n.answeredBy = "n3"
+			n.hearEach(backingInterval, 2, "n3")
+			n.announces(false, func() { n.hearEach(arpTick, 20, "n3") })
+			n.must(fences)
+		}},
+		{"two addresses that were left behind do not take turns", "n3", func(n *node) {
+			n.answeredBy = "n1"
+			n.standDown()
+			n.announces(true, func() { n.wait(kubeVipSettles + 2*second) })
+			n.hearEach(backingInterval, 2, "n1")
+			n.must(fences)
+			n.announces(false, func() { n.wait(time.Minute) })
+			n.must(neither)
+		}},
+		{"a node with no part in the VIP knows the holder, and asks when carrier returns", "n5", func(n *node) {
+			n.leaveToKubeVip(2, "n1")
+			n.wait(time.Minute)
+			n.carrier(false)
+			n.answeredBy = "n1"
+			n.carrier(true)
+			n.wait(time.Minute)
+			n.must(fences)
+		}},
 		{"the questions end", "n3", func(n *node) {
 			n.leaveToKubeVip(2, "n1")
 			n.wait(kubeVipSettles + second)
@@ -210,6 +251,17 @@ func TestOfTwoNodesWithTheAddressOneGivesWay(t *testing.T) {
 			}
 		}},
 	})
+}
+
+func TestUnderACapAFencesQuestionsLeaveRoomForAnnouncements(t *testing.T) {
+	n := newNode(t, Options{Node: "n3", ARPRate: 2})
+	n.answeredBy = "n1"
+	n.leaveToKubeVip(1, "n1")
+	n.wait(time.Minute)
+	n.must(fences)
+	other := assigned(1, "n3", "n2")
+	other.Name, other.Spec.Addresses = "192.0.2.101", []string{"192.0.2.101"}
+	n.announces(true, func() { n.assign(other); n.wait(second) })
 }
 
 func TestAForbiddenNodeFencesWhateverFails(t *testing.T) {

@@ -176,8 +176,15 @@ func (a *Agent) IsVIP(ip netip.Addr) bool { return a.byAddress[ip] != nil }
 
 // SetLinks says which interfaces have carrier, and which VIPs kube-vip has put on one.
 func (a *Agent) SetLinks(now time.Time, up map[string]bool, present map[netip.Addr]bool) {
+	var returned []string
+	for link, isUp := range up {
+		if isUp && a.linkUp != nil && !a.linkUp[link] {
+			returned = append(returned, link)
+		}
+	}
 	for _, v := range a.vips {
-		if a.linkUp != nil && up[v.link] && !a.linkUp[v.link] {
+		// A node with no part in the VIP is not told its link.
+		if slices.Contains(returned, v.link) || v.link == "" && len(returned) > 0 {
 			v.carrierReturned(now)
 		}
 		appears := func(ip netip.Addr) bool { return present[ip] && !a.present[ip] }
@@ -237,7 +244,7 @@ func (a *Agent) Next(now time.Time) Plan {
 	if a.sorted == nil {
 		a.sorted = slices.SortedFunc(maps.Values(a.vips), func(a, b *vip) int { return strings.Compare(a.name, b.name) })
 	}
-	var waiting []*vip
+	var waiting, backed []*vip
 	for _, v := range a.sorted {
 		if v.named != "" && !slices.Contains(plan.Interfaces, v.named) {
 			plan.Interfaces = append(plan.Interfaces, v.named)
@@ -250,13 +257,16 @@ func (a *Agent) Next(now time.Time) Plan {
 				plan.Fence = append(plan.Fence, v.addresses...)
 				continue
 			}
-			a.back(now, v, &plan)
+			if a.back(now, v, &plan); v.isBacked {
+				backed = append(backed, v)
+			}
 		}
 		if !plan.StoodDown && (v.byAgent && a.decide(now, v, &plan) || !v.byAgent && a.observeKubeVip(now, v, &plan)) {
 			waiting = append(waiting, v)
 		}
 	}
-	if a.send(now, waiting, &plan); !plan.StoodDown && !a.control.balancerIsLate(now) {
+	a.send(now, waiting, &plan)
+	if a.sendForBacking(now, backed, &plan); !plan.StoodDown && !a.control.balancerIsLate(now) {
 		plan.lookAgainAt(a.control.lateAt())
 	}
 	maps.DeleteFunc(a.verdicts, func(peer Address, _ finding) bool { return !plan.pings(peer) })

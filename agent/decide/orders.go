@@ -48,7 +48,7 @@ func readOrders(assignment *v1alpha1.VIPAssignment, node string) orders {
 		o.isNamed, o.isHolder, o.isStandby = false, false, false
 	}
 	if o.link == "" || len(o.addresses) == 0 {
-		o.isHolder, o.isStandby = false, false
+		o.isHolder, o.isStandby, o.holder.MAC = false, false, spec.Link(spec.Holder).MAC
 		// A holder that cannot answer must not silence the kube-vip that does.
 		o.byAgent, o.isBacked = o.byAgent && !o.isNamed, o.isBacked && !o.isNamed
 		return o

@@ -20,7 +20,9 @@ func (a *Agent) heardWhileBacking(now time.Time, v *vip, claim Claim) bool {
 	case !v.isBacked:
 		return false
 	case b.role == givingWay:
-		if b.asks = fencedAsks; claim.Unasked || current && claim.MAC == v.holder.MAC {
+		b.asks, b.displaced = fencedAsks, b.displaced || fromNewcomer
+		// A kube-vip that announces is alive, but may be one that has lost the Lease and never lets go.
+		if claim.Unasked && (!v.isNamed || b.displaced && !current) || current && claim.MAC == v.holder.MAC {
 			b.until = now.Add(kubeVipSettles)
 		}
 		return false
@@ -28,9 +30,15 @@ func (a *Agent) heardWhileBacking(now time.Time, v *vip, claim Claim) bool {
 		b.become(now, idle, 0, 0)
 	case b.role == idle && (!a.isPresent(v) || outranksOthers && !fromNewcomer):
 		return false
+	case claim.Unasked && !fromNewcomer:
+		// That may be a fence that has lifted by mistake, and is back by the time of the question.
+		if at := now.Add(soonestRepeat); b.role == idle || at.Before(b.sendAt) {
+			b.become(now, checking, 0, 0)
+			b.sendAt = at
+		}
 	default:
 		b.become(now, givingWay, fencedAsks, 0)
-		b.sendAt = now.Add(a.stagger)
+		b.sendAt, b.displaced = now.Add(a.stagger), fromNewcomer
 	}
 	return true
 }
