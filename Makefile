@@ -1,7 +1,9 @@
 export CGO_ENABLED := 0
-# No binary here keeps its debug information. The flag is for every target, so that all share one build cache.
-NO_DWARF := -gcflags=all=-dwarf=false
-export GOFLAGS := $(NO_DWARF) $(filter-out $(NO_DWARF),$(shell go env GOFLAGS 2>/dev/null))
+# These flags shorten a first build, and every target has them so that all share one build cache. No binary keeps its
+# debug information. Inlining is a quarter of the compiler's time, and gains little in generated clients and test servers.
+NOT_INLINED := k8s.io/kubernetes $(addprefix k8s.io/client-go/,applyconfigurations informers kubernetes listers)
+QUICK_FLAGS := -gcflags=all=-dwarf=false $(foreach path,$(NOT_INLINED),'-gcflags=$(path)/...=-dwarf=false -l')
+export GOFLAGS := $(QUICK_FLAGS) $(filter-out $(QUICK_FLAGS),$(shell go env GOFLAGS 2>/dev/null))
 
 APP_VERSION := $(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
 VERSION ?= $(APP_VERSION)$(addprefix -,$(shell git describe --always --dirty --exclude '*' 2>/dev/null))

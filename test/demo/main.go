@@ -11,7 +11,6 @@ import (
 	"syscall"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
-	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
 func main() {
@@ -34,7 +33,7 @@ func run(keep bool) error {
 	}
 	defer b.Stop()
 
-	d := &demo{bed: b, nodes: map[string]*bed.Node{}, agents: map[string]*standin.Agent{}}
+	d := &demo{bed: b, nodes: map[string]*bed.Node{}}
 	if err := d.play(ctx); err != nil {
 		if ctx.Err() != nil {
 			return fmt.Errorf("interrupted: %w", ctx.Err())

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -27,9 +28,10 @@ const (
 var preference = []string{first, second, third}
 
 type demo struct {
-	bed     *bed.Bed
-	nodes   map[string]*bed.Node
-	agents  map[string]*standin.Agent
+	bed   *bed.Bed
+	nodes map[string]*bed.Node
+	// standby is the agent on the third node.
+	standby *standin.Agent
 	segment standin.Segment
 	narration
 }
@@ -63,9 +65,17 @@ func (d *demo) setUp(ctx context.Context) (err error) {
 			return err
 		}
 		pod := bed.PodSpec{Namespace: namespace, Name: podOn(name), Node: name, App: serviceName}
-		if err := errors.Join(d.startNode(ctx, name), d.bed.AddPod(ctx, pod)); err != nil {
+		if err := d.bed.AddPod(ctx, pod); err != nil {
 			return err
 		}
+	}
+	// Each agent waits some seconds for a balancer.
+	var starting errgroup.Group
+	for _, name := range preference {
+		starting.Go(func() error { return d.startNode(ctx, name) })
+	}
+	if err := starting.Wait(); err != nil {
+		return err
 	}
 	fmt.Println("Starting the real kube-vip-balancer: its webhook and its balancer.")
 	if _, err := d.bed.StartWebhook(ctx); err != nil {
@@ -77,8 +87,12 @@ func (d *demo) setUp(ctx context.Context) (err error) {
 
 func (d *demo) startNode(ctx context.Context, node string) error {
 	_, err := d.nodes[node].StartKubeVIP(ctx, &d.segment, bed.KubeVIPSpec{Timings: standin.FastTimings})
-	if err == nil {
-		d.agents[node], err = d.nodes[node].StartAgent(ctx, &d.segment, bed.AgentSpec{})
+	if err != nil {
+		return err
+	}
+	agent, err := d.nodes[node].StartAgent(ctx, &d.segment, bed.AgentSpec{})
+	if node == third {
+		d.standby = agent
 	}
 	return err
 }
@@ -126,7 +140,7 @@ func (d *demo) failPod(ctx context.Context) error {
 func (d *demo) killNode(ctx context.Context) error {
 	d.begin("A node dies: its standby takes over, before Kubernetes has noticed")
 	err := bed.Until(ctx, stepTimeout, func() error {
-		if !d.agents[third].Hears(second) {
+		if !d.standby.Hears(second) {
 			return fmt.Errorf("the standby %s has not heard %s", third, second)
 		}
 		return nil
