@@ -1,14 +1,16 @@
 export CGO_ENABLED := 0
 # These flags shorten a first build, and every target has them so that all share one build cache. No binary keeps its
-# debug information. Inlining is a quarter of the compiler's time, and gains little in generated clients and test servers.
-NOT_INLINED := k8s.io/kubernetes $(addprefix k8s.io/client-go/,applyconfigurations informers kubernetes listers)
+# debug information. Inlining takes a quarter of the compiler's time, and the product hardly runs this code.
+NOT_INLINED := $(addprefix k8s.io/client-go/,applyconfigurations informers kubernetes listers) \
+	$(addprefix k8s.io/,kubernetes apiserver apiextensions-apiserver kube-aggregator kube-openapi cloud-provider) \
+	go.etcd.io go.opentelemetry.io google.golang.org/grpc github.com/google/cel-go sigs.k8s.io/kustomize
 QUICK_FLAGS := -gcflags=all=-dwarf=false $(foreach path,$(NOT_INLINED),'-gcflags=$(path)/...=-dwarf=false -l')
 export GOFLAGS := $(QUICK_FLAGS) $(filter-out $(QUICK_FLAGS),$(shell go env GOFLAGS 2>/dev/null))
 
 APP_VERSION := $(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
 VERSION ?= $(APP_VERSION)$(addprefix -,$(shell git describe --always --dirty --exclude '*' 2>/dev/null))
 # The compiler spends a fifth of its time on collecting garbage unless it is given room.
-PROGRESS := GOGC=400 GOMEMLIMIT=2GiB sh test/tools/progress.sh
+PROGRESS := GOGC=800 GOMEMLIMIT=2GiB sh test/tools/progress.sh
 BUILD := $(PROGRESS) go build -v -ldflags "-s -w -X main.version=$(VERSION)"
 
 IMAGE ?= kube-vip-balancer:$(APP_VERSION)
