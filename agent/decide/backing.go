@@ -19,6 +19,8 @@ const (
 	fencedAsks, standbyAsks, holderAsks = 4, 1, 16
 	// These allow for loss. Another node must hear two in a row of a newcomer's.
 	backingAnnouncements, newcomerAnnouncements = 3, 5
+	// coverRepeat stands in for kube-vip's ARP tick, which brings back a client that has heard another node.
+	coverRepeat = 4 * coverInterval
 	// coverTime, counted while the API server answers, outlasts an election.
 	coverTime = 30 * time.Second
 )
@@ -52,7 +54,7 @@ type backing struct {
 	until time.Time
 	// asks and announcements are the packets that are left to send, the next of them at sendAt.
 	asks, announcements int
-	sendAt              time.Time
+	sendAt, repeatAt    time.Time
 	// armed is set while a standby hears the holder.
 	armed bool
 }
@@ -60,7 +62,7 @@ type backing struct {
 func (b *backing) become(now time.Time, next role, asks, announcements int) {
 	b.role, b.asks, b.announcements, b.sendAt, b.until = next, asks, announcements, now, now.Add(kubeVipSettles)
 	if next == covering {
-		b.until = now.Add(coverTime)
+		b.until, b.repeatAt = now.Add(coverTime), now.Add(coverRepeat)
 	}
 }
 
@@ -168,8 +170,9 @@ func (a *Agent) sendForBacking(now time.Time, backed []*vip, plan *Plan) {
 
 func (a *Agent) sendForOne(now time.Time, v *vip, plan *Plan) {
 	b, cannotSend := &v.backing, v.link != "" && !a.linkUp[v.link] || v.link == "" && !a.isPresent(v)
-	announces := b.announcements > 0
-	asks := b.role == checking || !announces && (b.asks > 0 || b.role == covering)
+	repeats := b.role == covering && !now.Before(b.repeatAt)
+	announces := b.announcements > 0 || repeats
+	asks := b.role == checking || b.announcements == 0 && (b.asks > 0 || b.role == covering)
 	packets := 1
 	if announces && asks {
 		packets++
@@ -192,6 +195,9 @@ func (a *Agent) sendForOne(now time.Time, v *vip, plan *Plan) {
 			}
 		}
 		b.asks, b.announcements, b.sendAt = max(b.asks-1, 0), max(b.announcements-1, 0), now.Add(backingInterval)
+		if announces {
+			b.repeatAt = now.Add(coverRepeat)
+		}
 		// The announcements of a node that checks are too far apart to pass for a newcomer's.
 		if b.role == checking || b.role == covering && b.announcements == 0 {
 			b.sendAt = now.Add(coverInterval)

@@ -120,6 +120,7 @@ func TestWhileKubeVipIsInCharge(t *testing.T) {
 				n.loseAPI()
 				n.kubeVipHas(false)
 				n.wait(time.Hour)
+				n.announces(true, func() { n.wait(coverRepeat) })
 				n.must(answers)
 				n.apiAway = false
 				n.wait(coverTime + record.HeartbeatPeriod)

@@ -67,8 +67,9 @@ func (f Facts) mustFallBack(holder string) bool {
 
 // agentDue is when the lost agent of a node that has won a Lease should have spoken again, or zero.
 // After an outage its kube-vip may be the first to reach the API server, while its fence has held throughout.
+// A Lease that we opened to all shows no such outage.
 func (f Facts) agentDue(lease *snapshot.Lease) time.Time {
-	if !f.agentIsLost(lease.Node(f.Topology)) || !lease.SawTakeover {
+	if !f.agentIsLost(lease.Node(f.Topology)) || !lease.SawTakeover || lease.Record.Move.Kind == record.Release {
 		return time.Time{}
 	}
 	return lease.HeldSince.Add(record.HeartbeatPeriod)

@@ -30,7 +30,7 @@ func (f Facts) secondAnnouncer() announcer {
 	for _, node := range slices.Sorted(maps.Keys(f.Reports)) {
 		switch report := f.Reports[node]; {
 		case report.Rival != "":
-			return announcer{f.hostWith(report.Rival), reasonTwoAnnouncers, "the agent on " + node +
+			return announcer{f.Topology.HostWith(report.Rival), reasonTwoAnnouncers, "the agent on " + node +
 				" hears that host announce it. Remove the address there; to find it, run: ip address show to " +
 				f.Assignment.Spec.Addresses[0]}
 		case report.Stray && f.at.Ready && f.kubeVipUsesARP() && node != f.at.Holder && !f.renewedBy(node):
@@ -66,16 +66,6 @@ func (f Facts) whySeparateLeases() string {
 		return why + ", or merge them into one Service."
 	}
 	return fmt.Sprintf("%s, or give them one %s and then restart kube-vip.", why, kubevip.LeaseNameKey)
-}
-
-// hostWith names a node by its MAC address, if that is a node's.
-func (f Facts) hostWith(mac string) string {
-	for node := range f.Topology.Nodes.All() {
-		if link, _ := f.Link(node.Name); link.MAC == mac {
-			return node.Name
-		}
-	}
-	return fmt.Sprintf("the host with the MAC address %q", mac)
 }
 
 // kubeVipUsesARP reports whether the address is on the interface of each node that answers for it, and of no other.

@@ -2,6 +2,7 @@ package liveness
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -32,6 +33,9 @@ func (t *Tracker) NoteAgent(name string) {
 		}
 	})
 	t.WakeNode(name)
+	for _, rival := range t.Snapshot.Rivals() {
+		t.WakeNode(rival)
+	}
 }
 
 // listenForAgent marks a node's agent lost once its Lease has run out.
@@ -41,8 +45,12 @@ func (i *inspection) listenForAgent(ctx context.Context) error {
 	if lease == nil || i.Snapshot.Topology().Agent(i.name) == nil {
 		return nil
 	}
-	since := later(lease.Since, i.troubleAt)
-	if expiry := since.Add(min(lease.Seen.Duration, kubevip.MaxDuration)); i.now.Before(expiry) {
+	since, patience := later(lease.Since, i.troubleAt), min(lease.Seen.Duration, kubevip.MaxDuration)
+	// A node that announces a VIP has its address, so an agent that lives there is no longer idle.
+	if slices.Contains(i.Snapshot.Rivals(), i.name) {
+		patience = min(patience, record.MissedHeartbeats*record.HeartbeatPeriod)
+	}
+	if expiry := since.Add(patience); i.now.Before(expiry) {
 		i.lookAgain = append(i.lookAgain, expiry)
 		return i.probeIfLate(ctx, key, lease, since)
 	}

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net/netip"
 	"reflect"
@@ -114,6 +115,50 @@ func (r *agentReports) host(node string) *record.Host {
 		return new(report.Host)
 	}
 	return nil
+}
+
+// Rivals returns the nodes that an agent hears announce one of its VIPs.
+func (s *Snapshot) Rivals() (nodes []string) {
+	macs := s.agents.rivals()
+	if macs.Len() == 0 {
+		return nil
+	}
+	t := s.Topology()
+	for _, mac := range sets.List(macs) {
+		if node := t.nodeWithMAC(mac); node != "" {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+func (r *agentReports) rivals() sets.Set[string] {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	macs := sets.New[string]()
+	for _, reports := range r.byAssignment {
+		for _, report := range reports {
+			if report.Rival != "" {
+				macs.Insert(report.Rival)
+			}
+		}
+	}
+	return macs
+}
+
+func (t *Topology) nodeWithMAC(mac string) string {
+	for node := range t.Nodes.All() {
+		agent := t.agents[node.Name]
+		if agent != nil && slices.ContainsFunc(agent.Links, func(link record.Link) bool { return link.MAC == mac }) {
+			return node.Name
+		}
+	}
+	return ""
+}
+
+// HostWith names a node by its MAC address, if that is a node's.
+func (t *Topology) HostWith(mac string) string {
+	return cmp.Or(t.nodeWithMAC(mac), fmt.Sprintf("the host with the MAC address %q", mac))
 }
 
 // addAgent returns the names of the node's links, or nil if the agent is lost.

@@ -184,10 +184,13 @@ func (a *agent) sendAssignment(assignment *v1alpha1.VIPAssignment, deleted bool)
 func (a *agent) setAssignment(assignment *v1alpha1.VIPAssignment) {
 	a.decider.SetAssignment(a.time(), assignment)
 	v := a.vipOf(assignment)
+	wasTold := a.told.has(v)
 	if a.told &^= 1 << v.index; assignment.Spec.AnnouncedBy == v1alpha1.Agent {
 		a.told |= 1 << v.index
 	}
-	v.account()
+	if v.account(); wasTold && !a.told.has(v) {
+		v.onBacking()
+	}
 }
 
 func (a *agent) sendBeat() {

@@ -147,9 +147,7 @@ func (v *vip) checkAssignment(before, after *v1alpha1.VIPAssignment) {
 // onState sees the VIP enter or leave a bad state.
 func (v *vip) onState() {
 	isCutOff := func(n *node) bool { return (n.fences(v) || n.agentAnswers(v)) && n.agentLink() != up }
-	if v.state != nil && v.state != &v.gaps && slices.ContainsFunc(v.nodes, v.isBackedOn) {
-		v.state.allow(allowance{cause: "an agent that backs kube-vip has yet to ask", span: v.next(backingStep)})
-	}
+	v.onBacking()
 	switch {
 	case v.state == &v.misled:
 		v.misled.allow(allowance{cause: "the next announcement", span: v.next(arpTick)})
@@ -158,6 +156,13 @@ func (v *vip) onState() {
 	case (v.state == &v.rivalled || v.state == &v.overlaps) && slices.ContainsFunc(v.holders, isCutOff):
 		// One that has taken over yields only at the second announcement.
 		v.state.allow(allowance{cause: "an agent without the API server has yet to hear", span: v.next(2 * arpTick)})
+	}
+}
+
+// onBacking sees a bad state begin, or an agent learn in one that the VIP is now kube-vip's to announce.
+func (v *vip) onBacking() {
+	if v.state != nil && v.state != &v.gaps && slices.ContainsFunc(v.nodes, v.isBackedOn) {
+		v.state.allow(allowance{cause: "an agent that backs kube-vip has yet to ask", span: v.next(backingStep)})
 	}
 }
 

@@ -113,10 +113,15 @@ func TestASeedReplaysExactly(t *testing.T) {
 	}
 }
 
-// Too rare for the default run to meet: handovers on a kube-vip whose tag hides that it never competes again, and a
-// new leader whose writes are refused.
+// These are too rare for the default run to meet.
 func TestRareSchedules(t *testing.T) {
-	for _, seed := range []uint64{88575, 80562} {
+	for _, seed := range []uint64{
+		88575,        // handovers on a kube-vip whose tag hides that it never competes again
+		80562,        // a new leader whose writes are refused
+		18170, 24276, // a node whose idle agent has just died wins the global election
+		26843, 37689, // a client has heard another node while an agent covers
+		70974, // a node whose agent is lost takes a Lease that was opened to all
+	} {
 		if violations := judge(newSchedule(seed), false).ours.violations; len(violations) > 0 {
 			t.Errorf("seed %d: %s", seed, strings.Join(violations, "; "))
 		}

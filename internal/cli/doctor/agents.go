@@ -96,17 +96,8 @@ func (e *examination) checkReports(view snapshot.View) {
 		}
 		if report.Rival != "" {
 			e.fault("TwoAnnouncers", nameOf(view.Group.Lead.Key),
-				fmt.Sprintf("the VIP is on %s, and %s announces it too", node, e.hostWith(view, report.Rival)),
+				fmt.Sprintf("the VIP is on %s, and %s announces it too", node, e.topology.HostWith(report.Rival)),
 				"remove the address from that host; there, see: ip address show to "+view.Addresses[0].String())
 		}
 	}
-}
-
-func (e *examination) hostWith(view snapshot.View, mac string) string {
-	for node := range e.topology.Nodes.All() {
-		if link, _ := view.Link(node.Name); link.MAC == mac {
-			return node.Name
-		}
-	}
-	return "the host with the MAC address " + mac
 }
