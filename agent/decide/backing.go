@@ -90,7 +90,7 @@ func (v *vip) addressChanged(now time.Time, present, apiAnswers bool) {
 		v.addedAt, v.backing.announcedBy = now, ""
 		v.backing.tookBack = false
 		v.backing.become(now, idle, 0, newcomerAnnouncements)
-	case v.backing.role == idle && !apiAnswers:
+	case (v.backing.role == idle || v.backing.role == checking) && !apiAnswers:
 		// It gave up for want of the API server, and no other can have won.
 		v.backing.become(now, covering, 0, 0)
 	}

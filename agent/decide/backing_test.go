@@ -126,6 +126,14 @@ func TestWhileKubeVipIsInCharge(t *testing.T) {
 				n.wait(coverTime + record.HeartbeatPeriod)
 				n.must(neither)
 			}},
+		{"also while the agent asks for other nodes", "n1", func(n *node) {
+			n.standDown()
+			n.carrier(false)
+			n.carrier(true)
+			n.loseAPI()
+			n.kubeVipHas(false)
+			n.must(answers)
+		}},
 		{"one that it gives up on purpose is not", "n1", func(n *node) {
 			n.standDown()
 			n.kubeVipHas(false)
