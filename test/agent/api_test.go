@@ -58,7 +58,7 @@ func (*node) CannotFence() string                                 { return "" }
 func (*node) CannotAnswer() string                                { return "" }
 func (*node) Announce(decide.Announcement) error                  { return nil }
 func (*node) Ask(decide.Address) error                            { return nil }
-func (*node) Claims() <-chan decide.Claim                          { return nil }
+func (*node) Claims() <-chan decide.Claim                         { return nil }
 func (*node) Connected([]netip.Addr) (map[netip.Addr]bool, error) { return nil, nil }
 func (*node) Watch([]decide.Peer)                                 {}
 func (*node) Verdicts() <-chan agent.PeerVerdict                  { return nil }
