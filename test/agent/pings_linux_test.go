@@ -1,7 +1,11 @@
 package agent
 
 import (
+	"errors"
+	"fmt"
+	"net"
 	"net/netip"
+	"syscall"
 	"testing"
 	"time"
 
@@ -28,6 +32,14 @@ type watching struct {
 func watch(tb testing.TB, takeoverAfter time.Duration, ipOf func(int) netip.Addr) watching {
 	w := watching{newLAN(tb, witness), peers.New(takeoverAfter, testr.NewWithInterface(tb, testr.Options{})), ipOf}
 	w.Cleanup(func() { w.Must(w.pinger.Close()) })
+	// A new link may lose the first question for the witness's address, and the kernel repeats that only after a second.
+	w.Eventually(func() error {
+		_, err := net.DialTimeout("tcp", netip.AddrPortFrom(ipOf(witness), 9).String(), time.Second)
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			return nil
+		}
+		return fmt.Errorf("the witness does not refuse a connection: %w", err)
+	})
 	return w
 }
 
