@@ -255,7 +255,7 @@ func TestAgentsFollowOnlyABalancerThatIsAtWork(t *testing.T) {
 	go wait.UntilWithContext(announcing, func(context.Context) { _ = stranger.Announce(vip) }, standin.DefaultARPRate/10)
 	s.MetricBecomes(balancer, 1, "vip_two_announcers")
 	s.diagnoses("AgentMissing CannotFence HolderUnheard NoCertManager TwoAnnouncers",
-		"no egress hook", "on n2, try: ping -c 3 -I eth0 10.", `the host with the MAC address "02:`)
+		"no egress hook", "on n2, try: ping -c 3 -I eth0 10.", `the host with the MAC address \"02:`)
 	s.run("status -A", 0, "The standby n2 has never heard n3", "hears that host announce it")
 	s.getsEvent("web", "TwoAnnouncers", "hears that host announce it")
 	fallSilent()
