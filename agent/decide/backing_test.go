@@ -79,6 +79,13 @@ func TestWhileKubeVipIsInCharge(t *testing.T) {
 			n.announces(true, func() { n.leaveToKubeVip(3, "n3") })
 			n.must(neither)
 		}},
+		{"it announces that even if it has stood down", "n3", func(n *node) {
+			n.answeredBy = "n1"
+			n.standDown()
+			n.must(fences)
+			n.announces(true, func() { n.leaveToKubeVip(2, "n3") })
+			n.must(neither)
+		}},
 		{"a standby covers for a dead holder until kube-vip has elected", "n2", func(n *node) {
 			n.kubeVipHas(false)
 			n.standDown()

@@ -138,8 +138,8 @@ func (a *Agent) SetAssignment(now time.Time, assignment *v1alpha1.VIPAssignment)
 		case !v.isNamed:
 			v.backing.doubts = true
 		case v.backing.role == givingWay:
-			v.backing.become(now, idle, 0, 0)
-			known.resumes = true
+			// An agent that has lost its watch may still answer by the last term.
+			v.backing.become(now, idle, 0, newcomerAnnouncements)
 		}
 	}
 	// Clients have another node in their caches, and kube-vip would tell them only at its next tick.

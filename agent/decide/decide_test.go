@@ -569,12 +569,13 @@ func TestAnAddressWithoutAServiceIsFencedAndReported(t *testing.T) {
 	}
 }
 
-func TestANodeAnnouncesOnceWhenItsKubeVipHasTheVIPAgain(t *testing.T) {
+func TestANodeAnnouncesBrieflyWhenItsKubeVipHasTheVIPAgain(t *testing.T) {
 	n, back := newNode(t, Options{Node: "n1"}), assigned(2, "n1", "")
 	n.assign(assigned(1, "n3", "n2"))
 	back.Spec.AnnouncedBy = v1alpha1.KubeVip
 	n.assign(back)
-	if n.wait(time.Minute); len(n.announced) != 1 || n.announced[0].at != 0 {
+	n.wait(time.Minute)
+	if len(n.announced) < 2 || n.announced[0].at != 0 || n.announced[len(n.announced)-1].at > second {
 		t.Errorf("got %v", n.announced)
 	}
 }
