@@ -52,7 +52,8 @@ func (d *duties) judge(now time.Time, at port, family *family, f frame) (message
 	switch {
 	case parsed != understood:
 		return m, parsed
-	case !inForce:
+	// An answer counts all the same: the agent asks for an address before it covers for it.
+	case !inForce && (!m.isClaim || m.unasked):
 		return m, notInForce
 	case slices.ContainsFunc(d.ports, func(p port) bool { return p.mac == m.from || p.mac == f.peer }):
 		return m, ownFrame

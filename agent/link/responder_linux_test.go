@@ -166,6 +166,10 @@ func TestClaimsAreOtherHostsWordsAboutOurAddresses(t *testing.T) {
 		want(silent, false)
 		a.must(func() error { return a.Ask(decide.Address{IP: lifted}) })
 		want(lifted, false)
+		// The node neither has this one, nor answers for it, nor fences it.
+		other.addVIP(unknown)
+		a.must(func() error { return a.Ask(onEth0(unknown)) })
+		want(unknown, false)
 	})
 }
 
