@@ -9,7 +9,7 @@ metadata:
   labels:
     app.kubernetes.io/component: agent
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
     pod-security.kubernetes.io/audit: privileged
     pod-security.kubernetes.io/enforce: privileged
     pod-security.kubernetes.io/warn: privileged
@@ -22,7 +22,7 @@ metadata:
   name: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
     pod-security.kubernetes.io/enforce: restricted
 
 ---
@@ -34,7 +34,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -53,7 +53,7 @@ metadata:
   labels:
     app.kubernetes.io/component: agent
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 
 ---
 # Source: kube-vip-balancer/templates/rbac.yaml
@@ -63,7 +63,7 @@ metadata:
   name: kube-vip-balancer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
   namespace: "kube-vip-balancer"
 
 ---
@@ -75,7 +75,7 @@ metadata:
     controller-gen.kubebuilder.io/version: v0.23.0
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
   name: vipassignments.kube-vip-balancer.io
 spec:
   group: kube-vip-balancer.io
@@ -513,7 +513,7 @@ metadata:
     controller-gen.kubebuilder.io/version: v0.23.0
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
   name: vippolicies.kube-vip-balancer.io
 spec:
   group: kube-vip-balancer.io
@@ -836,7 +836,7 @@ metadata:
   labels:
     app.kubernetes.io/component: agent
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - apiGroups: [kube-vip-balancer.io]
     resources: [vipassignments]
@@ -850,7 +850,7 @@ metadata:
   name: kube-vip-balancer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, pods]
@@ -895,7 +895,7 @@ metadata:
   name: kube-vip-balancer-metrics-reader
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - nonResourceURLs: [/metrics]
     verbs: [get]
@@ -909,7 +909,7 @@ metadata:
   name: kube-vip-balancer-viewer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [kube-vip-balancer.io]
@@ -925,7 +925,7 @@ metadata:
   labels:
     app.kubernetes.io/component: agent
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-vip-balancer-agent}
 subjects:
   - {kind: ServiceAccount, name: kube-vip-balancer-agent, namespace: kube-vip-balancer-agent}
@@ -938,7 +938,7 @@ metadata:
   name: kube-vip-balancer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -958,7 +958,7 @@ metadata:
   labels:
     app.kubernetes.io/component: agent
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   # The balancer's heartbeat.
   - apiGroups: [coordination.k8s.io]
@@ -981,7 +981,7 @@ metadata:
   labels:
     app.kubernetes.io/component: agent
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -995,7 +995,7 @@ metadata:
   name: kube-vip-balancer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
   namespace: "kube-vip-balancer"
 rules:
   # Leader election, and the Lease that holds the balancer's state.
@@ -1022,7 +1022,7 @@ metadata:
   labels:
     app.kubernetes.io/component: agent
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-vip-balancer-agent}
 subjects:
   - {kind: ServiceAccount, name: kube-vip-balancer-agent, namespace: kube-vip-balancer-agent}
@@ -1037,7 +1037,7 @@ metadata:
   labels:
     app.kubernetes.io/component: agent
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-vip-balancer}
 subjects:
   - {kind: ServiceAccount, name: kube-vip-balancer, namespace: "kube-vip-balancer"}
@@ -1050,7 +1050,7 @@ metadata:
   name: kube-vip-balancer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
   namespace: "kube-vip-balancer"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -1070,7 +1070,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   selector:
     app.kubernetes.io/name: kube-vip-balancer
@@ -1088,7 +1088,7 @@ metadata:
   labels:
     app.kubernetes.io/component: metrics
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   clusterIP: None
   # A pod that is not ready, as with an expired certificate, is the one to look at.
@@ -1110,7 +1110,7 @@ metadata:
   labels:
     app.kubernetes.io/component: agent
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   selector:
     matchLabels:
@@ -1150,7 +1150,7 @@ spec:
             - --takeover-after=0.7s
             - --arp-rate=0
             - --keep-connections=true
-          image: "kube-vip-balancer:0.1.0"
+          image: "kube-vip-balancer:0.3.0"
           imagePullPolicy: IfNotPresent
           env:
             # The node that dies may run the API server that we are connected to. client-go would take 45 s to notice.
@@ -1187,7 +1187,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   replicas: 2
   selector:
@@ -1261,7 +1261,7 @@ spec:
           # Keep serving until every API server has seen the endpoint go.
           lifecycle:
             preStop: {sleep: {seconds: 5}}
-          image: "kube-vip-balancer:0.1.0"
+          image: "kube-vip-balancer:0.3.0"
           imagePullPolicy: IfNotPresent
           env:
             # The node that dies may run the API server that we are connected to. client-go would take 45 s to notice.
@@ -1298,7 +1298,7 @@ spec:
             - --ignore-cordon=false
           ports:
             - {name: balancer-metric, containerPort: 8444}
-          image: "kube-vip-balancer:0.1.0"
+          image: "kube-vip-balancer:0.3.0"
           imagePullPolicy: IfNotPresent
           env:
             # The node that dies may run the API server that we are connected to. client-go would take 45 s to notice.
@@ -1333,7 +1333,7 @@ metadata:
   name: kube-vip-balancer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
   annotations:
     cert-manager.io/inject-ca-from: kube-vip-balancer/kube-vip-balancer-webhook
 webhooks:
@@ -1370,7 +1370,7 @@ metadata:
   name: kube-vip-balancer-policy
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
   annotations:
     cert-manager.io/inject-ca-from: kube-vip-balancer/kube-vip-balancer-webhook
 webhooks:
@@ -1396,7 +1396,7 @@ metadata:
   name: kube-vip-balancer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
   annotations:
     cert-manager.io/inject-ca-from: kube-vip-balancer/kube-vip-balancer-webhook
 webhooks:
@@ -1451,7 +1451,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   isCA: true
   commonName: kube-vip-balancer-ca
@@ -1470,7 +1470,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   secretName: kube-vip-balancer-webhook-tls
   dnsNames: [kube-vip-balancer-webhook.kube-vip-balancer.svc]
@@ -1490,7 +1490,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   selfSigned: {}
 
@@ -1503,7 +1503,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   ca: {secretName: kube-vip-balancer-ca}
 
@@ -1515,7 +1515,7 @@ metadata:
   name: kube-vip-balancer-annotations
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   # It fails only where a Service is too large to check. The balancer leaves a malformed one alone.
   failurePolicy: Ignore
@@ -1597,7 +1597,7 @@ metadata:
   name: kube-vip-balancer-policies
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   # The balancer ignores what does not parse, and says so in the policy's status.
   failurePolicy: Ignore
@@ -1675,7 +1675,7 @@ metadata:
   name: kube-vip-balancer-services
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   matchConstraints:
     resourceRules:
@@ -1703,7 +1703,7 @@ metadata:
   name: kube-vip-balancer-leases
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   matchConstraints:
     resourceRules:
@@ -1756,7 +1756,7 @@ metadata:
   labels:
     app.kubernetes.io/component: agent
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   matchConstraints:
     resourceRules:
@@ -1782,7 +1782,7 @@ metadata:
   name: kube-vip-balancer-annotations
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   policyName: kube-vip-balancer-annotations
   validationActions: [Deny]
@@ -1795,7 +1795,7 @@ metadata:
   name: kube-vip-balancer-policies
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   policyName: kube-vip-balancer-policies
   validationActions: [Deny]
@@ -1808,7 +1808,7 @@ metadata:
   name: kube-vip-balancer-services
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   policyName: kube-vip-balancer-services
   validationActions: [Deny]
@@ -1821,7 +1821,7 @@ metadata:
   name: kube-vip-balancer-leases
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   policyName: kube-vip-balancer-leases
   validationActions: [Deny]
@@ -1835,7 +1835,7 @@ metadata:
   labels:
     app.kubernetes.io/component: agent
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   policyName: kube-vip-balancer-agent
   validationActions: [Deny]

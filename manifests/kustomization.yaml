@@ -5,4 +5,4 @@ resources:
   - install.yaml
 images:
   - name: kube-vip-balancer
-    newTag: 0.1.0
+    newTag: 0.3.0

@@ -8,7 +8,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 
 
 ---
@@ -19,7 +19,7 @@ metadata:
   name: kube-vip-balancer-consul-sync
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - apiGroups:
     - ""
@@ -75,7 +75,7 @@ metadata:
   name: kube-vip-balancer-consul-sync
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-vip-balancer-consul-sync}
 subjects:
   - {kind: ServiceAccount, name: kube-vip-balancer-consul-sync, namespace: "kube-vip-balancer"}
@@ -90,7 +90,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-vip-balancer-consul-sync], verbs: [get, update]}
@@ -105,7 +105,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-vip-balancer-consul-sync}
 subjects:
   - {kind: ServiceAccount, name: kube-vip-balancer-consul-sync, namespace: "kube-vip-balancer"}
@@ -121,7 +121,7 @@ metadata:
   labels:
     app.kubernetes.io/component: metrics
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
@@ -141,7 +141,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   replicas: 2
   selector:
@@ -203,7 +203,7 @@ spec:
             - --health-probe-bind-address=:8081
           ports:
             - {name: metrics, containerPort: 8443}
-          image: "kube-vip-balancer:0.1.0"
+          image: "kube-vip-balancer:0.3.0"
           imagePullPolicy: IfNotPresent
           env:
             # The node that dies may run the API server that we are connected to. client-go would take 45 s to notice.

@@ -8,7 +8,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 
 
 ---
@@ -21,7 +21,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 stringData:
   config.yaml: |
     {}
@@ -35,7 +35,7 @@ metadata:
   name: kube-vip-balancer-healer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - apiGroups:
     - ""
@@ -128,7 +128,7 @@ metadata:
   name: kube-vip-balancer-healer
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-vip-balancer-healer}
 subjects:
   - {kind: ServiceAccount, name: kube-vip-balancer-healer, namespace: "kube-vip-balancer"}
@@ -143,7 +143,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-vip-balancer-healer, kube-vip-balancer-healer-repairs], verbs: [get, update]}
@@ -158,7 +158,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-vip-balancer-healer}
 subjects:
   - {kind: ServiceAccount, name: kube-vip-balancer-healer, namespace: "kube-vip-balancer"}
@@ -174,7 +174,7 @@ metadata:
   labels:
     app.kubernetes.io/component: metrics
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
@@ -194,7 +194,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   replicas: 2
   selector:
@@ -263,7 +263,7 @@ spec:
             - mountPath: /etc/healer
               name: config
               readOnly: true
-          image: "kube-vip-balancer:0.1.0"
+          image: "kube-vip-balancer:0.3.0"
           imagePullPolicy: IfNotPresent
           env:
             # The node that dies may run the API server that we are connected to. client-go would take 45 s to notice.

@@ -8,7 +8,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 
 
 ---
@@ -19,7 +19,7 @@ metadata:
   name: kube-vip-balancer-kafka-sync
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - apiGroups:
     - ""
@@ -87,7 +87,7 @@ metadata:
   name: kube-vip-balancer-kafka-sync
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-vip-balancer-kafka-sync}
 subjects:
   - {kind: ServiceAccount, name: kube-vip-balancer-kafka-sync, namespace: "kube-vip-balancer"}
@@ -102,7 +102,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-vip-balancer-kafka-sync], verbs: [get, update]}
@@ -117,7 +117,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-vip-balancer-kafka-sync}
 subjects:
   - {kind: ServiceAccount, name: kube-vip-balancer-kafka-sync, namespace: "kube-vip-balancer"}
@@ -133,7 +133,7 @@ metadata:
   labels:
     app.kubernetes.io/component: metrics
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
@@ -153,7 +153,7 @@ metadata:
   namespace: "kube-vip-balancer"
   labels:
     app.kubernetes.io/name: kube-vip-balancer
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   replicas: 1
   selector:
@@ -216,7 +216,7 @@ spec:
             - "--brokers=kafka:9092"
           ports:
             - {name: metrics, containerPort: 8443}
-          image: "kube-vip-balancer:0.1.0"
+          image: "kube-vip-balancer:0.3.0"
           imagePullPolicy: IfNotPresent
           env:
             # The node that dies may run the API server that we are connected to. client-go would take 45 s to notice.
