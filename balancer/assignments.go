@@ -80,7 +80,7 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 func (b *Balancer) wakeRestricted(view snapshot.View) {
 	for _, left := range view.LeftAlone {
 		if len(left.Service.Policy.Rules) > 0 {
-			for _, name := range left.Service.AssignmentNames() {
+			for _, name := range left.Service.PossibleAssignmentNames() {
 				b.WakeAssignment(name)
 			}
 		}

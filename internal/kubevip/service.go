@@ -73,9 +73,23 @@ func Addresses(service *corev1.Service) []string {
 	}
 	stated := []string{service.Spec.LoadBalancerIP}
 	for _, ingress := range ownIngress(service) {
+		// kube-vip disregards a status that contradicts the spec.
+		if areRivals(service.Spec.LoadBalancerIP, ingress.IP) {
+			return canonical(stated[:1])
+		}
 		stated = append(stated, ingress.IP)
 	}
 	return canonical(stated)
+}
+
+// areRivals reports whether an address that is asked for and one in the status differ, and are of one family.
+func areRivals(asked, listed string) bool {
+	a, errA := netip.ParseAddr(asked)
+	b, errB := netip.ParseAddr(listed)
+	if errA != nil || errB != nil || a.IsUnspecified() {
+		return false
+	}
+	return a != b && a.Is4() == b.Is4()
 }
 
 // ServedAddresses returns the IP addresses that a Service's status tells kube-proxy to serve.

@@ -150,14 +150,15 @@ func (s *Snapshot) replaceServices(changes ...serviceChange) {
 func (s *Snapshot) serviceChanged(service *Service) {
 	s.outdate(service)
 	// It may have left an address to a Service of another namespace.
-	for _, name := range service.AssignmentNames() {
-		if !service.OptedIn() || len(s.services.Find(byAssignment, name)) > 1 {
+	for _, name := range service.PossibleAssignmentNames() {
+		claimants := s.claimants(name)
+		if !service.OptedIn() || len(claimants) > 1 {
 			call(s.listener.Load().Assignment, name)
 		}
 		for _, a := range s.assignments.Find(byAddress, name) {
 			call(s.listener.Load().Assignment, a.Name)
 		}
-		for _, other := range s.services.Find(byAssignment, name) {
+		for _, other := range claimants {
 			if spread := s.spreadOf(other); spread != nil && other.Namespace != service.Namespace {
 				spread.changes.Add(1)
 			}
@@ -214,7 +215,7 @@ func agentHolder(a *v1alpha1.VIPAssignment) string {
 func (s *Snapshot) announceAssignment(name string) {
 	if owner := s.owner(s.Topology(), name); owner != nil {
 		call(func(member *Service) { s.announce(member.Lease) }, s.tiedTo(owner, (*Service).relevant)...)
-		for _, guest := range s.services.Find(byAssignment, name) {
+		for _, guest := range s.claimants(name) {
 			if guest.Namespace != owner.Namespace {
 				s.announce(guest.Lease)
 			}

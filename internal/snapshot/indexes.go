@@ -28,6 +28,7 @@ const (
 	bySpread         = "spread"
 	byLabel          = "label"
 	byAssignment     = "assignment"
+	byUnlisted       = "unlisted address"
 	byService        = "service"
 	byPod            = "pod"
 	byAccount        = "account"
@@ -87,6 +88,7 @@ func serviceIndexes() toolscache.Indexers {
 		byLabel:          serviceIndex((*Service).nodeLabels),
 		byPolicy:         serviceIndex((*Service).policyNames),
 		byAssignment:     serviceIndex((*Service).AssignmentNames),
+		byUnlisted:       serviceIndex((*Service).unlistedNames),
 	}
 }
 

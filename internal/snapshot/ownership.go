@@ -82,7 +82,8 @@ func (s *Snapshot) FirstClaimant(address netip.Addr, services []*Service) *Servi
 func (s *Snapshot) firstClaimant(name string, services []*Service) *Service {
 	first, witnessed := s.claims.first(name, services)
 	namespace := first.Namespace
-	// What an earlier balancer has seen is in the VIPAssignment.
+	// What an earlier balancer has seen is in the VIPAssignment. So is a claim that no status shows any more.
+	witnessed = witnessed && len(s.retainers(name)) == 0
 	for _, a := range s.assignments.Find(byAddress, name) {
 		isNamed := func(service *Service) bool { return service.Namespace == a.Spec.Services[0].Namespace }
 		if !witnessed && len(a.Spec.Services) > 0 && slices.ContainsFunc(services, isNamed) {
@@ -93,8 +94,11 @@ func (s *Snapshot) firstClaimant(name string, services []*Service) *Service {
 	return slices.MinFunc(slices.DeleteFunc(slices.Clone(services), others), oldestFirst)
 }
 
-// claimants returns the Services that have the address of this name in their status, whoever serves them.
-func (s *Snapshot) claimants(name string) []*Service { return s.services.Find(byAssignment, name) }
+// claimants returns the Services that have the address of this name in their status, whoever serves them, or have
+// Retained it.
+func (s *Snapshot) claimants(name string) []*Service {
+	return append(s.services.Find(byAssignment, name), s.retainers(name)...)
+}
 
 // owner returns the claimant that the address belongs to, or nil. Within a namespace, kube-vip's come first.
 func (s *Snapshot) owner(t *Topology, name string) *Service {
@@ -113,7 +117,7 @@ func (s *Snapshot) owner(t *Topology, name string) *Service {
 }
 
 func (s *Service) addressNamed(name string) netip.Addr {
-	return s.Served[slices.Index(s.AssignmentNames(), name)]
+	return s.ips[slices.Index(s.PossibleAssignmentNames(), name)]
 }
 
 // Contested returns an address and its owner, if that is left to kube-vip and an older Service of another namespace
@@ -140,7 +144,7 @@ func (s *Snapshot) Restricted(name string) (address netip.Addr, owner *Service) 
 		return address, nil
 	}
 	address = owner.addressNamed(name)
-	if left := s.groupOf(t, owner).exclusion; left == nil || left.Reason == EveryNodeAdvertises || t.isClusters(address) {
+	if left := s.groupOf(t, owner).exclusion; left == nil || left.Reason == EveryNodeAdvertises || t.IsClusters(address) {
 		return address, nil
 	}
 	return address, owner
@@ -149,7 +153,7 @@ func (s *Snapshot) Restricted(name string) (address netip.Addr, owner *Service) 
 // FencesLeftAlone reports whether a Service that is left alone is Restricted, and may not be on a node.
 func (s *Snapshot) FencesLeftAlone(service *Service, node string) bool {
 	isRestricted := func(name string) bool { _, owner := s.Restricted(name); return owner != nil }
-	if len(service.Policy.Rules) == 0 || !slices.ContainsFunc(service.AssignmentNames(), isRestricted) {
+	if len(service.Policy.Rules) == 0 || !slices.ContainsFunc(service.PossibleAssignmentNames(), isRestricted) {
 		return false
 	}
 	_, forbidden := s.Topology().Nodes.Split(service.Policy.Rules)
@@ -159,17 +163,17 @@ func (s *Snapshot) FencesLeftAlone(service *Service, node string) bool {
 // ownAddresses leaves out a node's address, the API server's, and one that belongs to another namespace.
 func (s *Snapshot) ownAddresses(t *Topology, group *Group) (addresses []netip.Addr) {
 	for _, member := range group.Members {
-		addresses = append(addresses, member.Served...)
+		addresses = append(addresses, s.vipsOf(member)...)
 	}
 	slices.SortFunc(addresses, netip.Addr.Compare)
 	return slices.DeleteFunc(slices.Compact(addresses), func(address netip.Addr) bool {
 		owner := s.owner(t, v1alpha1.AssignmentName(address))
-		return owner == nil || owner.Namespace != group.Members[0].Namespace || t.isClusters(address)
+		return owner == nil || owner.Namespace != group.Members[0].Namespace || t.IsClusters(address)
 	})
 }
 
-// isClusters reports whether an address is a node's or the API server's.
-func (t *Topology) isClusters(address netip.Addr) bool {
+// IsClusters reports whether an address is a node's or the API server's.
+func (t *Topology) IsClusters(address netip.Addr) bool {
 	return t.addresses.Has(address.String()) || t.Fleet.HasControlPlaneVIP([]string{address.String()})
 }
 
@@ -188,13 +192,17 @@ func (s *Snapshot) FormerLetsGo(a *v1alpha1.VIPAssignment) time.Time {
 	return lease.DisplacedAt.Add(t.Timings(a.Spec.FormerHolder, lease.Seen).ReleaseDelay())
 }
 
-// IsAbandoned reports whether nothing has a claim to the addresses of a VIPAssignment any more, and which nodes'
+// IsAbandoned reports whether no Service has or asks for an address of a VIPAssignment any more, and which nodes'
 // agents still see one of them on an interface.
 func (s *Snapshot) IsAbandoned(a *v1alpha1.VIPAssignment) (abandoned bool, leftOn []string) {
 	t := s.Topology()
 	for _, text := range a.Spec.Addresses {
 		address, err := netip.ParseAddr(text)
-		if err != nil || t.isClusters(address) || len(s.claimants(v1alpha1.AssignmentName(address))) > 0 {
+		if err != nil || t.IsClusters(address) {
+			return false, nil
+		}
+		name := v1alpha1.AssignmentName(address)
+		if len(s.claimants(name)) > 0 || slices.ContainsFunc(s.services.Find(byUnlisted, name), t.IsKubeVips) {
 			return false, nil
 		}
 	}

@@ -31,7 +31,8 @@ type Service struct {
 	Local     bool
 	// Interface is the one that the Service names, if any.
 	Interface string
-	// ips has those of Addresses and Served, and claimed their assignment names and the host names that it asks for.
+	// ips has Served and then the rest of Addresses. claimed has their assignment names, and the host names that it
+	// asks for.
 	ips           []netip.Addr
 	claimed       []string
 	leftToKubeVip string
@@ -125,8 +126,13 @@ func (s *Service) policyNames() (names []string) {
 }
 
 // AssignmentNames returns the name that a VIPAssignment would have for each address in its status.
-func (s *Service) AssignmentNames() (names []string) {
-	for _, address := range s.Served {
+func (s *Service) AssignmentNames() []string { return assignmentNames(s.Served) }
+
+// PossibleAssignmentNames also covers the addresses that it only asks for.
+func (s *Service) PossibleAssignmentNames() []string { return assignmentNames(s.ips) }
+
+func assignmentNames(addresses []netip.Addr) (names []string) {
+	for _, address := range addresses {
 		names = append(names, v1alpha1.AssignmentName(address))
 	}
 	return names
@@ -141,10 +147,7 @@ func (s *Service) readClaims() (ips []netip.Addr, names []string) {
 			ips = append(ips, address)
 		}
 	}
-	for _, address := range ips {
-		names = append(names, v1alpha1.AssignmentName(address))
-	}
-	return ips, names
+	return ips, append(names, assignmentNames(ips)...)
 }
 
 func oldestFirst(a, b *Service) int {

@@ -63,7 +63,7 @@ func (s *Snapshot) readSharing(group *Group) {
 // hasGuest goes by the Services' status, which no tenant can write.
 func (s *Snapshot) hasGuest(t *Topology, group *Group) bool {
 	return slices.ContainsFunc(group.addresses, func(address netip.Addr) bool {
-		return slices.ContainsFunc(s.services.Find(byAssignment, v1alpha1.AssignmentName(address)),
+		return slices.ContainsFunc(s.claimants(v1alpha1.AssignmentName(address)),
 			func(other *Service) bool { return other.Namespace != group.Lead.Namespace && t.IsKubeVips(other) })
 	})
 }
@@ -77,7 +77,7 @@ func (s *Snapshot) followOwner(t *Topology, group *Group) {
 	}
 	for _, text := range sets.List(addresses) {
 		address, err := netip.ParseAddr(text)
-		if err != nil || t.isClusters(address) {
+		if err != nil || t.IsClusters(address) {
 			continue
 		}
 		owner := s.owner(t, v1alpha1.AssignmentName(address))

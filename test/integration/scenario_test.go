@@ -31,7 +31,8 @@ var allNodes = []string{"n1", "n2", "n3"}
 
 func TestKubeVipSetupsWithAgents(t *testing.T) {
 	newStage(t, allNodes).play(stockWithAgents, sharingWithAgents, linksWithAgents, editsWithAgents,
-		settingsWithAgents, routesWithAgents, namespacesWithAgents, vipPoliciesWithAgents, movesWithAgents)
+		settingsWithAgents, routesWithAgents, namespacesWithAgents, vipPoliciesWithAgents, movesWithAgents,
+		overwrittenWithAgents)
 }
 
 func TestKubeVipSetupsWithoutAgents(t *testing.T) {
