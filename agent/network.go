@@ -18,7 +18,7 @@ const RenewInterval = 2 * time.Second
 type Network interface {
 	// Links returns the interfaces that have a node address or are named, and the VIPs that kube-vip has put on one.
 	Links(named []string, isVIP func(netip.Addr) bool) (links []record.Link, present map[netip.Addr]bool, err error)
-	// LinksChanged delivers when Links may have a new answer.
+	// LinksChanged delivers when Links may have a new answer, or Enforce has more to do.
 	LinksChanged() <-chan struct{}
 	// CannotFence says why Enforce cannot fence, or returns "".
 	CannotFence() string

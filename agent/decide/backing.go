@@ -132,7 +132,7 @@ func (a *Agent) back(now time.Time, v *vip, plan *Plan) {
 		case b.role == givingWay:
 			plan.Fence = append(plan.Fence, ip)
 		case b.role == covering && v.link != "":
-			plan.Answer = append(plan.Answer, Address{Interface: v.link, IP: ip})
+			plan.answer(v, ip)
 		}
 	}
 	if b.role != idle {

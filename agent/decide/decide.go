@@ -70,11 +70,13 @@ type Claim struct {
 	Unasked bool
 }
 
-// Plan is what the node should do. The first four fields are the whole of what should be in force, and must be so
+// Plan is what the node should do. The first five fields are the whole of what should be in force, and must be so
 // before any packet of the next two is sent.
 type Plan struct {
 	Answer []Address
-	Fence  []netip.Addr
+	// IPv6PrefixLengths has those with which kube-vip would add the addresses of Answer, where they are known.
+	IPv6PrefixLengths map[netip.Addr]int
+	Fence             []netip.Addr
 	// Forward has, for a VIP, the former holder that gets the packets of connections that this node does not know.
 	Forward map[netip.Addr]Address
 	Ping    []Peer
@@ -277,6 +279,17 @@ func (a *Agent) isPresent(v *vip) bool { return v.isAmong(a.present) }
 
 func (v *vip) isAmong(addresses map[netip.Addr]bool) bool {
 	return slices.ContainsFunc(v.addresses, func(ip netip.Addr) bool { return addresses[ip] })
+}
+
+func (p *Plan) answer(v *vip, ip netip.Addr) {
+	p.Answer = append(p.Answer, Address{Interface: v.link, IP: ip})
+	if ip.Is4() || v.ipv6PrefixLength == 0 {
+		return
+	}
+	if p.IPv6PrefixLengths == nil {
+		p.IPv6PrefixLengths = map[netip.Addr]int{}
+	}
+	p.IPv6PrefixLengths[ip] = v.ipv6PrefixLength
 }
 
 func (p *Plan) pings(peer Address) bool {

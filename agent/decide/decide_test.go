@@ -637,3 +637,14 @@ func TestAHolderAnnouncesAnAddressThatIsAddedWithinItsTerm(t *testing.T) {
 	a.Spec.Addresses = append(a.Spec.Addresses, "192.0.2.101")
 	n.announces(true, func() { n.assign(a) })
 }
+
+func TestAnIPv6VIPGetsKubeVipsPrefixLength(t *testing.T) {
+	n, a, ipv6 := newNode(t, Options{Node: "n1"}), assigned(1, "n1", "n2"), netip.MustParseAddr("2001:db8::100")
+	a.Spec.Addresses = append(a.Spec.Addresses, ipv6.String())
+	a.Spec.Links[0].IPv6PrefixLength = 64
+	n.agent.SetAssignment(n.now, a)
+	n.next()
+	if got := n.plan.IPv6PrefixLengths; len(got) != 1 || got[ipv6] != 64 {
+		t.Errorf("got %v", got)
+	}
+}

@@ -21,6 +21,9 @@ type orders struct {
 	// isForbidden is set if a hard rule has this node fence, whoever announces and whatever fails.
 	isForbidden bool
 
+	// ipv6PrefixLength is the one that kube-vip uses on this node, or zero if that is not known.
+	ipv6PrefixLength int
+
 	// isBacked is set unless only kube-vip can announce the VIP.
 	isBacked bool
 
@@ -40,8 +43,9 @@ func readOrders(assignment *v1alpha1.VIPAssignment, node string) orders {
 		name: assignment.Name, term: assignment.Term(), addresses: parse(spec.Addresses),
 		link: spec.Link(node).Interface, named: spec.Interface, standbyMAC: spec.Link(spec.Standby).MAC,
 		byAgent: spec.AnnouncedBy == v1alpha1.Agent, isBacked: len(spec.Links) > 0,
-		ready:   meta.IsStatusConditionTrue(assignment.Status.Conditions, v1alpha1.ConditionReady),
-		isNamed: spec.Holder == node, isVacant: spec.Holder == "",
+		ready:            meta.IsStatusConditionTrue(assignment.Status.Conditions, v1alpha1.ConditionReady),
+		ipv6PrefixLength: int(spec.Link(node).IPv6PrefixLength),
+		isNamed:          spec.Holder == node, isVacant: spec.Holder == "",
 		isHolder: spec.Holder == node, isStandby: spec.Standby == node, standbyIsFormer: spec.Standby == spec.FormerHolder,
 	}
 	if o.isForbidden = spec.AllowedNodes.Excludes(node); o.isForbidden {

@@ -150,7 +150,7 @@ func (a *Agent) decide(now time.Time, v *vip, plan *Plan) (sends bool) {
 	for _, ip := range v.addresses {
 		switch {
 		case answers:
-			plan.Answer = append(plan.Answer, Address{Interface: v.link, IP: ip})
+			plan.answer(v, ip)
 		case !v.lifted:
 			plan.Fence = append(plan.Fence, ip)
 		}

@@ -74,7 +74,6 @@ func TestFencedCopyPassesDuplicateDetection(t *testing.T) {
 	node.sysctl("ipv6/conf/eth0/accept_dad", "1")
 	node.start().enforce(fencing(vip))
 	node.addVIP(vip)
-	eventually(t, "detection ends", func() bool { return node.ip("address show tentative -dadfailed") == "" })
 	if failed := node.ip("-6 address show dadfailed"); failed != "" {
 		t.Error(failed)
 	}
@@ -112,14 +111,16 @@ func TestFenceOutlastsAFlushedRuleset(t *testing.T) {
 func TestRecreatedLinkIsFencedAndAnswersAgain(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, l *lan) {
 		node, client := l.add(1), l.add(9).tap("eth0")
-		a, plan := node.start(), answering(l.vips(maxOnLoopback+1)...)
+		node.muteKernel()
+		a, plan := node.start(), answering(l.vip(1))
 		plan.Fence = []netip.Addr{l.vip(100)}
 		a.enforce(plan)
 		node.ip("link delete eth0")
 		node.plug("eth0", 1)
 		kubeVip := node.tap("eth0")
 		eventually(t, "the fence is back", func() bool { return !leaks(kubeVip, client, l.vip(100)) })
-		client.resolve(l.vip(maxOnLoopback), 1)
+		client.resolve(l.vip(1), 1)
+		eventually(t, "the copy is back", func() bool { return node.hasCopy(l.vip(1)) })
 	})
 }
 
@@ -132,7 +133,7 @@ func TestAllEndsWhenTheAgentFreezesAndReturnsWithIt(t *testing.T) {
 		a.enforce(plan)
 		a.freeze()
 		eventually(t, "the fence ends", func() bool { return leaks(node, client, other) })
-		eventually(t, "the address leaves lo", func() bool { return !node.hasOnLoopback(held) })
+		eventually(t, "the copy expires", func() bool { return !node.hasCopy(held) })
 		// One reader takes both frames, so by the claim it has dealt with the question.
 		client.ask(held)
 		client.announce(held, true)
@@ -142,7 +143,7 @@ func TestAllEndsWhenTheAgentFreezesAndReturnsWithIt(t *testing.T) {
 			t.Error("a frozen agent answered")
 		}
 		a.enforce(plan)
-		if leaks(node, client, other) || !node.hasOnLoopback(held) {
+		if leaks(node, client, other) || !node.hasCopy(held) {
 			t.Error("the plan is not back in force")
 		}
 		client.resolve(held, 1)
@@ -163,15 +164,15 @@ func TestTwoAgentsShareANodeAndTheLastLeavesNothing(t *testing.T) {
 		client.until(claimTo(held))
 		young.enforce(plan)
 		old.stop()
-		if leaks(node, client, other) || !node.hasOnLoopback(held) || !strings.Contains(node.nft("list ruleset"), "dup") {
+		if leaks(node, client, other) || !node.hasCopy(held) || !strings.Contains(node.nft("list ruleset"), "dup") {
 			t.Error("one agent took away what the other enforces")
 		}
 		client.resolve(held, 1)
 		young.stop()
 		// The kernel drops a table with its socket, of which a program that another test is starting may have a copy.
 		eventually(t, "the tables are gone", func() bool { return node.nft("list ruleset") == "" })
-		if node.hasOnLoopback(held) {
-			t.Errorf("left behind: %s", node.ip("address show dev lo"))
+		if node.hasCopy(held) {
+			t.Errorf("left behind: %s", node.ip("address show dev eth0"))
 		}
 		if strings.Contains(node.ip("maddress show dev eth0"), solicitedNode(held).String()) {
 			t.Error("the node is still in the address's group")

@@ -200,14 +200,25 @@ func (h *host) sysctl(name, value string) {
 
 func (h *host) address() netip.Addr { return h.lan.address(h.n) }
 
-// addVIP does as kube-vip does.
+// addVIP does as kube-vip does. An IPv6 address is tentative for a moment even without duplicate detection.
 func (h *host) addVIP(vip netip.Addr) {
 	h.t.Helper()
-	h.ip("address add %s dev eth0 preferred_lft 0", vip)
+	h.ip("address replace %s dev eth0 preferred_lft 0", vip)
+	eventually(h.t, "duplicate detection ends", func() bool {
+		return h.ip("address show tentative -dadfailed to %s", vip) == ""
+	})
 }
 
-func (h *host) hasOnLoopback(vip netip.Addr) bool {
-	return h.ip("address show dev lo to %s", vip) != ""
+// muteKernel leaves it to the agent's packet socket to answer for the host's addresses.
+func (h *host) muteKernel() {
+	h.t.Helper()
+	h.sysctl("ipv4/conf/all/arp_ignore", "8")
+	h.nft(`table ip6 mute {
+		chain input {
+			type filter hook input priority 0
+			icmpv6 type nd-neighbor-solicit drop
+		}
+	}`)
 }
 
 // believes reports whether the host's kernel has an address at the nth MAC.
@@ -344,7 +355,7 @@ func (h *host) start() *running {
 			case <-stop:
 				return
 			case <-time.After(agent.RenewInterval / 2):
-				if err := r.call(func() error { return r.Enforce(r.plan) }); err != nil {
+				if err := r.call(func() error { return r.enforceInFull(r.plan) }); err != nil {
 					h.t.Logf("renewing: %v", err) // an interface may go at any time
 				}
 			}
@@ -384,7 +395,30 @@ func (r *running) stop() {
 
 func (r *running) enforce(plan decide.Plan) {
 	r.host.t.Helper()
-	r.must(func() error { r.plan = plan; return r.Enforce(plan) })
+	r.must(func() error {
+		r.plan = plan
+		return r.enforceInFull(plan)
+	})
+}
+
+// enforceInFull calls Enforce for as long as that has more to do, as an agent does.
+func (r *running) enforceInFull(plan decide.Plan) error {
+	err := r.Enforce(plan)
+	for err == nil && r.copies.unfinished {
+		err = r.Enforce(plan)
+	}
+	return err
+}
+
+// renewCopies does not wait until that is due.
+func (r *running) renewCopies() {
+	r.host.t.Helper()
+	r.must(func() error {
+		for at := range r.copies.renewedAt {
+			r.copies.renewedAt[at] = time.Time{}
+		}
+		return r.copies.keep(r.plan, r.view)
+	})
 }
 
 func (r *running) announce(ip netip.Addr, asReply bool) {
@@ -414,9 +448,13 @@ func (r *running) claim() decide.Claim {
 
 func onEth0(ip netip.Addr) decide.Address { return decide.Address{Interface: "eth0", IP: ip} }
 
-func answering(ips ...netip.Addr) (plan decide.Plan) {
+func answering(ips ...netip.Addr) decide.Plan {
+	plan := decide.Plan{IPv6PrefixLengths: map[netip.Addr]int{}}
 	for _, ip := range ips {
 		plan.Answer = append(plan.Answer, onEth0(ip))
+		if ip.Is6() {
+			plan.IPv6PrefixLengths[ip] = ip.BitLen()
+		}
 	}
 	return plan
 }

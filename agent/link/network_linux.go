@@ -30,15 +30,17 @@ type Network struct {
 	fence     fence
 	forward   [2]forwarder
 	groups    groups
-	loopback  loopback
+	copies    copies
 
 	// named and isVIP are from the last call of Links.
 	named []string
 	isVIP func(netip.Addr) bool
 	view  view
 	// enforced is in force on the interfaces of enforcedOn, unless failed is set.
-	enforced      decide.Plan
-	enforcedOn    view
+	enforced   decide.Plan
+	enforcedOn view
+	// copiesSeen are the copies that the node had when they were last kept.
+	copiesSeen    map[located]bool
 	failed        bool
 	renewedAt     time.Time
 	answerFailure error
@@ -57,10 +59,10 @@ func Open(log logr.Logger) (*Network, error) {
 	}
 	return &Network{
 		watcher: watcher, responder: newResponder(log), fence: fence{unsupported: probeFence()},
-		forward:  [2]forwarder{{family: ipv4}, {family: ipv6}},
-		groups:   groups{joined: map[group]*groupSocket{}},
-		loopback: loopback{kernel: watcher.kernel, added: map[netip.Addr]time.Time{}},
-		isVIP:    func(netip.Addr) bool { return false },
+		forward: [2]forwarder{{family: ipv4}, {family: ipv6}},
+		groups:  groups{joined: map[group]*groupSocket{}},
+		copies:  copies{watcher: watcher, renewedAt: map[located]time.Time{}},
+		isVIP:   func(netip.Addr) bool { return false },
 	}, nil
 }
 
@@ -117,15 +119,12 @@ func (n *Network) Enforce(plan decide.Plan) error {
 	if changed {
 		errs = append(errs, n.apply(plan, n.renewedAt.Add(lifetime)))
 	}
+	if changed || renew || n.copies.unfinished || !maps.Equal(n.view.copies, n.copiesSeen) {
+		errs = append(errs, n.keepCopies(plan))
+	}
 	if renew {
 		n.responder.renew(now.Add(lifetime))
 		errs = append(errs, n.fence.renew(), n.forward[0].renew(), n.forward[1].renew())
-		// This is the slow part, and can wait if announcements are about to follow.
-		olderThan := renewAfter
-		if changed {
-			olderThan = agent.RenewInterval
-		}
-		errs = append(errs, n.loopback.renew(olderThan))
 	}
 	err := errors.Join(errs...)
 	n.failed = err != nil
@@ -143,7 +142,16 @@ func (n *Network) apply(plan decide.Plan, until time.Time) error {
 		n.fence.set(plan.Fence, n.view.ports),
 	)
 	n.answerFailure = errors.Join(n.responder.set(plan, n.view, until), n.groups.set(plan.Answer, n.view))
-	return errors.Join(rulesErr, n.answerFailure, n.loopback.set(plan.Answer, n.view))
+	return errors.Join(rulesErr, n.answerFailure)
+}
+
+func (n *Network) keepCopies(plan decide.Plan) error {
+	n.copiesSeen = n.view.copies
+	err := n.copies.keep(plan, n.view)
+	if n.copies.unfinished && err == nil {
+		signal(n.watcher.changed) // has the agent call Enforce again, once it has announced
+	}
+	return err
 }
 
 // Announce implements agent.Network.
@@ -182,9 +190,12 @@ func (n *Network) Claims() <-chan decide.Claim { return n.responder.claims }
 func (n *Network) Close() error {
 	n.responder.close()
 	var errs []error
-	// The addresses on lo are all that two agents share. If the other does not renew them, they expire.
+	// The copies are all that two agents share. If the other does not renew them, they expire.
 	if !n.fence.mayHaveSibling() {
-		errs = append(errs, n.loopback.set(nil, n.view))
+		errs = append(errs, n.look())
+		for at := range n.copies.renewedAt {
+			errs = append(errs, n.copies.remove(at, n.view))
+		}
 	}
 	return errors.Join(append(errs,
 		n.forward[0].close(), n.forward[1].close(), n.fence.close(), n.groups.close(), n.watcher.close())...)

@@ -2,6 +2,7 @@ package link
 
 import (
 	"errors"
+	"net/netip"
 	"slices"
 	"testing"
 	"time"
@@ -12,7 +13,8 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
 )
 
-// BenchmarkEnforce goes back and forth between two plans for 1,000 addresses.
+// BenchmarkEnforce goes back and forth between two plans for 1,000 addresses. The agent announces after the first
+// call of Enforce for each.
 func BenchmarkEnforce(b *testing.B) {
 	for _, family := range []*family{ipv4, ipv6} {
 		vips := (&lan{family: family}).vips(1000)
@@ -27,14 +29,19 @@ func BenchmarkEnforce(b *testing.B) {
 				a, plans := newLAN(b, family).add(1).start(), []decide.Plan{c.other, fencing(vips...)}
 				a.enforce(plans[1])
 				a.freeze()
-				before := usedCPU(b)
+				var first, all time.Duration
 				a.must(func() (err error) {
 					for i := 0; b.Loop(); i++ {
+						before := usedCPU(b)
 						err = errors.Join(err, a.Enforce(plans[i%2]))
+						first += usedCPU(b) - before
+						err = errors.Join(err, a.enforceInFull(plans[i%2]))
+						all += usedCPU(b) - before
 					}
 					return err
 				})
-				b.ReportMetric(float64(usedCPU(b)-before)/float64(b.N), "cpu-ns/op")
+				b.ReportMetric(float64(first)/float64(b.N), "cpu-ns-to-announce/op")
+				b.ReportMetric(float64(all)/float64(b.N), "cpu-ns/op")
 			})
 		}
 	}
@@ -46,10 +53,14 @@ func BenchmarkAtRest(b *testing.B) {
 	for _, family := range []*family{ipv4, ipv6} {
 		b.Run(family.name, func(b *testing.B) {
 			l := newLAN(b, family)
-			a, kubeVip, plan := l.add(1).start(), l.add(2).tap("eth0"), decide.Plan{}
+			a, kubeVip := l.add(1).start(), l.add(2).tap("eth0")
+			var held, fenced []netip.Addr
 			for pair := range slices.Chunk(l.vips(1000), 2) {
-				plan.Answer, plan.Fence = append(plan.Answer, onEth0(pair[0])), append(plan.Fence, pair[1])
+				held = append(held, pair[0])
+				fenced = append(fenced, pair[1])
 			}
+			plan := answering(held...)
+			plan.Fence = fenced
 			a.enforce(plan)
 			a.freeze()
 			before := usedCPU(b)

@@ -103,17 +103,22 @@ func FuzzFrames(f *testing.F) {
 func TestAnswersForAThousandAddresses(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, l *lan) {
 		node, client, vips := l.add(1), l.add(9).tap("eth0"), l.vips(1000)
+		node.muteKernel()
 		a := node.start()
 		a.enforce(answering(vips...))
-		groups := node.ip("maddress show dev eth0")
+		// The kernel joins each group too, and leaves it whenever kube-vip deletes the address.
+		if l.family == ipv6 {
+			eventually(t, "the agent and the kernel are in each address's group", func() bool {
+				groups := node.ip("maddress show dev eth0")
+				return !slices.ContainsFunc(vips, func(vip netip.Addr) bool {
+					return !strings.Contains(groups, "inet6 "+solicitedNode(vip).String()+" users 2\n")
+				})
+			})
+		}
 		for _, vip := range vips {
 			client.ask(vip)
 			client.until(claimTo(vip))
-			if vip.Is6() && !strings.Contains(groups, "inet6 "+solicitedNode(vip).String()+"\n") {
-				t.Fatalf("not in the group of %s", vip)
-			}
 		}
-		// The kernel knows nothing of this one.
 		last := vips[len(vips)-1]
 		client.resolve(last, 1)
 		client.since(node.tap("eth0"))
@@ -122,7 +127,7 @@ func TestAnswersForAThousandAddresses(t *testing.T) {
 		client.until(claimTo(last))
 
 		a.enforce(fencing(vips...))
-		if leaks(node.tap("eth0"), client, last) || node.hasOnLoopback(vips[0]) {
+		if leaks(node.tap("eth0"), client, last) || node.hasCopy(vips[0]) {
 			t.Error("the node still answers")
 		}
 	})
@@ -175,16 +180,17 @@ func TestClaimsAreOtherHostsWordsAboutOurAddresses(t *testing.T) {
 
 func TestFloodThatNobodyReadsCostsNoVIP(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, l *lan) {
-		node, client, vips := l.add(1), l.add(9).tap("eth0"), l.vips(maxOnLoopback+1)
-		a, last := node.start(), vips[maxOnLoopback]
-		a.enforce(answering(vips...))
-		claim, err := l.family.announcement(client.mac(), last, false)
+		node, client, vip := l.add(1), l.add(9).tap("eth0"), l.vip(1)
+		node.muteKernel()
+		a := node.start()
+		a.enforce(answering(vip))
+		claim, err := l.family.announcement(client.mac(), vip, false)
 		for i := range 4 * queuedClaims {
 			client.send(claim, err)
 			client.send(frame{claim.peer, claim.payload[:1+i%len(claim.payload)]}, err)
 		}
-		a.enforce(answering(append(vips, l.vip(100))...))
-		client.resolve(last, 1)
+		a.enforce(answering(vip, l.vip(100)))
+		client.resolve(vip, 1)
 		client.resolve(l.vip(100), 1)
 	})
 }
@@ -192,36 +198,12 @@ func TestFloodThatNobodyReadsCostsNoVIP(t *testing.T) {
 func TestAnswersAfterTheLinkWasDown(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, l *lan) {
 		node, client := l.add(1), l.add(9)
-		node.start().enforce(answering(l.vips(maxOnLoopback + 1)...))
+		node.muteKernel()
+		node.start().enforce(answering(l.vip(1)))
 		node.ip("link set eth0 down")
 		node.ip("link set eth0 up")
 		node.ip("address replace %s dev eth0", l.prefix(1))
-		client.resolve(l.vip(maxOnLoopback), 1)
-	})
-}
-
-func TestLoopbackHasAnAddressOnlyWhileKubeVipDoesNot(t *testing.T) {
-	inBothFamilies(t, func(t *testing.T, l *lan) {
-		node, vip := l.add(1), l.vip(1)
-		a := node.start()
-		a.enforce(answering(vip))
-		if _, present := a.links(); !node.hasOnLoopback(vip) || len(present) > 0 {
-			t.Errorf("want it on lo and not present, got present %v", present)
-		}
-		eventually(t, "it is local", func() bool { return strings.HasPrefix(node.ip("route get %s", vip), "local") })
-		node.addVIP(vip)
-		eventually(t, "it leaves lo", func() bool { return !node.hasOnLoopback(vip) })
-		node.ip("address flush dev eth0 to %s", vip)
-		eventually(t, "it returns", func() bool { return node.hasOnLoopback(vip) })
-		if a.enforce(fencing(vip)); node.hasOnLoopback(vip) {
-			t.Error("it is still on lo")
-		}
-
-		node.ip("address add %s dev lo", vip)
-		eventually(t, "somebody else's is present", func() bool { _, present := a.links(); return present[vip] })
-		a.enforce(answering(vip))
-		if a.stop(); !strings.Contains(node.ip("address show dev lo to %s", vip), "valid_lft forever") {
-			t.Error("somebody else's address was changed")
-		}
+		client.resolve(l.vip(1), 1)
+		eventually(t, "the copy is back", func() bool { return node.hasCopy(l.vip(1)) })
 	})
 }

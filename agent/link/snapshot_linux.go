@@ -37,6 +37,8 @@ type address struct {
 	// flags are the kernel's IFA_F_*, and order is the place in its list.
 	flags uint8
 	order int
+	// isCopy is set if an agent has added it.
+	isCopy bool
 }
 
 // isNIC reports whether an interface may lead to the VIPs' LAN. The kernel answers ARP there for any address of the
@@ -80,7 +82,7 @@ func readSnapshot(kernel *netlink.Handle, named []string, defaultName string, ni
 	}
 	// Interfaces are read one by one, because most of a node's belong to pods.
 	for order, a := range addresses {
-		if a.IPNet == nil || isOnLoan(a.LinkIndex, uint32(a.ValidLft)) {
+		if a.IPNet == nil {
 			continue
 		}
 		ip, _ := netip.AddrFromSlice(a.IP)
@@ -90,7 +92,8 @@ func readSnapshot(kernel *netlink.Handle, named []string, defaultName string, ni
 			}
 		}
 		if bits, _ := a.Mask.Size(); !s.ignored[a.LinkIndex] {
-			s.addresses[located{a.LinkIndex, netip.PrefixFrom(ip, bits)}] = address{flags: uint8(a.Flags), order: order}
+			at := located{a.LinkIndex, netip.PrefixFrom(ip, bits)}
+			s.addresses[at] = address{flags: uint8(a.Flags), order: order, isCopy: isCopy(uint8(a.Flags), uint32(a.ValidLft))}
 		}
 	}
 	for _, index := range nics {

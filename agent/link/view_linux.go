@@ -19,6 +19,8 @@ type view struct {
 	// ports are the Ethernet interfaces to listen on and to fence, sorted by name.
 	ports []port
 	vips  map[netip.Addr]presence
+	// copies are the addresses that agents have added, and originals all others.
+	copies, originals map[located]bool
 }
 
 // device is an interface for as long as sockets and hooks stay attached to it.
@@ -44,9 +46,17 @@ type presence struct {
 const notYetUsable = unix.IFA_F_TENTATIVE | unix.IFA_F_DADFAILED
 
 func newView(s *snapshot, isVIP func(netip.Addr) bool, before view) view {
-	v := view{vips: make(map[netip.Addr]presence, len(before.vips))}
+	v := view{
+		vips:   make(map[netip.Addr]presence, len(before.vips)),
+		copies: make(map[located]bool, len(before.copies)), originals: make(map[located]bool, len(before.originals)),
+	}
 	candidates, hasVIP := map[int][]located{}, map[int]bool{}
 	for at, a := range s.addresses {
+		if a.isCopy {
+			v.copies[at] = true
+			continue
+		}
+		v.originals[at] = true
 		switch link, ip := s.links[at.index], at.prefix.Addr(); {
 		case link == nil:
 		case isVIP(ip):

@@ -79,6 +79,10 @@ func TestPodsAndRenewalsAreNoNews(t *testing.T) {
 		a := node.start()
 		a.enforce(answering(l.vip(1)))
 		a.freeze()
+		eventually(t, "the copy is known", func() bool {
+			a.links()
+			return len(a.view.copies) == 1
+		})
 		// The test reads the kernel's events too, and so knows when it has seen them all.
 		var w *watcher
 		a.must(func() (err error) {
@@ -93,7 +97,7 @@ func TestPodsAndRenewalsAreNoNews(t *testing.T) {
 		node.ip("route add %s dev pod0", l.address(200))
 		node.ip("link delete pod0")
 		node.ip("address replace %s dev eth0 preferred_lft 0", l.vip(2))
-		a.must(func() error { return a.loopback.renew(0) })
+		a.renewCopies()
 		node.addVIP(l.vip(3))
 		must(t, w.events.SetReadDeadline(time.Now().Add(patience)))
 		for {

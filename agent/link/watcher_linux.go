@@ -32,6 +32,9 @@ type watcher struct {
 	nicsKnown atomic.Bool
 	// generation counts removals of an interface in use, since one can come back with the same index.
 	generation atomic.Int64
+	// changedIPs has the addresses that anybody but an agent has added or changed since the last snapshot was begun,
+	// and those that have been deleted.
+	changedIPs sync.Map
 }
 
 func subscribe() (*mdnetlink.Conn, error) {
@@ -88,6 +91,7 @@ func (w *watcher) listen(log logr.Logger, news chan<- struct{}) {
 		for _, event := range events {
 			if w.isNews(event) {
 				isNews, ofLinks = true, ofLinks || event.Header.Type == unix.RTM_NEWLINK || event.Header.Type == unix.RTM_DELLINK
+				w.noteAddressChange(event)
 			}
 		}
 		if ofLinks {
@@ -123,18 +127,29 @@ func (w *watcher) isNews(event mdnetlink.Message) bool {
 		link, err := netlink.LinkDeserialize(nil, data)
 		return unsure || known != nil || err != nil || isNIC(link) ||
 			link.Attrs().Name == s.defaultName || slices.Contains(s.named, link.Attrs().Name)
-	case (kind == unix.RTM_NEWADDR || kind == unix.RTM_DELADDR) && len(data) >= unix.SizeofIfAddrmsg:
-		bits, flags, index := int(data[1]), data[2], int(binary.NativeEndian.Uint32(data[4:]))
-		times := attribute(data[unix.SizeofIfAddrmsg:], unix.IFA_CACHEINFO)
-		if s.ignored[index] || len(times) >= 8 && isOnLoan(index, binary.NativeEndian.Uint32(times[4:])) {
-			return false
-		}
-		ip, _ := netip.AddrFromSlice(attribute(data[unix.SizeofIfAddrmsg:], unix.IFA_ADDRESS))
-		known, found := s.addresses[located{index, netip.PrefixFrom(ip, bits)}]
-		same := kind == unix.RTM_NEWADDR && found && known.flags == flags
-		return unsure || !same && (ip.IsGlobalUnicast() || s.links[index] != nil)
+	case isAddressChange(event):
+		change := readAddressChange(event)
+		known, found := s.addresses[change.located]
+		same := !change.deleted && found && known.flags == change.flags
+		matters := change.prefix.Addr().IsGlobalUnicast() || s.links[change.index] != nil
+		return !s.ignored[change.index] && (unsure || !same && matters)
 	}
 	return false
+}
+
+func (w *watcher) noteAddressChange(event mdnetlink.Message) {
+	if !isAddressChange(event) {
+		return
+	}
+	if change := readAddressChange(event); change.deleted || !change.isCopy {
+		w.changedIPs.Store(change.prefix.Addr(), true)
+	}
+}
+
+// hasChanged reports whether the last snapshot is known to be out of date about an address.
+func (w *watcher) hasChanged(ip netip.Addr) bool {
+	_, changed := w.changedIPs.Load(ip)
+	return changed
 }
 
 func (w *watcher) snapshot(named []string) (*snapshot, error) {
@@ -145,6 +160,7 @@ func (w *watcher) snapshot(named []string) (*snapshot, error) {
 	w.reading.Store(true)
 	defer w.reading.Store(false)
 	w.stale.Store(false)
+	w.changedIPs.Clear()
 	generation := w.generation.Load()
 	var s *snapshot
 	var err error

@@ -109,6 +109,12 @@ type NodeLink struct {
 	MAC       string `json:"mac"`
 	// Addresses are the node's own, one for each family.
 	Addresses []string `json:"addresses"`
+	// IPv6PrefixLength is the one with which kube-vip adds an IPv6 VIP on the node. It is absent for an IPv4 VIP, and
+	// if kube-vip's pod does not show it.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=128
+	// +optional
+	IPv6PrefixLength int32 `json:"ipv6PrefixLength,omitempty"`
 }
 
 // DrainingNode is a former holder that still serves connections.

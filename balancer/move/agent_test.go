@@ -268,3 +268,17 @@ func TestAnAddressThatAnAgentReportsAsItsNodesIsNotAssigned(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestTheAgentsAreToldKubeVipsIPv6PrefixLength(t *testing.T) {
+	const ipv6 = "2001:db8::10"
+	w := newWorld()
+	w.Apply(feed.Service(web, ipv6, "kubeVipBalancePriority=n3"), feed.KubeVip("n3", "v1.2.3", "vip_arp=true",
+		"vip_subnet=32,64"))
+	w.report("n3", func(r *record.Report) { r.Links[0].Addresses[0] = netip.MustParsePrefix("2001:db8::3/64") })
+	w.Renew(web, "n3")
+	view, now := w.View(feed.LeaseKey(web)), w.Clock.Now()
+	spec := assignment.Build(view, assignment.Locate(view, now, now), "", now).Spec
+	if got := spec.Link("n3").IPv6PrefixLength; got != 64 {
+		t.Errorf("got %d in %+v", got, spec)
+	}
+}

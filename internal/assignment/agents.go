@@ -89,6 +89,9 @@ func addLinks(spec *v1alpha1.VIPAssignmentSpec, view snapshot.View) {
 		for _, address := range link.Addresses {
 			attached.Addresses = append(attached.Addresses, address.Addr().String())
 		}
+		if slices.ContainsFunc(view.Addresses, netip.Addr.Is6) {
+			attached.IPv6PrefixLength = view.Topology.Fleet.Like(node).IPv6PrefixLength
+		}
 		spec.Links = append(spec.Links, attached)
 	}
 	if len(spec.Links) > 0 {

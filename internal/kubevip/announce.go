@@ -76,6 +76,28 @@ func (i Instance) AddsSubnetWith(vip netip.Addr) bool {
 	return err == nil && bits < vip.BitLen()
 }
 
+// ipv6PrefixLength is zero for "auto", which has kube-vip go by the node's addresses.
+func (s settings) ipv6PrefixLength() int32 {
+	const hostLength = 128
+	if s.isHidden("vip_subnet", "vipSubnet") {
+		return 0
+	}
+	subnets := s.get("vip_subnet", "vipSubnet")
+	// Up to v0.8 it is one length for both families, written as in "/24".
+	text, isOldForm := strings.CutPrefix(subnets, "/")
+	if !isOldForm {
+		_, text, _ = strings.Cut(subnets, ",")
+	}
+	if text == "" {
+		return hostLength
+	}
+	length, err := strconv.ParseUint(strings.TrimSpace(text), 10, 8)
+	if err != nil || length > hostLength {
+		return 0
+	}
+	return int32(length)
+}
+
 // WhyOnlyItAnnounces says why nothing else may answer in this kube-vip's place, or returns "".
 func (i Instance) WhyOnlyItAnnounces() string {
 	switch {

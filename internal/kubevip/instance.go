@@ -67,6 +67,8 @@ type Instance struct {
 	Interface string
 	// subnets is its vip_subnet: a prefix length for IPv4, and after a comma one for IPv6.
 	subnets string
+	// IPv6PrefixLength is the one with which it adds an IPv6 address, or zero if the pod does not show that.
+	IPv6PrefixLength int32
 	// Stated has the timings that the pod sets; the others are zero.
 	Stated Timings
 	// arpRate is its vip_arpRate, or zero.
@@ -167,6 +169,7 @@ func InstanceOf(pod *corev1.Pod) Instance {
 		Opaque: s.isHidden("vip_renewdeadline", "leaseRenewDuration") ||
 			s.isHidden("vip_retryperiod", "leaseRetry"),
 		hidden:           s.hiddenFromAgents(),
+		IPv6PrefixLength: s.ipv6PrefixLength(),
 		filtersPorts:     s.isOn("enable_service_security", "onlyAllowTrafficServicePorts"),
 		KeepsAddress:     s.isOn("vip_preserve_on_leadership_loss", "preserveVipOnLeadershipLoss"),
 		controlPlaneLock: s.get("vip_leasename", "leaseName"),

@@ -27,6 +27,7 @@ func TestSettingsAreReadAsKubeVipReadsThem(t *testing.T) {
 	election := func(i Instance) any { return i.Election }
 	identity := func(i Instance) any { return i.Identity }
 	mayAnswer := func(i Instance) any { return i.WhyOnlyItAnnounces() == "" }
+	prefixLength := func(i Instance) any { return int(i.IPv6PrefixLength) }
 	for name, test := range map[string]struct {
 		pod  *corev1.Pod
 		read func(Instance) any
@@ -50,6 +51,12 @@ func TestSettingsAreReadAsKubeVipReadsThem(t *testing.T) {
 		"lower case":          {pod("kube-vip:v1.2.0", "vip_nodename=N1"), identity, "n1"},
 		"not before v1.2.0":   {pod("kube-vip:v1.1.2", "vip_nodename=N1"), identity, "N1"},
 		"a later version":     {pod("kube-vip:v1.3.2"), func(i Instance) any { return i.IsLaterThanKnown() }, true},
+		"no vip_subnet":       {pod(latest), prefixLength, 128},
+		"one for IPv4":        {pod(latest, "vip_subnet=24"), prefixLength, 128},
+		"one for each family": {pod(latest, "vip_subnet=24,64"), prefixLength, 64},
+		"one for both":        {pod("kube-vip:v0.8.2", "vip_subnet=/24"), prefixLength, 24},
+		"the node's":          {pod(latest, "vip_subnet=auto,auto"), prefixLength, 0},
+		"a hidden one":        {with(pod(latest), envFrom), prefixLength, 0},
 		"a dual-stack control plane": {pod(latest, "cp_enable=true", "address=192.0.2.1, 2001:DB8::1"),
 			func(i Instance) any { return NewFleet([]Instance{i}).HasControlPlaneVIP([]string{"2001:db8::1"}) }, true},
 	} {

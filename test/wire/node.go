@@ -200,7 +200,7 @@ func (n *node) killKubeVIP() {
 	n.kubeVIP.Kill()
 }
 
-// eachAddedVIP calls use, in the node's namespace, for each VIP that is on its interface.
+// eachAddedVIP calls use, in the node's namespace, for each VIP that kube-vip has added. An agent's copy expires.
 func (n *node) eachAddedVIP(use func(netip.Addr, netlink.Link, *netlink.Addr) error) error {
 	return n.inside(func() error {
 		link, err := netlink.LinkByName(hostInterface)
@@ -209,7 +209,7 @@ func (n *node) eachAddedVIP(use func(netip.Addr, netlink.Link, *netlink.Addr) er
 		}
 		addresses, err := netlink.AddrList(link, netlink.FAMILY_ALL)
 		for _, address := range addresses {
-			if vip, isVIP := asVIP(address.IP); isVIP {
+			if vip, isVIP := asVIP(address.IP); isVIP && address.Flags&syscall.IFA_F_PERMANENT != 0 {
 				err = errors.Join(err, use(vip, link, &address))
 			}
 		}

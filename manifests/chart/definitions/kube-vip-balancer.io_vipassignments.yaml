@@ -149,6 +149,14 @@ spec:
                       type: array
                     interface:
                       type: string
+                    ipv6PrefixLength:
+                      description: |-
+                        IPv6PrefixLength is the one with which kube-vip adds an IPv6 VIP on the node. It is absent for an IPv4 VIP, and
+                        if kube-vip's pod does not show it.
+                      format: int32
+                      maximum: 128
+                      minimum: 1
+                      type: integer
                     mac:
                       type: string
                     node:

@@ -133,11 +133,9 @@ func (c *cluster) awaitNoAgentTraces(t *testing.T) {
 	for _, n := range c.nodes {
 		operator.Eventually(t, func() error {
 			left := n.tables(t)
-			// kube-vip's addresses are on eth0.
-			for line := range strings.Lines(ip(t, "-n %s -brief address show to %s", n.name, vipRange)) {
-				if !strings.HasPrefix(line, "eth0") {
-					left = append(left, line)
-				}
+			// kube-vip's addresses are permanent.
+			for line := range strings.Lines(ip(t, "-n %s -brief address show dynamic to %s", n.name, vipRange)) {
+				left = append(left, line)
 			}
 			if len(left) > 0 {
 				return fmt.Errorf("left on %s: %q", n.name, left)

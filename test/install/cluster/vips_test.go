@@ -140,10 +140,10 @@ func (c *cluster) awaitVIP(t *testing.T, vip string, want *node) (answered time.
 
 func (c *cluster) checkOnlyOn(t *testing.T, vip string, want *node) error {
 	for _, n := range c.nodes {
-		// On the holder, wait for kube-vip's address: an agent may have put one on lo.
+		// On the holder, wait for kube-vip's address: an agent may have added one that expires.
 		where := ""
 		if n == want {
-			where = "dev eth0"
+			where = "dev eth0 permanent"
 		}
 		if n.init.Running() && (ip(t, "-n %s address show to %s/32 %s", n.name, vip, where) != "") != (n == want) {
 			return fmt.Errorf("%s should be on %s alone, but %s disagrees", vip, want.name, n.name)

@@ -1,0 +1,136 @@
+package link
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent"
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
+)
+
+const (
+	loopbackIndex   = 1
+	lifetimeSeconds = int(lifetime / time.Second)
+	// renewCopyAfter is a little less than the time between two calls of Enforce at rest.
+	renewCopyAfter = agent.RenewInterval * 3 / 4
+	// copiesTimeSlice is the longest that announcements wait for copies. The kernel walks all IPv6 addresses whenever it
+	// adds or renews one, so a thousand take a second.
+	copiesTimeSlice = 10 * time.Millisecond
+)
+
+// copies puts each VIP that the node answers for on its interface, unless kube-vip has. The host's firewall then
+// filters it as it filters kube-vip's address.
+//
+// To the kernel a copy and kube-vip's address are one object, which kube-vip makes permanent when it adds the VIP.
+// From then on it is kube-vip's, and is neither renewed nor removed here.
+type copies struct {
+	watcher *watcher
+	// renewedAt has the copies that this agent keeps. During an upgrade another agent may keep others.
+	renewedAt map[located]time.Time
+	// unfinished is set if keep should be called again at once.
+	unfinished bool
+}
+
+// isCopy tells an agent's address from one that kube-vip, a DHCP client or a person has added.
+func isCopy(flags uint8, validSeconds uint32) bool {
+	return flags&unix.IFA_F_DEPRECATED != 0 && validSeconds <= uint32(lifetimeSeconds)
+}
+
+// keep brings the copies in line with a plan, and sets unfinished if it has to stop before it is done.
+// It renews first, so that no copy expires while others are being added.
+func (c *copies) keep(plan decide.Plan, v view) (failure error) {
+	began := time.Now()
+	c.unfinished = false
+	wanted := wantedCopies(plan, v)
+	var due, missing, unwanted []located
+	for at := range wanted {
+		if !v.copies[at] {
+			missing = append(missing, at)
+		} else if began.Sub(c.renewedAt[at]) >= renewCopyAfter {
+			due = append(due, at)
+		}
+	}
+	for at := range c.renewedAt {
+		if !wanted[at] {
+			unwanted = append(unwanted, at)
+		}
+	}
+	each := func(addresses []located, write func(located) error) {
+		for _, at := range addresses {
+			// kube-vip may have just made the address its own. The next view will tell.
+			if time.Since(began) > copiesTimeSlice || c.watcher.hasChanged(at.prefix.Addr()) {
+				c.unfinished = true
+				continue
+			}
+			failure = cmp.Or(failure, write(at))
+		}
+	}
+	each(due, func(at located) error { return c.put(at, c.watcher.kernel.AddrReplace) })
+	each(missing, func(at located) error { return c.put(at, c.watcher.kernel.AddrAdd) })
+	each(unwanted, func(at located) error { return c.remove(at, v) })
+	return failure
+}
+
+func wantedCopies(plan decide.Plan, v view) map[located]bool {
+	wanted := make(map[located]bool, len(plan.Answer))
+	for _, a := range plan.Answer {
+		port, hasPort := v.port(a.Interface)
+		original, kubeVipHasIt := v.vips[a.IP]
+		length, lengthIsKnown := plan.IPv6PrefixLengths[a.IP]
+		alone := netip.PrefixFrom(a.IP, a.IP.BitLen())
+		switch {
+		case !hasPort || original.usable:
+		case a.IP.Is4():
+			wanted[located{port.index, alone}] = true
+		case lengthIsKnown && !kubeVipHasIt:
+			wanted[located{port.index, netip.PrefixFrom(a.IP, length)}] = true
+		default:
+			// An interface has an IPv6 address only once. Either kube-vip's is there and still tentative, or a copy might
+			// give it a prefix length that kube-vip does not recognise, and so never removes. On lo the scope is global too.
+			wanted[located{loopbackIndex, alone}] = true
+		}
+	}
+	return wanted
+}
+
+func (c *copies) put(at located, write func(netlink.Link, *netlink.Addr) error) error {
+	err := write(nil, copyAt(at))
+	if err == nil {
+		c.renewedAt[at] = time.Now()
+	}
+	addedByAnother := errors.Is(err, unix.EEXIST)
+	ipv6IsOff := at.prefix.Addr().Is6() && errors.Is(err, unix.EACCES)
+	if addedByAnother || ipv6IsOff {
+		return nil
+	}
+	return wrap(err, "adding %s", at.prefix)
+}
+
+func (c *copies) remove(at located, v view) error {
+	delete(c.renewedAt, at)
+	if v.originals[at] {
+		return nil
+	}
+	err := c.watcher.kernel.AddrDel(nil, copyAt(at))
+	// The address has expired, or has gone with its interface or with IPv6 there.
+	if errors.Is(err, unix.EADDRNOTAVAIL) || errors.Is(err, unix.ENODEV) || errors.Is(err, unix.ENXIO) {
+		return nil
+	}
+	return wrap(err, "removing %s", at.prefix)
+}
+
+// copyAt is deprecated and brings no route, so that nothing picks it as a source or as the node's address.
+func copyAt(at located) *netlink.Addr {
+	ip := at.prefix.Addr()
+	return &netlink.Addr{
+		IPNet:     &net.IPNet{IP: ip.AsSlice(), Mask: net.CIDRMask(at.prefix.Bits(), ip.BitLen())},
+		LinkIndex: at.index, Flags: unix.IFA_F_NODAD | unix.IFA_F_NOPREFIXROUTE,
+		ValidLft: lifetimeSeconds, PreferedLft: 0,
+	}
+}
