@@ -64,6 +64,7 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 	} else if withdraws {
 		wanted, lookAgain = b.withdraw(stored, now)
 	}
+	wanted = withoutFaults(wanted)
 	if equality.Semantic.DeepEqual(stored, wanted) {
 		return lookAgain, nil
 	}
@@ -74,6 +75,16 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 		return time.Time{}, fmt.Errorf("writing VIPAssignment %s: %w", name, err)
 	}
 	return lookAgain, nil
+}
+
+// withoutFaults makes an assignment that was read with faults differ from the stored one, so that it is written anew.
+func withoutFaults(a *v1alpha1.VIPAssignment) *v1alpha1.VIPAssignment {
+	if a == nil || len(a.Faults) == 0 {
+		return a
+	}
+	repaired := a.DeepCopy()
+	repaired.Faults = nil
+	return repaired
 }
 
 // wakeRestricted has the fences of Services that are left alone follow their hard rules.
@@ -94,6 +105,8 @@ func (b *Balancer) withdraw(stored *v1alpha1.VIPAssignment, now time.Time) (*v1a
 	abandoned, leftOn := b.Snapshot.IsAbandoned(stored)
 	ready := meta.FindStatusCondition(stored.Status.Conditions, v1alpha1.ConditionReady)
 	switch {
+	case !stored.IsNamedAfterItsAddress():
+		return nil, time.Time{}
 	case now.Before(b.Snapshot.FormerLetsGo(stored)):
 		return stored, now.Add(releasePoll)
 	case !abandoned || stored.Spec.AnnouncedBy != v1alpha1.Agent || ready == nil:

@@ -78,7 +78,7 @@ func validCondition(policy *snapshot.Policy) metav1.Condition {
 		ObservedGeneration: policy.Object.Generation,
 	}
 	if len(policy.Faults) > 0 {
-		c.Status, c.Reason, c.Message = metav1.ConditionFalse, "Invalid", notice.Clip(policy.Faults[0].String())
+		c.Status, c.Reason, c.Message = metav1.ConditionFalse, "Invalid", notice.Clip(policy.Explain(policy.Faults[0]))
 	}
 	return c
 }

@@ -24,7 +24,7 @@ func required(selector string) []Rule {
 func policyOf(t *testing.T, name, spec string) (*VIPPolicy, []Fault) {
 	t.Helper()
 	object := &v1alpha1.VIPPolicy{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	if err := yaml.UnmarshalStrict([]byte(spec), &object.Spec); err != nil {
+	if err := yaml.Unmarshal([]byte("spec:\n  "+spec), object); err != nil {
 		t.Fatal(err)
 	}
 	return ParseVIPPolicy(object)
@@ -74,7 +74,7 @@ func TestWhatAPolicyMatches(t *testing.T) {
 		Labels:    map[string]string{"app": "web"}, NamespaceLabels: map[string]string{"team": "shop"},
 	}
 	for match, want := range map[string]bool{
-		`{}`: true, `{namespaceSelector: {}, serviceSelector: {}}`: true,
+		`{}`: false, `null`: false, `{addresses: []}`: false, `{namespaceSelector: {}}`: false,
 		`{addresses: [10.0.0.7]}`: true, `{addresses: [" 10.0.0.1/24 "]}`: true, `{addresses: ["FD00::/64"]}`: true,
 		`{addresses: [10.0.0.5 - 10.0.0.7]}`: true, `{addresses: [10.0.0.8-10.0.0.9, 10.1.0.0/16]}`: false,
 		`{addresses: [10.0.0.7, nonsense]}`: false,
@@ -94,6 +94,19 @@ func TestAFaultyValueLeavesTheRestOfAPolicyInForce(t *testing.T) {
 	if len(faults) != 2 || faults[0] != (Fault{"spec.priority", annotated[0].Message}) || len(policy.Rules) != 1 ||
 		!policy.Matches(Subject{}) {
 		t.Errorf("got %+v and %v", policy, faults)
+	}
+}
+
+func TestAStoredRuleThatLacksAValueAsksOnlyForTheLabel(t *testing.T) {
+	for rule, want := range map[string]string{
+		`{matchLabels: {vlan: "", rack: "3"}}`:                          "rack=3,vlan, faults: 1",
+		`{matchExpressions: [{key: vlan, operator: In, values: [""]}]}`: "vlan, faults: 1",
+		`{matchLabels: {node-role.kubernetes.io/edge: ""}}`:             "node-role.kubernetes.io/edge=, faults: 0",
+	} {
+		policy, faults := policyOf(t, "p", "allowedNodes: "+rule)
+		if got := fmt.Sprint(policy.Rules[0].Text, ", faults: ", len(faults)); got != want {
+			t.Errorf("%s: got %s, want %s", rule, got, want)
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -26,8 +27,8 @@ type VIPPolicy struct {
 	// addresses is empty for all, and a selector is nil for all.
 	addresses            []netipx.IPRange
 	namespaces, services labels.Selector
-	// unmatchable is set if its match does not parse, so that nobody can tell which Services it means.
-	unmatchable bool
+	// Unmatchable is set if its match has a fault, so that nobody can tell which Services it means.
+	Unmatchable bool
 }
 
 // Subject is what a VIPPolicy matches a Service by.
@@ -43,6 +44,12 @@ func ParseVIPPolicy(object *v1alpha1.VIPPolicy) (*VIPPolicy, []Fault) {
 	spec, from := object.Spec, Source("VIPPolicy "+object.Name)
 	p := &VIPPolicy{Name: object.Name, Weight: spec.Weight}
 	var faults []Fault
+	for _, fault := range object.Faults {
+		// The balancer writes the status anew.
+		if strings.HasPrefix(fault.Path, "spec") {
+			faults = append(faults, Fault{Key: fault.Path, Message: fault.Message})
+		}
+	}
 	note := func(field string, problems ...error) {
 		for _, problem := range problems {
 			faults = append(faults, Fault{Key: field, Message: problem.Error()})
@@ -72,7 +79,7 @@ func ParseVIPPolicy(object *v1alpha1.VIPPolicy) (*VIPPolicy, []Fault) {
 	}
 	p.namespaces = selector("spec.match.namespaceSelector", spec.Match.NamespaceSelector)
 	p.services = selector("spec.match.serviceSelector", spec.Match.ServiceSelector)
-	p.unmatchable = len(faults) > 0
+	p.Unmatchable = slices.ContainsFunc(faults, func(f Fault) bool { return strings.HasPrefix(f.Key, "spec.match") })
 
 	for _, soft := range []struct{ field, key, text string }{
 		{"spec.priority", PriorityKey, spec.Priority},
@@ -83,10 +90,36 @@ func ParseVIPPolicy(object *v1alpha1.VIPPolicy) (*VIPPolicy, []Fault) {
 			note(soft.field, p.setSoft(soft.key, soft.text, from)...)
 		}
 	}
-	if allowed := selector("spec.allowedNodes", spec.AllowedNodes); allowed != nil && !allowed.Empty() {
+	allowed := selector("spec.allowedNodes", anyValueForMissing(spec.AllowedNodes))
+	if allowed != nil && !allowed.Empty() {
 		p.Rules = []Rule{newRule(allowed, from)}
 	}
 	return p, faults
+}
+
+// anyValueForMissing has a hard rule that lacks a label's value ask only for the label. As written it would most likely
+// allow no node, and without the rule a VIP could go to a node that was meant to be forbidden.
+func anyValueForMissing(written *metav1.LabelSelector) *metav1.LabelSelector {
+	if written == nil {
+		return nil
+	}
+	hasLabel := func(key string) metav1.LabelSelectorRequirement {
+		return metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpExists}
+	}
+	selector := written.DeepCopy()
+	for i, test := range selector.MatchExpressions {
+		asksForOneValue := test.Operator == metav1.LabelSelectorOpIn && len(test.Values) == 1
+		if asksForOneValue && v1alpha1.LacksValue(test.Key, test.Values[0]) {
+			selector.MatchExpressions[i] = hasLabel(test.Key)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(written.MatchLabels)) {
+		if v1alpha1.LacksValue(key, written.MatchLabels[key]) {
+			delete(selector.MatchLabels, key)
+			selector.MatchExpressions = append(selector.MatchExpressions, hasLabel(key))
+		}
+	}
+	return selector
 }
 
 // parseAddressRange also takes the ranges that kube-vip's cloud provider does, so that its pools can be copied.
@@ -111,7 +144,7 @@ func parseAddressRange(text string) (netipx.IPRange, error) {
 // Matches reports whether the policy applies to a Service. One address in its ranges is enough.
 func (p *VIPPolicy) Matches(service Subject) bool {
 	switch {
-	case p.unmatchable,
+	case p.Unmatchable,
 		p.services != nil && !p.services.Matches(labels.Set(service.Labels)),
 		p.SelectsNamespaces() &&
 			(service.NamespaceLabels == nil || !p.namespaces.Matches(labels.Set(service.NamespaceLabels))):

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -11,14 +12,19 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
-// judgePolicy refuses a VIPPolicy with a fault, and warns of one that names no node of this cluster.
+// judgePolicy refuses a VIPPolicy that has a fault or would leave a VIP no node. It warns of one that names no node of
+// this cluster.
 func (v *validator) judgePolicy(_ context.Context, request admission.Request) (admission.Response, Reason) {
-	var object v1alpha1.VIPPolicy
 	// The API server's own check of the fields' types comes later, and says more.
-	if v.decoder.Decode(request, &object) != nil {
+	hasWrongType := json.Unmarshal(request.Object.Raw, &v1alpha1.StrictVIPPolicy{}) != nil
+	var object v1alpha1.VIPPolicy
+	if hasWrongType || v.decoder.Decode(request, &object) != nil {
 		return admission.Allowed(""), unreadable
 	}
 	policy, faults := placement.ParseVIPPolicy(&object)
+	if len(faults) == 0 && v.synced() {
+		faults = v.findStranded(policy)
+	}
 	var invalidFields field.ErrorList
 	for _, fault := range faults {
 		invalidFields = append(invalidFields, field.Invalid(field.NewPath(fault.Key), field.OmitValueType{}, fault.Message))
@@ -38,4 +44,14 @@ func (v *validator) judgePolicy(_ context.Context, request admission.Request) (a
 			"policy matches will be down", policy.Rules[0].Text))
 	}
 	return admitWith(warnings)
+}
+
+// findStranded catches a mistyped hard rule before it takes VIPs off the network.
+func (v *validator) findStranded(policy *placement.VIPPolicy) []placement.Fault {
+	service := v.cluster.Stranded(policy)
+	if service == nil {
+		return nil
+	}
+	return []placement.Fault{{Key: "spec.allowedNodes", Message: fmt.Sprintf("with %q no node could have the VIP of %s, "+
+		"so it would go down: correct the rule, or label a node first", policy.Rules[0].Text, service.Key)}}
 }

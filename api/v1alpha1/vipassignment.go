@@ -1,3 +1,4 @@
+//nolint:lll // a marker cannot be broken into lines
 package v1alpha1
 
 import (
@@ -23,6 +24,7 @@ const ConditionReady = "Ready"
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=vipa
+// +kubebuilder:validation:XValidation:rule="self.metadata.name == self.spec.addresses[0] || self.metadata.name.matches('^([0-9a-f]{4}-){7}[0-9a-f]{4}$') && self.metadata.name.findAll('[^-0][^-]*') == self.spec.addresses[0].findAll('[^:0][^:]*')",message="metadata.name must be the first of spec.addresses. Only the balancer makes VIPAssignments: to move a VIP, run kubectl vip move"
 // +kubebuilder:printcolumn:name=Address,type=string,JSONPath=`.spec.addresses[0]`
 // +kubebuilder:printcolumn:name=Services,type=string,JSONPath=`.status.serviceNames`
 // +kubebuilder:printcolumn:name=Holder,type=string,JSONPath=`.spec.holder`
@@ -40,6 +42,9 @@ type VIPAssignment struct {
 	Spec VIPAssignmentSpec `json:"spec"`
 	// Status is no subresource, so that one write changes the holder and adds the move.
 	Status VIPAssignmentStatus `json:"status,omitempty"`
+
+	// Faults are those that decoding has found. They are not stored.
+	Faults []FieldFault `json:"-"`
 }
 
 // VIPAssignmentSpec says which node has which addresses.
@@ -197,4 +202,14 @@ type VIPAssignmentList struct {
 // AssignmentName returns the name of the VIPAssignment whose first address this is.
 func AssignmentName(address netip.Addr) string {
 	return strings.ReplaceAll(address.StringExpanded(), ":", "-")
+}
+
+// IsNamedAfterItsAddress is false for a copy under another name, which nobody may obey. The schema has the same rule,
+// but CEL cannot expand an IPv6 address, so there it compares only the groups that are not zero.
+func (a *VIPAssignment) IsNamedAfterItsAddress() bool {
+	if len(a.Spec.Addresses) == 0 {
+		return false
+	}
+	first, err := netip.ParseAddr(a.Spec.Addresses[0])
+	return err == nil && AssignmentName(first) == a.Name
 }

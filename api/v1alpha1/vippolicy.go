@@ -1,8 +1,16 @@
+//nolint:lll // a marker cannot be broken into lines
 package v1alpha1
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
+
+// The rules in this file refuse the blanks that blanks.go describes.
+//
+//   - Each rule passes a value that has not changed. Kubernetes 1.30 would otherwise refuse to write the status of a
+//     stored policy that breaks the rule.
+//   - A field is nullable only so that the API server does not drop its null before the rules run. To has() a null is
+//     absent, but size() counts it. So the two rules that count must list every field of their type.
 
 // ConditionValid is true while every field of a VIPPolicy parses.
 const ConditionValid = "Valid"
@@ -26,14 +34,21 @@ type VIPPolicy struct {
 
 	Spec   VIPPolicySpec   `json:"spec,omitempty"`
 	Status VIPPolicyStatus `json:"status,omitempty,omitzero"`
+
+	// Faults are the blanks and the unreadable values that decoding has found. They are not stored.
+	Faults []FieldFault `json:"-"`
 }
 
 // VIPPolicySpec has a hard rule, which adds to all others, and soft values. Each of those comes from the Service's
 // own annotation, else from the heaviest policy that has one, else from the first such policy by name.
+//
+// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() && oldSelf.value() == self || size(dyn(self)) == [has(self.weight), has(self.match), has(self.priority), has(self.failback), has(self.spread), has(self.allowedNodes)].filter(isSet, isSet).size()",message="match or allowedNodes is null: write it, or leave it out to select all"
 type VIPPolicySpec struct {
 	// Weight decides between policies that set the same value. The default is 0.
 	Weight int32 `json:"weight,omitempty"`
-	// Match chooses the Services. All of its parts must hold. Without any, it is every Service of kube-vip's.
+	// Match chooses the Services. All of its parts must hold. If it is left out, it is every Service of kube-vip's.
+	// +nullable
+	// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() && oldSelf.value() == self || size(dyn(self)) > 0",message="it is empty: write addresses or a selector, or leave it out to match every Service"
 	Match VIPPolicyMatch `json:"match,omitempty,omitzero"`
 	// Priority is written as kubeVipBalancePriority is. If nothing sets one, it is "*".
 	Priority string `json:"priority,omitempty"`
@@ -42,17 +57,31 @@ type VIPPolicySpec struct {
 	// Spread names a group, across namespaces and policies, whose VIPs are evened out over nodes of equal rank.
 	Spread string `json:"spread,omitempty"`
 	// AllowedNodes is a hard rule: no other node answers for the VIPs, even if they are then down.
+	// +nullable
+	// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() && oldSelf.value() == self || has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0",message="the selector is empty: write labels, or leave it out to select all"
+	// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() && oldSelf.value() == self || !has(self.matchExpressions) || self.matchExpressions.all(e, !has(e.values) || e.values != [''] || e.key.startsWith('node-role.kubernetes.io/'))",message="a label's value is empty: write one, or use matchExpressions with the operator Exists or DoesNotExist"
+	// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() && oldSelf.value() == self || !has(self.matchLabels) || self.matchLabels.all(key, self.matchLabels[key] != '' || key.startsWith('node-role.kubernetes.io/'))",message="a label's value is empty: write one, or use matchExpressions with the operator Exists or DoesNotExist"
 	AllowedNodes *metav1.LabelSelector `json:"allowedNodes,omitempty"`
 }
 
 // VIPPolicyMatch chooses Services.
+//
+// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() && oldSelf.value() == self || size(dyn(self)) == [has(self.addresses), has(self.namespaceSelector), has(self.serviceSelector)].filter(isSet, isSet).size()",message="addresses or a selector is null: write it, or leave it out to select all"
 type VIPPolicyMatch struct {
 	// Addresses are IP addresses, subnets, or ranges as in "10.0.0.5-10.0.0.9". A Service must have an address in one.
 	// +kubebuilder:validation:MaxItems=256
+	// +nullable
+	// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() && oldSelf.value() == self || size(self) > 0",message="the list is empty: write addresses, or leave it out to match every address"
 	Addresses []string `json:"addresses,omitempty"`
 	// NamespaceSelector goes by the labels of the Service's namespace.
+	// +nullable
+	// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() && oldSelf.value() == self || has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0",message="the selector is empty: write labels, or leave it out to select all"
+	// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() && oldSelf.value() == self || !has(self.matchExpressions) || self.matchExpressions.all(e, !has(e.values) || e.values != [''] || e.key.startsWith('node-role.kubernetes.io/'))",message="a label's value is empty: write one, or use matchExpressions with the operator Exists or DoesNotExist"
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 	// ServiceSelector goes by the Service's own labels, which its owner can change.
+	// +nullable
+	// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() && oldSelf.value() == self || has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0",message="the selector is empty: write labels, or leave it out to select all"
+	// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="oldSelf.hasValue() && oldSelf.value() == self || !has(self.matchExpressions) || self.matchExpressions.all(e, !has(e.values) || e.values != [''] || e.key.startsWith('node-role.kubernetes.io/'))",message="a label's value is empty: write one, or use matchExpressions with the operator Exists or DoesNotExist"
 	ServiceSelector *metav1.LabelSelector `json:"serviceSelector,omitempty"`
 }
 

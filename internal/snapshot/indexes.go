@@ -154,6 +154,9 @@ func podsOf(slice *discoveryv1.EndpointSlice) (pods []string) {
 }
 
 func addressNamesOf(a *v1alpha1.VIPAssignment) (names []string) {
+	if !a.IsNamedAfterItsAddress() {
+		return nil
+	}
 	for _, text := range a.Spec.Addresses {
 		if address, err := netip.ParseAddr(text); err == nil {
 			names = append(names, v1alpha1.AssignmentName(address))

@@ -26,6 +26,14 @@ type Policy struct {
 	Faults []placement.Fault
 }
 
+// Explain says what one of its Faults does to the policy.
+func (p *Policy) Explain(fault placement.Fault) string {
+	if p.Unmatchable {
+		return "it matches no Service until it is corrected: " + fault.String()
+	}
+	return "it applies only in part: " + fault.String()
+}
+
 type policies struct {
 	// resolving is held while Services are replaced, since the informers of three kinds do that.
 	resolving sync.Mutex
@@ -53,6 +61,37 @@ func (s *Snapshot) Under(policy string) []*Service { return s.services.Find(byPo
 
 // Read returns a Service that need not exist, under the policies that match it.
 func (s *Snapshot) Read(object *corev1.Service) *Service { return s.resolve(readService(object)) }
+
+// Stranded returns a Service with a VIP that some node may have now, and none could if a policy were applied, or nil.
+func (s *Snapshot) Stranded(policy *placement.VIPPolicy) *Service {
+	if len(policy.Rules) == 0 {
+		return nil
+	}
+	s.takeInLabels()
+	t := s.Topology()
+	// Most Services have the same rules, and each answer costs a look at every node.
+	answers := map[string]bool{}
+	allowAnyNode := func(rules []placement.Rule) bool {
+		key := placement.DescribeRules(rules)
+		if _, known := answers[key]; !known {
+			answers[key] = s.AllowsAnyNode(rules)
+		}
+		return answers[key]
+	}
+	isEarlierVersion := func(other *placement.VIPPolicy) bool { return other.Name == policy.Name }
+	for _, object := range s.services.List() {
+		service := object.(*Service)
+		if len(service.Served) == 0 || !s.matches(policy, service) || !t.IsKubeVips(service) {
+			continue
+		}
+		others := slices.DeleteFunc(slices.Clone(service.Policies), isEarlierVersion)
+		proposed := service.Own.Under(append(others, policy))
+		if allowAnyNode(service.Policy.Rules) && !allowAnyNode(proposed.Rules) {
+			return service
+		}
+	}
+	return nil
+}
 
 func (s *Snapshot) matches(policy *placement.VIPPolicy, service *Service) bool {
 	subject := placement.Subject{Addresses: service.ips, Labels: service.Labels}
@@ -112,7 +151,8 @@ func (s *Snapshot) policyChanged(before, after *v1alpha1.VIPPolicy) {
 	defer call(s.listener.Load().Policy, name)
 	was, is := s.Policy(name), (*Policy)(nil)
 	all := slices.DeleteFunc(slices.Clone(s.Policies()), func(p *Policy) bool { return p == was })
-	sameSpec := was != nil && after != nil && reflect.DeepEqual(was.Object.Spec, after.Spec)
+	sameSpec := was != nil && after != nil && reflect.DeepEqual(was.Object.Spec, after.Spec) &&
+		slices.Equal(was.Object.Faults, after.Faults)
 	switch {
 	case sameSpec:
 		all = append(all, &Policy{was.VIPPolicy, after, was.Faults})

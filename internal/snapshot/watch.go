@@ -71,7 +71,11 @@ func Kinds() []client.Object { return append(HolderKinds(), &discoveryv1.Endpoin
 func (s *Snapshot) Watch(ctx context.Context, watches *watch.Watches, kinds ...client.Object) error {
 	for _, kind := range kinds {
 		if err := watches.Add(ctx, kind, func(indexer toolscache.Indexer) (watch.Handler, error) {
-			return s.Connect(kind, indexer)
+			handle, err := s.Connect(kind, indexer)
+			return func(before, after client.Object) {
+				logNewFaults(ctx, before, after)
+				handle(before, after)
+			}, err
 		}); err != nil {
 			return err
 		}

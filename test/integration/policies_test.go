@@ -76,7 +76,7 @@ func checkAnnotationPolicy(t *testing.T, s *site) {
 func checkVIPPolicyPolicy(t *testing.T, s *site) {
 	for _, spec := range []string{
 		`{}`, `{priority: " A, b=c, *", failback: 1m 30s, spread: Edge}`, `{priority: "a b"}`, `{priority: "a, A"}`,
-		`{failback: "30"}`, `{spread: "a/b"}`, `{priority: "", allowedNodes: {}}`,
+		`{failback: "30"}`, `{spread: "a/b"}`, `{priority: ""}`,
 		`{match: {addresses: [10.0.0.1, " 10.0.0.1/24", 10.0.0.1 - 10.0.0.9, "FD00::/64"]}}`,
 		`{match: {addresses: [10.0.0]}}`, `{match: {addresses: [10.0.0.0/33]}}`,
 		`{match: {addresses: ["10.0.0.1,10.0.0.2"]}}`,

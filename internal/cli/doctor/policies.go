@@ -11,8 +11,7 @@ import (
 func (e *examination) checkPolicies() {
 	for _, policy := range e.Policies() {
 		for _, fault := range policy.Faults {
-			e.fault("InvalidPolicy", "VIPPolicy "+policy.Name, "it is ignored in whole or in part, because of "+fault.String(),
-				"run: kubectl edit vippolicy "+policy.Name)
+			e.fault("InvalidPolicy", "VIPPolicy "+policy.Name, policy.Explain(fault), "run: kubectl edit vippolicy "+policy.Name)
 		}
 		if len(policy.Faults) == 0 && len(e.Under(policy.Name)) == 0 {
 			e.notes = append(e.notes, fmt.Sprintf("VIPPolicy %s matches no Service.", policy.Name))

@@ -80,12 +80,14 @@ func FollowNodes(ctx context.Context, config *rest.Config) (*Live, error) {
 	return &Live{Snapshot: cluster, Config: config, Client: clientset}, err
 }
 
-// BlindSpots says what the answers may miss for want of rights.
+// BlindSpots says what the answers may miss for want of rights, or because an object could not be read whole.
 func (l *Live) BlindSpots() []string {
+	notes := l.AssignmentFaults()
 	if !l.hiddenPolicies {
-		return nil
+		return notes
 	}
-	return []string{"You may not list all of VIPAssignments, VIPPolicies and Namespaces, so this may miss what they say."}
+	return append(notes,
+		"You may not list all of VIPAssignments, VIPPolicies and Namespaces, so this may miss what they say.")
 }
 
 func findInstall(ctx context.Context, client kubernetes.Interface) (namespace string, err error) {

@@ -2,6 +2,7 @@
 package lint
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -105,7 +106,7 @@ func (r *Result) findingsOf(file string, object *unstructured.Unstructured, writ
 }
 
 // decode reads an object as the API server does. unknown are the fields that it does not have.
-func decode(object *unstructured.Unstructured, into client.Object) (unknown []error, err error) {
+func decode(object *unstructured.Unstructured, into any) (unknown []error, err error) {
 	text, err := object.MarshalJSON()
 	if err != nil {
 		return nil, err
@@ -116,9 +117,11 @@ func decode(object *unstructured.Unstructured, into client.Object) (unknown []er
 func (r *Result) checkPolicy(file string, object *unstructured.Unstructured, kind metav1.TypeMeta) {
 	r.Policies++
 	add, policy := r.findingsOf(file, object, kind, policyKind), &v1alpha1.VIPPolicy{}
-	unknown, err := decode(object, policy)
-	if err != nil {
-		add(report.Error, "a value has the wrong type; text goes in quotes, with commas between entries: "+err.Error())
+	// The policy's own decoding finds the blanks, but passes over wrong types and unknown fields.
+	unknown, strictErr := decode(object, &v1alpha1.StrictVIPPolicy{})
+	_, lenientErr := decode(object, policy)
+	if err := cmp.Or(strictErr, lenientErr); err != nil {
+		add(report.Error, describeWrongType(err))
 		return
 	}
 	for _, field := range unknown {

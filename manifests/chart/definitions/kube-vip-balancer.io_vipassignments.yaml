@@ -436,6 +436,11 @@ spec:
         required:
         - spec
         type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name must be the first of spec.addresses. Only the balancer
+            makes VIPAssignments: to move a VIP, run kubectl vip move'
+          rule: self.metadata.name == self.spec.addresses[0] || self.metadata.name.matches('^([0-9a-f]{4}-){7}[0-9a-f]{4}$')
+            && self.metadata.name.findAll('[^-0][^-]*') == self.spec.addresses[0].findAll('[^:0][^:]*')
     served: true
     storage: true
     subresources: {}

@@ -70,6 +70,7 @@ spec:
               allowedNodes:
                 description: 'AllowedNodes is a hard rule: no other node answers for
                   the VIPs, even if they are then down.'
+                nullable: true
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -114,13 +115,32 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: 'the selector is empty: write labels, or leave it out to
+                    select all'
+                  optionalOldSelf: true
+                  rule: oldSelf.hasValue() && oldSelf.value() == self || has(self.matchLabels)
+                    && size(self.matchLabels) > 0 || has(self.matchExpressions) &&
+                    size(self.matchExpressions) > 0
+                - message: 'a label''s value is empty: write one, or use matchExpressions
+                    with the operator Exists or DoesNotExist'
+                  optionalOldSelf: true
+                  rule: oldSelf.hasValue() && oldSelf.value() == self || !has(self.matchExpressions)
+                    || self.matchExpressions.all(e, !has(e.values) || e.values !=
+                    [''] || e.key.startsWith('node-role.kubernetes.io/'))
+                - message: 'a label''s value is empty: write one, or use matchExpressions
+                    with the operator Exists or DoesNotExist'
+                  optionalOldSelf: true
+                  rule: oldSelf.hasValue() && oldSelf.value() == self || !has(self.matchLabels)
+                    || self.matchLabels.all(key, self.matchLabels[key] != '' || key.startsWith('node-role.kubernetes.io/'))
               failback:
                 description: Failback is "immediate", "manual", or a delay such as
                   "30s". If nothing sets one, it is 10s.
                 type: string
               match:
                 description: Match chooses the Services. All of its parts must hold.
-                  Without any, it is every Service of kube-vip's.
+                  If it is left out, it is every Service of kube-vip's.
+                nullable: true
                 properties:
                   addresses:
                     description: Addresses are IP addresses, subnets, or ranges as
@@ -128,10 +148,18 @@ spec:
                     items:
                       type: string
                     maxItems: 256
+                    nullable: true
                     type: array
+                    x-kubernetes-validations:
+                    - message: 'the list is empty: write addresses, or leave it out
+                        to match every address'
+                      optionalOldSelf: true
+                      rule: oldSelf.hasValue() && oldSelf.value() == self || size(self)
+                        > 0
                   namespaceSelector:
                     description: NamespaceSelector goes by the labels of the Service's
                       namespace.
+                    nullable: true
                     properties:
                       matchExpressions:
                         description: matchExpressions is a list of label selector
@@ -176,9 +204,23 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
+                    x-kubernetes-validations:
+                    - message: 'the selector is empty: write labels, or leave it out
+                        to select all'
+                      optionalOldSelf: true
+                      rule: oldSelf.hasValue() && oldSelf.value() == self || has(self.matchLabels)
+                        && size(self.matchLabels) > 0 || has(self.matchExpressions)
+                        && size(self.matchExpressions) > 0
+                    - message: 'a label''s value is empty: write one, or use matchExpressions
+                        with the operator Exists or DoesNotExist'
+                      optionalOldSelf: true
+                      rule: oldSelf.hasValue() && oldSelf.value() == self || !has(self.matchExpressions)
+                        || self.matchExpressions.all(e, !has(e.values) || e.values
+                        != [''] || e.key.startsWith('node-role.kubernetes.io/'))
                   serviceSelector:
                     description: ServiceSelector goes by the Service's own labels,
                       which its owner can change.
+                    nullable: true
                     properties:
                       matchExpressions:
                         description: matchExpressions is a list of label selector
@@ -223,7 +265,32 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
+                    x-kubernetes-validations:
+                    - message: 'the selector is empty: write labels, or leave it out
+                        to select all'
+                      optionalOldSelf: true
+                      rule: oldSelf.hasValue() && oldSelf.value() == self || has(self.matchLabels)
+                        && size(self.matchLabels) > 0 || has(self.matchExpressions)
+                        && size(self.matchExpressions) > 0
+                    - message: 'a label''s value is empty: write one, or use matchExpressions
+                        with the operator Exists or DoesNotExist'
+                      optionalOldSelf: true
+                      rule: oldSelf.hasValue() && oldSelf.value() == self || !has(self.matchExpressions)
+                        || self.matchExpressions.all(e, !has(e.values) || e.values
+                        != [''] || e.key.startsWith('node-role.kubernetes.io/'))
                 type: object
+                x-kubernetes-validations:
+                - message: 'it is empty: write addresses or a selector, or leave it
+                    out to match every Service'
+                  optionalOldSelf: true
+                  rule: oldSelf.hasValue() && oldSelf.value() == self || size(dyn(self))
+                    > 0
+                - message: 'addresses or a selector is null: write it, or leave it
+                    out to select all'
+                  optionalOldSelf: true
+                  rule: oldSelf.hasValue() && oldSelf.value() == self || size(dyn(self))
+                    == [has(self.addresses), has(self.namespaceSelector), has(self.serviceSelector)].filter(isSet,
+                    isSet).size()
               priority:
                 description: Priority is written as kubeVipBalancePriority is. If
                   nothing sets one, it is "*".
@@ -238,6 +305,13 @@ spec:
                 format: int32
                 type: integer
             type: object
+            x-kubernetes-validations:
+            - message: 'match or allowedNodes is null: write it, or leave it out to
+                select all'
+              optionalOldSelf: true
+              rule: oldSelf.hasValue() && oldSelf.value() == self || size(dyn(self))
+                == [has(self.weight), has(self.match), has(self.priority), has(self.failback),
+                has(self.spread), has(self.allowedNodes)].filter(isSet, isSet).size()
           status:
             description: VIPPolicyStatus says what a VIPPolicy applies to.
             properties:
