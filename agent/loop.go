@@ -37,7 +37,11 @@ type loop struct {
 	blind atomic.Bool
 
 	agent *decide.Agent
-	// addresses are those of each VIPAssignment.
+	// screen has the VIPAssignments as they are stored, and says how much of each the agent may obey.
+	screen *decide.Screen
+	// ignored is what was last logged about each.
+	ignored map[string][]string
+	// addresses are those of each that the agent obeys.
 	addresses map[string][]string
 	// startAt is zero until the assignments are known.
 	startAt, stepAt, steppedAt time.Time
@@ -58,6 +62,7 @@ func newLoop(config Config) *loop {
 		Config: config, events: make(chan func(time.Time), mostEvents), heartbeats: make(chan heartbeat, 1),
 		health: &health{}, metrics: newMetrics(),
 		agent: decide.New(config.Options), addresses: map[string][]string{}, linksOutdated: true,
+		screen: decide.NewScreen(), ignored: map[string][]string{},
 		linkFailures:    failureLog{log: config.Log, what: "Reading the interfaces"},
 		enforceFailures: failureLog{log: config.Log, what: "Answering and fencing"},
 		sendFailures:    failureLog{log: config.Log, what: "Announcing"},
@@ -145,28 +150,15 @@ func (l *loop) heard(claim decide.Claim) {
 	}
 }
 
-func (l *loop) setAssignment(now time.Time, assignment *v1alpha1.VIPAssignment) {
-	l.agent.SetAssignment(now, assignment)
-	if !slices.Equal(l.addresses[assignment.Name], assignment.Spec.Addresses) {
-		l.addresses[assignment.Name], l.linksOutdated = assignment.Spec.Addresses, true
-	}
-}
-
-func (l *loop) deleteAssignment(name string) {
-	l.agent.DeleteAssignment(name)
-	delete(l.addresses, name)
-	l.linksOutdated = true
-}
-
 func (l *loop) replaceAssignments(now time.Time, all []*v1alpha1.VIPAssignment) {
 	listed := make(map[string]bool, len(all))
 	for _, assignment := range all {
 		listed[assignment.Name] = true
 		l.setAssignment(now, assignment)
 	}
-	for name := range l.addresses {
+	for _, name := range l.screen.Names() {
 		if !listed[name] {
-			l.deleteAssignment(name)
+			l.deleteAssignment(now, name)
 		}
 	}
 	if l.startAt.IsZero() {
@@ -219,8 +211,15 @@ func (l *loop) readLinks(now time.Time) {
 	if !l.linksOutdated {
 		return
 	}
+	// An address of the node's own must have ceased to be a VIP before Links asks.
+	own, ownErr := l.Network.OwnAddresses()
+	if ownErr == nil {
+		l.obey(now, l.screen.SetOwnAddresses(own))
+	}
 	links, present, err := l.Network.Links(l.plan.Interfaces, l.agent.IsVIP)
-	if l.linkFailures.note(err); err != nil {
+	err = cmp.Or(err, ownErr)
+	l.linkFailures.note(err)
+	if err != nil {
 		return
 	}
 	up := make(map[string]bool, len(links))

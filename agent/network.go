@@ -18,7 +18,9 @@ const RenewInterval = 2 * time.Second
 type Network interface {
 	// Links returns the interfaces that have a node address or are named, and the VIPs that kube-vip has put on one.
 	Links(named []string, isVIP func(netip.Addr) bool) (links []record.Link, present map[netip.Addr]bool, err error)
-	// LinksChanged delivers when Links may have a new answer, or Enforce has more to do.
+	// OwnAddresses returns the node's addresses, without those that kube-vip or an agent has added.
+	OwnAddresses() (map[netip.Addr]bool, error)
+	// LinksChanged delivers when Links or OwnAddresses may have a new answer, or Enforce has more to do.
 	LinksChanged() <-chan struct{}
 	// CannotFence says why Enforce cannot fence, or returns "".
 	CannotFence() string

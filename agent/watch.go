@@ -28,12 +28,11 @@ const watchRetry = 400 * time.Millisecond
 func (c *apiClient) watchAssignments(ctx context.Context, l *loop) {
 	request := func() *rest.Request { return c.assignments.Get().Resource("vipassignments") }
 	c.reflect(ctx, "VIPAssignments", request, "", &l.blind, &store[*v1alpha1.VIPAssignment]{
-		trim: func(a *v1alpha1.VIPAssignment) {
-			a.ObjectMeta = metav1.ObjectMeta{Name: a.Name, UID: a.UID, ResourceVersion: a.ResourceVersion}
-			a.Spec.Services, a.Status = nil, v1alpha1.VIPAssignmentStatus{Conditions: a.Status.Conditions}
+		trim: trimAssignment,
+		set:  func(a *v1alpha1.VIPAssignment) { l.post(ctx, func(now time.Time) { l.setAssignment(now, a) }) },
+		remove: func(a *v1alpha1.VIPAssignment) {
+			l.post(ctx, func(now time.Time) { l.deleteAssignment(now, a.Name) })
 		},
-		set:    func(a *v1alpha1.VIPAssignment) { l.post(ctx, func(now time.Time) { l.setAssignment(now, a) }) },
-		remove: func(a *v1alpha1.VIPAssignment) { l.post(ctx, func(time.Time) { l.deleteAssignment(a.Name) }) },
 		replace: func(all []*v1alpha1.VIPAssignment) {
 			l.post(ctx, func(now time.Time) { l.replaceAssignments(now, all) })
 		},

@@ -42,6 +42,12 @@ func (n *node) Links(named []string, _ func(netip.Addr) bool) ([]record.Link, ma
 	return links, nil, nil
 }
 
+var ownAddress = netip.MustParseAddr("192.0.2.201")
+
+func (*node) OwnAddresses() (map[netip.Addr]bool, error) {
+	return map[netip.Addr]bool{ownAddress: true}, nil
+}
+
 func (n *node) Enforce(plan decide.Plan) error {
 	n.plan.Store(&plan)
 	n.stoodDown.CompareAndSwap(false, plan.StoodDown)

@@ -66,6 +66,11 @@ func (n *agentNetwork) Links(named []string, isVIP func(netip.Addr) bool) ([]rec
 	return links, present, nil
 }
 
+func (n *agentNetwork) OwnAddresses() (own map[netip.Addr]bool, err error) {
+	n.use(func(p *port) { own = map[netip.Addr]bool{p.own.Addr(): true, p.second.Addr(): true} })
+	return own, nil
+}
+
 func (n *agentNetwork) LinksChanged() <-chan struct{} { return n.linksChanged }
 
 func (n *agentNetwork) CannotFence() string { return n.cannotFence }
