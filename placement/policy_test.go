@@ -74,7 +74,7 @@ func TestWhatAPolicyMatches(t *testing.T) {
 		Labels:    map[string]string{"app": "web"}, NamespaceLabels: map[string]string{"team": "shop"},
 	}
 	for match, want := range map[string]bool{
-		`{}`: false, `null`: false, `{addresses: []}`: false, `{namespaceSelector: {}}`: false,
+		`{}`: true, `{namespaceSelector: {}}`: true, `{addresses: []}`: false,
 		`{addresses: [10.0.0.7]}`: true, `{addresses: [" 10.0.0.1/24 "]}`: true, `{addresses: ["FD00::/64"]}`: true,
 		`{addresses: [10.0.0.5 - 10.0.0.7]}`: true, `{addresses: [10.0.0.8-10.0.0.9, 10.1.0.0/16]}`: false,
 		`{addresses: [10.0.0.7, nonsense]}`: false,

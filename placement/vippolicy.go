@@ -48,10 +48,12 @@ func ParseVIPPolicy(object *v1alpha1.VIPPolicy) (*VIPPolicy, []Fault) {
 		// The balancer writes the status anew.
 		if strings.HasPrefix(fault.Path, "spec") {
 			faults = append(faults, Fault{Key: fault.Path, Message: fault.Message})
+			p.Unmatchable = p.Unmatchable || isInMatch(fault.Path) && !fault.SelectsAll()
 		}
 	}
 	note := func(field string, problems ...error) {
 		for _, problem := range problems {
+			p.Unmatchable = p.Unmatchable || isInMatch(field)
 			faults = append(faults, Fault{Key: field, Message: problem.Error()})
 		}
 	}
@@ -79,7 +81,6 @@ func ParseVIPPolicy(object *v1alpha1.VIPPolicy) (*VIPPolicy, []Fault) {
 	}
 	p.namespaces = selector("spec.match.namespaceSelector", spec.Match.NamespaceSelector)
 	p.services = selector("spec.match.serviceSelector", spec.Match.ServiceSelector)
-	p.Unmatchable = slices.ContainsFunc(faults, func(f Fault) bool { return strings.HasPrefix(f.Key, "spec.match") })
 
 	for _, soft := range []struct{ field, key, text string }{
 		{"spec.priority", PriorityKey, spec.Priority},
@@ -96,6 +97,8 @@ func ParseVIPPolicy(object *v1alpha1.VIPPolicy) (*VIPPolicy, []Fault) {
 	}
 	return p, faults
 }
+
+func isInMatch(path string) bool { return strings.HasPrefix(path, "spec.match") }
 
 // anyValueForMissing has a hard rule that lacks a label's value ask only for the label. As written it would most likely
 // allow no node, and without the rule a VIP could go to a node that was meant to be forbidden.

@@ -31,7 +31,7 @@ func (p *Policy) Explain(fault placement.Fault) string {
 	if p.Unmatchable {
 		return "it matches no Service until it is corrected: " + fault.String()
 	}
-	return "it applies only in part: " + fault.String()
+	return "it applies as far as it can be read: " + fault.String()
 }
 
 type policies struct {

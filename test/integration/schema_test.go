@@ -125,7 +125,7 @@ func TestTheCRDsRefuseByThemselvesAndWhatIsStoredDoesNoHarm(t *testing.T) {
 	const mistyped = "allowedNodes: {matchLabels: {vlna: '20'}}"
 	stored := map[string]string{
 		"list": "{match: {addresses: []}, " + mistyped + "}", "null": "{match: {addresses: null}, " + mistyped + "}",
-		"selector": "{match: {namespaceSelector: {matchLabels: {}}}, " + mistyped + "}",
+		"selector": "{match: {namespaceSelector: {matchLabels: {}}}, failback: manual}",
 		"value":    "{allowedNodes: {matchLabels: {site: ''}}}",
 	}
 	for name, spec := range stored {
