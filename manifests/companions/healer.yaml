@@ -76,6 +76,12 @@ rules:
     verbs:
     - create
   - apiGroups:
+    - ""
+    resources:
+    - persistentvolumes
+    verbs:
+    - list
+  - apiGroups:
     - policy
     resources:
     - poddisruptionbudgets
@@ -105,6 +111,14 @@ rules:
     - apps
     resources:
     - daemonsets
+    verbs:
+    - get
+  - apiGroups:
+    - apps
+    resourceNames:
+    - draino
+    resources:
+    - deployments
     verbs:
     - get
   - apiGroups:

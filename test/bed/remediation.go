@@ -10,7 +10,7 @@ import (
 
 // RemediationConfig is the line of the healer's config that names InstallRemediation's template.
 const RemediationConfig = "template: {api-version: remediation.example.com/v1, kind: RebootTemplate, " +
-	"namespace: default, name: reboot}\n"
+	"namespace: default, name: reboot, only-reboots: true}\n"
 
 // InstallRemediation defines a remediator's kinds and template, and lets the healer use them. The caller plays the
 // remediator.

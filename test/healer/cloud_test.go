@@ -8,17 +8,17 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
 const (
-	serverID = "9168b536-cd40-4630-b43f-b259807c6e87"
+	serverID, secondServerID = "9168b536-cd40-4630-b43f-b259807c6e87", "0d6a2154-0d8e-486b-aa8c-11ad39e3b9ed"
 	// The cloud's clock is far from ours.
 	cloudSkew = -3 * time.Hour
 
@@ -27,7 +27,8 @@ const (
 		`"scope":{"OS-TRUST:trust":{"id":"trust"}}}}`
 )
 
-// cloud is the part of Keystone v3, Nova v2.1 and Magnum v1 that the healer uses, with one server and one cluster.
+// cloud is the part of Keystone v3, Nova v2.1 and Magnum v1 that the healer uses, with one cluster. Its servers share
+// one state, but for their metadata. It refuses and omits what the real services do; real_cloud_test.go runs those.
 type cloud struct {
 	url, caFile string
 
@@ -52,8 +53,14 @@ type cloudState struct {
 	locked   bool
 	task     string
 	conflict bool
-	metadata map[string]string
-	resizes  []string
+	metadata map[string]map[string]string
+	// resizes change no status, as Magnum's do not until its conductor takes them up.
+	resizes []string
+	// faults has Heat's reason for each node group that has failed.
+	faults     map[string]string
+	controller string
+	// newestMicroversion is the minor number of Magnum's.
+	newestMicroversion int
 }
 
 // newCloud makes w1 its server, if the site has that node.
@@ -61,21 +68,22 @@ func (s *site) newCloud() *cloud {
 	c := &cloud{cloudState: cloudState{
 		login: trustLogin, token: "first", serverStatus: "ACTIVE",
 		clusterStatus: "CREATE_COMPLETE", enabled: "True", health: "UNKNOWN",
-		stackID: "9c6f1169-7300-4d08-a444-d2be38758719", metadata: map[string]string{},
+		stackID: "9c6f1169-7300-4d08-a444-d2be38758719", controller: "magnum-auto-healer", newestMicroversion: 14,
+		metadata: map[string]map[string]string{serverID: {}, secondServerID: {}},
 	}}
 	c.act("reboot", -time.Hour)
 	mux := http.NewServeMux()
 	for pattern, handler := range map[string]func(*http.Request) (int, any){
-		"POST /identity/v3/auth/tokens":                                  c.logIn,
-		"GET /compute/v2.1/servers/" + serverID:                          c.showServer,
-		"GET /compute/v2.1/servers/" + serverID + "/os-instance-actions": c.listActions,
-		"POST /compute/v2.1/servers/" + serverID + "/action":             c.reboot,
-		"POST /compute/v2.1/servers/" + serverID + "/metadata":           c.setMetadata,
-		"POST /magnum/v1/clusters/k8s/actions/resize":                    c.resize,
-		"GET /magnum/v1/clusters/k8s/nodegroups":                         c.listGroups,
-		"GET /magnum/v1/clusters/k8s/nodegroups/{name}":                  c.showGroup,
-		"GET /magnum/v1/clusters/k8s":                                    c.showCluster,
-		"PATCH /magnum/v1/clusters/k8s":                                  c.patchCluster,
+		"POST /identity/v3/auth/tokens":                      c.logIn,
+		"GET /compute/v2.1/servers/{id}":                     c.showServer,
+		"GET /compute/v2.1/servers/{id}/os-instance-actions": c.listActions,
+		"POST /compute/v2.1/servers/{id}/action":             c.reboot,
+		"POST /compute/v2.1/servers/{id}/metadata":           c.setMetadata,
+		"POST /magnum/v1/clusters/k8s/actions/resize":        c.resize,
+		"GET /magnum/v1/clusters/k8s/nodegroups":             c.listGroups,
+		"GET /magnum/v1/clusters/k8s/nodegroups/{name}":      c.showGroup,
+		"GET /magnum/v1/clusters/k8s":                        c.showCluster,
+		"PATCH /magnum/v1/clusters/k8s":                      c.patchCluster,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { c.serve(w, r, handler) })
 	}
@@ -84,7 +92,7 @@ func (s *site) newCloud() *cloud {
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	c.url, c.caFile = server.URL, s.File(string(authority))
 	if s.nodes["w1"] != nil {
-		s.edit("w1", func(node *corev1.Node) { node.Spec.ProviderID = "openstack:///" + serverID })
+		s.setServer("w1", serverID)
 	}
 	return c
 }
@@ -111,7 +119,7 @@ func (c *cloud) serve(w http.ResponseWriter, r *http.Request, handler func(*http
 		w.Header().Set("X-Subject-Token", c.token)
 	}
 	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Date", time.Now().Add(cloudSkew).UTC().Format(http.TimeFormat))
+	w.Header()["Date"] = nil // uWSGI sends none.
 	if w.WriteHeader(code); body != nil {
 		_ = json.NewEncoder(w).Encode(body)
 	}
@@ -129,14 +137,19 @@ func (c *cloud) logIn(r *http.Request) (int, any) {
 		}}
 	}
 	return http.StatusCreated, map[string]any{"token": map[string]any{
+		"issued_at":  time.Now().Add(cloudSkew).UTC().Format("2006-01-02T15:04:05") + ".000000Z",
 		"expires_at": "2099-01-01T00:00:00.000000Z",
 		"catalog":    []any{service("compute", "/compute/v2.1"), service("container-infra", "/magnum/v1")},
 	}}
 }
 
 func (c *cloud) showServer(r *http.Request) (int, any) {
+	id := r.PathValue("id")
+	if c.metadata[id] == nil {
+		return http.StatusNotFound, nil
+	}
 	server := map[string]any{
-		"id": serverID, "status": c.serverStatus, "OS-EXT-STS:task_state": c.task, "metadata": c.metadata,
+		"id": id, "status": c.serverStatus, "OS-EXT-STS:task_state": c.task, "metadata": c.metadata[id],
 		"addresses": map[string]any{"private": []any{map[string]any{"addr": "192.0.2.21", "version": 4}}},
 	}
 	// The first microversion does not show the lock.
@@ -151,8 +164,12 @@ func (c *cloud) setMetadata(r *http.Request) (int, any) {
 	if json.NewDecoder(r.Body).Decode(&request) != nil {
 		return http.StatusBadRequest, nil
 	}
-	maps.Copy(c.metadata, request.Metadata)
-	return http.StatusOK, map[string]any{"metadata": c.metadata}
+	if c.locked || c.serverStatus == "ERROR" {
+		return http.StatusConflict, nil
+	}
+	metadata := c.metadata[r.PathValue("id")]
+	maps.Copy(metadata, request.Metadata)
+	return http.StatusOK, map[string]any{"metadata": metadata}
 }
 
 var nodeGroups = map[string]map[string]any{
@@ -213,7 +230,8 @@ func (c *cloud) reboot(r *http.Request) (int, any) {
 	switch err := json.NewDecoder(r.Body).Decode(&request); {
 	case err != nil || request.Reboot.Type != "SOFT" && request.Reboot.Type != "HARD":
 		return http.StatusBadRequest, nil
-	case request.Reboot.Type == "SOFT" && c.serverStatus != "ACTIVE", c.locked, c.conflict, c.task != "",
+	case request.Reboot.Type == "SOFT" && (c.serverStatus != "ACTIVE" || c.task != ""), c.locked, c.conflict,
+		!slices.Contains([]string{"", "rebooting", "reboot_pending", "reboot_started", "rebooting_hard"}, c.task),
 		strings.HasPrefix(c.serverStatus, "SHELVED"):
 		return http.StatusConflict, nil
 	}
@@ -225,10 +243,22 @@ func (c *cloud) reboot(r *http.Request) (int, any) {
 	return http.StatusAccepted, nil
 }
 
-func (c *cloud) showCluster(*http.Request) (int, any) {
+func (c *cloud) showCluster(r *http.Request) (int, any) {
+	_, minor, _ := strings.Cut(r.Header.Get("OpenStack-API-Version"), " 1.")
+	microversion, err := strconv.Atoi(minor)
+	if err != nil { // "latest"
+		microversion = c.newestMicroversion
+	}
+	if microversion > c.newestMicroversion {
+		return http.StatusNotAcceptable, nil
+	}
+	stackKey := "stack_id"
+	if microversion >= 13 {
+		stackKey = "cluster_id"
+	}
 	return http.StatusOK, map[string]any{
-		"name": "k8s", "stack_id": c.stackID,
-		"status": c.clusterStatus, "labels": map[string]string{"auto_healing_enabled": c.enabled},
+		"name": "k8s", stackKey: c.stackID, "status": c.clusterStatus, "faults": c.faults,
+		"labels":        map[string]string{"auto_healing_enabled": c.enabled, "auto_healing_controller": c.controller},
 		"health_status": c.health, "health_status_reason": c.reasons,
 		"created_at": "2016-08-29T06:51:31+00:00", "updated_at": nil,
 	}
@@ -237,6 +267,9 @@ func (c *cloud) showCluster(*http.Request) (int, any) {
 func (c *cloud) patchCluster(r *http.Request) (int, any) {
 	var patch []struct{ Op, Path, Value string }
 	err := json.NewDecoder(r.Body).Decode(&patch)
+	if !strings.HasSuffix(c.clusterStatus, "_COMPLETE") {
+		patch = nil // Magnum's API accepts it, and its conductor drops it.
+	}
 	for _, change := range patch {
 		switch change.Op + " " + change.Path {
 		case "replace /health_status":

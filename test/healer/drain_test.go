@@ -11,6 +11,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -30,6 +31,18 @@ func ownedBy(kind string) func(*corev1.Pod) {
 		pod.OwnerReferences = []metav1.OwnerReference{
 			{APIVersion: "apps/v1", Kind: kind, Name: pod.Name, UID: "owner", Controller: new(true)},
 		}
+	}
+}
+
+var emptyDir = corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
+
+// mounting makes a ReplicaSet's pod that writes to a volume, and ends soon after its eviction.
+func mounting(source corev1.VolumeSource) func(*corev1.Pod) {
+	return func(pod *corev1.Pod) {
+		ownedBy("ReplicaSet")(pod)
+		pod.Spec.TerminationGracePeriodSeconds = new(int64(1))
+		pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: source}}
+		pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
 	}
 }
 
@@ -137,12 +150,7 @@ func TestABudgetAlsoHoldsForPodsThatAreNotEvicted(t *testing.T) {
 
 func TestEmptyDirDataStaysUnlessTheConfigSaysOtherwise(t *testing.T) {
 	s := newSite(t, "w1", "w2")
-	s.addPod("scratch", func(pod *corev1.Pod) {
-		ownedBy("ReplicaSet")(pod)
-		pod.Spec.Volumes = []corev1.Volume{
-			{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
-		}
-	})
+	s.addPod("scratch", mounting(emptyDir))
 	s.sicken("w1")
 	healer := s.start(byTemplate)
 	s.getsEvent("w1", "Warning RepairBlocked", "default/scratch")
@@ -151,6 +159,50 @@ func TestEmptyDirDataStaysUnlessTheConfigSaysOtherwise(t *testing.T) {
 	healer.Kill()
 	s.start(byTemplate + "safety: {delete-emptydir-data: true}")
 	s.Eventually(s.podsAre("scratch-"))
+}
+
+func TestAnEphemeralVolumeCountsAsAnEmptyDir(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	claim := corev1.PersistentVolumeClaimSpec{
+		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+		Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{"storage": resource.MustParse("1Gi")}},
+	}
+	s.addPod("scratch", mounting(corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{
+		VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{Spec: claim},
+	}}))
+	s.sicken("w1")
+	s.start(byTemplate)
+	s.Eventually(s.isBlockedBy("w1", "default/scratch"))
+	s.Must(s.podsAre("scratch")())
+}
+
+func TestASilentNodeIsRebootedWithItsEmptyDirData(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	s.addPod("scratch", mounting(emptyDir))
+	s.silence("w1")
+	s.sicken("w1")
+	s.start(byTemplate + "drain-timeout: 1s")
+	s.becomes("w1", underRepair)
+	s.Must(s.podsAre("scratch")())
+	s.getsEvent("w1", "Warning DrainIncomplete", "default/scratch (an eviction would delete its data)")
+}
+
+func TestClusterAutoscalerIsKeptFromADrainedNode(t *testing.T) {
+	const key = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	s := newSite(t, "w1", "w2", "w3", "w4")
+	annotations := func() string { return s.node("w1").Annotations[key] + "," + s.node("w2").Annotations[key] }
+	s.edit("w2", func(node *corev1.Node) { node.Annotations[key] = "true" })
+	s.sicken("w1", "w2")
+	s.start(byTemplate + "safety: {max-treated: 50%}")
+	s.becomes("w1", underRepair)
+	s.becomes("w2", underRepair)
+	s.Must(bedtest.Equal("the annotations under repair", annotations(), "true,true"))
+
+	s.cure("w1", "w2")
+	s.edit("w1", func(node *corev1.Node) { delete(node.Annotations, recordKey) })
+	s.becomes("w1", "")
+	s.becomes("w2", "")
+	s.Must(bedtest.Equal("the annotations afterwards", annotations(), ",true"))
 }
 
 func TestRecoveryStopsTheDrain(t *testing.T) {

@@ -1,6 +1,7 @@
 package healer
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -17,19 +18,17 @@ import (
 
 const allWell = "map[api:ok nodes:ok]"
 
-const replacement = `{"node_count":3,"nodegroup":"edge","nodes_to_remove":["` + serverID + `"]}`
-
 func TestSoftRebootThenHardThenReplacement(t *testing.T) {
 	s := newSite(t, "w1", "w2")
 	cloud := s.newCloud()
-	s.start(whenBroken + cloud.config(byTrust) + "rebuild-delay-after-reboot: 1s")
+	s.start(whenBroken + cloud.config(byTrust) + replacing + "rebuild-delay-after-reboot: 1s")
 	s.Eventually(cloud.healthIs("HEALTHY", allWell))
 	cloud.change(func(c *cloudState) { c.token = "second" })
 	s.sicken("w1")
 	s.getsEvent("w1", "Normal RepairRequested", "soft reboot of server "+serverID)
 	s.becomes("w1", "GaveUp marked cordoned")
 	s.Must(cloud.rebootsAre("SOFT HARD")(), cloud.resizesAre(replacement)())
-	s.Must(cloud.healthIs("UNHEALTHY", "map[w1:condition Broken fails]")())
+	s.Eventually(cloud.healthIs("UNHEALTHY", "map[w1:condition Broken fails]"))
 
 	s.cure("w1")
 	s.becomes("w1", "")
@@ -129,6 +128,64 @@ func TestKeystoneLogins(t *testing.T) {
 	}
 }
 
+func TestCloudsFileIsReadAsOpenStacksOwnClientsReadIt(t *testing.T) {
+	s := newSite(t)
+	cloud := s.newCloud()
+	const user, inCorp, inLab = "username: u, password: 0123, ", `{"id":"corp"}`, `{"name":"lab"}`
+	for entry, domains := range map[string][2]string{
+		"auth: {" + user + "project_name: x, default_domain_id: corp}":                        {inCorp, inCorp},
+		"auth: {" + user + "project_name: x, default_domain_name: lab}":                       {inLab, inLab},
+		"auth: {" + user + "project_name: x, default_domain: corp}":                           {inCorp, inCorp},
+		"auth: {" + user + "project_name: x, default_domain_id: corp, user_domain_name: lab}": {inLab, inCorp},
+		"auth: {" + user + "tenant_name: x, project_domain_id: corp, user-domain-name: lab}":  {inLab, inCorp},
+		"auth: {" + user + "project-name: x}, user_domain_id: corp, project_domain_name: lab": {inCorp, inLab},
+	} {
+		cloud.change(func(c *cloudState) {
+			c.login = `{"auth":{"identity":{"methods":["password"],"password":{"user":{"domain":` + domains[0] +
+				`,"name":"u","password":"0123"}}},"scope":{"project":{"domain":` + domains[1] + `,"name":"x"}}}}`
+		})
+		file := s.File("clouds: {edge: {" + entry + "}}")
+		if err := s.openStack(cloud.config("cloud: edge, clouds-file: " + file)).Enabled(s.ctx); err != nil {
+			t.Errorf("%s: %v", entry, err)
+		}
+	}
+}
+
+func TestMagnumOfAnyAgeAllowsHealing(t *testing.T) {
+	s := newSite(t)
+	cloud := s.newCloud()
+	for _, newest := range []int{9, 10, 14} {
+		cloud.change(func(c *cloudState) { c.newestMicroversion = newest })
+		if err := s.openStack(cloud.config(byTrust)).Enabled(s.ctx); err != nil {
+			t.Errorf("up to the microversion 1.%d: %v", newest, err)
+		}
+	}
+}
+
+func TestNoHealthIsReportedThatMagnumsOwnPollWouldOverwrite(t *testing.T) {
+	s := newSite(t)
+	cloud := s.newCloud()
+	cloud.change(func(c *cloudState) { c.controller = "" })
+	s.Must(s.openStack(cloud.config(byTrust)).Report(s.ctx, func(context.Context) map[string]string { return nil }))
+	s.Must(cloud.healthIs("UNKNOWN", "map[]")())
+}
+
+func TestARebootThatHangsDoesNotHoldUpTheNextAttempt(t *testing.T) {
+	for task, reboots := range map[string]string{
+		"reboot_started": "HARD HARD", "reboot_pending_hard": "", "reboot_started_hard": "",
+	} {
+		t.Run(task, func(t *testing.T) {
+			s := newSite(t, "w1", "w2")
+			cloud := s.newCloud()
+			cloud.change(func(c *cloudState) { c.serverStatus, c.task = "HARD_REBOOT", task })
+			s.sicken("w1")
+			s.start(whenBroken + cloud.config(byTrust) + replacing + noDelay)
+			s.Eventually(cloud.resizesAre(replacement))
+			s.Must(cloud.rebootsAre(reboots)())
+		})
+	}
+}
+
 func TestUntrustedKeystoneGetsNoPassword(t *testing.T) {
 	s := newSite(t)
 	cloud := s.newCloud()
@@ -181,11 +238,8 @@ func TestReplacementIsRequestedOnceWhateverIsLost(t *testing.T) {
 	s := newSite(t, "w1", "w2")
 	cloud := s.newCloud()
 	cloud.change(func(c *cloudState) { c.conflict = true })
-	s.edit("w1", func(node *corev1.Node) {
-		node.Annotations[recordKey] = `{"v":1,"phase":"Evacuating","attempts":2,"failed":true}`
-	})
-	s.sicken("w1")
-	healer := s.start(whenBroken + cloud.config(byTrust))
+	s.sickenAfterReboots("w1")
+	healer := s.start(whenBroken + cloud.config(byTrust) + replacing)
 	s.getsEvent("w1", "Warning RepairBlocked", "409")
 
 	cloud.change(func(c *cloudState) { c.conflict, c.loseReply = false, true })
@@ -195,18 +249,6 @@ func TestReplacementIsRequestedOnceWhateverIsLost(t *testing.T) {
 	s.Must(healer.Restart(s.ctx))
 	s.MetricBecomes(healer, 1, "healer_events_total", "reason", "RepairRequested")
 	s.Must(cloud.resizesAre(replacement)(), cloud.rebootsAre("")())
-}
-
-func TestNoServerIsReplacedInTheControlPlaneOrAfterRebootsThatHelped(t *testing.T) {
-	s := newSite(t, "c1")
-	cloud := s.newCloud()
-	node := s.node("c1")
-	node.Spec.ProviderID = "openstack:///" + serverID
-	nova := s.openStack(cloud.config(byTrust))
-	_, controlPlaneErr := nova.Repair(s.ctx, node, provider.Request{Number: 3, AfterFailure: true})
-	node.Labels = nil
-	_, workerErr := nova.Repair(s.ctx, node, provider.Request{Number: 3})
-	s.Must(controlPlaneErr, workerErr, cloud.rebootsAre("HARD HARD")(), cloud.resizesAre()())
 }
 
 func TestAServerThatSomebodyHasTakenInHandIsLeftAlone(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -56,6 +57,21 @@ func TestNothingIsRepairedBesideAnotherHealer(t *testing.T) {
 	s.Must(s.is("w1", onlyMarked)())
 
 	s.patch(check, `{"spec":{"selector":{"matchLabels":{"pool":"other"}}}}`)
+	s.becomes("w1", underRepair)
+}
+
+func TestDrainoIsAnotherHealer(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	pods := daemonSet("draino").Spec
+	draino := &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "draino"},
+		Spec:       appsv1.DeploymentSpec{Selector: pods.Selector, Template: pods.Template},
+	}
+	s.create(draino)
+	s.sicken("w1")
+	s.start(byTemplate)
+	s.Eventually(s.isBlockedBy("w1", "Deployment kube-system/draino"))
+	s.Must(cluster.Client.Delete(s.ctx, draino))
 	s.becomes("w1", underRepair)
 }
 

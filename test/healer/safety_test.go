@@ -190,9 +190,7 @@ func TestADeletedNodeKeepsItsPlaceUntilItsReplacementJoins(t *testing.T) {
 	s.stays(s.is("w2", "Evacuating marked"))
 	s.Must(bedtest.Equal("its remediator may go on", s.remediation("w1") != nil, true))
 
-	replacement, err := cluster.AddNode(s.ctx, bed.NodeSpec{Name: "w6"})
-	s.Must(err)
-	s.nodes["w6"] = replacement
+	s.addNode("w6")
 	s.becomes("w2", underRepair)
 }
 

@@ -56,15 +56,19 @@ func newSite(t testing.TB, names ...string) *site {
 		}
 	})
 	for _, name := range names {
-		spec := bed.NodeSpec{Name: name, Annotations: map[string]string{"bystander": "stays"}}
-		if strings.HasPrefix(name, "c") {
-			spec.Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
-		}
-		node, err := cluster.AddNode(s.ctx, spec)
-		s.Must(err)
-		s.nodes[name] = node
+		s.addNode(name)
 	}
 	return s
+}
+
+func (s *site) addNode(name string) {
+	spec := bed.NodeSpec{Name: name, Annotations: map[string]string{"bystander": "stays"}}
+	if strings.HasPrefix(name, "c") {
+		spec.Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
+	}
+	node, err := cluster.AddNode(s.ctx, spec)
+	s.Must(err)
+	s.nodes[name] = node
 }
 
 func (s *site) newHealer(config string, flags ...string) *bed.Product {

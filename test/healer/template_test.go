@@ -1,6 +1,7 @@
 package healer
 
 import (
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -53,6 +54,24 @@ func TestOnlyClusterAPIsRemediationsHaveAMachineAsOwner(t *testing.T) {
 	s.Must(bedtest.Differs(0, len(s.remediation("w1").GetOwnerReferences())))
 }
 
+func TestARemediatorThatMayDeleteMachinesNeedsTheSameConsent(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	unknownRemediator := strings.Replace(byTemplate, ", only-reboots: true", "", 1)
+	s.addVolume("local: {path: /data}, " + pinnedTo("kubernetes.io/hostname", "w1"))
+	s.sicken("w1")
+	healer := s.start(unknownRemediator)
+	s.getsEvent("w1", "Warning ProviderOff", "safety.replace-servers")
+
+	healer.Kill()
+	healer = s.start(unknownRemediator + replacing)
+	s.Eventually(s.isBlockedBy("w1", "PersistentVolume data"))
+	s.Must(s.is("w1", onlyMarked)())
+
+	healer.Kill()
+	s.start(unknownRemediator + replacingAnything)
+	s.becomes("w1", underRepair)
+}
+
 func TestMetal3GetsItsMachineAndReportsAPhase(t *testing.T) {
 	const group = "infrastructure.cluster.x-k8s.io"
 	s := newSite(t, "w1", "w2")
@@ -61,7 +80,7 @@ func TestMetal3GetsItsMachineAndReportsAPhase(t *testing.T) {
 	s.createCustom("{apiVersion: " + group + "/v1beta1, kind: Metal3RemediationTemplate, " +
 		"metadata: {namespace: default, name: reboot}, spec: {template: {}}}")
 	s.sicken("w1")
-	s.start(whenBroken +
+	s.start(whenBroken + replacing +
 		"template: {api-version: " + group + "/v1beta1, kind: Metal3RemediationTemplate, namespace: default, name: reboot}")
 	s.Eventually(s.isBlockedBy("w1", "needs the node's Machine"))
 

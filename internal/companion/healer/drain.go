@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,7 +35,8 @@ func (w *worker) drain(ctx context.Context) error {
 		if err = cmp.Or(err, w.guardPods(ctx, false)); err != nil {
 			return err
 		}
-		return w.helper(ctx).DeleteOrEvictPods(pods)
+		// Such pods are left only on a node that does not answer. Their data may survive its reboot.
+		return w.helper(ctx).DeleteOrEvictPods(slices.DeleteFunc(pods, w.hasProtectedScratchData))
 	})
 	err := w.guardPods(ctx, true)
 	if event := w.account(ctx, drainErr); err == nil && ctx.Err() == nil {
@@ -51,8 +53,11 @@ func (w *worker) account(ctx context.Context, drainErr error) decide.Event {
 	var left []string
 	for _, pod := range pods {
 		why := "not evicted; is there a disruption budget?"
-		if pod.DeletionTimestamp != nil {
+		switch {
+		case pod.DeletionTimestamp != nil:
 			why = "terminating"
+		case w.hasProtectedScratchData(pod):
+			why = "an eviction would delete its data"
 		}
 		left = append(left, fmt.Sprintf("%s/%s (%s)", pod.Namespace, pod.Name, why))
 	}

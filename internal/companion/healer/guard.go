@@ -13,8 +13,27 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/evacuate"
 )
 
+func isEnding(pod corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// hasProtectedScratchData reports whether the pod has data that ends with it, and that the config does not give up.
+func (w *worker) hasProtectedScratchData(pod corev1.Pod) bool {
+	endsWithPod := func(volume corev1.Volume) bool { return volume.EmptyDir != nil || volume.Ephemeral != nil }
+	return !w.config.Safety.DeleteEmptyDirData && !isEnding(pod) && slices.ContainsFunc(pod.Spec.Volumes, endsWithPod)
+}
+
+func (w *worker) guardScratchData(situation string, pods []corev1.Pod) error {
+	i := slices.IndexFunc(pods, w.hasProtectedScratchData)
+	if i < 0 {
+		return nil
+	}
+	return provider.Refuse("%s, and pod %s/%s has data in an emptyDir or ephemeral volume; delete the pod, "+
+		"or set safety.delete-emptydir-data", situation, pods[i].Namespace, pods[i].Name)
+}
+
 // guardPods refuses if a repair would cost the data of a pod on the node, or break its budget. The pods of a node
-// that does not answer are lost already.
+// that does not answer serve nobody, and only a reboot can bring them back.
 func (w *worker) guardPods(ctx context.Context, withBudgets bool) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -23,15 +42,9 @@ func (w *worker) guardPods(ctx context.Context, withBudgets bool) error {
 		return err
 	}
 	evictable, ownerless, err := w.listPods(ctx)
-	pods := slices.DeleteFunc(append(evictable, ownerless...), func(pod corev1.Pod) bool {
-		return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	})
-	for _, pod := range pods {
-		isEmptyDir := func(volume corev1.Volume) bool { return volume.EmptyDir != nil }
-		if !w.config.Safety.DeleteEmptyDirData && slices.ContainsFunc(pod.Spec.Volumes, isEmptyDir) {
-			return provider.Refuse("the node still answers, and pod %s/%s has emptyDir data; delete the pod, "+
-				"or set safety.delete-emptydir-data", pod.Namespace, pod.Name)
-		}
+	pods := slices.DeleteFunc(append(evictable, ownerless...), isEnding)
+	if refusal := w.guardScratchData("the node still answers", pods); refusal != nil {
+		return refusal
 	}
 	if err != nil || len(pods) == 0 || !withBudgets || w.config.Safety.OverrideDisruptionBudgets {
 		return err

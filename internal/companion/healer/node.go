@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +28,7 @@ var (
 	optOutLabels = []string{"kube-vip-balancer.io/exclude-from-healing",
 		"remediation.medik8s.io/exclude-from-remediation"}
 	keptAnnotations = append([]string{decide.RecordKey, placement.EvacuateKey, provider.MachineKey,
-		provider.MachineNamespaceKey}, provider.HandsOffKeys...)
+		provider.MachineNamespaceKey, scaleDownKey, ownScaleDownKey}, provider.HandsOffKeys...)
 )
 
 // labelMark stands for an evacuation label, which is never the healer's to write.
@@ -151,6 +152,7 @@ func (h *healer) write(ctx context.Context, node *corev1.Node, state decide.Stat
 	if state.Marked && state.Mark != labelMark {
 		annotations[placement.EvacuateKey] = state.Mark
 	}
+	maps.Copy(annotations, h.scaleDownChanges(node, state.Record))
 	patch, err := json.Marshal(map[string]any{
 		"metadata": map[string]any{"resourceVersion": node.ResourceVersion, "annotations": annotations},
 		"spec":     map[string]any{"unschedulable": state.Cordoned},

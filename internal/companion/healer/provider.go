@@ -51,12 +51,28 @@ func (h *healer) pollProvider(ctx context.Context) (err error) {
 	if h.config.DryRun {
 		return nil
 	}
-	state.outcomes, err = h.provider.Follow(ctx, h.wanted)
+	state.outcomes, err = h.provider.Follow(ctx, h.wanted, h.openReplacements())
 	h.providerState.Store(&state)
 	if due && state.off == "" {
 		err = errors.Join(err, h.provider.Report(ctx, h.faults))
 	}
 	return err
+}
+
+// openReplacements returns the replacements that the provider has taken and not concluded, as of the latest pass.
+func (h *healer) openReplacements() (attempts []provider.Attempt) {
+	latest := h.metrics.latest.Load()
+	if latest == nil {
+		return nil
+	}
+	for _, node := range latest.nodes {
+		attempt := node.Record.Attempt
+		isOpen := !attempt.Requested.IsZero() && attempt.Concluded.IsZero()
+		if isOpen && h.policy.UnderReplacement(node) {
+			attempts = append(attempts, provider.AttemptOf(node.Name, attempt.Started))
+		}
+	}
+	return attempts
 }
 
 // wanted reports whether an attempt is the latest of a node that has yet to recover or to be replaced. Only the API
@@ -85,6 +101,9 @@ func (h *healer) faults(ctx context.Context) map[string]string {
 	}
 	faults := map[string]string{}
 	for _, node := range h.describe(objects, time.Now()) {
+		if h.policy.UnderReplacement(node) {
+			return provider.WhileReplacing()
+		}
 		if !node.Sick() {
 			continue
 		}

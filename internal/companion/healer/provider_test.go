@@ -18,7 +18,7 @@ type brokenProvider struct{ provider.Provider }
 
 func (brokenProvider) Enabled(context.Context) error { return errors.New("the template is gone") }
 
-func (brokenProvider) Follow(context.Context, provider.Wanted) (provider.Outcomes, error) {
+func (brokenProvider) Follow(context.Context, provider.Wanted, []provider.Attempt) (provider.Outcomes, error) {
 	return nil, errCleanUp
 }
 

@@ -84,7 +84,7 @@ func (h *healer) plan(ctx context.Context, objects []corev1.Node, reader client.
 			node.State = *entry.dryRunState
 		}
 		entry.refused = cluster.Now.Before(entry.writeAfter)
-		node.Done, node.Blocked = entry.pollTask()
+		entry.pollTask(node)
 		if outcome, concluded := state.outcomes[provider.AttemptOf(node.Name, node.Record.Attempt.Started)]; concluded {
 			node.Outcome = &outcome
 		}
@@ -153,7 +153,7 @@ func (h *healer) apply(ctx context.Context, object *corev1.Node, node decide.Nod
 	if stored && !entry.refused && entry.needsTask(plan.Work) {
 		started := plan.Record.Attempt.Started
 		request := provider.Request{
-			Number: plan.Record.Attempts, AfterFailure: plan.Record.Failed,
+			Number: plan.Record.Attempts, Replace: plan.Replace,
 			Started: started, Again: !started.Equal(entry.unrequested),
 		}
 		entry.task, entry.unrequested = h.startTask(ctx, object, plan.Work, request), time.Time{}

@@ -21,12 +21,19 @@ func (w *worker) findRival(ctx context.Context) error {
 	return cmp.Or(w.findMagnumsHealer(ctx), w.findNodeHealthCheck(ctx), w.heedMachine(ctx))
 }
 
+// findMagnumsHealer looks for the two that Magnum installs under its label auto_healing_enabled.
 func (w *worker) findMagnumsHealer(ctx context.Context) error {
-	key := client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: "magnum-auto-healer"}
-	if err := w.live.Get(ctx, key, &appsv1.DaemonSet{}); err != nil {
+	return cmp.Or(
+		w.findInstalled(ctx, "DaemonSet", "magnum-auto-healer", &appsv1.DaemonSet{}),
+		w.findInstalled(ctx, "Deployment", "draino", &appsv1.Deployment{}))
+}
+
+func (w *worker) findInstalled(ctx context.Context, kind, name string, into client.Object) error {
+	key := client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: name}
+	if err := w.live.Get(ctx, key, into); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	return provider.Refuse("another healer is installed; delete the DaemonSet %s", key)
+	return provider.Refuse("another healer is installed; delete the %s %s", kind, key)
 }
 
 func (w *worker) findNodeHealthCheck(ctx context.Context) error {

@@ -120,7 +120,8 @@ func Setup(ctx context.Context, mgr manager.Manager, c *config.Config, namespace
 	}
 	switch c.Provider {
 	case config.ProviderTemplate:
-		h.provider = template.Provider{Template: c.Template, Client: h.live}
+		forbidden := c.RemediatorMayDelete() && !c.Safety.ReplaceServers
+		h.provider = template.Provider{Template: c.Template, Forbidden: forbidden, Client: h.live}
 	case config.ProviderOpenStack:
 		if h.provider, err = openstack.New(c.OpenStack, c.ClusterName); err != nil {
 			return err
@@ -164,6 +165,9 @@ func policyOf(c *config.Config) decide.Policy {
 	}
 	if c.Provider == config.ProviderTemplate {
 		policy.RepairTimeout = c.Template.Timeout
+	}
+	if c.MagnumReplaces() {
+		policy.ReplaceAfter = config.Reboots
 	}
 	return policy
 }

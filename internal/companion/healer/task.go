@@ -20,25 +20,32 @@ type task struct {
 	work   decide.Work
 	cancel context.CancelFunc
 	// result is set when the work ends.
-	result atomic.Pointer[error]
+	result atomic.Pointer[taskResult]
+}
+
+type taskResult struct {
+	err error
+	// hostPathPod is a pod that the work saw writing to the node's own disk.
+	hostPathPod string
 }
 
 // errTryAgain has a task started again, once the safety rules have been asked again. Any other error blocks the node.
 var errTryAgain = errors.New("try again")
 
-// pollTask returns the work that has been done, or why it could not be.
-func (e *nodeEntry) pollTask() (done decide.Work, blocked string) {
+// pollTask notes in the node the work that has been done, or why it could not be.
+func (e *nodeEntry) pollTask(node *decide.Node) {
 	if e.task == nil || e.task.result.Load() == nil {
-		return "", ""
+		return
 	}
-	switch err := *e.task.result.Load(); {
-	case err == nil:
-		return e.task.work, ""
-	case errors.Is(err, errTryAgain):
+	result := e.task.result.Load()
+	node.HostPathPod = result.hostPathPod
+	switch {
+	case result.err == nil:
+		node.Done = e.task.work
+	case errors.Is(result.err, errTryAgain):
 		e.stopTask()
-		return "", ""
 	default:
-		return "", notice.Clip(err.Error())
+		node.Blocked = notice.Clip(result.err.Error())
 	}
 }
 
@@ -58,19 +65,19 @@ func (h *healer) startTask(ctx context.Context, node *corev1.Node, work decide.W
 	ctx, t.cancel = context.WithCancel(ctx)
 	w := &worker{healer: h, api: h.newAPI(), node: node.DeepCopy()}
 	go func() {
-		var err error
+		var result taskResult
 		switch {
 		case work == decide.Vet:
-			err = w.vet(ctx)
+			result.hostPathPod, result.err = w.vet(ctx, request.Replace)
 		case h.config.DryRun:
 			h.log.Info("Skipping the "+string(work), "node", w.node.Name)
 		case work == decide.Drain:
-			err = w.drain(ctx)
+			result.err = w.drain(ctx)
 		default:
-			err = w.repair(ctx, request)
+			result.err = w.repair(ctx, request)
 		}
 		if ctx.Err() == nil {
-			t.result.Store(&err)
+			t.result.Store(&result)
 		}
 	}()
 	return t
@@ -85,10 +92,16 @@ type worker struct {
 }
 
 // vet leaves the disruption budgets to the drain, which may get through them pod by pod.
-func (w *worker) vet(ctx context.Context) error {
+// It also looks for a pod with a hostPath volume, which a later attempt could not see after the drain.
+func (w *worker) vet(ctx context.Context, replace bool) (hostPathPod string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return cmp.Or(w.findRival(ctx), w.provider.Permits(ctx, w.node), w.guardPods(ctx, false))
+	pods, err := w.workloadPods(ctx)
+	if err != nil {
+		return "", err
+	}
+	return findHostPathPod(pods), cmp.Or(
+		w.findRival(ctx), w.provider.Permits(ctx, w.node, replace), w.guardDisks(ctx, replace), w.guardPods(ctx, false))
 }
 
 func (w *worker) repair(ctx context.Context, request provider.Request) error {
@@ -96,7 +109,8 @@ func (w *worker) repair(ctx context.Context, request provider.Request) error {
 	defer cancel()
 	var action string
 	// The last answers may be a whole drain old.
-	err := cmp.Or(w.provider.Enabled(limited), w.findRival(limited), w.guardPods(limited, true))
+	err := cmp.Or(w.provider.Enabled(limited), w.findRival(limited),
+		w.guardDisks(limited, request.Replace), w.guardPods(limited, true))
 	if err == nil {
 		action, err = w.provider.Repair(limited, w.node, request)
 	}

@@ -1,6 +1,5 @@
 # A remediator's two kinds, one template, and the healer's right to use them. No controller acts on them.
-# It goes with this in the healer's config:
-#   template: {api-version: remediation.example.com/v1, kind: RebootTemplate, namespace: default, name: reboot}
+# It goes with bed.RemediationConfig in the healer's config.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: reboottemplates.remediation.example.com}

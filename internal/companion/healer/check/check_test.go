@@ -2,6 +2,7 @@ package check
 
 import (
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -41,8 +42,11 @@ func newChecker(t *testing.T, cluster rest.Config, text string) *Checker {
 func endpointChecker(t *testing.T, cluster rest.Config, server *httptest.Server, params string) *Checker {
 	t.Cleanup(server.Close)
 	port := server.Listener.Addr().(*net.TCPAddr).Port
-	const config = "healthcheck: {worker: [{type: Endpoint, params: {port: %d, timeout: 1m, %s}}]}"
-	return newChecker(t, cluster, fmt.Sprintf(config, port, params))
+	return newChecker(t, cluster, endpointConfig("worker", port, params))
+}
+
+func endpointConfig(role string, port int, params string) string {
+	return fmt.Sprintf("healthcheck: {%s: [{type: Endpoint, params: {port: %d, timeout: 1m, %s}}]}", role, port, params)
 }
 
 // localNodes are old workers at 127.0.0.1.
@@ -143,7 +147,9 @@ func TestProbesRunInParallel(t *testing.T) {
 func TestTokenGoesOnlyToAVerifiedNode(t *testing.T) {
 	strangersCA, _, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	tokenFile := filepath.Join(t.TempDir(), "token")
-	if err != nil || os.WriteFile(tokenFile, []byte("rotated\n"), 0o600) != nil {
+	weakFile := tokenFile + "-weak"
+	err = errors.Join(err, os.WriteFile(tokenFile, []byte("rotated\n"), 0o600), os.WriteFile(weakFile, []byte("weak"), 0o600))
+	if err != nil {
 		t.Fatal("could not make the credentials", err)
 	}
 	for name, test := range map[string]struct {
@@ -154,6 +160,7 @@ func TestTokenGoesOnlyToAVerifiedNode(t *testing.T) {
 	}{
 		"the account's token": {true, "require-token: true", decide.Passing, "Bearer rotated"},
 		"the file's token":    {true, "require-token: true, token: own", decide.Passing, "Bearer own"},
+		"a mounted token":     {true, "require-token: true, token-file: " + weakFile, decide.Passing, "Bearer weak"},
 		"not required":        {true, "token: own", decide.Passing, ""},
 		"unknown authority":   {false, "require-token: true", decide.Unknown, ""},
 		"another name":        {true, "require-token: true, server-name: other.invalid", decide.Unknown, ""},
@@ -170,7 +177,10 @@ func TestTokenGoesOnlyToAVerifiedNode(t *testing.T) {
 			if test.trusted {
 				cluster.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 			}
-			checker, nodes := endpointChecker(t, cluster, server, test.params), localNodes(1)
+			defer server.Close()
+			port := server.Listener.Addr().(*net.TCPAddr).Port
+			checker, nodes := newChecker(t, cluster, endpointConfig("master", port, test.params)), localNodes(1)
+			nodes[0].Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
 			checker.Probe(t.Context(), nodes, true)
 			if expect(t, checker, nodes[0], test.status); sent.Load() != test.sent {
 				t.Errorf("the node was sent %q, want %q", sent.Load(), test.sent)

@@ -50,8 +50,8 @@ func newAccess(e config.Endpoint, cluster *rest.Config) (a access, err error) {
 	}
 	switch {
 	case err != nil, !e.RequireToken:
-	case e.Token != "":
-		a.token = e.Token
+	case e.Token != "" || e.TokenFile != "":
+		a.token, a.tokenFile = e.Token, e.TokenFile
 	case cluster.BearerToken != "" || cluster.BearerTokenFile != "":
 		a.token, a.tokenFile = cluster.BearerToken, cluster.BearerTokenFile
 	default:

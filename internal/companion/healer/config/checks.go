@@ -41,6 +41,7 @@ type Endpoint struct {
 	Timeout           time.Duration `key:"timeout"`
 	RequireToken      bool          `key:"require-token"`
 	Token             string        `key:"token"`
+	TokenFile         string        `key:"token-file"`
 	CAFile            string        `key:"ca-file"`
 	ServerName        string        `key:"server-name"`
 	// UnhealthyAnnotation is accepted and has no effect: the time is in the healer's own annotation.
@@ -104,6 +105,7 @@ func (f *faults) readEndpoint(prefix string, params map[string]any) Endpoint {
 	f.require(e.CAFile+e.ServerName == "" || e.Protocol != "http", prefix+"protocol", "ca-file and server-name need https")
 	f.require(!strings.ContainsFunc(e.Token, unicode.IsSpace), prefix+"token",
 		"has white space inside; give the token alone")
+	f.require(e.Token == "" || e.TokenFile == "", prefix+"token-file", "excludes token")
 	for _, code := range e.OKCodes {
 		f.require(code >= 200 && code < 600, prefix+"ok-codes", "%d is not an HTTP status", code)
 	}
@@ -117,6 +119,14 @@ func (f *faults) readEndpoint(prefix string, params map[string]any) Endpoint {
 		}
 	}
 	return e
+}
+
+// keepOwnTokenFromWorkers guards the healer's own token. Root on a worker could cordon and drain every node with it.
+func (f *faults) keepOwnTokenFromWorkers(workers Checks) {
+	for _, e := range workers.Endpoints {
+		f.require(!e.RequireToken || e.Token != "" || e.TokenFile != "", "healthcheck.worker",
+			"the check of port %d would send the healer's own token to every worker; give it a token or a token-file", e.Port)
+	}
 }
 
 func listOr[T any](list []T, fallback T) []T {

@@ -56,9 +56,11 @@ type Safety struct {
 	CoolDown            time.Duration `key:"cool-down"`
 	MaxAttempts         int           `key:"max-attempts"`
 	ForgetAttemptsAfter time.Duration `key:"forget-attempts-after"`
-	// These two say what may be done to the pods of a node that still answers.
+	// Each of these allows a loss, so each is off by default.
 	DeleteEmptyDirData        bool `key:"delete-emptydir-data"`
 	OverrideDisruptionBudgets bool `key:"override-disruption-budgets"`
+	ReplaceServers            bool `key:"replace-servers"`
+	DeleteLocalVolumes        bool `key:"delete-local-volumes"`
 }
 
 // Kubernetes says how to reach the cluster.
@@ -143,6 +145,7 @@ func Parse(text io.Reader) (*Config, error) {
 	if checks := f.readChecks("healthcheck.worker", worker); c.MonitorWorkers {
 		c.Workers = checks
 	}
+	f.keepOwnTokenFromWorkers(c.Workers)
 	f.require(c.MonitorInterval > 0, "monitor-interval", "must be more than 0s")
 	f.require(c.RecheckInterval > 0, "recheck-interval", "must be more than 0s")
 	f.require(c.EvacuationTimeout > 0, "evacuation-timeout", "must be more than 0s")
@@ -152,9 +155,15 @@ func Parse(text io.Reader) (*Config, error) {
 	c.Provider = strings.ToLower(c.Provider)
 	f.chooseProvider(c)
 	if c.Safety.MaxAttempts == byProvider {
-		if c.Safety.MaxAttempts = Reboots; c.Provider == ProviderOpenStack && c.ClusterName != "" {
+		c.Safety.MaxAttempts = Reboots
+		if c.MagnumReplaces() {
 			c.Safety.MaxAttempts++
 		}
+	}
+	if c.MagnumReplaces() {
+		f.require(c.ClusterName != "", "safety.replace-servers", "needs a Magnum cluster: Nova alone replaces no server")
+		f.require(c.Safety.MaxAttempts > Reboots, "safety.max-attempts",
+			"must be at least %d with replace-servers, because %d reboots come first", Reboots+1, Reboots)
 	}
 	f.require(c.Safety.MaxAttempts > 0, "safety.max-attempts", "must be at least 1")
 	if err := f.err(); err != nil {

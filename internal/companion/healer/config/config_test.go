@@ -26,7 +26,7 @@ func TestMagnumFileHoweverItIsTyped(t *testing.T) {
 	want := Config{Settings: defaults()}
 	want.ClusterName, want.Provider = "5d12f6fd-a196-4bf0-ae4c-1f639a523a52", ProviderOpenStack
 	want.MonitorInterval, want.CheckDelayAfterAdd = 30*time.Second, 20*time.Minute
-	want.Safety.MaxAttempts = 3
+	want.Safety.MaxAttempts = 2
 	want.Workers = Checks{Conditions: []Condition{ready}}
 	want.ControlPlane = Checks{Conditions: []Condition{sooner}, Endpoints: []Endpoint{
 		{
@@ -78,7 +78,7 @@ func TestDefaults(t *testing.T) {
 	}
 	want := []any{
 		"none", false, true, time.Minute, 10 * time.Minute, 30 * time.Second,
-		Safety{20, 50, 15 * time.Minute, 2, 6 * time.Hour, false, false}, ready, ready,
+		Safety{20, 50, 15 * time.Minute, 2, 6 * time.Hour, false, false, false, false}, ready, ready,
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -129,11 +129,31 @@ func TestFaultsAreNamed(t *testing.T) {
 		endpoint("endpoints: ['http://host.example/']"):                        "the host is always the node",
 		endpoint("protocol: HTTP, require-token: true"):                        "only over verified TLS",
 
+		endpoint("require-token: true"):     "the healer's own token to every worker",
+		endpoint("token: a, token-file: b"): "token-file: excludes token",
+
+		"template: {kind: Metal3RemediationTemplate, only-reboots: true}":          "can delete the machine",
+		"openstack: {without-magnum: true}\nsafety: {replace-servers: true}":       "needs a Magnum cluster",
+		"openstack: {region: a}\nsafety: {replace-servers: true, max-attempts: 2}": "must be at least 3",
+
 		worker("{type: Ping}"):     `healthcheck.worker[0].type: unknown check type "Ping"`,
 		endpoint("types: [Ready]"): "healthcheck.worker[0].params.types: unknown key",
 	} {
 		if _, err := Parse(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestOnlyARemediatorThatIsKnownToRebootIsTakenToKeepTheDisks(t *testing.T) {
+	for kind, want := range map[string]bool{
+		"SelfNodeRemediationTemplate": false, "FenceAgentsRemediationTemplate": false,
+		"MachineDeletionRemediationTemplate": true, "Metal3RemediationTemplate": true,
+		"OurOwnTemplate": true, "OurOwnTemplate, only-reboots: true": false,
+	} {
+		c := mustParse(t, "template: {api-version: a.example/v1, namespace: a, name: a, kind: "+kind+"}")
+		if got := c.RemediatorMayDelete(); got != want {
+			t.Errorf("%s may delete: got %t, want %t", kind, got, want)
 		}
 	}
 }

@@ -18,12 +18,37 @@ type Template struct {
 	Namespace  string        `key:"namespace"`
 	Name       string        `key:"name"`
 	Timeout    time.Duration `key:"timeout"`
+	// OnlyReboots is the operator's word for a remediator that is not among knownRemediations.
+	OnlyReboots bool `key:"only-reboots"`
+}
+
+// knownRemediations says for each kind whether it can delete a machine. Metal3's does once its reboots have failed.
+var knownRemediations = map[string]bool{
+	"SelfNodeRemediation":        false,
+	"FenceAgentsRemediation":     false,
+	"MachineDeletionRemediation": true,
+	"Metal3Remediation":          true,
 }
 
 var defaultTemplate = Template{Timeout: 20 * time.Minute}
 
 // RemediationKind is the kind that the template stands for.
 func (t Template) RemediationKind() string { return strings.TrimSuffix(t.Kind, "Template") }
+
+// RemediatorMayDelete reports whether any attempt may delete the node's machine. Of an unknown remediator, it must be
+// assumed.
+func (s Settings) RemediatorMayDelete() bool {
+	deletes, known := knownRemediations[s.Template.RemediationKind()]
+	if !known {
+		deletes = !s.Template.OnlyReboots
+	}
+	return s.Provider == ProviderTemplate && deletes
+}
+
+// MagnumReplaces reports whether a worker that reboots have not cured is to be replaced.
+func (s Settings) MagnumReplaces() bool {
+	return s.Provider == ProviderOpenStack && s.Safety.ReplaceServers
+}
 
 // OpenStack holds the Keystone settings.
 type OpenStack struct {
@@ -110,6 +135,8 @@ func (f *faults) checkTemplate(t Template) {
 	f.require(t.Namespace != "", "template.namespace", "is required")
 	f.require(t.Name != "", "template.name", "is required")
 	f.require(t.Timeout > 0, "template.timeout", "must be more than 0s")
+	f.require(!t.OnlyReboots || !knownRemediations[t.RemediationKind()], "template.only-reboots",
+		"a %s can delete the machine; to allow that, set safety.replace-servers instead", t.RemediationKind())
 }
 
 func (f *faults) checkOpenStack(o *OpenStack) {

@@ -16,6 +16,8 @@ type Policy struct {
 	CoolDown, ForgetAttemptsAfter     time.Duration
 	// Repairs is unset if there is no provider.
 	Repairs bool
+	// ReplaceAfter is how many attempts come before a worker's server is replaced. With 0, none is.
+	ReplaceAfter int
 	// An attempt has failed RepairDelay after the provider concluded it, or RepairTimeout after it was requested.
 	RepairDelay, RepairTimeout time.Duration
 	// RetryDelay is how often a blocked node is tried again.
@@ -114,6 +116,8 @@ type Node struct {
 	Done Work
 	// Blocked says why the latest work could not be done, until that is in the Record.
 	Blocked string
+	// HostPathPod is what the latest work found, until that is in the Record.
+	HostPathPod string
 	// Outcome is set once the provider has concluded the Record's attempt.
 	Outcome *Outcome
 }
@@ -150,6 +154,8 @@ type Cluster struct {
 type Plan struct {
 	State
 	Work Work
+	// Replace is set if the Work is for an attempt that replaces the server.
+	Replace bool
 	// Hold is why the node does not take the step that is due.
 	Hold Event
 	// Events describe the change of State.

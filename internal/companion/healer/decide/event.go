@@ -34,6 +34,7 @@ const (
 	HeldCoolingDown      Reason = "CoolingDown"
 	HeldTreatmentLimit   Reason = "TreatmentLimit"
 	HeldControlPlaneBusy Reason = "ControlPlaneBusy"
+	HeldReplacementBusy  Reason = "ReplacementBusy"
 	HeldMajority         Reason = "MajorityAtRisk"
 )
 

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -22,6 +23,7 @@ func (p *planner) decide() {
 	p.trackCordon()
 	p.trackChecks()
 	p.trackAttempt()
+	p.Record.HostPathPod = cmp.Or(p.Record.HostPathPod, p.node.HostPathPod)
 	if p.node.Blocked != "" {
 		p.Record.Blocked, p.Record.Idle = p.node.Blocked, p.Now
 	}
@@ -108,7 +110,7 @@ func (p *planner) trackAttempt() {
 
 func (p *planner) trackIdle() {
 	r := &p.Record
-	awaited := r.Phase == Repairing && !r.Attempt.Requested.IsZero() && !p.attemptOver()
+	awaited := r.requested() && !p.attemptOver(r.Attempt)
 	switch {
 	case r.Blocked != "":
 	case !p.Repairs, !r.InTreatment(), r.Phase != p.node.Record.Phase, awaited, p.Work == Drain, p.Work == Repair:
@@ -133,7 +135,7 @@ func (p *planner) release() {
 	if p.Record.InTreatment() {
 		p.Record.Recovered = p.Now
 	}
-	p.Record = Record{Attempts: p.Record.Attempts, Recovered: p.Record.Recovered}
+	p.Record = Record{Attempts: p.Record.Attempts, Recovered: p.Record.Recovered, HostPathPod: p.Record.HostPathPod}
 	p.addEvent(ReasonRecovered, "%s", removed)
 }
 
@@ -164,8 +166,8 @@ func (p *planner) failures() string {
 	return strings.Join(failures, "; ")
 }
 
-func (p *planner) passed(since time.Time, duration time.Duration) bool {
-	return !p.Now.Before(since.Add(duration))
+func (c *nodeCounts) passed(since time.Time, duration time.Duration) bool {
+	return !c.Now.Before(since.Add(duration))
 }
 
 func (p *planner) addEvent(reason Reason, format string, args ...any) {

@@ -42,6 +42,8 @@ type Record struct {
 	// Idle is since when the treatment has stood still, and Blocked is why, if its last step said so.
 	Idle    time.Time `json:"idle,omitzero"`
 	Blocked string    `json:"blocked,omitempty"`
+	// HostPathPod names a pod that wrote to the node's own disk. Its data outlives its eviction.
+	HostPathPod string `json:"hostPathPod,omitempty"`
 	// Recovered is when the last treatment ended.
 	Recovered time.Time `json:"recovered,omitzero"`
 }
@@ -78,5 +80,11 @@ func (r Record) Active() bool { return r.Phase != "" }
 
 // InTreatment reports whether more has been done than to ask the VIPs away.
 func (r Record) InTreatment() bool { return r.Cordoned || r.Active() && r.Phase != Evacuating }
+
+// requested reports whether the provider has taken the latest attempt, and no later one is being prepared.
+func (r Record) requested() bool { return r.Phase == Repairing && !r.Attempt.Requested.IsZero() }
+
+// unrequested reports whether an attempt is stored and the provider has yet to take it.
+func (r Record) unrequested() bool { return r.Phase == Repairing && r.Attempt.Requested.IsZero() }
 
 func stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }

@@ -8,6 +8,8 @@ type nodeCounts struct {
 	Cluster
 	checked, sick, treated                                 int
 	controlPlane, healthyControlPlane, treatedControlPlane int
+	// replacing names the node whose turn it is to be replaced.
+	replacing string
 }
 
 func countNodes(policy Policy, cluster Cluster) *nodeCounts {
@@ -21,6 +23,9 @@ func countNodes(policy Policy, cluster Cluster) *nodeCounts {
 		}
 		if c.hasPlace(node.Record) {
 			c.countTreated(node)
+		}
+		if c.awaitsReplacement(node) {
+			c.replacing = node.Name
 		}
 		if node.ControlPlane {
 			c.controlPlane++
@@ -92,6 +97,8 @@ func (p *planner) holdTreatment() Event {
 			p.healthyControlPlane, p.controlPlane)
 	case entering && p.node.ControlPlane && p.treatedControlPlane > 0:
 		return Eventf(HeldControlPlaneBusy, "Another control-plane node is under treatment.")
+	case p.Replace && p.anotherIsBeingReplaced():
+		return Eventf(HeldReplacementBusy, "Another node is being replaced, and servers are replaced one at a time.")
 	case entering && p.treated >= p.treatmentLimit():
 		return Eventf(HeldTreatmentLimit, "The limit of nodes under treatment, %d of %d, is reached.",
 			p.treatmentLimit(), len(p.Nodes))

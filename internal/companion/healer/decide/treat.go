@@ -8,17 +8,17 @@ import (
 func (p *planner) treat() {
 	phase := p.Record.Phase
 	isolated := p.Cordoned || p.node.ControlPlane
-	requested := phase == Repairing && !p.Record.Attempt.Requested.IsZero()
-	unrequested := phase == Repairing && !requested
+	requested, unrequested := p.Record.requested(), p.Record.unrequested()
 	spent := p.Repairs && p.Record.Attempts >= p.MaxAttempts && !unrequested
 	switch {
 	case !p.Repairs && (p.node.ControlPlane || phase == Isolated && isolated),
-		phase == GaveUp, requested && !p.attemptOver():
+		phase == GaveUp, requested && !p.attemptOver(p.Record.Attempt):
 		return
 	case requested && spent:
 		p.giveUp()
 		return
 	}
+	p.Replace = !spent && p.nextAttemptReplaces()
 	blocked := p.Repairs && !spent && p.Record.Blocked != ""
 	if p.Hold = p.holdTreatment(); blocked && p.Hold.Reason == "" {
 		p.Hold = Eventf(HeldBlocked, "The repair waits, and other nodes may go first: %s.", p.Record.Blocked)
@@ -28,6 +28,9 @@ func (p *planner) treat() {
 	}
 	if !p.hasPlace(p.Record) {
 		p.countTreated(p.node)
+	}
+	if p.Replace {
+		p.replacing = p.node.Name
 	}
 	switch {
 	case !p.Repairs:
@@ -55,12 +58,11 @@ func (p *planner) treat() {
 	}
 }
 
-func (p *planner) attemptOver() bool {
-	attempt := p.Record.Attempt
+func (c *nodeCounts) attemptOver(attempt Attempt) bool {
 	if attempt.Concluded.IsZero() {
-		return p.passed(attempt.Requested, p.RepairTimeout)
+		return c.passed(attempt.Requested, c.RepairTimeout)
 	}
-	return p.passed(attempt.Concluded, p.RepairDelay)
+	return c.passed(attempt.Concluded, c.RepairDelay)
 }
 
 func (p *planner) isolate() {
@@ -72,7 +74,7 @@ func (p *planner) isolate() {
 
 func (p *planner) startDrain() {
 	p.isolate()
-	p.Record.Failed = p.Record.Failed || p.Record.Phase == Repairing && !p.Record.Attempt.Requested.IsZero()
+	p.Record.Failed = p.Record.Failed || p.Record.requested()
 	p.Record.Phase = Draining
 	p.addEvent(ReasonDraining, "Preparing repair %d of at most %d: %s.", p.Record.Attempts+1, p.MaxAttempts, p.failures())
 }

@@ -15,15 +15,22 @@ import (
 type Provider interface {
 	// Enabled returns why no repair may start now, or nil.
 	Enabled(ctx context.Context) error
-	// Permits returns why this node must be left alone, or nil.
-	Permits(ctx context.Context, node *corev1.Node) error
+	// Permits returns why this node must be left alone, or nil. Replace is as in the Request that would follow.
+	Permits(ctx context.Context, node *corev1.Node, replace bool) error
 	// Repair requests an attempt, if Permits would allow it, and says what it did. Asked for the same attempt again,
 	// it does nothing more.
 	Repair(ctx context.Context, node *corev1.Node, request Request) (string, error)
 	// Follow cleans up after the attempts that are no longer wanted, and returns the outcomes so far.
-	Follow(ctx context.Context, wanted Wanted) (Outcomes, error)
+	// Replacements are the attempts that were requested with Replace, and have no outcome yet.
+	Follow(ctx context.Context, wanted Wanted, replacements []Attempt) (Outcomes, error)
 	// Report publishes the cluster's health. It is healthy if there are no faults.
 	Report(ctx context.Context, faults func(context.Context) map[string]string) error
+}
+
+// WhileReplacing returns the faults to report during a replacement. Magnum takes no reports from the start of its
+// update, and none after a failed one. So the last report names no node, which might recover.
+func WhileReplacing() map[string]string {
+	return map[string]string{"nodes": "a replacement was requested; no further report until the update is complete"}
 }
 
 // Refusal is an error after which nothing has been done to the node.
@@ -37,8 +44,9 @@ type Request struct {
 	// Number counts from 1.
 	Number  int
 	Started time.Time
-	// AfterFailure is set if an earlier attempt has not cured this sickness.
-	AfterFailure bool
+	// Replace asks for the server to be replaced. Without it, the server and its disks must stay, unless the config's
+	// RemediatorMayDelete says otherwise.
+	Replace bool
 	// Again is set if this attempt may have been asked for before, by this healer or by an earlier one.
 	Again bool
 }

@@ -26,11 +26,13 @@ stringData:
   (dict "apiGroups" (list "") "resources" (list "namespaces" "services") "verbs" (list "list" "watch"))
   (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "list" "watch"))
   (dict "apiGroups" (list "") "resources" (list "pods/eviction") "verbs" (list "create"))
+  (dict "apiGroups" (list "") "resources" (list "persistentvolumes") "verbs" (list "list"))
   (dict "apiGroups" (list "policy") "resources" (list "poddisruptionbudgets") "verbs" (list "list"))
   (dict "apiGroups" (list "") "resources" (list "namespaces") "resourceNames" (list .Release.Namespace) "verbs" (list "get"))
   (dict "apiGroups" (list "cluster.x-k8s.io") "resources" (list "machines") "verbs" (list "get"))
   (dict "apiGroups" (list "remediation.medik8s.io") "resources" (list "nodehealthchecks") "verbs" (list "list"))
   (dict "apiGroups" (list "apps") "resources" (list "daemonsets") "verbs" (list "get"))
+  (dict "apiGroups" (list "apps") "resources" (list "deployments") "resourceNames" (list "draino") "verbs" (list "get"))
   (dict "apiGroups" (list "kube-vip-balancer.io") "resources" (list "vipassignments" "vippolicies") "verbs" (list "list" "watch"))
 }}
 {{ include "companion" (dict

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack"
+	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/transport"
 
@@ -22,6 +23,8 @@ const requestTimeout = 30 * time.Second
 type services struct {
 	// magnum is nil if no cluster is named.
 	nova, magnum *gophercloud.ServiceClient
+	// clockAhead is how far Keystone's clock is ahead of ours.
+	clockAhead time.Duration
 }
 
 // New checks the settings without reaching for the cloud: VIPs must leave sick nodes even while it is away.
@@ -121,7 +124,7 @@ func (p *Provider) connect(ctx context.Context) (*services, error) {
 	if err != nil {
 		return nil, fmt.Errorf("logging in to Keystone: %w", err)
 	}
-	var s services
+	s := services{clockAhead: clockAhead(session)}
 	if s.nova, err = openstack.NewComputeV2(session, p.endpoints); err != nil {
 		return nil, fmt.Errorf("finding Nova: %w", err)
 	}
@@ -130,9 +133,22 @@ func (p *Provider) connect(ctx context.Context) (*services, error) {
 		if s.magnum, err = openstack.NewContainerInfraV1(session, p.endpoints); err != nil {
 			return nil, fmt.Errorf("finding Magnum: %w", err)
 		}
-		// Earlier microversions refuse to update a cluster that has no default workers.
-		s.magnum.Microversion = "latest"
+		if err := p.chooseMicroversion(ctx, s.magnum); err != nil {
+			return nil, err
+		}
 	}
 	p.services = &s
 	return p.services, nil
+}
+
+// clockAhead compares the time of a login that has just ended with ours. It is 0 if no token was issued.
+func clockAhead(session *gophercloud.ProviderClient) time.Duration {
+	var token struct {
+		IssuedAt time.Time `json:"issued_at"`
+	}
+	login, issued := session.GetAuthResult().(tokens.CreateResult)
+	if !issued || login.ExtractInto(&token) != nil || token.IssuedAt.IsZero() {
+		return 0
+	}
+	return time.Until(token.IssuedAt)
 }

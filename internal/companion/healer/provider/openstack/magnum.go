@@ -1,20 +1,36 @@
 package openstack
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/google/uuid"
+	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/containerinfra/v1/clusters"
 )
 
-const enabledLabel = "auto_healing_enabled"
+const enabledLabel, controllerLabel = "auto_healing_enabled", "auto_healing_controller"
+
+// chooseMicroversion never takes "latest", whose fields change: 1.13 drops stack_id. 1.10 is the first that updates a
+// cluster without default workers, and 1.9 the first with node groups.
+func (p *Provider) chooseMicroversion(ctx context.Context, magnum *gophercloud.ServiceClient) error {
+	magnum.Microversion = "1.10"
+	_, err := p.getCluster(ctx, magnum)
+	if gophercloud.ResponseCodeIs(err, http.StatusNotAcceptable) {
+		magnum.Microversion = "1.9"
+		return nil
+	}
+	return err
+}
 
 // Enabled follows the Magnum cluster. Without one, it asks only that the login works.
 func (p *Provider) Enabled(ctx context.Context) error {
@@ -25,9 +41,16 @@ func (p *Provider) Enabled(ctx context.Context) error {
 	return allowsHealing(cluster)
 }
 
+func isComplete(cluster *clusters.Cluster) bool {
+	return strings.HasSuffix(cluster.Status, "_COMPLETE")
+}
+func hasFailed(cluster *clusters.Cluster) bool { return strings.HasSuffix(cluster.Status, "_FAILED") }
+
+// allowsHealing takes a failed update too. Magnum has then stopped changing servers, and stays so until somebody acts.
 func allowsHealing(cluster *clusters.Cluster) error {
-	if !strings.HasSuffix(cluster.Status, "_COMPLETE") {
-		return fmt.Errorf("the Magnum cluster's status is %s", cluster.Status)
+	atRest := isComplete(cluster) || hasFailed(cluster)
+	if !atRest || strings.HasPrefix(cluster.Status, "DELETE_") {
+		return errors.New(describeStatus(cluster))
 	}
 	// Heat names a stack by a UUID. The Cluster API drivers put a name of their own there.
 	if uuid.Validate(cluster.StackID) != nil {
@@ -39,10 +62,29 @@ func allowsHealing(cluster *clusters.Cluster) error {
 	return nil
 }
 
-// Report patches the cluster's health status, if it has changed and healing is enabled.
+// describeStatus prefers the faults, which have Heat's reasons. The status's own reason only names the node groups.
+func describeStatus(cluster *clusters.Cluster) string {
+	status := "the Magnum cluster's status is " + cluster.Status
+	reasons := slices.Compact(slices.Sorted(maps.Values(cluster.Faults)))
+	reason := cmp.Or(strings.Join(reasons, "; "), cluster.StatusReason)
+	if reason == "" {
+		return status
+	}
+	return fmt.Sprintf("%s (%s)", status, reason)
+}
+
+// takesReports is false while Magnum would drop a report, and where its own poll would overwrite one.
+func takesReports(cluster *clusters.Cluster) bool {
+	pollsByItself := cluster.Labels[controllerLabel] != "magnum-auto-healer"
+	return allowsHealing(cluster) == nil && isComplete(cluster) && !pollsByItself
+}
+
+// Report patches the cluster's health status, if it has changed and Magnum takes reports.
 func (p *Provider) Report(ctx context.Context, faults func(context.Context) map[string]string) error {
+	p.reporting.Lock()
+	defer p.reporting.Unlock()
 	cloud, cluster, err := p.readCluster(ctx)
-	if cluster == nil || allowsHealing(cluster) != nil {
+	if cluster == nil || !takesReports(cluster) {
 		return err
 	}
 	status, reasons := "UNHEALTHY", faults(ctx)
@@ -73,9 +115,14 @@ func (p *Provider) readCluster(ctx context.Context) (*services, *clusters.Cluste
 	if err != nil || cloud.magnum == nil {
 		return nil, nil, err
 	}
-	cluster, err := clusters.Get(ctx, cloud.magnum, url.PathEscape(p.cluster)).Extract()
+	cluster, err := p.getCluster(ctx, cloud.magnum)
+	return cloud, cluster, err
+}
+
+func (p *Provider) getCluster(ctx context.Context, magnum *gophercloud.ServiceClient) (*clusters.Cluster, error) {
+	cluster, err := clusters.Get(ctx, magnum, url.PathEscape(p.cluster)).Extract()
 	if err != nil {
-		return nil, nil, fmt.Errorf("reading the Magnum cluster: %w", err)
+		return nil, fmt.Errorf("reading the Magnum cluster: %w", err)
 	}
-	return cloud, cluster, nil
+	return cluster, nil
 }

@@ -1,4 +1,4 @@
-// Package openstack reboots a node's server through Nova, and then has Magnum replace it, if Magnum allows healing.
+// Package openstack reboots a node's server through Nova, or has Magnum replace it, if Magnum allows healing.
 // It also tells Magnum the cluster's health.
 package openstack
 
@@ -21,8 +21,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/check"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/config"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
 )
 
@@ -35,6 +33,8 @@ type Provider struct {
 
 	mu       sync.Mutex
 	services *services
+	// reporting keeps a report that was worked out before a replacement from being sent after it.
+	reporting sync.Mutex
 }
 
 var providerID = regexp.MustCompile(`^openstack://[^/]*/([0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})$`)
@@ -44,7 +44,7 @@ type server struct {
 	*servers.Server
 	cloud   *services
 	actions []instanceactions.InstanceAction
-	// now is by Nova's clock, which is not ours.
+	// now is by the cloud's clock, which is not ours.
 	now time.Time
 }
 
@@ -58,16 +58,23 @@ func (p *Provider) serverOf(ctx context.Context, node *corev1.Node) (s server, e
 	}
 	reply := servers.Get(ctx, s.cloud.nova, match[1])
 	var page pagination.Page
-	if s.Server, err = reply.Extract(); err == nil {
-		s.now, err = http.ParseTime(reply.Header.Get("Date"))
-	}
+	s.Server, err = reply.Extract()
 	if err == nil {
+		s.now = s.cloud.timeOf(reply.Header)
 		page, err = instanceactions.List(s.cloud.nova, s.ID, nil).AllPages(ctx)
 	}
 	if err == nil {
 		s.actions, err = instanceactions.ExtractInstanceActions(page)
 	}
 	return s, explain("reading server "+match[1], err)
+}
+
+// timeOf returns when an answer was sent. uWSGI sends no Date, and then Keystone's clock stands for Nova's.
+func (s *services) timeOf(answer http.Header) time.Time {
+	if date, err := http.ParseTime(answer.Get("Date")); err == nil {
+		return date
+	}
+	return time.Now().Add(s.clockAhead)
 }
 
 // explain makes a Refusal of an answer which says that nothing was done.
@@ -81,9 +88,13 @@ func explain(doing string, err error) error {
 }
 
 // Permits implements provider.Provider.
-func (p *Provider) Permits(ctx context.Context, node *corev1.Node) error {
+func (p *Provider) Permits(ctx context.Context, node *corev1.Node, replace bool) error {
 	s, err := p.serverOf(ctx, node)
 	if err != nil {
+		return err
+	}
+	if replace {
+		_, err := p.groupToResize(ctx, s)
 		return err
 	}
 	return s.inSomebodysHands()
@@ -93,7 +104,7 @@ func (s server) inSomebodysHands() error {
 	switch stop := s.latest("stop"); {
 	case ptr.Deref(s.Locked, false):
 		return provider.Refuse("server %s is locked", s.ID)
-	// A hard reboot is Nova's own cure for a soft one that hangs.
+	// A reboot that hangs is a fault of the server, for the next attempt to cure.
 	case s.TaskState != "" && !strings.HasPrefix(s.TaskState, "reboot"):
 		return provider.Refuse("server %s is in the task %s", s.ID, s.TaskState)
 	// Nova records a stop without a user when it finds that a server has gone down.
@@ -114,13 +125,13 @@ func (s server) latest(action string) (found instanceactions.InstanceAction) {
 	return found
 }
 
-// Repair reboots softly the first time, and hard after that. Once that has failed, it has a worker replaced.
+// Repair reboots softly the first time, and hard after that, unless a replacement is asked for.
 func (p *Provider) Repair(ctx context.Context, node *corev1.Node, request provider.Request) (string, error) {
 	s, err := p.serverOf(ctx, node)
 	if err != nil {
 		return "", err
 	}
-	if request.Number > config.Reboots && request.AfterFailure && p.cluster != "" && !check.IsControlPlane(node) {
+	if request.Replace {
 		return p.replace(ctx, s, provider.AttemptOf(node.Name, request.Started))
 	}
 	// This finds a request whose reply was lost, or whose sender died.
@@ -130,15 +141,15 @@ func (p *Provider) Repair(ctx context.Context, node *corev1.Node, request provid
 	if err := s.inSomebodysHands(); err != nil {
 		return "", err
 	}
+	// Nova refuses every reboot until this one ends, which may be never. It stands for the attempt, so that the next
+	// attempt comes, or the healer gives up.
+	if s.TaskState == "reboot_pending_hard" || s.TaskState == "reboot_started_hard" {
+		return "server " + s.ID + " is still in a hard reboot, and Nova takes no other", nil
+	}
 	method := servers.SoftReboot
 	if request.Number > 1 || s.Status != "ACTIVE" {
 		method = servers.HardReboot
 	}
 	err = servers.Reboot(ctx, s.cloud.nova, s.ID, servers.RebootOpts{Type: method}).ExtractErr()
 	return strings.ToLower(string(method)) + " reboot of server " + s.ID, explain("rebooting server "+s.ID, err)
-}
-
-// Follow has nothing to clean up, and only the node's checks can tell whether a reboot helped.
-func (*Provider) Follow(context.Context, provider.Wanted) (provider.Outcomes, error) {
-	return nil, nil
 }

@@ -32,6 +32,8 @@ const (
 // Provider creates a remediation for each attempt.
 type Provider struct {
 	Template config.Template
+	// Forbidden is set if the remediator may delete machines, and the config does not allow that.
+	Forbidden bool
 	// Client must not be cached.
 	Client client.Client
 }
@@ -46,6 +48,10 @@ func (p Provider) object(kind, name string) *unstructured.Unstructured {
 
 // Enabled keeps a node from being drained for a repair that could not be requested.
 func (p Provider) Enabled(ctx context.Context) error {
+	if p.Forbidden {
+		return fmt.Errorf("a %s may delete the node's machine and its disks; to allow that, set safety.replace-servers, "+
+			"or set template.only-reboots if it never does", p.Template.RemediationKind())
+	}
 	if _, err := p.readSpec(ctx); err != nil {
 		return err
 	}
@@ -82,7 +88,7 @@ func isOurs(remediation *unstructured.Unstructured) bool {
 }
 
 // Permits implements provider.Provider.
-func (p Provider) Permits(ctx context.Context, node *corev1.Node) error {
+func (p Provider) Permits(ctx context.Context, node *corev1.Node, _ bool) error {
 	_, err := p.ownersFor(ctx, node)
 	return err
 }
@@ -150,7 +156,8 @@ func (p Provider) Repair(ctx context.Context, node *corev1.Node, request provide
 }
 
 // Follow implements provider.Provider.
-func (p Provider) Follow(ctx context.Context, wanted provider.Wanted) (provider.Outcomes, error) {
+func (p Provider) Follow(ctx context.Context, wanted provider.Wanted, _ []provider.Attempt,
+) (provider.Outcomes, error) {
 	remediations, errs := p.list(ctx)
 	outcomes := provider.Outcomes{}
 	for _, remediation := range remediations {
