@@ -20,8 +20,6 @@ const (
 	replacement = `{"node_count":3,"nodegroup":"edge","nodes_to_remove":["` + serverID + `"]}`
 	quotaFault  = "Quota exceeded for instances"
 	gaveUp      = "GaveUp marked cordoned"
-	// repairing is a node whose repair needs no remediation.
-	repairing = "Repairing marked cordoned"
 )
 
 // sickenAfterReboots makes nodes due for their third attempt.
@@ -228,10 +226,13 @@ func TestAFailedReplacementShowsItsReasonAndStopsOnlyReplacements(t *testing.T) 
 		c.clusterStatus, c.faults = "UPDATE_FAILED", map[string]string{"edge": quotaFault}
 	})
 	s.getsEvent("w1", "Warning RepairFailed", quotaFault)
-	s.Must(s.is("w1", repairing)())
+	s.Eventually(func() error {
+		logged := strings.Contains(healer.Logs(), "no health can be reported while")
+		return bedtest.Equal("whether the failed cluster is logged", logged, true)
+	})
 	s.cure("w1")
 	s.becomes("w1", "")
-	cloud.change(func(c *cloudState) { s.Must(namesNoNode(c.reasons)) })
+	cloud.change(func(c *cloudState) { s.Must(namesNoNode(c.reasons), bedtest.Equal("health", c.health, "UNHEALTHY")) })
 
 	healer.Kill()
 	s.sicken("w2")

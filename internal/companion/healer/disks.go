@@ -33,7 +33,7 @@ func (w *worker) guardDisks(ctx context.Context, replace bool) error {
 	return cmp.Or(w.guardLocalVolumes(ctx, pods), w.guardScratchData(mayDeleteServer, pods))
 }
 
-// guardLocalVolumes goes by the PersistentVolumes themselves, since a drain takes their pods away and leaves their data.
+// guardLocalVolumes goes by the PersistentVolumes themselves, since a drain evicts their pods and leaves their data.
 func (w *worker) guardLocalVolumes(ctx context.Context, pods []corev1.Pod) error {
 	const cure = "replace the node yourself, or set safety.delete-local-volumes"
 	if w.config.Safety.DeleteLocalVolumes {

@@ -148,7 +148,8 @@ func TestTokenGoesOnlyToAVerifiedNode(t *testing.T) {
 	strangersCA, _, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	tokenFile := filepath.Join(t.TempDir(), "token")
 	weakFile := tokenFile + "-weak"
-	err = errors.Join(err, os.WriteFile(tokenFile, []byte("rotated\n"), 0o600), os.WriteFile(weakFile, []byte("weak"), 0o600))
+	err = errors.Join(err, os.WriteFile(tokenFile, []byte("rotated\n"), 0o600),
+		os.WriteFile(weakFile, []byte("weak"), 0o600))
 	if err != nil {
 		t.Fatal("could not make the credentials", err)
 	}

@@ -84,8 +84,14 @@ func (p *Provider) Report(ctx context.Context, faults func(context.Context) map[
 	p.reporting.Lock()
 	defer p.reporting.Unlock()
 	cloud, cluster, err := p.readCluster(ctx)
-	if cluster == nil || !takesReports(cluster) {
+	switch {
+	case cluster == nil:
 		return err
+	// If Heat deleted a server and then failed, there is no Node left to carry an Event with the reason.
+	case hasFailed(cluster):
+		return fmt.Errorf("no health can be reported while %s", describeStatus(cluster))
+	case !takesReports(cluster):
+		return nil
 	}
 	status, reasons := "UNHEALTHY", faults(ctx)
 	if len(reasons) == 0 {
