@@ -125,7 +125,7 @@ func TestKubeVipsAddressOutlastsAMoveAndTheAgent(t *testing.T) {
 	})
 }
 
-// An interface has an IPv6 address only once, and keeps the first prefix length. kube-vip removes only one with its own.
+// An interface keeps the first prefix length of an IPv6 address, and kube-vip removes only one with its own.
 func TestKubeVipCanRemoveAnIPv6AddressThatBeganAsACopy(t *testing.T) {
 	for name, lengths := range map[string]map[netip.Addr]int{
 		"vip_subnet is known":   {(&lan{family: ipv6}).vip(1): 64},
