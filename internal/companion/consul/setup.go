@@ -92,8 +92,8 @@ type syncer struct {
 	pods, services *reconciler
 }
 
-// Setup adds the sync to a manager. The balancer's state is read from namespace.
-func Setup(ctx context.Context, mgr manager.Manager, namespace string, options Options) (err error) {
+// Setup adds the sync to a manager.
+func Setup(ctx context.Context, mgr manager.Manager, replica observe.Replica, options Options) (err error) {
 	writes := promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "kube_vip_balancer_consul_writes_total", Help: "Entries that Consul has registered, deregistered or refused.",
 	}, []string{"result"})
@@ -110,22 +110,44 @@ func Setup(ctx context.Context, mgr manager.Manager, namespace string, options O
 		}
 	}
 	s := &syncer{Options: options, pods: newReconciler(podKind), services: newReconciler(serviceKind)}
-	if s.observer, err = observe.New(ctx, mgr, namespace, s.services.backlog.Add); err != nil {
+	if s.observer, err = observe.New(ctx, mgr, replica, s.services.backlog.Add); err != nil {
 		return err
 	}
 	s.pods.keys, s.pods.want = s.podsWithKeys, s.wantPod
 	s.services.keys, s.services.want = s.observer.VIPs.Services, s.wantService
 	backlog := func() int { return s.pods.backlog.Len() + s.services.backlog.Len() }
-	return errors.Join(s.watch(ctx), s.observer.AddTarget(observe.Target{Name: "consul", Run: s.run, Backlog: backlog}))
+	target := observe.Target{Name: "consul", Run: s.run, Probe: s.probe, Backlog: backlog}
+	return errors.Join(s.watch(ctx), s.observer.Sync(target))
 }
 
-func (s *syncer) run(ctx context.Context, connected func()) error {
+func (s *syncer) open() (c catalog, disconnect func(), err error) {
 	consul, transport, err := newClient()
+	if err != nil {
+		return catalog{}, nil, err
+	}
+	node := "k8s-" + cmp.Or(s.ClusterName, s.observer.ClusterID)
+	return catalog{client: consul, node: node}, transport.CloseIdleConnections, nil
+}
+
+func (s *syncer) probe(ctx context.Context) error {
+	c, disconnect, err := s.open()
 	if err != nil {
 		return err
 	}
-	defer transport.CloseIdleConnections()
-	c := catalog{client: consul, node: "k8s-" + cmp.Or(s.ClusterName, s.observer.ClusterID)}
+	defer disconnect()
+	_, err = c.verify(ctx, s.observer.ClusterID)
+	if errors.Is(err, errNodeGone) {
+		return nil // a leader creates it
+	}
+	return err
+}
+
+func (s *syncer) run(ctx context.Context, connected func()) error {
+	c, disconnect, err := s.open()
+	if err != nil {
+		return err
+	}
+	defer disconnect()
 	created, err := c.claim(ctx, s.observer.ClusterID)
 	if err != nil {
 		return err

@@ -72,6 +72,20 @@ func (p *publisher) run(ctx context.Context, connected func()) error {
 	return p.backlog.Run(ctx, catchUpInterval, batchKeys, start, read, write)
 }
 
+// probe asks the leader of each partition for its offsets.
+func (p *publisher) probe(ctx context.Context) error {
+	client, err := p.options.Connection.open()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	_, err = topic{client: client, name: p.topic}.locate(ctx)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return nil // the elected replica creates it
+	}
+	return err
+}
+
 func wrap(doing string, err error) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", doing, err)

@@ -58,14 +58,14 @@ func (o *Options) Complete() error {
 // CacheOptions returns the options for the manager's cache.
 func CacheOptions(namespace string) cache.Options { return observe.CacheOptions(namespace, restore) }
 
-// Setup adds the sync to a manager. The balancer's state is read from namespace.
-func Setup(ctx context.Context, mgr manager.Manager, namespace string, options Options) error {
+// Setup adds the sync to a manager.
+func Setup(ctx context.Context, mgr manager.Manager, replica observe.Replica, options Options) error {
 	pods := &publisher{topic: options.PodTopic, kind: podKind, backlog: observe.NewBacklog()}
 	vips := &publisher{topic: options.VIPTopic, kind: vipKind, backlog: observe.NewBacklog()}
 	if !options.Tombstones {
 		pods.newRetention = podRetention
 	}
-	observer, err := observe.New(ctx, mgr, namespace, vips.backlog.Add)
+	observer, err := observe.New(ctx, mgr, replica, vips.backlog.Add)
 	if err != nil {
 		return err
 	}
@@ -80,12 +80,13 @@ func Setup(ctx context.Context, mgr manager.Manager, namespace string, options O
 	sent := promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "kube_vip_balancer_kafka_records_total", Help: "Records that the broker has acknowledged.",
 	}, []string{"topic"})
+	var targets []observe.Target
 	for _, p := range []*publisher{pods, vips} {
 		if p.topic != "" {
 			p.options, p.sent = options, sent.WithLabelValues(p.topic)
 			p.state.source = sourcePrefix + cmp.Or(options.ClusterName, observer.ClusterID)
-			err = errors.Join(err, observer.AddTarget(observe.Target{Name: p.topic, Run: p.run, Backlog: p.backlog.Len}))
+			targets = append(targets, observe.Target{Name: p.topic, Run: p.run, Probe: p.probe, Backlog: p.backlog.Len})
 		}
 	}
-	return err
+	return errors.Join(err, observer.Sync(targets...))
 }

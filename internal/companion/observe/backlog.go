@@ -57,7 +57,7 @@ func (b *Backlog) Add(key Key) {
 	if b.queued != nil && !b.queued.Has(key) {
 		b.queued.Insert(key)
 		b.order = append(b.order, key)
-		b.signal()
+		signal(b.ready)
 	}
 }
 
@@ -68,7 +68,7 @@ func (b *Backlog) take(limit int) []Key {
 	taken := b.order[:count:count]
 	b.queued.Delete(taken...)
 	if b.order = b.order[count:]; len(b.order) > 0 {
-		b.signal()
+		signal(b.ready)
 	}
 	return taken
 }
@@ -85,11 +85,4 @@ func (b *Backlog) Len() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return len(b.order)
-}
-
-func (b *Backlog) signal() {
-	select {
-	case b.ready <- struct{}{}:
-	default:
-	}
 }

@@ -60,19 +60,22 @@ type Observer struct {
 	VIPs      *VIPs
 
 	manager manager.Manager
+	replica Replica
 	watches watch.Watches
 }
 
-// New sets an Observer up on a manager that has CacheOptions. The balancer's state is read from namespace, and
-// serviceChanged is called, and must not block, whenever VIPs.Service may have a new answer.
-func New(ctx context.Context, mgr manager.Manager, namespace string, serviceChanged func(Key)) (*Observer, error) {
+// New sets an Observer up on a manager that has CacheOptions. serviceChanged is called, and must not block,
+// whenever VIPs.Service may have a new answer.
+func New(ctx context.Context, mgr manager.Manager, replica Replica, serviceChanged func(Key)) (*Observer, error) {
 	system := &corev1.Namespace{}
 	if err := mgr.GetAPIReader().Get(ctx, Key{Name: metav1.NamespaceSystem}, system); err != nil {
 		return nil, fmt.Errorf("identifying the cluster: %w", err)
 	}
-	o := &Observer{ClusterID: string(system.UID), manager: mgr, watches: watch.Watches{Informers: mgr.GetCache()}}
+	o := &Observer{
+		ClusterID: string(system.UID), manager: mgr, replica: replica, watches: watch.Watches{Informers: mgr.GetCache()},
+	}
 	var err error
-	if o.VIPs, err = watchVIPs(ctx, o, namespace, serviceChanged); err != nil {
+	if o.VIPs, err = watchVIPs(ctx, o, replica.Namespace, serviceChanged); err != nil {
 		return nil, err
 	}
 	return o, mgr.AddReadyzCheck("caches", o.watches.Check)
@@ -94,12 +97,12 @@ func Watch[T any](ctx context.Context, o *Observer, kind *T, index func(*T) stri
 	return store, err
 }
 
-// whenLeading runs a job on the elected replica, and not before it knows the whole cluster: until then, whatever
-// it has yet to hear of would look deleted.
-func (o *Observer) whenLeading(job func(context.Context)) error {
+// whenSynced runs a job once this replica knows the whole cluster. Until then, whatever it has yet to hear of would
+// look deleted.
+func (o *Observer) whenSynced(job func(context.Context) error) error {
 	return o.manager.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		if toolscache.WaitForCacheSync(ctx.Done(), o.watches.Synced) {
-			job(ctx)
+			return job(ctx)
 		}
 		return nil
 	}))

@@ -56,7 +56,7 @@ func watchVIPs(ctx context.Context, o *Observer, namespace string, changed func(
 		o.watches.Add(ctx, &corev1.Service{}, func(toolscache.Indexer) (watch.Handler, error) {
 			return watch.Typed(func(before, after *snapshot.Service) { changed(cmp.Or(after, before).Key) }), nil
 		}),
-		o.whenLeading(v.run),
+		o.whenSynced(v.run),
 	)
 }
 
@@ -90,7 +90,8 @@ func (v *VIPs) announce(lease Key) {
 	v.deadlines.Add(lease)
 }
 
-func (v *VIPs) run(ctx context.Context) {
+// run follows the Leases on a standby too, which is then ready to lead at once.
+func (v *VIPs) run(ctx context.Context) error {
 	context.AfterFunc(ctx, v.deadlines.ShutDown)
 	v.snapshot.Listen(snapshot.Listener{Lease: v.announce})
 	go wait.UntilWithContext(ctx, v.checkHeartbeat, heartbeatPoll)
@@ -100,6 +101,7 @@ func (v *VIPs) run(ctx context.Context) {
 		}
 		v.deadlines.Done(lease)
 	}
+	return nil
 }
 
 // checkDeadline looks at a Lease once in each of its durations, however often it is renewed.
