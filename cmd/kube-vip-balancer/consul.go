@@ -7,7 +7,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/consul"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/observe"
 )
 
 func newConsulCommand() *cobra.Command {
@@ -29,7 +28,7 @@ CONSUL_CACERT, CONSUL_CLIENT_CERT, CONSUL_CLIENT_KEY and the other CONSUL_* vari
 				return err
 			}
 			return common.serveSync(command, consul.CacheOptions(common.namespace), func(mgr manager.Manager) error {
-				return consul.Setup(command.Context(), mgr, observe.Replica{Namespace: common.namespace}, options)
+				return consul.Setup(command.Context(), mgr, common.replica(command), options)
 			})
 		},
 	}

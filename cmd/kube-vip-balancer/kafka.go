@@ -5,7 +5,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/kafka"
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/observe"
 )
 
 func newKafkaCommand() *cobra.Command {
@@ -27,7 +26,7 @@ func newKafkaCommand() *cobra.Command {
 				return err
 			}
 			return common.serveSync(command, kafka.CacheOptions(common.namespace), func(mgr manager.Manager) error {
-				return kafka.Setup(command.Context(), mgr, observe.Replica{Namespace: common.namespace}, options)
+				return kafka.Setup(command.Context(), mgr, common.replica(command), options)
 			})
 		},
 	}

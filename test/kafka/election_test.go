@@ -1,0 +1,78 @@
+package kafka
+
+import (
+	"os"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/syncs"
+)
+
+// replica is a sync with a password file of its own, by which it alone can be shut out.
+type replica struct {
+	*syncs.Sync
+	passwordFile string
+}
+
+// newPair does not run in parallel with other tests, because all elected syncs have the same Lease.
+func newPair(t *testing.T) (s *site, leader, standby replica) {
+	const user, password = "sync", "correct horse"
+	s = &site{Site: syncs.NewSite(t)}
+	s.kafka = s.StartKafka(kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-256", user, password))
+	s.kafka.ClientOptions = []kgo.Opt{kgo.SASL(scram.Auth{User: user, Pass: password}.AsSha256Mechanism())}
+	start := func() replica {
+		file := s.File(password)
+		sync := s.kafka.Sync("--leader-elect",
+			"--sasl-mechanism=SCRAM-SHA-256", "--sasl-username="+user, "--sasl-password-file="+file).Run()
+		// A kill would leave the Lease to run out before the next test could have it.
+		s.Cleanup(func() { s.Must(sync.Stop()) })
+		return replica{sync, file}
+	}
+	s.Create(s.Pod("web", nil))
+	leader = start()
+	s.settle(leader.Sync)
+	return s, leader, start()
+}
+
+func TestALeaderThatIsShutOutHandsOverToAStandbyThatIsNot(t *testing.T) {
+	s, leader, standby := newPair(t)
+	password, err := os.ReadFile(leader.passwordFile)
+	s.Must(err, os.WriteFile(leader.passwordFile, []byte("out of date"), 0o600))
+	s.kafka.Close()
+	s.MetricBecomes(leader.Product, 0, "sync_connected")
+	s.RemovePod("web")
+	s.Create(s.Pod("new", nil))
+	s.kafka.Run()
+	s.podHistory("web", "created", "deleted")
+	s.podHistory("new", "created")
+
+	// Elected again, the former leader sends nothing that the other has sent.
+	s.Must(os.WriteFile(leader.passwordFile, password, 0o600), standby.Stop())
+	s.settle(leader.Sync)
+	s.podHistory("web", "created", "deleted")
+	s.podHistory("new", "created")
+}
+
+func TestATopicThatNoReplicaCanReadDoesNotHoldUpTheOther(t *testing.T) {
+	s, leader, standby := newPair(t)
+	outage := s.kafka.Fault(kfake.Fault{
+		Keys: []kmsg.Key{kmsg.ListOffsets}, Topic: syncs.VIPTopic, Err: kerr.TopicAuthorizationFailed, Count: -1,
+	})
+	standby.AwaitLog("Cannot take over")
+	s.addVIP("meanwhile", "192.0.2.80", "nowhere")
+	s.RemovePod("web")
+	s.podHistory("web", "created", "deleted")
+	s.Must(
+		bedtest.Equal("the standby's records", s.Metric(standby.Product, "kafka_records_total"), 0),
+		leader.Probe(s.Context(), "/readyz"), standby.Probe(s.Context(), "/readyz"),
+	)
+
+	outage.Remove()
+	s.vipHistory("meanwhile", "unheld > -/NoLease")
+}
