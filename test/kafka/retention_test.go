@@ -40,9 +40,11 @@ func TestAPodWhoseRecordsHaveExpiredIsNotCreatedAgain(t *testing.T) {
 	s.MetricBecomes(sync.Product, 0, "sync_connected")
 	outage.Remove()
 	s.settle(sync)
-	s.podHistory("web")
+	s.Must(bedtest.Differs(2, s.podHistory("web", "updated")[0].Sequence))
 
 	sync.Kill()
+	s.expire()
+	s.produce(&kgo.Record{Topic: syncs.PodTopic, Value: []byte("{}")})
 	s.awaitNextSecond()
 	s.Create(s.Pod("meanwhile", nil))
 	sync.Run()

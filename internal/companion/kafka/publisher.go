@@ -50,10 +50,10 @@ func (p *publisher) run(ctx context.Context, connected func()) error {
 	defer client.Close()
 	t := topic{client: client, name: p.topic}
 	// This read comes before the backlog takes keys, since it may name every pod that ever ran.
-	if err = p.catchUp(ctx, t); errors.Is(err, kerr.UnknownTopicOrPartition) {
+	p.state.cleanup.hidden = false
+	err = p.refresh(ctx, t)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		err = p.create(ctx, t)
-	} else if err == nil {
-		p.state.retention, err = t.retention(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("reading the topic: %w", err)
@@ -65,8 +65,11 @@ func (p *publisher) run(ctx context.Context, connected func()) error {
 		return nil
 	}
 	read := func() error {
-		p.backlog.AddAll(p.state.agingKeys())
-		return wrap("reading the topic", p.catchUp(ctx, t))
+		if err := p.refresh(ctx, t); err != nil {
+			return fmt.Errorf("reading the topic: %w", err)
+		}
+		p.backlog.AddAll(p.state.expiringKeys())
+		return nil
 	}
 	write := func(keys []observe.Key) error { return wrap("sending", p.send(ctx, client, keys)) }
 	return p.backlog.Run(ctx, catchUpInterval, batchKeys, start, read, write)
@@ -98,10 +101,30 @@ func (p *publisher) create(ctx context.Context, t topic) error {
 		return fmt.Errorf("it does not exist, and creating it failed: %w", err)
 	}
 	log.FromContext(ctx).Info("Created the topic")
-	p.state.retention = p.newRetention
 	// The other brokers take a moment to hear of it.
 	return retry.OnError(wait.Backoff{Steps: 20, Duration: 50 * time.Millisecond}, kerr.IsRetriable,
-		func() error { return p.catchUp(ctx, t) })
+		func() error { return p.refresh(ctx, t) })
+}
+
+// refresh reads the topic's new records, and its config, which may be changed at any time.
+func (p *publisher) refresh(ctx context.Context, t topic) error {
+	if err := p.catchUp(ctx, t); err != nil {
+		return err
+	}
+	// A broker logs each refusal, so a hidden config is asked for only once on a connection.
+	if p.state.cleanup.hidden {
+		return nil
+	}
+	current, err := t.cleanup(ctx)
+	if err != nil {
+		return err
+	}
+	if current.hidden {
+		log.FromContext(ctx).Info("The account may not describe the topic's config, so its retention is assumed",
+			"retention", assumedRetention.String())
+	}
+	p.state.cleanup = current
+	return nil
 }
 
 // catchUp reads the topic to its end. That also finds a send which was given up for lost and arrived after all.
@@ -121,7 +144,7 @@ func (p *publisher) catchUp(ctx context.Context, t topic) error {
 		if end < max(known.read, known.written) {
 			return p.startOver()
 		}
-		known.hasDropped = start > 0
+		known.start = start
 		for known.read = max(known.read, start); known.read < end; {
 			messages, next, err := t.fetch(ctx, l, index, known.read)
 			if err != nil {
@@ -131,6 +154,7 @@ func (p *publisher) catchUp(ctx context.Context, t topic) error {
 				if key, own := p.state.apply(m); own {
 					p.backlog.Add(key)
 				}
+				known.bytesRead += storedSize(m)
 			}
 			known.read = next
 		}

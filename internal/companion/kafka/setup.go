@@ -72,7 +72,13 @@ func Setup(ctx context.Context, mgr manager.Manager, replica observe.Replica, op
 	vips.keys = observer.VIPs.Services
 	vips.changes = func(key observe.Key, last memory) []record {
 		service, holding := observer.VIPs.Service(key)
-		return vipChanges(decode[vipRecord](last.value), service, holding)
+		announced := decode[vipRecord](last.value)
+		records := vipChanges(announced, service, holding)
+		if len(records) == 0 && announced != nil && last.expiring {
+			// The repeat is the same event, with the same id, so that no consumer counts its move twice.
+			return []record{*announced}
+		}
+		return records
 	}
 	w, err := watchWorkloads(ctx, observer, pods.backlog.Add)
 	pods.keys, pods.changes = w.pods.Keys, w.changes

@@ -20,9 +20,8 @@ type topicState struct {
 	topicID    [16]byte
 	partitions []*partition
 	// pinned are the keys that we have written outside their usual partition. A successor must follow them there.
-	pinned map[observe.Key]int32
-	// retention is 0 if the topic is not known to drop records for their age.
-	retention time.Duration
+	pinned  map[observe.Key]int32
+	cleanup cleanup
 	// inherited are the objects that had no record when the topic was first read. lostUntil is the latest time of
 	// which it had dropped records by then.
 	inherited sets.Set[observe.Key]
@@ -34,18 +33,21 @@ type memory struct {
 	// value is the last record, or nil, and at is when it was sent.
 	value []byte
 	at    time.Time
-	// aging is set once half of the record's retention has passed.
-	aging bool
+	// offset is -1 until it is known. bytesBefore is the partition's bytesRead when the record came.
+	offset, bytesBefore, size int64
+	// expiring is set if the record must be repeated, because the topic will soon drop it or has done so.
+	expiring bool
 	// lostUntil, without a value, is the time up to which there may have been one.
 	lostUntil time.Time
 }
 
 type partition struct {
-	// read is the next offset to read, and written the one after our last acknowledged record.
-	read, written int64
-	last          map[observe.Key]memory
-	// hasDropped is set if the log no longer starts at 0, and the times are those of the messages that were read.
-	hasDropped     bool
+	// start is the log's first offset, read the next to read, and written the one after our last acknowledged record.
+	start, read, written int64
+	last                 map[observe.Key]memory
+	// bytesRead is the size of all messages that were read, and livingBytes that of those in last.
+	bytesRead, livingBytes int64
+	// The times are those of the messages that were read.
 	oldest, newest time.Time
 }
 
@@ -62,15 +64,21 @@ func (s *topicState) apply(m *kgo.Record) (key observe.Key, own bool) {
 	if p.newest = m.Timestamp; p.oldest.IsZero() {
 		p.oldest = m.Timestamp
 	}
-	switch last := p.last; {
-	case head == nil:
-	case head.Status == Deleted:
-		delete(last, key)
-	default:
-		last[key] = memory{value: bytes.Clone(m.Value), at: m.Timestamp} // a copy does not keep a whole fetch in memory
-		s.inherited.Delete(key)
+	if head == nil {
+		return key, false
 	}
-	return key, head != nil
+	p.livingBytes -= p.last[key].size
+	if head.Status == Deleted {
+		delete(p.last, key)
+		return key, true
+	}
+	p.last[key] = memory{
+		value: bytes.Clone(m.Value), // a copy does not keep a whole fetch in memory
+		at:    m.Timestamp, offset: m.Offset, bytesBefore: p.bytesRead, size: storedSize(m),
+	}
+	p.livingBytes += p.last[key].size
+	s.inherited.Delete(key)
+	return key, true
 }
 
 // inherit notes, after the first read, which objects may have been announced in records that are gone. A log drops
@@ -80,13 +88,13 @@ func (s *topicState) inherit(keys []observe.Key) {
 		return
 	}
 	s.inherited = sets.New[observe.Key]()
-	expired := time.Now().Add(-s.retention)
+	expired := time.Now().Add(-s.cleanup.maxAge)
 	byNewest := func(a, b *partition) int { return a.newest.Compare(b.newest) }
 	if newest := slices.MaxFunc(s.partitions, byNewest).newest; !newest.IsZero() && newest.Before(expired) {
 		expired = newest
 	}
 	for _, p := range s.partitions {
-		if until := cmp.Or(p.oldest, expired); p.hasDropped && until.After(s.lostUntil) {
+		if until := cmp.Or(p.oldest, expired); p.start > 0 && until.After(s.lostUntil) {
 			s.lostUntil = until
 		}
 	}
@@ -102,7 +110,7 @@ func (s *topicState) inherit(keys []observe.Key) {
 func (s *topicState) find(key observe.Key) (last memory, index int32) {
 	for i, p := range s.partitions {
 		if last, found := p.last[key]; found {
-			last.aging = s.isAging(last)
+			last.expiring = s.cleanup.expiring(p, last)
 			return last, int32(i)
 		}
 	}
@@ -113,22 +121,6 @@ func (s *topicState) find(key observe.Key) (last memory, index int32) {
 		return last, index
 	}
 	return last, s.usualPartition(key)
-}
-
-// isAging waits an hour at least, so that a very short retention causes no flood.
-func (s *topicState) isAging(last memory) bool {
-	return s.retention > 0 && time.Since(last.at) > max(s.retention/2, time.Hour)
-}
-
-func (s *topicState) agingKeys() (keys []observe.Key) {
-	for _, p := range s.partitions {
-		for key, last := range p.last {
-			if s.isAging(last) {
-				keys = append(keys, key)
-			}
-		}
-	}
-	return keys
 }
 
 func (s *topicState) usualPartition(key observe.Key) int32 {

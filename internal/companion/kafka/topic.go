@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -20,6 +19,7 @@ const (
 	requestTimeout = 15 * time.Second
 	cleanupPolicy  = "cleanup.policy"
 	retentionTime  = "retention.ms"
+	retentionBytes = "retention.bytes"
 	// Until then compaction leaves a `created` for a slow consumer to find, even if an update has followed it.
 	compactionLag = 7 * 24 * time.Hour
 	// podRetention is how long a dead pod stays in a topic that we create.
@@ -73,24 +73,21 @@ func (t topic) create(ctx context.Context, retention time.Duration) error {
 	return err
 }
 
-// retention returns the age at which records are dropped, or 0 for none. The account need not be allowed to ask.
-func (t topic) retention(ctx context.Context) (time.Duration, error) {
+// cleanup reads the topic's config. The account need not be allowed to.
+func (t topic) cleanup(ctx context.Context) (cleanup, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	described, err := kadm.NewClient(t.client).DescribeTopicConfigs(ctx, t.name)
 	ours, _ := described.On(t.name, nil)
-	if err = cmp.Or(err, ours.Err); errors.Is(err, kerr.TopicAuthorizationFailed) {
-		return 0, nil
+	err = cmp.Or(err, ours.Err)
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return cleanup{hidden: true}, nil
 	}
 	configs := map[string]string{}
 	for _, config := range ours.Configs {
 		configs[config.Key] = config.MaybeValue()
 	}
-	retention, _ := time.ParseDuration(configs[retentionTime] + "ms")
-	if !strings.Contains(configs[cleanupPolicy], "delete") {
-		return 0, err
-	}
-	return max(retention, 0), nil
+	return readCleanup(configs), err
 }
 
 // fetch returns some of a partition's messages from an offset on, and a later offset to go on from. It makes plain

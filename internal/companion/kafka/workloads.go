@@ -105,7 +105,7 @@ func (w *workloads) changes(key observe.Key, known memory) []record {
 	}
 	records := podChanges(last, &now)
 	// A living pod stays in the topic, so that its deletion is noticed also after a restart.
-	if len(records) == 0 && known.aging {
+	if len(records) == 0 && known.expiring {
 		now.Head = last.next(Updated)
 		return []record{now}
 	}
