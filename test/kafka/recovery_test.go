@@ -216,3 +216,19 @@ func TestOnlyTheElectedReplicaSends(t *testing.T) {
 	s.settle(standby)
 	s.podHistory("marker-2", "created")
 }
+
+func TestAClusterDoesNotJoinAnothersCompactedTopic(t *testing.T) {
+	s := newSite(t)
+	s.Must(s.kafka.CreateTopic(syncs.PodTopic, 1, map[string]string{"cleanup.policy": "delete"}))
+	s.Create(s.Pod("web", nil))
+	s.addVIP("web", "192.0.2.80", "nowhere")
+	s.kafka.Sync("--cluster-name=east").Run()
+	s.podHistory("web", "created")
+	s.vipHistory("web", "unheld > -/NoLease")
+
+	// Compaction would keep only west's record of the VIP. Without compaction, sharing loses nothing.
+	west := s.kafka.Sync("--cluster-name=west").Run()
+	s.podHistory("web", "created", "created")
+	west.AwaitLog("give each cluster topics of its own")
+	s.vipHistory("web", "unheld > -/NoLease")
+}

@@ -111,6 +111,13 @@ func (p *publisher) refresh(ctx context.Context, t topic) error {
 	if err := p.catchUp(ctx, t); err != nil {
 		return err
 	}
+	if err := p.refreshCleanup(ctx, t); err != nil {
+		return err
+	}
+	return p.state.checkOwner()
+}
+
+func (p *publisher) refreshCleanup(ctx context.Context, t topic) error {
 	// A broker logs each refusal, so a hidden config is asked for only once on a connection.
 	if p.state.cleanup.hidden {
 		return nil

@@ -97,13 +97,21 @@ func message(source, kind string, r record) *kgo.Record {
 	}}
 }
 
-// readOwn returns the key and the head of a message from source. Any other message is not ours to answer for.
-func readOwn(source string, m *kgo.Record) (observe.Key, *Head) {
+// sourceOf returns a message's ce_source, or "" if it has none.
+func sourceOf(m *kgo.Record) string {
 	for _, header := range m.Headers {
-		if header.Key == sourceHeader && string(header.Value) == source {
-			namespace, name, _ := strings.Cut(string(m.Key), "/")
-			return observe.Key{Namespace: namespace, Name: name}, decode[Head](m.Value)
+		if header.Key == sourceHeader {
+			return string(header.Value)
 		}
 	}
-	return observe.Key{}, nil
+	return ""
+}
+
+// readOwn returns the key and the head of a message from source. Any other message is not ours to answer for.
+func readOwn(source string, m *kgo.Record) (observe.Key, *Head) {
+	if sourceOf(m) != source {
+		return observe.Key{}, nil
+	}
+	namespace, name, _ := strings.Cut(string(m.Key), "/")
+	return observe.Key{Namespace: namespace, Name: name}, decode[Head](m.Value)
 }

@@ -3,8 +3,10 @@ package kafka
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -22,6 +24,9 @@ type topicState struct {
 	// pinned are the keys that we have written outside their usual partition. A successor must follow them there.
 	pinned  map[observe.Key]int32
 	cleanup cleanup
+	// hasOwn is set once a record of ours has been seen. otherCluster names the last other cluster that had one.
+	hasOwn       bool
+	otherCluster string
 	// inherited are the objects that had no record when the topic was first read. lostUntil is the latest time of
 	// which it had dropped records by then.
 	inherited sets.Set[observe.Key]
@@ -65,8 +70,12 @@ func (s *topicState) apply(m *kgo.Record) (key observe.Key, own bool) {
 		p.oldest = m.Timestamp
 	}
 	if head == nil {
+		if cluster, isSync := strings.CutPrefix(sourceOf(m), sourcePrefix); isSync {
+			s.otherCluster = cluster
+		}
 		return key, false
 	}
+	s.hasOwn = true
 	p.livingBytes -= p.last[key].size
 	if head.Status == Deleted {
 		delete(p.last, key)
@@ -79,6 +88,18 @@ func (s *topicState) apply(m *kgo.Record) (key observe.Key, own bool) {
 	p.livingBytes += p.last[key].size
 	s.inherited.Delete(key)
 	return key, true
+}
+
+// checkOwner keeps a cluster from joining another's compacted topic. Keys do not name the cluster, so compaction would
+// keep only one cluster's record of a name that both have.
+func (s *topicState) checkOwner() error {
+	mayCompact := s.cleanup.compacted || s.cleanup.hidden
+	if s.hasOwn || s.otherCluster == "" || !mayCompact {
+		return nil
+	}
+	return fmt.Errorf("it has the records of the cluster %.80q, which compaction would replace with this one's: "+
+		"give each cluster topics of its own, or, if this cluster replaces that one, pass its name as --cluster-name",
+		s.otherCluster)
 }
 
 // inherit notes, after the first read, which objects may have been announced in records that are gone. A log drops
