@@ -57,6 +57,17 @@ func TestAServiceIsUpdatedInPlaceAndGoesWithItsAnnotation(t *testing.T) {
 	s.expect("IUI_portal")
 }
 
+func TestNoChangeOfAServiceWaitsForAResync(t *testing.T) {
+	s := newSite(t)
+	s.consul.Sync("--resync-interval=1h").Run()
+	service := s.addService("web", keys{"SERVICE_80_NAME": "web"}, func(*corev1.ServiceSpec) {})
+	for i := range 30 {
+		name := fmt.Sprint("web-", i)
+		s.annotate("web", func(annotations keys) { annotations["SERVICE_80_NAME"] = name })
+		s.expect(name, service.Spec.ClusterIP+":80 critical")
+	}
+}
+
 func TestNodePortsFollowReadyNodesUntilThereIsAVIP(t *testing.T) {
 	// Alone, because every Ready node counts.
 	s := &site{Site: syncs.NewSite(t)}

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -78,6 +79,23 @@ func TestAVIPsRecordsSayWhoHoldsItWhoDidAndWhy(t *testing.T) {
 	s.Must(bedtest.Differs([]string{"192.0.2.80", "2001:db8::80"}, records[len(records)-1].Addresses))
 	s.Must(s.Client.Delete(s.Context(), &corev1.Service{ObjectMeta: s.Meta("web")}))
 	s.next("deleted one> -/-")
+}
+
+func TestNoDeletionOfAServiceIsMissed(t *testing.T) {
+	const count = 30
+	s := newSite(t)
+	for i := range count {
+		s.addVIP(fmt.Sprint("web-", i), syncs.Address(100+i), "nowhere")
+	}
+	sync := s.kafka.Sync().Run()
+	s.settle(sync)
+	// A sync looks at a Service again when it reads its own record back. After a restart that is over.
+	s.settle(sync.Run())
+	for i := range count {
+		name := fmt.Sprint("web-", i)
+		s.Must(s.Client.Delete(s.Context(), &corev1.Service{ObjectMeta: s.Meta(name)}))
+		s.vipHistory(name, "unheld > -/NoLease", "deleted > -/-")
+	}
 }
 
 func TestALeaseThatNobodyRenewsIsHeldByNobodyWhateverTheClocksSay(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -51,13 +52,23 @@ func watchVIPs(ctx context.Context, o *Observer, namespace string, changed func(
 		snapshot: snapshot.New(clock.RealClock{}, namespace, nil), live: live, changed: changed,
 		deadlines: workqueue.NewTypedDelayingQueue[Key](),
 	}
+	isService := func(kind client.Object) bool { return watch.As[corev1.Service](kind) != nil }
+	otherKinds := slices.DeleteFunc(append(kinds, snapshot.HolderKinds()...), isService)
 	return v, errors.Join(
-		v.snapshot.Watch(ctx, &o.watches, append(kinds, snapshot.HolderKinds()...)...),
-		o.watches.Add(ctx, &corev1.Service{}, func(toolscache.Indexer) (watch.Handler, error) {
-			return watch.Typed(func(before, after *snapshot.Service) { changed(cmp.Or(after, before).Key) }), nil
-		}),
+		v.snapshot.Watch(ctx, &o.watches, otherKinds...),
+		o.watches.Add(ctx, &corev1.Service{}, v.connectServices),
 		o.whenSynced(v.run),
 	)
+}
+
+// connectServices reports a change only after the snapshot has taken it in. The snapshot keeps its own copy of the
+// Services, so with a second handler a sync could read the Service as it was before, and never look again.
+func (v *VIPs) connectServices(indexer toolscache.Indexer) (watch.Handler, error) {
+	takeIn, err := v.snapshot.Connect(&corev1.Service{}, indexer)
+	return func(before, after client.Object) {
+		takeIn(before, after)
+		v.changed(client.ObjectKeyFromObject(cmp.Or(after, before)))
+	}, err
 }
 
 // Services returns the keys of all Services.
