@@ -44,5 +44,7 @@ CONSUL_CACERT, CONSUL_CLIENT_CERT, CONSUL_CLIENT_KEY and the other CONSUL_* vari
 		"names, or patterns such as web-*, that any namespace may join (default: a name is its first namespace's)")
 	flags.DurationVar(&options.ResyncInterval, "resync-interval", time.Minute,
 		"how often the catalog is read back and repaired")
+	flags.BoolVar(&options.AllowPlaintextCredentials, "allow-plaintext-credentials", false,
+		"send the token or password to another host without TLS")
 	return command
 }

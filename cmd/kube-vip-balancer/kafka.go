@@ -48,5 +48,7 @@ func newKafkaCommand() *cobra.Command {
 	flags.StringVar(&connection.Username, "sasl-username", "", "SASL user (default: $"+kafka.UsernameVariable+")")
 	flags.StringVar(&connection.PasswordFile, "sasl-password-file", "",
 		"file with the SASL password (default: $"+kafka.PasswordVariable+")")
+	flags.BoolVar(&connection.AllowPlaintextCredentials, "allow-plaintext-credentials", false,
+		"use SASL PLAIN without TLS, which sends the password in the clear")
 	return command
 }

@@ -77,3 +77,14 @@ func TestBadSettingsAreRefusedAtOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestAPasswordIsSentInTheClearOnlyIfThatIsAllowed(t *testing.T) {
+	t.Parallel()
+	s := &site{Site: syncs.NewSite(t)}
+	const password = "correct horse"
+	s.kafka = s.StartKafka(kfake.EnableSASL(), kfake.Superuser("PLAIN", "sync", password))
+	s.kafka.ClientOptions = []kgo.Opt{kgo.SASL(plain.Auth{User: "sync", Pass: password}.AsMechanism())}
+	flags := []string{"--sasl-mechanism=plain", "--sasl-username=sync", "--sasl-password-file=" + s.File(password)}
+	s.kafka.Sync(flags...).Refuses("would send the password in the clear")
+	s.settle(s.kafka.Sync(append(flags, "--allow-plaintext-credentials")...).Run())
+}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
+	"net/url"
 	"os"
 	"strings"
 
@@ -13,13 +15,14 @@ import (
 )
 
 // newClient reads the CONSUL_* variables, and the files that they name, anew at every connection.
-func newClient() (*api.Client, *http.Transport, error) {
+func newClient(allowPlaintextCredentials bool) (*api.Client, *http.Transport, error) {
 	config := api.DefaultConfig()
 	config.Address = strings.TrimSpace(config.Address)
 	if strings.TrimSpace(os.Getenv(api.HTTPAddrEnvName)) == "" && os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
 		return nil, nil, fmt.Errorf("%s is not set, and a pod has no Consul on its loopback", api.HTTPAddrEnvName)
 	}
-	if strings.Contains(config.Address, "@") && !strings.HasPrefix(config.Address, "unix://") {
+	isSocket := strings.HasPrefix(config.Address, "unix://")
+	if strings.Contains(config.Address, "@") && !isSocket {
 		// It would be quoted in every error.
 		return nil, nil, fmt.Errorf("%s must hold no credentials: use %s", api.HTTPAddrEnvName, api.HTTPAuthEnvName)
 	}
@@ -48,5 +51,18 @@ func newClient() (*api.Client, *http.Transport, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading the CONSUL_* variables: %w", err)
 	}
+	// NewClient has split the address into its scheme, host and path.
+	hasCredentials := config.Token != "" || config.HttpAuth != nil
+	isPrivate := config.Scheme == "https" || isSocket || isLoopback(config.Address)
+	if hasCredentials && !isPrivate && !allowPlaintextCredentials {
+		return nil, nil, fmt.Errorf("the token or password would cross the network in the clear: "+
+			"begin %s with https://, or accept that with --allow-plaintext-credentials", api.HTTPAddrEnvName)
+	}
 	return client, config.Transport, nil
+}
+
+func isLoopback(hostPort string) bool {
+	host := (&url.URL{Host: hostPort}).Hostname()
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }

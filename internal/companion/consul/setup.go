@@ -36,23 +36,25 @@ const (
 type Options struct {
 	// ClusterName names the node in Consul. The default is the cluster's UID.
 	ClusterName string
-	// With no AllowNamespaces all are allowed. DenyNamespaces wins.
+	// If AllowNamespaces is nil, all are allowed. DenyNamespaces wins.
 	AllowNamespaces, DenyNamespaces []string
 	// SharedServices are the names, or patterns of names, that any namespace may register under.
 	SharedServices []string
 	ResyncInterval time.Duration
+	// AllowPlaintextCredentials permits a token or password on a connection to another host without TLS.
+	AllowPlaintextCredentials bool
 }
 
 // Complete cleans the options up, and reports all that is wrong with them and with the environment.
 func (o *Options) Complete() error {
 	var nameErr, allowErr, denyErr, intervalErr error
 	o.ClusterName, nameErr = observe.CleanClusterName(o.ClusterName)
-	o.AllowNamespaces, allowErr = cleanNamespaces("--allow-namespaces", o.AllowNamespaces)
+	o.AllowNamespaces, allowErr = cleanAllowList(o.AllowNamespaces)
 	o.DenyNamespaces, denyErr = cleanNamespaces("--deny-namespaces", o.DenyNamespaces)
 	if o.ResyncInterval < time.Second {
 		intervalErr = errors.New("--resync-interval must be at least 1s")
 	}
-	_, _, clientErr := newClient()
+	_, _, clientErr := newClient(o.AllowPlaintextCredentials)
 	faults := []error{nameErr, allowErr, denyErr, intervalErr, clientErr}
 	o.SharedServices = strings.Fields(strings.ToLower(strings.ReplaceAll(strings.Join(o.SharedServices, " "), ".", "-")))
 	for _, pattern := range o.SharedServices {
@@ -61,6 +63,18 @@ func (o *Options) Complete() error {
 		}
 	}
 	return errors.Join(faults...)
+}
+
+// cleanAllowList refuses a list of blanks, which a template makes of an unset variable, lest it allow every namespace.
+func cleanAllowList(texts []string) ([]string, error) {
+	if texts == nil {
+		return []string{anyNamespace}, nil
+	}
+	names, err := cleanNamespaces("--allow-namespaces", texts)
+	if err == nil && len(names) == 0 {
+		return nil, errors.New("--allow-namespaces names no namespace: to allow all, leave it out")
+	}
+	return names, err
 }
 
 func cleanNamespaces(flag string, texts []string) ([]string, error) {
@@ -75,8 +89,7 @@ func cleanNamespaces(flag string, texts []string) ([]string, error) {
 
 func (o *Options) allows(namespace string) bool {
 	covers := func(name string) bool { return name == namespace || name == anyNamespace }
-	return (len(o.AllowNamespaces) == 0 || slices.ContainsFunc(o.AllowNamespaces, covers)) &&
-		!slices.ContainsFunc(o.DenyNamespaces, covers)
+	return slices.ContainsFunc(o.AllowNamespaces, covers) && !slices.ContainsFunc(o.DenyNamespaces, covers)
 }
 
 // CacheOptions returns the options for the manager's cache.
@@ -121,7 +134,7 @@ func Setup(ctx context.Context, mgr manager.Manager, replica observe.Replica, op
 }
 
 func (s *syncer) open() (c catalog, disconnect func(), err error) {
-	consul, transport, err := newClient()
+	consul, transport, err := newClient(s.AllowPlaintextCredentials)
 	if err != nil {
 		return catalog{}, nil, err
 	}

@@ -32,6 +32,8 @@ type Connection struct {
 	CAFile, CertFile, KeyFile string
 	Mechanism                 string
 	Username, PasswordFile    string
+	// AllowPlaintextCredentials permits the mechanism PLAIN without TLS.
+	AllowPlaintextCredentials bool
 }
 
 func (c Connection) open() (*kgo.Client, error) {
@@ -70,8 +72,10 @@ func (c Connection) brokers() ([]string, error) {
 	return brokers, nil
 }
 
+func (c Connection) usesTLS() bool { return c.TLS || c.CAFile+c.CertFile+c.KeyFile != "" }
+
 func (c Connection) tlsConfig() (*tls.Config, error) {
-	if !c.TLS && c.CAFile+c.CertFile+c.KeyFile == "" {
+	if !c.usesTLS() {
 		return nil, nil
 	}
 	authority, caErr := observe.ReadSecret(c.CAFile, "")
@@ -118,6 +122,9 @@ func (c Connection) mechanisms() ([]sasl.Mechanism, error) {
 		return nil, errors.New("SASL needs --sasl-username or " + UsernameVariable)
 	case password == "":
 		return nil, errors.New("SASL needs a password, in --sasl-password-file or " + PasswordVariable)
+	case name == "PLAIN" && !c.usesTLS() && !c.AllowPlaintextCredentials:
+		return nil, errors.New("--sasl-mechanism=PLAIN without TLS would send the password in the clear: " +
+			"add --tls, use SCRAM, or accept that with --allow-plaintext-credentials")
 	}
 	return []sasl.Mechanism{mechanism}, nil
 }
