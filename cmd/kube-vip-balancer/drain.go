@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -45,7 +46,7 @@ It prints the plan, and changes nothing if a VIP has nowhere to go or a pod cann
 	flags, pods := command.Flags(), &options.Pods
 	flags.BoolVar(&options.VIPsOnly, "vips-only", false, "stop before evicting")
 	flags.BoolVar(&options.AllowStranded, "allow-stranded-vips", false,
-		"go on although a VIP has nowhere to go, or no balancer is running")
+		"go on although a VIP has nowhere to go, no balancer is running, or you may not read the VIPPolicies")
 	flags.DurationVar(&options.Timeout, "timeout", 10*time.Minute, "how long the whole drain may take; 0 means no limit")
 	flags.BoolVar(&pods.Force, "force", false, "also evict pods that have no controller")
 	flags.BoolVar(&pods.IgnoreAllDaemonSets, "ignore-daemonsets", false, "leave the pods of DaemonSets, and go on")
@@ -71,6 +72,8 @@ func nodeCommand(command *cobra.Command, options *drain.Options,
 	command.Flags().VarPF(&options.DryRun, "dry-run", "",
 		"change nothing: client, or server to have the API server judge each change").NoOptDefVal = string(drain.DryRunClient)
 	command.Args = func(_ *cobra.Command, nodes []string) error {
+		// The API server would take a blank selector for every node.
+		options.Selector = strings.TrimSpace(options.Selector)
 		if (len(nodes) == 0) == (options.Selector == "") {
 			return errors.New("name the nodes, or give --selector, but not both")
 		}

@@ -3,12 +3,14 @@ package integration
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -281,4 +283,51 @@ func TestDrainSaysWhenNoBalancerWouldMoveAVIP(t *testing.T) {
 	s.settlesOn("web", "n3")
 	unelected.Kill()
 	s.run("drain --vips-only n3", 1, "no balancer has made a move")
+}
+
+func TestDrainRefusesToActOnVIPsThatItCannotSee(t *testing.T) {
+	s := sharedSite(t)
+	s.addPolicy("all", `{priority: "*"}`)
+	s.addPods("web", "n3")
+	s.addService(bed.ServiceSpec{})
+	s.settlesOn("web", "n3")
+	s.reports("drain n3 --dry-run"+appPods, "has nowhere to go")
+
+	// Such a role may do all that kubectl drain needs, but it predates the VIPPolicies.
+	user := metav1.ObjectMeta{Name: "drainer-" + s.namespace}
+	groups := []string{"", "apps", "policy", "discovery.k8s.io", "coordination.k8s.io"}
+	s.Must(
+		s.Client.Create(s.Context(), &rbacv1.ClusterRole{ObjectMeta: user, Rules: []rbacv1.PolicyRule{
+			{APIGroups: groups, Resources: []string{"*"}, Verbs: []string{"get", "list", "watch", "patch", "create"}},
+		}}),
+		s.Client.Create(s.Context(), &rbacv1.ClusterRoleBinding{
+			ObjectMeta: user, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: user.Name},
+			Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user.Name}},
+		}),
+	)
+	drain := "drain n3 --timeout 5s --as " + user.Name + appPods
+	s.reports(drain+" --dry-run", "You may not list")
+	s.run(drain, 1, "--allow-stranded-vips", "Nothing was changed")
+	s.nodeIs("n3", false, "")
+	s.podsAre("running", "web-n3")
+	s.run(drain+" --dry-run --allow-stranded-vips", 0, "/web-n3 is evicted")
+}
+
+// Kubernetes takes a blank selector, as a script makes of two unset variables, for every node.
+func TestABlankSelectorSelectsNoNode(t *testing.T) {
+	s := bareSite(t)
+	for _, command := range []string{"cordon", "uncordon", "drain"} {
+		s.start(command+" --dry-run --selector", " ").ends(2, "name the nodes")
+	}
+}
+
+func TestTheRecipeForKubectlDrainDoesNotTakeAFailedReadForAnEmptyNode(t *testing.T) {
+	// This kubectl logs its verbs, and its first "get" fails.
+	const kubectl = `kubectl() { echo "$1" >>verbs; [ "$1" != get ] || [ "$(grep -c get verbs)" -gt 1 ]; }`
+	s := bareSite(t)
+	recipe, _, _ := strings.Cut(s.recipe("## With kubectl drain"), "# maintenance")
+	shell := exec.CommandContext(t.Context(), "sh", "-c", kubectl+"\n"+recipe+"cat verbs")
+	shell.Dir = t.TempDir()
+	verbs, err := shell.Output()
+	s.Must(err, bedtest.Differs([]string{"label", "get", "get", "drain"}, strings.Fields(string(verbs))))
 }
