@@ -27,6 +27,18 @@ func (s *site) awaitNextSecond() {
 	s.Eventually(func() error { return bedtest.Equal("the next second", time.Now().After(next), true) })
 }
 
+// firstRecordIs is for a topic whose retention is so short that repeats soon follow a pod's first record.
+func (s *site) firstRecordIs(pod, status string) syncs.Record {
+	s.Helper()
+	var records []syncs.Record
+	s.Eventually(func() error {
+		records = s.kafka.Records(syncs.PodTopic)[pod]
+		return bedtest.Equal("a record of "+pod, len(records) > 0, true)
+	})
+	s.Must(bedtest.Differs(status, records[0].Status))
+	return records[0]
+}
+
 func TestAPodWhoseRecordsHaveExpiredIsNotCreatedAgain(t *testing.T) {
 	s := newSite(t)
 	s.Must(s.kafka.CreateTopic(syncs.PodTopic, 1, nil))
@@ -60,15 +72,15 @@ func TestAnEmptiedTopicTellsOldPodsFromNewByItsRetention(t *testing.T) {
 	s.Must(s.kafka.CreateTopic(syncs.PodTopic, 1, map[string]string{"retention.ms": fmt.Sprint(retention.Milliseconds())}))
 	s.Create(s.Pod("old", nil))
 	sync := s.kafka.Sync().Run()
-	sent := s.podHistory("old", "created")[0].Message.Timestamp
+	sent := s.firstRecordIs("old", "created").Message.Timestamp
 	sync.Kill()
 	s.Eventually(func() error { return bedtest.Equal("the record's expiry", time.Since(sent) > retention, true) })
 	s.expire()
 
 	s.Create(s.Pod("new", nil))
 	sync.Run()
-	s.podHistory("old", "updated")
-	s.podHistory("new", "created")
+	s.firstRecordIs("old", "updated")
+	s.firstRecordIs("new", "created")
 }
 
 func TestOneEmptiedPartitionHidesNoNewPod(t *testing.T) {
