@@ -1726,7 +1726,9 @@ spec:
         object.spec.?match.?addresses.orValue([]).all(entry,
         [entry.findAll(r'[^\pZ\p{Cf}\t-\r\x85]+').join('')].all(text,
         text.matches('^[^/-]+(/[0-9]{1,3}|-[^/-]+)?$') &&
-        text.find('^[^/]+').split('-').all(address, isIP(address) || address.startsWith('::ffff:')) &&
+        text.find('^[^/]+').split('-').all(address, address.contains('::') ?
+        address.matches(r'^([\da-fA-F]{1,4}(:[\da-fA-F]{1,4})*)?::(([\da-fA-F]{1,4}:)*([\da-fA-F]{1,4}|((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)[.]){3}(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)))?$') && size(address.findAll('[^:]+')) <= (address.contains('.') ? 6 : 7) :
+        address.matches(r'^(((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)[.]){3}(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)|([\da-fA-F]{1,4}:){6}([\da-fA-F]{1,4}:[\da-fA-F]{1,4}|((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)[.]){3}(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)))$')) &&
         (!text.contains('/') || int(text.split('/')[1]) <= (text.contains(':') ? 128 : 32))))
       message: 'spec.match.addresses: write one address, subnet or range in each entry, as in "10.0.0.0/24"'
     - expression: >-

@@ -14,6 +14,11 @@ These patterns accept all that the placement package does. A test holds the two 
 {{- $values := printf `[(]%s(%s%s)?(,%s(%s%s)?)*[)]` $space $word $space $space $word $space }}
 {{- $test := printf `(!%s%s|%s(%s(==?|!=)(%s%s)?|%s[<>]%s\d+|%s+(in|notin)%s%s)?)` $space $key $key $space $space $word $space $space (trimSuffix "*" $space) $space $values }}
 {{- $require := printf `^%s%s%s(,%s%s%s)*(,%s)?$` $space $test $space $space $test $space $space }}
+{{- $byte := `(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)` }}
+{{- $ipv4 := printf `(%s[.]){3}%s` $byte $byte }}
+{{- $group := `[\da-fA-F]{1,4}` }}
+{{- $ipv6 := printf `(%s:){6}(%s:%s|%s)` $group $group $group $ipv4 }}
+{{- $shortIPv6 := printf `(%s(:%s)*)?::((%s:)*(%s|%s))?` $group $group $group $group $ipv4 }}
 {{- $patterns := dict "priority" $priority "failback" $failback "spread" $spread }}
 
 {{- /* The checks of the three values that annotations and policies share. Takes the patterns, and the values' names. */}}
@@ -95,11 +100,14 @@ spec:
     {{- include "priorityEntries" . | nindent 4 }}
   validations:
     {{- include "softValueChecks" (dict "patterns" $patterns "names" (list "spec.priority" "spec.failback" "spec.spread")) | nindent 4 }}
+    {{- /* Kubernetes 1.30 refuses isIP in a new policy. "::" leaves room for seven groups, and an IPv4 tail fills two. */}}
     - expression: >-
         object.spec.?match.?addresses.orValue([]).all(entry,
         [entry.findAll(r'[^\pZ\p{Cf}\t-\r\x85]+').join('')].all(text,
         text.matches('^[^/-]+(/[0-9]{1,3}|-[^/-]+)?$') &&
-        text.find('^[^/]+').split('-').all(address, isIP(address) || address.startsWith('::ffff:')) &&
+        text.find('^[^/]+').split('-').all(address, address.contains('::') ?
+        address.matches(r'^{{ $shortIPv6 }}$') && size(address.findAll('[^:]+')) <= (address.contains('.') ? 6 : 7) :
+        address.matches(r'^({{ $ipv4 }}|{{ $ipv6 }})$')) &&
         (!text.contains('/') || int(text.split('/')[1]) <= (text.contains(':') ? 128 : 32))))
       message: 'spec.match.addresses: write one address, subnet or range in each entry, as in "10.0.0.0/24"'
     {{- range list "match.?namespaceSelector" "match.?serviceSelector" "allowedNodes" }}
