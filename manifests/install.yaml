@@ -524,6 +524,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
   labels:
     app.kubernetes.io/name: kube-vip-balancer
     app.kubernetes.io/version: 0.3.0

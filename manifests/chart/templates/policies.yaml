@@ -18,8 +18,11 @@ spec: {{- toYaml $spec | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{- /* One that leaves the values before it has been adopted is in no manifest. Only a hook can delete it. */}}
-{{- if and $hasKind .Release.IsUpgrade }}
+{{- /*
+One that has not been adopted is in no manifest, and so outlasts its entry in the values, and an uninstall.
+Only a hook can delete it.
+*/}}
+{{- if $hasKind }}
 {{- range (lookup "kube-vip-balancer.io/v1alpha1" "VIPPolicy" "" "").items }}
 {{- $marks := .metadata.annotations | default dict }}
 {{- if and (hasKey $marks "helm.sh/hook") (eq (get $marks "meta.helm.sh/release-name") $.Release.Name) (kindIs "invalid" (index $policies .metadata.name)) }}
@@ -29,7 +32,7 @@ kind: VIPPolicy
 metadata:
   name: {{ quote .metadata.name }}
   annotations:
-    helm.sh/hook: post-upgrade
+    helm.sh/hook: post-install,post-upgrade
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
   match: {addresses: [0.0.0.0]}
