@@ -1,4 +1,4 @@
-// Package certs keeps the webhook's certificate current, and reports on its health.
+// Package certs keeps the serving certificate current, and reports on its health.
 package certs
 
 import (

@@ -1337,6 +1337,7 @@ spec:
             - --namespace=kube-vip-balancer
             - --log-level=info
             - --metrics-secure=true
+            - --metrics-cert-dir=/etc/kube-vip-balancer/tls
             - --certificate=kube-vip-balancer-webhook
             - --webhook-bind-address=:9443
             - --metrics-bind-address=:8443
@@ -1378,6 +1379,7 @@ spec:
             - --namespace=kube-vip-balancer
             - --log-level=info
             - --metrics-secure=true
+            - --metrics-cert-dir=/etc/kube-vip-balancer/tls
             - --metrics-bind-address=:8444
             - --health-probe-bind-address=:8082
             - --leader-elect
@@ -1386,6 +1388,8 @@ spec:
             - --ignore-cordon=false
           ports:
             - {name: balancer-metric, containerPort: 8444}
+          volumeMounts:
+            - {name: tls, mountPath: /etc/kube-vip-balancer/tls, readOnly: true}
           image: "kube-vip-balancer:0.3.0"
           imagePullPolicy: IfNotPresent
           env:

@@ -9,15 +9,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/scrape"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
 
 func newBalancerCommand() *cobra.Command {
 	var (
-		common  serverFlags
-		options balancer.Options
-		agents  bool
+		common      serverFlags
+		options     balancer.Options
+		agents      bool
+		renewsToken bool
 	)
 	command := &cobra.Command{
 		Use:   "balancer",
@@ -38,7 +40,14 @@ func newBalancerCommand() *cobra.Command {
 			common.failFast, options.Namespace, options.NoAgents = true, common.namespace, !agents
 			setUp := func(mgr manager.Manager, watches *watch.Watches) (err error) {
 				b, err = balancer.Setup(command.Context(), mgr, watches, options)
-				return err
+				if err != nil || !renewsToken {
+					return err
+				}
+				renewer, err := scrape.NewRenewer(mgr.GetConfig(), common.namespace)
+				if err != nil {
+					return err
+				}
+				return mgr.Add(renewer)
 			}
 			return common.run(command, manager.Options{Cache: cache}, setUp)
 		},
@@ -58,5 +67,7 @@ func newBalancerCommand() *cobra.Command {
 		"kube-vip's vip_renewdeadline (default: read from its pods)")
 	flags.DurationVar(&options.RetryPeriod.Duration, "kube-vip-retry-period", 0,
 		"kube-vip's vip_retryperiod (default: read from its pods or its renewals)")
+	flags.BoolVar(&renewsToken, "renew-metrics-token", false,
+		"keep a short-lived token in the Secret that the chart's ServiceMonitor names")
 	return command
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,11 +19,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer"
+	"github.com/kube-vip-balancer/kube-vip-balancer/certs"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/scrape"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/watch"
 )
@@ -33,6 +35,7 @@ type serverFlags struct {
 	namespace      string
 	metricsAddress string
 	metricsSecure  bool
+	metricsCertDir string
 	probeAddress   string
 	logLevel       slog.Level
 	// apiServer overrides the kubeconfig's. Only the healer's config file sets it.
@@ -49,6 +52,8 @@ func (f *serverFlags) bind(command *cobra.Command, metricsAddress, probeAddress 
 	flags.StringVar(&f.metricsAddress, "metrics-bind-address", metricsAddress, `address for /metrics, or "0" for none`)
 	flags.BoolVar(&f.metricsSecure, "metrics-secure", true,
 		"serve metrics over HTTPS, to callers whom Kubernetes authorises")
+	flags.StringVar(&f.metricsCertDir, "metrics-cert-dir", "",
+		"folder that holds tls.crt and tls.key for the metrics (default: a self-signed certificate)")
 	flags.StringVar(&f.probeAddress, "health-probe-bind-address", probeAddress,
 		`address for /healthz and /readyz, or "0" for none`)
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info or error")
@@ -75,6 +80,8 @@ func (f *serverFlags) serve(command *cobra.Command, options manager.Options, set
 	logger := logr.FromSlogHandler(handler)
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
+	// net/http reports a failed TLS handshake to the standard logger.
+	slog.SetDefault(slog.New(handler))
 	logger.Info("Starting", "command", command.Name(), "version", version)
 
 	mgr, err := f.newManager(options)
@@ -106,13 +113,21 @@ func (f *serverFlags) newManager(options manager.Options) (manager.Manager, erro
 	}
 
 	options.HealthProbeBindAddress = f.probeAddress
-	options.Metrics = metricsserver.Options{BindAddress: f.metricsAddress, SecureServing: f.metricsSecure}
-	if f.metricsSecure {
-		options.Metrics.FilterProvider = filters.WithAuthenticationAndAuthorization
-	}
+	options.Metrics = f.metricsOptions()
 	mgr, err := manager.New(config, options)
 	if err != nil {
 		return nil, fmt.Errorf("setting up: %w", err)
 	}
 	return mgr, mgr.AddHealthzCheck("ping", healthz.Ping)
+}
+
+func (f *serverFlags) metricsOptions() metricsserver.Options {
+	options := metricsserver.Options{BindAddress: f.metricsAddress, SecureServing: f.metricsSecure}
+	if f.metricsSecure {
+		options.FilterProvider = scrape.NewFilter
+	}
+	if f.metricsCertDir != "" {
+		options.TLSOpts = []func(*tls.Config){certs.ReadOnHandshake(f.metricsCertDir)}
+	}
+	return options
 }

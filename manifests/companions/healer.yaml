@@ -268,6 +268,7 @@ spec:
             - --namespace=kube-vip-balancer
             - --log-level=info
             - --metrics-secure=true
+            - --metrics-cert-dir=/etc/kube-vip-balancer/tls
             - --metrics-bind-address=:8443
             - --health-probe-bind-address=:8081
             - "--config=/etc/healer/config.yaml"
@@ -276,6 +277,9 @@ spec:
           volumeMounts:
             - mountPath: /etc/healer
               name: config
+              readOnly: true
+            - mountPath: /etc/kube-vip-balancer/tls
+              name: metrics-certificate
               readOnly: true
           image: "kube-vip-balancer:0.3.0"
           imagePullPolicy: IfNotPresent
@@ -304,5 +308,8 @@ spec:
         - name: config
           secret:
             secretName: kube-vip-balancer-healer
+        - name: metrics-certificate
+          secret:
+            secretName: kube-vip-balancer-webhook-tls
 
 

@@ -203,4 +203,20 @@ readinessProbe:
 - --namespace={{ .Release.Namespace }}
 - --log-level={{ .Values.logLevel }}
 - --metrics-secure={{ .Values.metrics.secure }}
+{{- if .Values.metrics.secure }}
+- --metrics-cert-dir={{ include "tlsFolder" . }}
+{{- end }}
+{{- end }}
+
+{{- /* The serving certificate, which the webhook and every metrics port present. */}}
+{{- define "tlsSecret" }}{{ .Values.tls.secretName | default "kube-vip-balancer-webhook-tls" }}{{ end }}
+
+{{- define "tlsServerName" }}kube-vip-balancer-webhook.{{ .Release.Namespace }}.svc{{ end }}
+
+{{- define "tlsFolder" }}/etc/kube-vip-balancer/tls{{ end }}
+
+{{- /* Not empty if the balancer is to keep a token for the ServiceMonitor. */}}
+{{- define "renewsMetricsToken" }}
+{{- $monitor := .Values.monitoring.serviceMonitor }}
+{{- if and $monitor.enabled .Values.metrics.secure (not $monitor.tokenSecret) }}true{{ end }}
 {{- end }}

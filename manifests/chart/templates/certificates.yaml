@@ -50,15 +50,17 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   {{- include "marks" . | nindent 2 }}
 spec:
-  secretName: kube-vip-balancer-webhook-tls
-  dnsNames: [kube-vip-balancer-webhook.{{ .Release.Namespace }}.svc]
+  secretName: {{ include "tlsSecret" . }}
+  dnsNames: [{{ include "tlsServerName" . }}]
   usages: [server auth, digital signature]
   duration: {{ .Values.tls.duration }}
   renewBefore: {{ .Values.tls.renewBefore }}
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}
   issuerRef: {{- .Values.tls.issuerRef | default (dict "name" "kube-vip-balancer-ca") | toYaml | nindent 4 }}
+{{- end }}
 {{- with .Values.tls.caBundle }}
 ---
+# For cert-manager's injector, and for Prometheus.
 apiVersion: v1
 kind: Secret
 metadata:
@@ -67,5 +69,4 @@ metadata:
   {{- include "marksWith" (dict "root" $ "annotations" (dict "cert-manager.io/allow-direct-injection" "true")) | nindent 2 }}
 data:
   ca.crt: {{ b64enc . }}
-{{- end }}
 {{- end }}

@@ -42,7 +42,7 @@ spec:
             - {name: webhook, containerPort: {{ $ports.webhook }}}
             - {name: webhook-metric, containerPort: {{ $ports.webhookMetrics }}}
           volumeMounts:
-            - {name: tls, mountPath: /etc/kube-vip-balancer/tls, readOnly: true}
+            - {name: tls, mountPath: {{ include "tlsFolder" . }}, readOnly: true}
           # Keep serving until every API server has seen the endpoint go.
           lifecycle:
             preStop: {sleep: {seconds: 5}}
@@ -56,6 +56,9 @@ spec:
             - --leader-elect
             {{- if not (include "agentValues" . | fromYaml).enabled }}
             - --agents=false
+            {{- end }}
+            {{- if include "renewsMetricsToken" . }}
+            - --renew-metrics-token
             {{- end }}
             {{- with .Values.balancer }}
             - --dry-run={{ .dryRun }}
@@ -73,10 +76,14 @@ spec:
             {{- end }}
           ports:
             - {name: balancer-metric, containerPort: {{ $ports.balancerMetrics }}}
+          {{- if .Values.metrics.secure }}
+          volumeMounts:
+            - {name: tls, mountPath: {{ include "tlsFolder" . }}, readOnly: true}
+          {{- end }}
           {{- include "container" (dict "root" . "resources" .Values.balancer.resources "probeHost" $probeHost "probePort" $ports.balancerProbe) | nindent 10 }}
       volumes:
         - name: tls
-          secret: {secretName: {{ .Values.tls.secretName | default "kube-vip-balancer-webhook-tls" | quote }}}
+          secret: {secretName: {{ include "tlsSecret" . | quote }}}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

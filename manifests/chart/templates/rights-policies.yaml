@@ -68,6 +68,39 @@ spec:
         {{- include "changesOnly" (dict "annotations" "['kube-vip-balancer.io/record']" "labels" "['kube-vip-balancer.io/managed']") | nindent 8 }}
       message: the balancer may change only the spec of a Service's Lease, and its own annotation and label
       reason: Forbidden
+{{- if include "renewsMetricsToken" . }}
+---
+{{ include "admissionPolicy" (dict "name" "kube-vip-balancer-metrics-token" "marks" $marks) }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [serviceaccounts/token], operations: [CREATE]}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}}
+  matchConditions:
+    - name: the-balancer
+      expression: request.userInfo.username == '{{ $balancer }}'
+  validations:
+    - expression: object.spec.audiences == ['kube-vip-balancer-metrics'] && object.spec.expirationSeconds <= 3 * 3600
+      message: the balancer may ask only for a token for its metrics, of up to 3 hours
+      reason: Forbidden
+---
+{{ include "admissionPolicy" (dict "name" "kube-vip-balancer-servicemonitor" "marks" $marks) }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [monitoring.coreos.com], apiVersions: [v1], resources: [servicemonitors], operations: [UPDATE]}
+  matchConditions:
+    - name: the-balancer
+      expression: request.userInfo.username == '{{ $balancer }}'
+  validations:
+    # Whoever can change the spec can have Prometheus send them its own token.
+    - expression: >-
+        object.spec == oldObject.spec &&
+        {{- include "changesOnly" (dict "annotations" "[]" "labels" "['kube-vip-balancer.io/token-expires']") | nindent 8 }}
+      message: the balancer may change only the label kube-vip-balancer.io/token-expires of its ServiceMonitor
+      reason: Forbidden
+{{- end }}
 {{- if $agents }}
 ---
 {{ include "admissionPolicy" (dict "name" "kube-vip-balancer-agent" "marks" (include "marksWith" (dict "root" . "labels" (dict "app.kubernetes.io/component" "agent")))) }}

@@ -21,41 +21,13 @@ spec:
       honorLabels: true
       {{- if $.Values.metrics.secure }}
       scheme: https
-      # The port signs its own certificate. It therefore gets a token that can only read metrics, not Prometheus's own.
-      tlsConfig: {insecureSkipVerify: true}
+      tlsConfig:
+        serverName: {{ include "tlsServerName" $ }}
+        ca:
+          secret: {name: {{ empty $.Values.tls.caBundle | ternary (include "tlsSecret" $) "kube-vip-balancer-ca-bundle" }}, key: ca.crt}
+      # Not Prometheus's own token, which would give our pods all of its rights.
       authorization:
-        credentials: {name: {{ $monitor.tokenSecret | default "kube-vip-balancer-metrics-reader" | quote }}, key: token}
+        credentials: {name: {{ $monitor.tokenSecret | default "kube-vip-balancer-metrics-token" | quote }}, key: token}
       {{- end }}
     {{- end }}
-{{- if and .Values.metrics.secure (not $monitor.tokenSecret) }}
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: kube-vip-balancer-metrics-reader
-  namespace: {{ .Release.Namespace | quote }}
-  {{- include "marks" . | nindent 2 }}
----
-apiVersion: v1
-kind: Secret
-type: kubernetes.io/service-account-token
-metadata:
-  name: kube-vip-balancer-metrics-reader
-  namespace: {{ .Release.Namespace | quote }}
-  {{- include "marksWith" (dict "root" . "annotations" (dict "kubernetes.io/service-account.name" "kube-vip-balancer-metrics-reader")) | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: kube-vip-balancer-metrics-reader
-  {{- include "marks" . | nindent 2 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: kube-vip-balancer-metrics-reader
-subjects:
-  - kind: ServiceAccount
-    name: kube-vip-balancer-metrics-reader
-    namespace: {{ .Release.Namespace | quote }}
-{{- end }}
 {{- end }}

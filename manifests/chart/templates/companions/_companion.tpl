@@ -7,6 +7,14 @@ A companion's ServiceAccount, RBAC and Deployment. Takes a dict:
 {{- $root := .root -}}
 {{- $name := printf "kube-vip-balancer-%s" .name -}}
 {{- $selector := dict "app.kubernetes.io/name" "kube-vip-balancer" "app.kubernetes.io/component" .name -}}
+{{- $volumes := concat (.volumes | default list) .values.volumes -}}
+{{- $volumeMounts := concat (.volumeMounts | default list) .values.volumeMounts -}}
+{{- if $root.Values.metrics.secure -}}
+{{- /* Not "tls", which a volume in the values may well be called. */ -}}
+{{- $volume := "metrics-certificate" -}}
+{{- $volumes = append $volumes (dict "name" $volume "secret" (dict "secretName" (include "tlsSecret" $root))) -}}
+{{- $volumeMounts = append $volumeMounts (dict "name" $volume "mountPath" (include "tlsFolder" $root) "readOnly" true) -}}
+{{- end -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -85,11 +93,11 @@ spec:
           {{- with .values.envFrom }}
           envFrom: {{- toYaml . | nindent 12 }}
           {{- end }}
-          {{- with concat (.volumeMounts | default list) .values.volumeMounts }}
+          {{- with $volumeMounts }}
           volumeMounts: {{- toYaml . | nindent 12 }}
           {{- end }}
           {{- include "container" (dict "root" $root "resources" .values.resources "env" (concat (.env | default list) .values.env) "probePort" 8081) | nindent 10 }}
-      {{- with concat (.volumes | default list) .values.volumes }}
+      {{- with $volumes }}
       volumes: {{- toYaml . | nindent 8 }}
       {{- end }}
 ---
