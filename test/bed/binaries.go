@@ -6,13 +6,19 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 )
 
 // controlPlaneFolder is where the Makefile builds to, within the user's cache folder.
 const controlPlaneFolder = "kube-vip-balancer/k8s-v1.37.2-etcd-v3.7.4"
 
+// controlPlaneBinary goes by envtest's variables: TEST_ASSET_KUBE_APISERVER and its like each name one program, and
+// KUBEBUILDER_ASSETS names a folder of them all.
 func controlPlaneBinary(name string) (string, error) {
+	if path := os.Getenv("TEST_ASSET_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))); path != "" {
+		return path, nil
+	}
 	folder := os.Getenv("KUBEBUILDER_ASSETS")
 	if folder == "" {
 		cache, err := os.UserCacheDir()

@@ -95,21 +95,27 @@ func (s shipped) testPermissions(t *testing.T) {
 
 func (s shipped) testMetricsAccess(t *testing.T) {
 	stranger, reader := s.newToken(t, "stranger"), s.metricsReader(t, "scraper")
+	scraper := s.scraper(t)
 	for _, product := range []*bed.Product{s.webhook, s.balancer} {
 		operator.Eventually(t, func() error {
-			metrics, err := operator.Scrape(t.Context(), product.MetricsAddress, reader)
+			metrics, err := scraper.Scrape(t.Context(), product.MetricsAddress, reader)
 			if err == nil {
 				require.True(t, metrics.Has("go_goroutines"))
 			}
 			return err
 		})
-		_, err := operator.Scrape(t.Context(), product.MetricsAddress, "")
+		_, err := scraper.Scrape(t.Context(), product.MetricsAddress, "")
 		require.ErrorContains(t, err, "401 Unauthorized")
-		_, err = operator.Scrape(t.Context(), product.MetricsAddress, stranger)
+		_, err = scraper.Scrape(t.Context(), product.MetricsAddress, stranger)
 		require.ErrorContains(t, err, "403 Forbidden")
 		_, err = product.Metrics(t.Context())
 		require.ErrorContains(t, err, "400 Bad Request", "plain HTTP")
 	}
+}
+
+func (s *site) scraper(t *testing.T) operator.Scraper {
+	secret := s.certManager.Issued(t, s.namespace, operator.ServingCertificate)
+	return operator.Scraper{Namespace: s.namespace, CA: secret.Data[operator.CAKey]}
 }
 
 func (s *site) newToken(t *testing.T, name string) string {

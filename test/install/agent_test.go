@@ -18,6 +18,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
 )
 
@@ -154,7 +155,8 @@ func TestHelmUpgradeAddsTheAgents(t *testing.T) {
 	s := newSite(t, "")
 	upgrade := func(t *testing.T, namespace string, flags ...string) {
 		s.namespace = namespace
-		s.helmChart(t, previousChart(t), `--set-json=imagePullSecrets=[{"name": "pull"}, {"name": "absent"}]`)
+		withoutAgents := chartOf(bedtest.ReleaseOf(t, "0.1.0"))
+		s.helmChart(t, withoutAgents, `--set-json=imagePullSecrets=[{"name": "pull"}, {"name": "absent"}]`)
 		require.NoError(t, s.Client.Create(t.Context(), &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "pull"},
 			Type:       corev1.SecretTypeDockerConfigJson, StringData: map[string]string{corev1.DockerConfigJsonKey: "{}"},
@@ -163,7 +165,7 @@ func TestHelmUpgradeAddsTheAgents(t *testing.T) {
 	}
 	run := func(name string, test func(*testing.T)) {
 		t.Run(name, func(t *testing.T) {
-			defer func() { operator.Helm(t, s.Bed, "uninstall", operator.Name, "--namespace="+s.namespace) }()
+			defer s.uninstallAll(t)
 			test(t)
 		})
 	}

@@ -8,9 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
@@ -28,8 +26,8 @@ func (s *site) hasColumn(t *testing.T, column string) {
 	})
 }
 
-func previousChart(t *testing.T) string {
-	return filepath.Join(operator.Setting(t, "PREVIOUS_SOURCE"), "manifests/chart")
+func chartOf(release bedtest.Release) string {
+	return filepath.Join(release.Source, "manifests/chart")
 }
 
 // laterChart is this chart with a column of the definition renamed.
@@ -52,8 +50,8 @@ func TestHelmUpgradeAddsTheDefinitionAndLaterUpdatesIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			// The agents' namespace could not be made a second time: no controller is there to finish deleting it.
 			flags = append(flags, "--set=agent.enabled=false")
-			// Going back to the previous chart removes the definition that the other case added.
-			s.helmChart(t, previousChart(t), "--set=replicas=3")
+			// Going back to 0.1.0 removes the definition that the other case added.
+			s.helmChart(t, chartOf(bedtest.ReleaseOf(t, "0.1.0")), "--set=replicas=3")
 			operator.Eventually(t, func() error {
 				_, err := s.AssignmentTable(t.Context())
 				return bedtest.Equal("the kind is unknown", apierrors.IsNotFound(err), true)
@@ -61,13 +59,7 @@ func TestHelmUpgradeAddsTheDefinitionAndLaterUpdatesIt(t *testing.T) {
 
 			s.helm(t, flags...)
 			s.hasColumn(t, "STANDBY")
-			assignment := &v1alpha1.VIPAssignment{
-				ObjectMeta: metav1.ObjectMeta{Name: "192.0.2.1"},
-				Spec: v1alpha1.VIPAssignmentSpec{
-					Addresses: []string{"192.0.2.1"}, Holder: "node-1", AnnouncedBy: v1alpha1.KubeVip,
-					Services: []v1alpha1.ServiceReference{{Namespace: "default", Name: "web"}},
-				},
-			}
+			assignment := newAssignment()
 			operator.Eventually(t, func() error { return s.Client.Create(t.Context(), assignment) })
 
 			s.helmChart(t, laterChart(t), flags...)

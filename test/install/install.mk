@@ -1,13 +1,23 @@
 # The install's tests. They are a module of their own, which keeps cert-manager's controllers out of the product's.
 INSTALL_MODULE := test/install
 INSTALL_ENV = REPOSITORY="$(CURDIR)" HELM="$(HELM)" KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" \
-	PREVIOUS_SOURCE="$(PREVIOUS_SOURCE)"
+	RELEASES="$(RELEASE_FOLDERS)"
 CLUSTER_ETCD := $(or $(KUBEBUILDER_ASSETS),$(ASSETS))/etcd
 
-.PHONY: test-install test-release e2e-cluster cluster-programs vet-install lint-install
+.PHONY: test-install test-versions test-release e2e-cluster cluster-programs vet-install lint-install
 
-test-install: control-plane build $(HELM) previous-source ## Test the chart and its TLS with cert-manager's own controllers; takes TEST_FLAGS
+test-install: control-plane build $(HELM) release-sources ## Test the chart and its TLS with cert-manager's own controllers; takes TEST_FLAGS
 	$(INSTALL_ENV) go test -C $(INSTALL_MODULE) -count=1 -timeout 20m $(TEST_FLAGS) .
+
+# OLDEST_KUBERNETES is a folder with the oldest version's kube-apiserver and kube-controller-manager.
+oldest = $(abspath $(or $(OLDEST_KUBERNETES),$(error Name a folder of Kubernetes binaries: make test-versions OLDEST_KUBERNETES=DIR)))
+# The integration tests that put the admission policies and the webhooks' match conditions to work.
+ADMISSION_TESTS := MayWriteOnly|StoppedWebhook|AcceptedForms|RefusedForms|TheGate
+
+test-versions: control-plane build $(HELM) ## Install on the oldest and the newest Kubernetes that the manual names; takes OLDEST_KUBERNETES
+	$(INSTALL_ENV) OLDEST_KUBERNETES="$(oldest)" go test -C $(INSTALL_MODULE) -count=1 -run '^TestKubernetesVersions$$' $(TEST_FLAGS) .
+	TEST_ASSET_KUBE_APISERVER="$(oldest)/kube-apiserver" TEST_ASSET_KUBE_CONTROLLER_MANAGER="$(oldest)/kube-controller-manager" \
+		KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" go test -count=1 -run '$(ADMISSION_TESTS)' $(TEST_FLAGS) ./test/integration
 
 test-release: control-plane ## Run the demo with the binary from "make dist" and "make install" of a fresh clone of HEAD
 	sh $(INSTALL_MODULE)/release.sh

@@ -66,7 +66,7 @@ func TestMonitoringIsOffByDefault(t *testing.T) {
 func TestMonitoringValues(t *testing.T) {
 	hasToken := func(m monitoring) bool {
 		return slices.ContainsFunc(m.others, func(object *unstructured.Unstructured) bool {
-			return object.GetKind() == "Secret"
+			return object.GetKind() == "Secret" && object.GetName() == tokenSecret
 		})
 	}
 	m := renderMonitoring(t)

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
 )
 
@@ -62,7 +63,7 @@ func checkRules[Rule any](t *testing.T, want string, rules []Rule) {
 // No network plugin runs here, so this reads the rules, and sends nothing through them.
 func TestNetworkPolicies(t *testing.T) {
 	s := newSite(t, "edge")
-	s.helmChart(t, previousChart(t), "--set=healer.enabled=true")
+	s.helmChart(t, chartOf(bedtest.ReleaseOf(t, "0.1.0")), "--set=healer.enabled=true")
 	s.helm(t, "--reuse-values")
 	assert.Empty(t, s.networkPolicies(t), "an upgrade must cut no traffic")
 

@@ -1,10 +1,13 @@
 package install
 
 import (
+	"maps"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
@@ -39,4 +42,23 @@ func TestOneHelmInstallMakesPoliciesThatUpgradesKeepInStep(t *testing.T) {
 	s.helm(t, `--set-json=policies={"all": {"spread": "every"}}`)
 	assert.NotContains(t, s.policies(t), "edge")
 	assert.Equal(t, installed["all"].UID, s.policies(t)["all"].UID)
+}
+
+func TestHelmUninstallKeepsThePoliciesThatItDidNotMake(t *testing.T) {
+	s := newSite(t, bed.ProductNamespace)
+	// The agents' namespace could not be made a second time: no controller is there to finish deleting it.
+	const withoutAgents = "--set=agent.enabled=false"
+	uninstall := func() { operator.Helm(t, s.Bed, "uninstall", operator.Name, "--namespace="+s.namespace) }
+	s.helm(t, withoutAgents, "--set=policies.first.spread=all")
+	mine := &v1alpha1.VIPPolicy{ObjectMeta: metav1.ObjectMeta{Name: "mine"}, Spec: v1alpha1.VIPPolicySpec{Priority: "*"}}
+	require.NoError(t, s.Client.Create(t.Context(), mine))
+
+	uninstall()
+	s.helm(t, withoutAgents, "--set=policies.second.spread=all")
+	policies := s.policies(t)
+	assert.Equal(t, mine.UID, policies["mine"].UID)
+	assert.ElementsMatch(t, []string{"mine", "second"}, slices.Collect(maps.Keys(policies)))
+
+	uninstall()
+	assert.Equal(t, []string{"mine"}, slices.Collect(maps.Keys(s.policies(t))))
 }

@@ -2,187 +2,105 @@ package install
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
+	monitoringv1 "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
 	"github.com/prometheus/client_golang/api"
 	prometheusv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
-	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
-// TestQueries has a real Prometheus scrape the running product, and asks it what the dashboard and the alerts do.
-func TestQueries(t *testing.T) {
-	bedtest.Program(t, "prometheus")
-	s, m := newSite(t, "edge"), renderMonitoring(t, "--set=createNamespace=true")
-	for _, object := range m.others {
-		require.NoError(t, s.Client.Create(t.Context(), object))
-	}
-	webhook, balancer := s.runPod(t)
-	secret := s.certManager.Issued(t, s.namespace, operator.ServingCertificate)
-	s.awaitWorking(t, secret, secret.Data[operator.CAKey])
-	p := s.startPrometheus(t, m, map[string]*bed.Product{"webhook": webhook, "balancer": balancer})
-	s.makeTrouble(t)
-
-	t.Run("each trouble meets its alert's condition", func(t *testing.T) {
-		firing := map[string]model.LabelValue{"KubeVipUnheld": "unheld", "KubeVipOffPreferredNode": "away"}
-		for alert, service := range firing {
-			want := model.Metric{"namespace": metav1.NamespaceDefault, "service": service}
-			operator.Eventually(t, func() error {
-				// "stuck" comes and goes, as its moves are tried and undone.
-				samples, err := p.ask(
-					t.Context(), m.alert(t, alert)+` unless on (service) kube_vip_balancer_vip_unheld{service="stuck"}`,
-				)
-				if err == nil && (len(samples) != 1 || !samples[0].Metric.Equal(want)) {
-					err = fmt.Errorf("%s gives %v, want %v", alert, samples, want)
-				}
-				return err
-			})
-		}
-		p.await(t, m.alert(t, "KubeVipMovesFailing"))
-		// No agent runs here.
-		p.await(t, m.alert(t, "KubeVipAgentDown"))
-		quiet := []string{
-			"KubeVipBalancerWritesFailing", "KubeVipBalancerCertificateExpiring", "KubeVipBalancerDown",
-			"KubeVipTwoAnnouncers", "KubeVipHolderUnheard", "KubeVipAgentCannotFence", "KubeVipLinkDown",
-			"KubeVipNoAllowedNode",
-		}
-		for _, alert := range quiet {
-			samples, err := p.ask(t.Context(), m.alert(t, alert))
-			assert.NoError(t, err)
-			assert.Empty(t, samples, alert)
-		}
+func (s *site) addPrometheusOperatorKinds(t *testing.T) {
+	_, err := envtest.InstallCRDs(s.Config, envtest.CRDInstallOptions{
+		Paths: []string{"testdata/prometheus-operator.yaml"}, ErrorIfPathMissing: true, MaxTime: bedtest.Patience,
 	})
-	t.Run("every series of the alerts exists", func(t *testing.T) {
-		for _, rule := range m.alerts.Spec.Groups[0].Rules {
-			selectors := regexp.MustCompile(`\w+_\w+(\{.*?\})?`).FindAllString(rule.Expr.String(), -1)
-			require.NotEmpty(t, selectors, rule.Alert)
-			for _, selector := range selectors {
-				p.await(t, selector)
-			}
-		}
-	})
-	t.Run("every panel has data, with the labels of its legend", func(t *testing.T) {
-		var dashboard struct {
-			Panels []struct {
-				Title   string
-				Targets []struct{ Expr, LegendFormat string }
-			}
-		}
-		require.NoError(t, json.Unmarshal([]byte(m.dashboard.Data["kube-vip-balancer.json"]), &dashboard))
-		require.NotEmpty(t, dashboard.Panels)
-		for _, panel := range dashboard.Panels {
-			require.NotEmpty(t, panel.Targets, panel.Title)
-			for _, target := range panel.Targets {
-				sample := p.await(t, strings.NewReplacer("$__rate_interval", "5m", "$__range", "1h").Replace(target.Expr))
-				for _, label := range regexp.MustCompile(`\{\{(\w+)\}\}`).FindAllStringSubmatch(target.LegendFormat, -1) {
-					assert.Contains(t, sample.Metric, model.LabelName(label[1]), panel.Title)
-				}
-			}
-		}
-	})
+	require.NoError(t, err)
 }
 
-// makeTrouble leaves one Service failed over, one unheld, one kept from failing back, and one that prefers a node
-// whose kube-vip hangs.
-func (s *site) makeTrouble(t *testing.T) {
-	ctx, segment := t.Context(), &standin.Segment{}
-	spec := bed.KubeVIPSpec{
-		Timings: standin.Timings{LeaseDuration: 12 * time.Second, RenewDeadline: 4 * time.Second, RetryPeriod: time.Second},
-	}
-	for _, name := range []string{"n1", "n2", "hung"} {
-		node, err := s.AddNode(ctx, bed.NodeSpec{Name: name})
-		require.NoError(t, err)
-		if name == "hung" {
-			err = node.AddKubeVIPPod(ctx, spec)
-		} else {
-			_, err = node.StartKubeVIP(ctx, segment, spec)
-		}
-		require.NoError(t, err)
-	}
-	serveFrom := func(service, holder string, nodes ...string) {
-		require.NoError(t, s.SetEndpoints(ctx, metav1.NamespaceDefault, service, nodes...))
-		operator.Eventually(t, func() error {
-			got, err := s.LeaseHolder(ctx, metav1.NamespaceDefault, service)
-			if err == nil && got != holder {
-				err = fmt.Errorf("%q holds %s, want %q", got, service, holder)
-			}
-			return err
-		})
-	}
-	for i, name := range []string{"moved", "unheld", "away", "stuck"} {
-		_, err := s.AddService(ctx, bed.ServiceSpec{
-			Namespace: metav1.NamespaceDefault, Name: name, VIP: fmt.Sprint("192.0.2.", i+1),
-			Priority: "n1, n2", Annotations: map[string]string{"kubeVipBalanceFailback": "manual"},
-		})
-		require.NoError(t, err)
-	}
-	serveFrom("moved", "n1", "n1", "n2")
-	serveFrom("stuck", "n1", "n1", "hung")
-	serveFrom("away", "n2", "n2")
-	serveFrom("moved", "n2", "n2")
-	serveFrom("away", "n2", "n1", "n2")
-	require.NoError(t, s.UpdateService(ctx, metav1.NamespaceDefault, "stuck", func(service *corev1.Service) {
-		service.Annotations[bed.PriorityAnnotation] = "hung, n1"
-	}))
+func (s *site) storedMonitor(t *testing.T) *unstructured.Unstructured {
+	stored := &unstructured.Unstructured{}
+	stored.SetGroupVersionKind(monitoringv1.SchemeGroupVersion.WithKind(monitoringv1.ServiceMonitorsKind))
+	require.NoError(t, s.Client.Get(t.Context(), s.key(operator.Name), stored))
+	return stored
+}
+
+func (s *site) monitor(t *testing.T) (monitor monitoringv1.ServiceMonitor) {
+	require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(s.storedMonitor(t).Object, &monitor))
+	return monitor
+}
+
+// secretValue waits until the Secret has the key.
+func (s *site) secretValue(t *testing.T, selector *corev1.SecretKeySelector) string {
+	t.Helper()
+	var secret corev1.Secret
+	operator.Eventually(t, func() error {
+		require.NoError(t, s.Client.Get(t.Context(), s.key(selector.Name), &secret))
+		return bedtest.Equal(selector.Name+" has "+selector.Key, len(secret.Data[selector.Key]) > 0, true)
+	})
+	return string(secret.Data[selector.Key])
 }
 
 type prometheus struct{ prometheusv1.API }
 
-// startPrometheus does the Prometheus Operator's part: each endpoint of the ServiceMonitor that is a port of a
-// selected Service becomes a scrape job.
-func (s *site) startPrometheus(t *testing.T, m monitoring, byPort map[string]*bed.Product) prometheus {
-	type object = map[string]any
+type configSection = map[string]any
+
+// scrapeJobs does the Prometheus Operator's part: each endpoint of the ServiceMonitor that is a port of a selected
+// Service becomes a job, with copies of what it names in Secrets. targets has the addresses behind each port.
+func (s *site) scrapeJobs(t *testing.T, targets map[string][]string) (jobs []configSection) {
+	monitor := s.monitor(t)
 	var services corev1.ServiceList
-	require.NoError(t, s.Client.List(t.Context(), &services, client.InNamespace(m.monitor.Namespace),
-		client.MatchingLabels(m.monitor.Spec.Selector.MatchLabels)))
-	require.Len(t, services.Items, 1)
-	service := services.Items[0]
-	var jobs []object
-	for _, endpoint := range m.monitor.Spec.Endpoints {
-		if !slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool {
-			return port.Name == endpoint.Port
-		}) {
+	require.NoError(t, s.Client.List(t.Context(), &services, client.InNamespace(monitor.Namespace),
+		client.MatchingLabels(monitor.Spec.Selector.MatchLabels)))
+	for _, endpoint := range monitor.Spec.Endpoints {
+		i := slices.IndexFunc(services.Items, func(service corev1.Service) bool {
+			return slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool {
+				return port.Name == endpoint.Port
+			})
+		})
+		if i < 0 {
 			continue
 		}
-		// No controller runs here that would fill the Secret in.
-		var secret corev1.Secret
-		require.NoError(t, s.Client.Get(t.Context(), s.key(endpoint.Authorization.Credentials.Name), &secret))
-		require.Equal(t, corev1.ServiceAccountTokenKey, endpoint.Authorization.Credentials.Key)
-		jobs = append(jobs, object{
+		service, trust := services.Items[i], endpoint.TLSConfig
+		require.Nil(t, trust.InsecureSkipVerify, "the port %s is not verified", endpoint.Port)
+		caFile := filepath.Join(t.TempDir(), "ca.crt")
+		require.NoError(t, os.WriteFile(caFile, []byte(s.secretValue(t, trust.CA.Secret)), 0o600))
+		jobs = append(jobs, configSection{
 			"job_name": endpoint.Port, "scheme": endpoint.Scheme, "honor_labels": endpoint.HonorLabels,
-			"tls_config":    object{"insecure_skip_verify": endpoint.TLSConfig.InsecureSkipVerify},
-			"authorization": object{"credentials": s.signIn(t, secret.Annotations[corev1.ServiceAccountNameKey]).BearerToken},
-			"static_configs": []object{{
-				"targets": []string{byPort[endpoint.Port].MetricsAddress},
-				"labels": object{
+			"tls_config":    configSection{"ca_file": caFile, "server_name": trust.ServerName},
+			"authorization": configSection{"credentials": s.secretValue(t, endpoint.Authorization.Credentials)},
+			"static_configs": []configSection{{
+				"targets": targets[endpoint.Port],
+				"labels": configSection{
 					"job": service.Name, "namespace": service.Namespace, "service": service.Name, "pod": "pod",
 					"container": endpoint.Port,
 				},
 			}},
 		})
 	}
-	require.Len(t, jobs, len(byPort))
-	dir := t.TempDir()
-	writeYAML(t, filepath.Join(dir, "config.yaml"), object{
-		"global": object{"scrape_interval": "1s"}, "scrape_configs": jobs,
-	})
+	require.Len(t, jobs, len(targets))
+	return jobs
+}
 
+func (s *site) startPrometheus(t *testing.T, targets map[string][]string) prometheus {
+	dir := t.TempDir()
+	writeYAML(t, filepath.Join(dir, "config.yaml"), configSection{
+		"global": configSection{"scrape_interval": "1s"}, "scrape_configs": s.scrapeJobs(t, targets),
+	})
 	address, err := bed.FreeAddress("127.0.0.1")
 	require.NoError(t, err)
 	server := s.NewProcess("prometheus", "prometheus", "--config.file="+filepath.Join(dir, "config.yaml"),
@@ -191,9 +109,7 @@ func (s *site) startPrometheus(t *testing.T, m monitoring, byPort map[string]*be
 	t.Cleanup(server.Kill)
 	connection, err := api.NewClient(api.Config{Address: "http://" + address})
 	require.NoError(t, err)
-	p := prometheus{prometheusv1.NewAPI(connection)}
-	p.await(t, fmt.Sprint("sum(up) == ", len(jobs)))
-	return p
+	return prometheus{prometheusv1.NewAPI(connection)}
 }
 
 func (p prometheus) ask(ctx context.Context, query string) (model.Vector, error) {

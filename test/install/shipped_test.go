@@ -40,13 +40,14 @@ func TestShippedManifest(t *testing.T) {
 	t.Run("a renewal fails no request", s.testRenewal)
 	t.Run("a renewed CA keeps the old leaf trusted", s.testCARenewal)
 	t.Run("ReadStatus", s.testReadStatus)
+	t.Run("a broken certificate does not stop the balancer", s.testBrokenCertificate)
 }
 
 func (s shipped) testRenewal(t *testing.T) {
-	reader := s.metricsReader(t, "renewal")
+	scraper, reader := s.scraper(t), s.metricsReader(t, "renewal")
 	awaitExpiry := func(certificate string, want time.Time) {
 		operator.Eventually(t, func() error {
-			metrics, err := operator.Scrape(t.Context(), s.webhook.MetricsAddress, reader)
+			metrics, err := scraper.Scrape(t.Context(), s.webhook.MetricsAddress, reader)
 			if err != nil {
 				return err
 			}
@@ -70,6 +71,8 @@ func (s shipped) testRenewal(t *testing.T) {
 			require.True(t, renewed.NotAfter.After(old.NotAfter))
 			require.NotEqual(t, old.RawSubjectPublicKeyInfo, renewed.RawSubjectPublicKeyInfo)
 			awaitExpiry("serving", renewed.NotAfter)
+			ca := secret.Data[operator.CAKey]
+			require.NoError(t, operator.CheckServes(t.Context(), s.balancer.MetricsAddress, s.namespace, renewed, ca))
 		}
 	})
 	require.True(t, s.webhook.Running())

@@ -15,6 +15,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/certmanager"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
 )
@@ -73,6 +75,21 @@ func (s *site) helmChart(t *testing.T, chart string, flags ...string) {
 	operator.Helm(t, s.Bed, append(args, flags...)...)
 }
 
+// uninstallAll also deletes the definition that Helm keeps, which no other namespace's release could take over.
+func (s *site) uninstallAll(t *testing.T) {
+	operator.Helm(t, s.Bed, "uninstall", operator.Name, "--namespace="+s.namespace)
+	definition := decode(t, "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, "+
+		"metadata: {name: vippolicies.kube-vip-balancer.io}}")[0]
+	operator.Eventually(t, func() error {
+		err := s.Client.Delete(t.Context(), definition)
+		return bedtest.Equal("the definition is gone", apierrors.IsNotFound(err), true)
+	})
+}
+
+func (s *site) installedManifest(t *testing.T) string {
+	return operator.Helm(t, s.Bed, "get", "manifest", operator.Name, "--namespace="+s.namespace)
+}
+
 func (s *site) key(name string) client.ObjectKey {
 	return client.ObjectKey{Namespace: s.namespace, Name: name}
 }
@@ -104,7 +121,7 @@ func (s *site) runPodWith(t *testing.T, secret *corev1.Secret) (webhook, balance
 	s.ProductConfig, s.ProductKubeconfig = s.signIn(t, pod.ServiceAccountName), filepath.Join(s.Dir, "product.kubeconfig")
 	require.NoError(t, bed.WriteKubeconfig(s.ProductKubeconfig, s.ProductConfig))
 
-	webhookArgs, balancerArgs := withoutAddresses(pod.Containers[0].Args), withoutAddresses(pod.Containers[1].Args)
+	webhookArgs, balancerArgs := s.localArgs(pod, 0, secret), s.localArgs(pod, 1, secret)
 	require.Equal(t, []string{"webhook", "balancer"}, []string{webhookArgs[0], balancerArgs[0]})
 	webhook, err := s.StartWebhook(t.Context(),
 		append(webhookArgs[1:], "--cert-dir="+s.secretDir, "--webhook-bind-address="+s.webhookAddress)...)
@@ -115,8 +132,24 @@ func (s *site) runPodWith(t *testing.T, secret *corev1.Secret) (webhook, balance
 	return webhook, balancer
 }
 
-func withoutAddresses(args []string) []string {
-	return slices.DeleteFunc(args, func(arg string) bool { return strings.Contains(arg, "-bind-address=") })
+// localArgs returns a container's arguments without its addresses, and with secretDir wherever it mounts the Secret.
+func (s *site) localArgs(pod corev1.PodSpec, index int, secret *corev1.Secret) []string {
+	container := pod.Containers[index]
+	args := slices.DeleteFunc(slices.Clone(container.Args), func(arg string) bool {
+		return strings.Contains(arg, "-bind-address=")
+	})
+	for _, mount := range container.VolumeMounts {
+		isOfSecret := slices.ContainsFunc(pod.Volumes, func(volume corev1.Volume) bool {
+			return volume.Name == mount.Name && volume.Secret != nil && volume.Secret.SecretName == secret.Name
+		})
+		if !isOfSecret {
+			continue
+		}
+		for i, arg := range args {
+			args[i] = strings.Replace(arg, "="+mount.MountPath, "="+s.secretDir, 1)
+		}
+	}
+	return args
 }
 
 // mount writes a Secret as the kubelet does: into a new folder, to which one link is then turned.

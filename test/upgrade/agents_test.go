@@ -11,12 +11,15 @@ import (
 )
 
 func TestAgentsComeWithAnUpgradeAndGoWithARollback(t *testing.T) {
+	fromEachRelease(t, agentsComeAndGo)
+}
+
+func agentsComeAndGo(t *testing.T, previous bedtest.Release) {
 	const atRest = "at-rest"
-	manifest, binary := previousRelease(t)
 	s := newSite(t)
 	s.addNode(a, timings)
 	s.addNode(b, timings)
-	s.run(manifest, binary)
+	s.run(previous)
 	s.addService(atRest, "immediate", a, b)
 	s.addService(held, "manual", a, b)
 	s.setEndpoints(held, b)
@@ -25,7 +28,7 @@ func TestAgentsComeWithAnUpgradeAndGoWithARollback(t *testing.T) {
 
 	changes := len(s.segment.History(s.vips[atRest])) + len(s.segment.History(s.vips[held]))
 	s.Must(s.balancer.Stop(), s.webhook.Stop())
-	s.run(bed.ManifestPath, "")
+	s.run(thisBuild)
 	var agents []*standin.Agent
 	for _, node := range s.nodes {
 		agent, err := node.StartAgent(s.Context(), &s.segment, bed.AgentSpec{})
@@ -44,7 +47,7 @@ func TestAgentsComeWithAnUpgradeAndGoWithARollback(t *testing.T) {
 	for _, agent := range agents {
 		agent.Kill()
 	}
-	s.run(manifest, binary)
+	s.run(previous)
 	s.settlesOn(atRest, b)
 	s.setEndpoints(atRest, a, b)
 	s.settlesOn(atRest, a)

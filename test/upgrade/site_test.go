@@ -1,10 +1,11 @@
-// Package upgrade tests that this build takes over from the previous release. "make test-upgrade" builds that one.
+// Package upgrade tests that this build takes over from the earlier releases. "make test-upgrade" builds those.
 package upgrade
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -25,6 +26,20 @@ var (
 		LeaseDuration: 40 * time.Second, RenewDeadline: 30 * time.Second, RetryPeriod: time.Second,
 	}
 )
+
+// thisBuild stands where a release is wanted: the bed takes empty paths for the repository and its binary.
+var thisBuild = bedtest.Release{}
+
+// fromEachRelease runs a test for each release, all side by side.
+func fromEachRelease(t *testing.T, test func(*testing.T, bedtest.Release)) {
+	t.Parallel()
+	for _, release := range bedtest.Releases(t) {
+		t.Run("from "+release.Version, func(t *testing.T) {
+			t.Parallel()
+			test(t, release)
+		})
+	}
+}
 
 type site struct {
 	bedtest.T
@@ -52,16 +67,24 @@ func (s *site) addNode(name string, timings standin.Timings) {
 	s.Must(err)
 }
 
-// run applies a release's manifest and starts its binary. An empty path stands for this build.
-func (s *site) run(manifest, binary string) {
+// run applies a release's manifest and starts its binary. As in a rolling update, a balancer that still runs stops
+// only once the new one is ready.
+func (s *site) run(release bedtest.Release) {
 	s.Helper()
-	s.Must(s.Install(s.Context(), manifest))
-	s.ProductPath = binary
+	s.Must(s.Install(s.Context(), filepath.Join(release.Source, bed.ManifestPath)))
+	s.ProductPath = release.Binary
+	if s.webhook != nil && s.webhook.Running() {
+		s.Must(s.webhook.Stop())
+	}
+	oldBalancer := s.balancer
 	var err error
 	s.webhook, err = s.StartWebhook(s.Context())
 	s.Must(err)
 	s.balancer, err = s.StartBalancer(s.Context(), "--leader-elect")
 	s.Must(err)
+	if oldBalancer != nil && oldBalancer.Running() {
+		s.Must(oldBalancer.Stop())
+	}
 	s.MetricBecomes(s.balancer, 1, "leader")
 }
 

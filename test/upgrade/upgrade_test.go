@@ -3,8 +3,6 @@ package upgrade
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -27,21 +25,17 @@ const (
 // The nodes. Nothing is wrong with a and b.
 const a, b, deaf, dead, slow = "a", "b", "deaf", "dead", "slow"
 
-func previousRelease(t *testing.T) (manifest, binary string) {
-	if binary = os.Getenv("PREVIOUS_BIN"); binary == "" {
-		t.Skip(`run "make test-upgrade", which builds the previous release`)
-	}
-	return filepath.Join(os.Getenv("PREVIOUS_SOURCE"), bed.ManifestPath), binary
+func TestUpgradeHonoursWhatEachReleaseStored(t *testing.T) {
+	fromEachRelease(t, upgradeHonoursWhatWasStored)
 }
 
-func TestUpgradeHonoursWhatThePreviousReleaseStored(t *testing.T) {
-	manifest, binary := previousRelease(t)
+func upgradeHonoursWhatWasStored(t *testing.T, previous bedtest.Release) {
 	s := newSite(t)
 	for _, node := range []string{a, b, deaf, dead} {
 		s.addNode(node, timings)
 	}
 	s.addNode(slow, slowTimings)
-	s.run(manifest, binary)
+	s.run(previous)
 	s.bringAboutEachState()
 
 	s.Must(s.balancer.Stop(), s.webhook.Stop())
@@ -50,7 +44,7 @@ func TestUpgradeHonoursWhatThePreviousReleaseStored(t *testing.T) {
 	for service, vip := range s.vips {
 		stored[service], pathLength[service] = s.record(service), len(s.segment.Path(vip))
 	}
-	s.run(bed.ManifestPath, "")
+	s.run(thisBuild)
 
 	// The due time would be written anew if the delay had started again.
 	s.Eventually(func() error {

@@ -23,7 +23,7 @@ import (
 func (c *cluster) testCompanions(t *testing.T) {
 	// Two each of the webhook, the balancer, the healer and the Consul sync, and one Kafka sync.
 	const containers = 9
-	c.kubectl(t, "create", "--filename=cluster/testdata/servicemonitor-crd.yaml")
+	c.kubectl(t, "create", "--filename=testdata/prometheus-operator.yaml")
 	c.kubectl(t, "wait", "--for=condition=Established", "crd/servicemonitors.monitoring.coreos.com", timeout)
 	c.keepingVIPs(t, 0, func() {
 		c.helm(t, "--reuse-values", "--set=monitoring.serviceMonitor.enabled=true",
@@ -56,14 +56,12 @@ func (c *cluster) scrapeAll(t *testing.T, monitor monitoringv1.ServiceMonitorSpe
 				return endpoint.Port == *port.Name
 			})
 			require.NotEqual(t, -1, i, "the port %s is not monitored", *port.Name)
-			credentials := monitor.Endpoints[i].Authorization.Credentials
-			var secret corev1.Secret
-			require.NoError(t, c.bed.Client.Get(t.Context(), client.ObjectKey{
-				Namespace: namespace, Name: credentials.Name,
-			}, &secret))
+			endpoint := monitor.Endpoints[i]
+			token := c.secretValue(t, endpoint.Authorization.Credentials)
+			scraper := operator.Scraper{Namespace: namespace, CA: c.secretValue(t, endpoint.TLSConfig.CA.Secret)}
 			for _, pod := range slice.Endpoints {
 				address := net.JoinHostPort(pod.Addresses[0], strconv.Itoa(int(*port.Port)))
-				if _, err := operator.Scrape(t.Context(), address, string(secret.Data[credentials.Key])); err != nil {
+				if _, err := scraper.Scrape(t.Context(), address, string(token)); err != nil {
 					return scraped, err
 				}
 				scraped++
@@ -71,4 +69,10 @@ func (c *cluster) scrapeAll(t *testing.T, monitor monitoringv1.ServiceMonitorSpe
 		}
 	}
 	return scraped, nil
+}
+
+func (c *cluster) secretValue(t *testing.T, selector *corev1.SecretKeySelector) []byte {
+	var secret corev1.Secret
+	require.NoError(t, c.bed.Client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: selector.Name}, &secret))
+	return secret.Data[selector.Key]
 }

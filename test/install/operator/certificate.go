@@ -24,17 +24,21 @@ func Leaf(t *testing.T, secret *corev1.Secret) *x509.Certificate {
 	return chain[0]
 }
 
+// trustOnly accepts no certificate but the one that ca has signed for the install in namespace.
+func trustOnly(ca []byte, namespace string) (*tls.Config, error) {
+	roots, err := cert.NewPoolFromBytes(ca)
+	return &tls.Config{RootCAs: roots, ServerName: "kube-vip-balancer-webhook." + namespace + ".svc"}, err
+}
+
 // CheckServes passes if a new connection gets this certificate, and can verify it with ca as the API server would.
 func CheckServes(ctx context.Context, address, namespace string, leaf *x509.Certificate, ca []byte) error {
-	roots, err := cert.NewPoolFromBytes(ca)
+	trust, err := trustOnly(ca, namespace)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	dialer := tls.Dialer{
-		Config: &tls.Config{RootCAs: roots, ServerName: "kube-vip-balancer-webhook." + namespace + ".svc"},
-	}
+	dialer := tls.Dialer{Config: trust}
 	connection, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return err

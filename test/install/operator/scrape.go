@@ -2,7 +2,6 @@ package operator
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"net/http"
 
@@ -12,8 +11,18 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
 
-// Scrape reads a secure metrics port, with a token unless that is empty.
-func Scrape(ctx context.Context, address, token string) (bed.Metrics, error) {
+// A Scraper reads the secure metrics ports of the install in Namespace, and verifies them with CA.
+type Scraper struct {
+	Namespace string
+	CA        []byte
+}
+
+// Scrape presents the token unless that is empty.
+func (s Scraper) Scrape(ctx context.Context, address, token string) (bed.Metrics, error) {
+	trust, err := trustOnly(s.CA, s.Namespace)
+	if err != nil {
+		return nil, err
+	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+"/metrics", nil)
 	if err != nil {
 		return nil, err
@@ -21,8 +30,7 @@ func Scrape(ctx context.Context, address, token string) (bed.Metrics, error) {
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	// The metrics port signs its own certificate.
-	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
+	transport := &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return nil, err
