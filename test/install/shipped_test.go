@@ -39,8 +39,8 @@ func TestShippedManifest(t *testing.T) {
 	t.Run("metrics need the reader role", s.testMetricsAccess)
 	t.Run("a renewal fails no request", s.testRenewal)
 	t.Run("a renewed CA keeps the old leaf trusted", s.testCARenewal)
-	t.Run("ReadStatus", s.testReadStatus)
 	t.Run("a broken certificate does not stop the balancer", s.testBrokenCertificate)
+	t.Run("ReadStatus", s.testReadStatus)
 }
 
 func (s shipped) testRenewal(t *testing.T) {

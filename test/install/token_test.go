@@ -2,6 +2,7 @@ package install
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -77,6 +78,12 @@ func TestTheScrapeToken(t *testing.T) {
 		require.NoError(t, renewer.RenewIfDue(t.Context(), time.Now()))
 		_, err := s.scraper(t).Scrape(t.Context(), webhook.MetricsAddress, s.scrapeToken(t))
 		assert.NoError(t, err)
+	})
+	t.Run("is refused without its signature", func(t *testing.T) {
+		cutShort := first[:strings.LastIndex(first, ".")+1]
+		require.Contains(t, claimsOf(t, cutShort).Audience, scrape.Audience)
+		_, err := s.scraper(t).Scrape(t.Context(), webhook.MetricsAddress, cutShort)
+		assert.ErrorContains(t, err, "scrape: ")
 	})
 	t.Run("of another account needs the reader role all the same", func(t *testing.T) {
 		s.newToken(t, "stranger")
