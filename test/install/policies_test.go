@@ -42,6 +42,11 @@ func TestOneHelmInstallMakesPoliciesThatUpgradesKeepInStep(t *testing.T) {
 	s.helm(t, `--set-json=policies={"all": {"spread": "every"}}`)
 	assert.NotContains(t, s.policies(t), "edge")
 	assert.Equal(t, installed["all"].UID, s.policies(t)["all"].UID)
+
+	operator.Helm(t, s.Bed, "rollback", operator.Name, "1", "--namespace="+s.namespace)
+	for name, policy := range installed {
+		assert.Equal(t, policy.Spec, s.policies(t)[name].Spec, "%s after a rollback to the first revision", name)
+	}
 }
 
 func TestHelmUninstallKeepsThePoliciesThatItDidNotMake(t *testing.T) {

@@ -18,7 +18,10 @@ import (
 func TestHelmUpgradeAndRollbackKeepWhatTheLastReleaseStored(t *testing.T) {
 	s := newSite(t, bed.ProductNamespace)
 	s.addPrometheusOperatorKinds(t)
-	s.helmChart(t, chartOf(bedtest.ReleaseOf(t, "0.2.0")), everythingOn...)
+	// Twice, because only from its second revision on does a release have its policies in the manifest.
+	for range 2 {
+		s.helmChart(t, chartOf(bedtest.ReleaseOf(t, "0.2.0")), everythingOn...)
+	}
 	assignment := newAssignment()
 	operator.Eventually(t, func() error { return s.Client.Create(t.Context(), assignment) })
 	policy := s.policies(t)["edge"]
@@ -35,14 +38,15 @@ func TestHelmUpgradeAndRollbackKeepWhatTheLastReleaseStored(t *testing.T) {
 
 	// Both ways must end in the same objects, though one reads nothing of the new values.yaml.
 	var manifests []string
-	for name, flags := range map[string][]string{"with new values": everythingOn, "with the old ones": {"--reuse-values"}} {
+	ways := map[string][]string{"with new values": everythingOn, "with the old values": {"--reuse-values"}}
+	for name, flags := range ways {
 		t.Run(name, func(t *testing.T) {
 			s.helm(t, flags...)
 			checkKept(t)
 			assert.Subset(t, s.agents(t).Template.Spec.Containers[0].Args, defaultAgentArgs)
 			manifests = append(manifests, s.installedManifest(t))
 
-			operator.Helm(t, s.Bed, "rollback", operator.Name, "1", "--namespace="+s.namespace)
+			operator.Helm(t, s.Bed, "rollback", operator.Name, "2", "--namespace="+s.namespace)
 			checkKept(t)
 		})
 	}

@@ -3,7 +3,7 @@ Helm cannot make a CRD and an object of its kind in one step. Until the cluster 
 which run after it, and carry the marks by which the next upgrade adopts them.
 */}}
 {{- $hasKind := .Capabilities.APIVersions.Has "kube-vip-balancer.io/v1alpha1/VIPPolicy" }}
-{{- $hook := dict "helm.sh/hook" "post-install,post-upgrade"
+{{- $hook := dict "helm.sh/hook" "post-install,post-upgrade,post-rollback"
   "meta.helm.sh/release-name" .Release.Name "meta.helm.sh/release-namespace" .Release.Namespace }}
 {{- $policies := .Values.policies | default dict }}
 {{- range $name, $spec := $policies }}
