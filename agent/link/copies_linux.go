@@ -19,8 +19,8 @@ const (
 	lifetimeSeconds = int(lifetime / time.Second)
 	// renewCopyAfter is a little less than the time between two calls of Enforce at rest.
 	renewCopyAfter = agent.RenewInterval * 3 / 4
-	// copiesTimeSlice is the longest that announcements wait for copies. The kernel walks all IPv6 addresses whenever it
-	// adds or renews one, so a thousand take a second.
+	// copiesTimeSlice keeps announcements from waiting for copies. The kernel walks all IPv6 addresses whenever it adds
+	// or renews one, so a thousand take up to a second.
 	copiesTimeSlice = 10 * time.Millisecond
 )
 
@@ -43,16 +43,15 @@ func isCopy(flags uint8, validSeconds uint32) bool {
 }
 
 // keep brings the copies in line with a plan, and sets unfinished if it has to stop before it is done.
-// It renews first, so that no copy expires while others are being added.
+// Renewing, adding and removing each get a time slice, so that none of them can hold up another.
 func (c *copies) keep(plan decide.Plan, v view) (failure error) {
-	began := time.Now()
 	c.unfinished = false
 	wanted := wantedCopies(plan, v)
 	var due, missing, unwanted []located
 	for at := range wanted {
 		if !v.copies[at] {
 			missing = append(missing, at)
-		} else if began.Sub(c.renewedAt[at]) >= renewCopyAfter {
+		} else if time.Since(c.renewedAt[at]) >= renewCopyAfter {
 			due = append(due, at)
 		}
 	}
@@ -62,9 +61,11 @@ func (c *copies) keep(plan decide.Plan, v view) (failure error) {
 		}
 	}
 	each := func(addresses []located, write func(located) error) {
+		began := time.Now()
 		for _, at := range addresses {
 			// kube-vip may have just made the address its own. The next view will tell.
-			if time.Since(began) > copiesTimeSlice || c.watcher.hasChanged(at.prefix.Addr()) {
+			viewIsOutdated := c.watcher.hasChanged(at.prefix.Addr())
+			if viewIsOutdated || time.Since(began) > copiesTimeSlice {
 				c.unfinished = true
 				continue
 			}
@@ -110,6 +111,16 @@ func (c *copies) put(at located, write func(netlink.Link, *netlink.Addr) error) 
 		return nil
 	}
 	return wrap(err, "adding %s", at.prefix)
+}
+
+// removeAll leaves an address that has changed since the view. If it is still a copy, it expires.
+func (c *copies) removeAll(v view) (failure error) {
+	for at := range c.renewedAt {
+		if !c.watcher.hasChanged(at.prefix.Addr()) {
+			failure = cmp.Or(failure, c.remove(at, v))
+		}
+	}
+	return failure
 }
 
 func (c *copies) remove(at located, v view) error {

@@ -119,7 +119,8 @@ func (n *Network) Enforce(plan decide.Plan) error {
 	if changed {
 		errs = append(errs, n.apply(plan, n.renewedAt.Add(lifetime)))
 	}
-	if changed || renew || n.copies.unfinished || !maps.Equal(n.view.copies, n.copiesSeen) {
+	copiesNeedWork := n.copies.unfinished || !maps.Equal(n.view.copies, n.copiesSeen)
+	if changed || renew || copiesNeedWork {
 		errs = append(errs, n.keepCopies(plan))
 	}
 	if renew {
@@ -192,10 +193,7 @@ func (n *Network) Close() error {
 	var errs []error
 	// The copies are all that two agents share. If the other does not renew them, they expire.
 	if !n.fence.mayHaveSibling() {
-		errs = append(errs, n.look())
-		for at := range n.copies.renewedAt {
-			errs = append(errs, n.copies.remove(at, n.view))
-		}
+		errs = append(errs, n.look(), n.copies.removeAll(n.view))
 	}
 	return errors.Join(append(errs,
 		n.forward[0].close(), n.forward[1].close(), n.fence.close(), n.groups.close(), n.watcher.close())...)

@@ -1,7 +1,6 @@
 package link
 
 import (
-	"fmt"
 	"net/netip"
 
 	"golang.org/x/sys/unix"
@@ -9,11 +8,10 @@ import (
 
 // OwnAddresses implements agent.Network. It goes by the kernel alone, since a VIPAssignment may be wrong.
 func (n *Network) OwnAddresses() (map[netip.Addr]bool, error) {
-	s, err := n.watcher.snapshot(n.named)
-	if err != nil {
-		return nil, fmt.Errorf("reading the node's own addresses: %w", err)
+	if err := n.look(); err != nil {
+		return nil, err
 	}
-	return s.ownAddresses(), nil
+	return n.watcher.last.Load().ownAddresses(), nil
 }
 
 // ownAddresses takes a permanent address for the node's only if it is the first of its family on its interface.

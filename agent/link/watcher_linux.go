@@ -152,6 +152,14 @@ func (w *watcher) hasChanged(ip netip.Addr) bool {
 	return changed
 }
 
+func (w *watcher) takeChangedIPs() (ips []netip.Addr) {
+	for ip := range w.changedIPs.Range {
+		ips = append(ips, ip.(netip.Addr))
+		w.changedIPs.Delete(ip)
+	}
+	return ips
+}
+
 func (w *watcher) snapshot(named []string) (*snapshot, error) {
 	last := w.last.Load()
 	if !w.stale.Load() && slices.Equal(named, last.named) {
@@ -160,7 +168,7 @@ func (w *watcher) snapshot(named []string) (*snapshot, error) {
 	w.reading.Store(true)
 	defer w.reading.Store(false)
 	w.stale.Store(false)
-	w.changedIPs.Clear()
+	changedBefore := w.takeChangedIPs()
 	generation := w.generation.Load()
 	var s *snapshot
 	var err error
@@ -172,6 +180,10 @@ func (w *watcher) snapshot(named []string) (*snapshot, error) {
 		s, err = readSnapshot(w.kernel, named, last.defaultName, nics)
 	}
 	if err != nil {
+		// The last snapshot stays in use, and is still out of date about these.
+		for _, ip := range changedBefore {
+			w.changedIPs.Store(ip, true)
+		}
 		w.nicsKnown.Store(false)
 		w.stale.Store(true)
 		return nil, err
