@@ -77,7 +77,8 @@ func TestWhatAPolicyMatches(t *testing.T) {
 		`{}`: true, `{namespaceSelector: {}}`: true, `{addresses: []}`: false,
 		`{addresses: [10.0.0.7]}`: true, `{addresses: [" 10.0.0.1/24 "]}`: true, `{addresses: ["FD00::/64"]}`: true,
 		`{addresses: [10.0.0.5 - 10.0.0.7]}`: true, `{addresses: [10.0.0.8-10.0.0.9, 10.1.0.0/16]}`: false,
-		`{addresses: [10.0.0.7, nonsense]}`: false,
+		`{addresses: [10.0.0.7, nonsense]}`:                                                            false,
+		`{serviceSelector: {matchExpressions: [{key: app, operator: NotIn, values: [""]}]}}`:           true,
 		`{namespaceSelector: {matchLabels: {team: shop}}, serviceSelector: {matchLabels: {app: web}}}`: true,
 		`{namespaceSelector: {matchLabels: {team: shop}}, serviceSelector: {matchLabels: {app: db}}}`:  false,
 		`{serviceSelector: {matchExpressions: [{key: app, operator: Equals}]}}`:                        false,
@@ -97,10 +98,10 @@ func TestAFaultyValueLeavesTheRestOfAPolicyInForce(t *testing.T) {
 	}
 }
 
-func TestAStoredRuleThatLacksAValueAsksOnlyForTheLabel(t *testing.T) {
+func TestAStoredRuleThatLacksAValueAllowsNoMoreNodesThanItDid(t *testing.T) {
 	for rule, want := range map[string]string{
-		`{matchLabels: {vlan: "", rack: "3"}}`:                          "rack=3,vlan, faults: 1",
-		`{matchExpressions: [{key: vlan, operator: In, values: [""]}]}`: "vlan, faults: 1",
+		`{matchLabels: {vlan: "", rack: "3"}}`:                          "rack=3,vlan=, faults: 1",
+		`{matchExpressions: [{key: vlan, operator: In, values: [""]}]}`: "vlan in (), faults: 1",
 		`{matchLabels: {node-role.kubernetes.io/edge: ""}}`:             "node-role.kubernetes.io/edge=, faults: 0",
 	} {
 		policy, faults := policyOf(t, "p", "allowedNodes: "+rule)

@@ -3,7 +3,6 @@ package placement
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -48,7 +47,7 @@ func ParseVIPPolicy(object *v1alpha1.VIPPolicy) (*VIPPolicy, []Fault) {
 		// The balancer writes the status anew.
 		if strings.HasPrefix(fault.Path, "spec") {
 			faults = append(faults, Fault{Key: fault.Path, Message: fault.Message})
-			p.Unmatchable = p.Unmatchable || isInMatch(fault.Path) && !fault.SelectsAll()
+			p.Unmatchable = p.Unmatchable || isInMatch(fault.Path) && !fault.KeepsItsMeaning()
 		}
 	}
 	note := func(field string, problems ...error) {
@@ -91,7 +90,7 @@ func ParseVIPPolicy(object *v1alpha1.VIPPolicy) (*VIPPolicy, []Fault) {
 			note(soft.field, p.setSoft(soft.key, soft.text, from)...)
 		}
 	}
-	allowed := selector("spec.allowedNodes", anyValueForMissing(spec.AllowedNodes))
+	allowed := selector("spec.allowedNodes", spec.AllowedNodes)
 	if allowed != nil && !allowed.Empty() {
 		p.Rules = []Rule{newRule(allowed, from)}
 	}
@@ -99,31 +98,6 @@ func ParseVIPPolicy(object *v1alpha1.VIPPolicy) (*VIPPolicy, []Fault) {
 }
 
 func isInMatch(path string) bool { return strings.HasPrefix(path, "spec.match") }
-
-// anyValueForMissing has a hard rule that lacks a label's value ask only for the label. As written it would most likely
-// allow no node, and without the rule a VIP could go to a node that was meant to be forbidden.
-func anyValueForMissing(written *metav1.LabelSelector) *metav1.LabelSelector {
-	if written == nil {
-		return nil
-	}
-	hasLabel := func(key string) metav1.LabelSelectorRequirement {
-		return metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpExists}
-	}
-	selector := written.DeepCopy()
-	for i, test := range selector.MatchExpressions {
-		asksForOneValue := test.Operator == metav1.LabelSelectorOpIn && len(test.Values) == 1
-		if asksForOneValue && v1alpha1.LacksValue(test.Key, test.Values[0]) {
-			selector.MatchExpressions[i] = hasLabel(test.Key)
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(written.MatchLabels)) {
-		if v1alpha1.LacksValue(key, written.MatchLabels[key]) {
-			delete(selector.MatchLabels, key)
-			selector.MatchExpressions = append(selector.MatchExpressions, hasLabel(key))
-		}
-	}
-	return selector
-}
 
 // parseAddressRange also takes the ranges that kube-vip's cloud provider does, so that its pools can be copied.
 func parseAddressRange(text string) (netipx.IPRange, error) {

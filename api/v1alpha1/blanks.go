@@ -16,8 +16,8 @@ import (
 // roleLabelPrefix begins the node labels whose value is empty by convention.
 const roleLabelPrefix = "node-role.kubernetes.io/"
 
-// LacksValue reports whether a node label's value is empty, and that is not usual for its key.
-func LacksValue(key, value string) bool {
+// lacksValue reports whether a node label's value is empty, and that is not usual for its key.
+func lacksValue(key, value string) bool {
 	return value == "" && !strings.HasPrefix(key, roleLabelPrefix)
 }
 
@@ -28,6 +28,12 @@ const (
 	emptyValue     = "a label's value is empty: write one, or use matchExpressions with the operator Exists or " +
 		"DoesNotExist"
 )
+
+// KeepsItsMeaning reports whether the fault is a blank in a selector. A stored one is read as it is throughout
+// Kubernetes, since its author may have meant it.
+func (f FieldFault) KeepsItsMeaning() bool {
+	return f.Message == emptyMatch || f.Message == emptySelector || f.Message == emptyValue
+}
 
 const allowedNodesPath = "spec.allowedNodes"
 
@@ -59,13 +65,13 @@ func findSelectorBlanks(path string, selector map[string]any) (faults []FieldFau
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		// In a match an empty string only narrows, whereas a null is dropped together with its key.
 		value, isText := labels[key].(string)
-		if !isText || path == allowedNodesPath && LacksValue(key, value) {
+		if !isText || path == allowedNodesPath && lacksValue(key, value) {
 			faults = append(faults, FieldFault{fmt.Sprintf("%s.matchLabels[%.80q]", path, key), emptyValue})
 		}
 	}
 	for i, expression := range expressions {
 		key, values := asText(asMap(expression)["key"]), asList(asMap(expression)["values"])
-		if len(values) == 1 && LacksValue(key, asText(values[0])) {
+		if len(values) == 1 && lacksValue(key, asText(values[0])) {
 			faults = append(faults, FieldFault{fmt.Sprintf("%s.matchExpressions[%d]", path, i), emptyValue})
 		}
 	}

@@ -19,10 +19,6 @@ type FieldFault struct {
 	Path, Message string
 }
 
-// SelectsAll reports whether the fault is an empty selector or match. A stored one keeps the meaning that it has
-// throughout Kubernetes, since its author may have meant it.
-func (f FieldFault) SelectsAll() bool { return f.Message == emptySelector || f.Message == emptyMatch }
-
 func (f FieldFault) String() string { return f.Path + ": " + f.Message }
 
 // UnmarshalJSON reads whatever the API server has stored, and sets Faults.

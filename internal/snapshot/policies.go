@@ -62,37 +62,6 @@ func (s *Snapshot) Under(policy string) []*Service { return s.services.Find(byPo
 // Read returns a Service that need not exist, under the policies that match it.
 func (s *Snapshot) Read(object *corev1.Service) *Service { return s.resolve(readService(object)) }
 
-// Stranded returns a Service with a VIP that some node may have now, and none could if a policy were applied, or nil.
-func (s *Snapshot) Stranded(policy *placement.VIPPolicy) *Service {
-	if len(policy.Rules) == 0 {
-		return nil
-	}
-	s.takeInLabels()
-	t := s.Topology()
-	// Most Services have the same rules, and each answer costs a look at every node.
-	answers := map[string]bool{}
-	allowAnyNode := func(rules []placement.Rule) bool {
-		key := placement.DescribeRules(rules)
-		if _, known := answers[key]; !known {
-			answers[key] = s.AllowsAnyNode(rules)
-		}
-		return answers[key]
-	}
-	isEarlierVersion := func(other *placement.VIPPolicy) bool { return other.Name == policy.Name }
-	for _, object := range s.services.List() {
-		service := object.(*Service)
-		if len(service.Served) == 0 || !s.matches(policy, service) || !t.IsKubeVips(service) {
-			continue
-		}
-		others := slices.DeleteFunc(slices.Clone(service.Policies), isEarlierVersion)
-		proposed := service.Own.Under(append(others, policy))
-		if allowAnyNode(service.Policy.Rules) && !allowAnyNode(proposed.Rules) {
-			return service
-		}
-	}
-	return nil
-}
-
 func (s *Snapshot) matches(policy *placement.VIPPolicy, service *Service) bool {
 	subject := placement.Subject{Addresses: service.ips, Labels: service.Labels}
 	if policy.SelectsNamespaces() {
