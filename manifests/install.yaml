@@ -1762,6 +1762,27 @@ spec:
         spec.allowedNodes: write valid labels, and the operator In or NotIn with values, or Exists or DoesNotExist without
 
 ---
+# Source: kube-vip-balancer/templates/assignment-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kube-vip-balancer-assignments
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.3.0
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [kube-vip-balancer.io], apiVersions: [v1alpha1], resources: [vipassignments], operations: [UPDATE]}
+  matchConditions:
+    - name: not-the-balancer
+      expression: request.userInfo.username != 'system:serviceaccount:kube-vip-balancer:kube-vip-balancer'
+  validations:
+    - expression: object.spec.addresses.all(address, address in oldObject.spec.addresses)
+      message: "only the balancer may add an address to a VIPAssignment: ask for it in the Service instead"
+      reason: Forbidden
+
+---
 # Source: kube-vip-balancer/templates/rights-policies.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1892,6 +1913,19 @@ metadata:
     app.kubernetes.io/version: 0.3.0
 spec:
   policyName: kube-vip-balancer-policies
+  validationActions: [Deny]
+
+---
+# Source: kube-vip-balancer/templates/assignment-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kube-vip-balancer-assignments
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.3.0
+spec:
+  policyName: kube-vip-balancer-assignments
   validationActions: [Deny]
 
 ---

@@ -20,7 +20,9 @@ import (
 const ManifestPath = "manifests/install.yaml"
 
 // inputPolicies are the admission policies that check what users write.
-var inputPolicies = []string{"kube-vip-balancer-annotations", "kube-vip-balancer-policies"}
+var inputPolicies = []string{
+	"kube-vip-balancer-annotations", "kube-vip-balancer-policies", "kube-vip-balancer-assignments",
+}
 
 // The identity that the manifest gives the product.
 const (

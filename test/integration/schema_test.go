@@ -114,6 +114,27 @@ func TestAHardRuleThatWouldLeaveAVIPNoNodeIsRefused(t *testing.T) {
 	s.Must(s.Client.Patch(t.Context(), edited, client.Merge, client.DryRunAll))
 }
 
+// An agent knows few nodes' addresses, so the holder would announce that of any other.
+func TestOnlyTheBalancerMayAddAnAddressToAnAssignment(t *testing.T) {
+	s := sharedSite(t)
+	s.web()
+	balancer, err := client.New(s.ProductConfig, client.Options{Scheme: s.Client.Scheme()})
+	s.Must(err)
+	addAddress := func(as client.Client) error {
+		a, err := s.Assignment(t.Context(), s.vips["web"])
+		if err != nil {
+			return err
+		}
+		a.Spec.Addresses = append(a.Spec.Addresses, "203.0.113.1")
+		return as.Update(t.Context(), a, client.DryRunAll)
+	}
+	s.Eventually(func() error { return addAddress(balancer) })
+	s.Eventually(func() error {
+		err := addAddress(s.Client)
+		return bedtest.Equal(fmt.Sprint("a policy refuses another's edit: ", err), bed.RefusedByPolicy(err), true)
+	})
+}
+
 // No webhook and no admission policy is at work here.
 func TestTheCRDsRefuseByThemselvesAndWhatIsStoredDoesNoHarm(t *testing.T) {
 	s, ctx := ownSite(t), t.Context()
@@ -126,7 +147,7 @@ func TestTheCRDsRefuseByThemselvesAndWhatIsStoredDoesNoHarm(t *testing.T) {
 	stored := map[string]string{
 		"list": "{match: {addresses: []}, " + mistyped + "}", "null": "{match: {addresses: null}, " + mistyped + "}",
 		"selector": "{match: {namespaceSelector: {matchLabels: {}}}, failback: manual}",
-		"value":    "{allowedNodes: {matchLabels: {site: ''}}}",
+		"value":    "{match: {addresses: [203.0.113.1]}, allowedNodes: {matchLabels: {site: ''}}}",
 	}
 	for name, spec := range stored {
 		s.Must(s.Client.Create(ctx, s.rawPolicy(name, spec)))

@@ -78,7 +78,7 @@ func Examine(ctx context.Context, live *inspect.Live, namespace string) (Diagnos
 	e.checkMarks()
 	e.checkBalancer()
 	e.checkAgents()
-	e.attempt(statusOverwritten, e.checkStatusWriters(ctx))
+	e.attempt("StatusOverwritten", e.checkStatusWriters(ctx))
 	e.attempt("WatcherRunning", e.checkWatcher(ctx))
 	e.attempt("Webhook", e.checkWebhookConfigurations(ctx, namespace))
 	e.attempt("Certificate", e.checkCertificates(ctx))

@@ -14,8 +14,6 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
-const statusOverwritten = "StatusOverwritten"
-
 // checkStatusWriters finds the Services whose status another load balancer controller has taken from kube-vip.
 func (e *examination) checkStatusWriters(ctx context.Context) error {
 	overwritten := sets.New[snapshot.Key]()
@@ -37,7 +35,7 @@ func (e *examination) checkStatusWriters(ctx context.Context) error {
 	}
 	for _, service := range services.Items {
 		if key := client.ObjectKeyFromObject(&service); overwritten.Has(key) {
-			e.fault(statusOverwritten, nameOf(key),
+			e.fault("StatusOverwritten", nameOf(key),
 				fmt.Sprintf("%s has taken the VIP out of the Service's status, by which kube-proxy knows to serve it",
 					statusWriter(&service)),
 				"keep that controller off kube-vip's Services: start k3s with --disable=servicelb, or give each "+
