@@ -313,6 +313,22 @@ func TestDrainRefusesToActOnVIPsThatItCannotSee(t *testing.T) {
 	s.run(drain+" --dry-run --allow-stranded-vips", 0, "/web-n3 is evicted")
 }
 
+func TestAFaultyAssignmentDoesNotStopADrain(t *testing.T) {
+	const vip = "198.19.0.1"
+	s := ownSite(t)
+	s.Must(s.DropValidationRules(t.Context()))
+	s.Eventually(func() error {
+		return s.Client.Create(t.Context(), rawObject("VIPAssignment", vip, map[string]any{
+			"spec": map[string]any{
+				"addresses": []any{vip}, "announcedBy": "Agent", "epoch": int64(1),
+				"services": []any{map[string]any{"namespace": s.namespace, "name": "web", "uid": "1"}},
+			},
+			"status": map[string]any{"totalOnNoNode": "soon"},
+		}))
+	})
+	s.run("drain n3", 0, "VIPAssignment "+vip+" has a fault", "Drained n3")
+}
+
 // Kubernetes takes a blank selector, as a script makes of two unset variables, for every node.
 func TestABlankSelectorSelectsNoNode(t *testing.T) {
 	s := bareSite(t)

@@ -34,10 +34,9 @@ func (r *Run) plan(ctx context.Context) (*plan, error) {
 	if err := r.live.Settle(ctx, r.involves); err != nil {
 		return nil, fmt.Errorf("reading the Leases: %w", err)
 	}
-	blindSpots := r.live.BlindSpots()
-	p := &plan{notes: blindSpots}
+	p := &plan{notes: r.live.BlindSpots()}
 	// A VIP that a hidden policy places looks unmanaged, so its pods would be evicted before it had moved.
-	if len(blindSpots) > 0 && !r.AllowStranded {
+	if r.live.LacksRights() && !r.AllowStranded {
 		p.obstacles = append(p.obstacles, "without the right to list and watch VIPAssignments, VIPPolicies and Namespaces, "+
 			"a drain cannot tell which VIPs must move first (use "+strandedFlag+" to go on, and risk an outage)")
 	}

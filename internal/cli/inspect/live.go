@@ -80,6 +80,9 @@ func FollowNodes(ctx context.Context, config *rest.Config) (*Live, error) {
 	return &Live{Snapshot: cluster, Config: config, Client: clientset}, err
 }
 
+// LacksRights reports whether the user may not list all of VIPAssignments, VIPPolicies and Namespaces.
+func (l *Live) LacksRights() bool { return l.hiddenPolicies }
+
 // BlindSpots says what the answers may miss for want of rights, or because an object could not be read whole.
 func (l *Live) BlindSpots() []string {
 	notes := l.AssignmentFaults()
