@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
@@ -31,6 +32,8 @@ const (
 // one state, but for their metadata. It refuses and omits what the real services do; real_cloud_test.go runs those.
 type cloud struct {
 	url, caFile string
+	// patchesHang has Magnum never answer a health report.
+	patchesHang atomic.Bool
 
 	mu sync.Mutex
 	cloudState
@@ -109,6 +112,11 @@ func (c *cloud) change(change func(*cloudState)) {
 }
 
 func (c *cloud) serve(w http.ResponseWriter, r *http.Request, handler func(*http.Request) (int, any)) {
+	if r.Method == http.MethodPatch && c.patchesHang.Load() {
+		_, _ = io.Copy(io.Discard, r.Body) // Only then does the server notice that the client has gone.
+		<-r.Context().Done()
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	code, body := http.StatusUnauthorized, any(nil)

@@ -12,6 +12,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack"
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
+	"golang.org/x/sync/semaphore"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/transport"
 
@@ -36,7 +37,7 @@ func New(settings config.OpenStack, cluster string) (*Provider, error) {
 			return nil, fmt.Errorf("openstack: reading clouds.yaml: %w", err)
 		}
 	}
-	p := &Provider{cluster: cluster, auth: authOptions(settings)}
+	p := &Provider{cluster: cluster, auth: authOptions(settings), reporting: semaphore.NewWeighted(1)}
 	p.endpoints.Region, p.endpoints.Availability = settings.Region, gophercloud.Availability(settings.EndpointType)
 	scope, authErr := p.auth.ToTokenV3ScopeMap()
 	if authErr == nil {

@@ -81,8 +81,10 @@ func takesReports(cluster *clusters.Cluster) bool {
 
 // Report patches the cluster's health status, if it has changed and Magnum takes reports.
 func (p *Provider) Report(ctx context.Context, faults func(context.Context) map[string]string) error {
-	p.reporting.Lock()
-	defer p.reporting.Unlock()
+	if err := p.reporting.Acquire(ctx, 1); err != nil {
+		return fmt.Errorf("waiting for another health report: %w", err)
+	}
+	defer p.reporting.Release(1)
 	cloud, cluster, err := p.readCluster(ctx)
 	switch {
 	case cluster == nil:

@@ -18,6 +18,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/instanceactions"
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 	"github.com/gophercloud/gophercloud/v2/pagination"
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
@@ -34,7 +35,8 @@ type Provider struct {
 	mu       sync.Mutex
 	services *services
 	// reporting keeps a report that was worked out before a replacement from being sent after it.
-	reporting sync.Mutex
+	// It is a semaphore so that the wait for it ends with the context.
+	reporting *semaphore.Weighted
 }
 
 var providerID = regexp.MustCompile(`^openstack://[^/]*/([0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})$`)

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 	"github.com/gophercloud/gophercloud/v2/openstack/containerinfra/v1/clusters"
@@ -30,11 +31,11 @@ func (p *Provider) replace(ctx context.Context, s server, attempt provider.Attem
 	if err != nil {
 		return "", err
 	}
+	p.reportReplacement(ctx)
+	// Nothing may come between the mark and the request: a marked server counts as requested, and is not tried again.
 	if err := s.markReplacement(ctx, attempt.Started); err != nil {
 		return "", err
 	}
-	// A report that fails must not hold up the cure. The regular reports log that error.
-	_ = p.Report(ctx, func(context.Context) map[string]string { return provider.WhileReplacing() })
 	resize := clusters.ResizeOpts{NodeGroup: group.Name, NodeCount: &group.NodeCount, NodesToRemove: []string{s.ID}}
 	err = explain("asking Magnum for a replacement",
 		clusters.Resize(ctx, s.cloud.magnum, url.PathEscape(p.cluster), resize).Err)
@@ -42,6 +43,14 @@ func (p *Provider) replace(ctx context.Context, s server, attempt provider.Attem
 		err = errors.Join(err, s.markReplacement(ctx, "refused"))
 	}
 	return fmt.Sprintf("replacement of server %s in the node group %s", s.ID, group.Name), err
+}
+
+// reportReplacement gives up soon, since a report must not hold up the cure. The regular reports log any error.
+func (p *Provider) reportReplacement(ctx context.Context) {
+	const timeout = 5 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	_ = p.Report(ctx, func(context.Context) map[string]string { return provider.WhileReplacing() })
 }
 
 // markReplacement skips a server in ERROR, whose metadata Nova will not change. Then only the cluster's status keeps a
