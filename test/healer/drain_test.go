@@ -205,6 +205,33 @@ func TestClusterAutoscalerIsKeptFromADrainedNode(t *testing.T) {
 	s.Must(bedtest.Equal("the annotations afterwards", annotations(), ",true"))
 }
 
+func TestClusterAutoscalerIsKeptFromANodeWhoseRecordDoesNotChange(t *testing.T) {
+	const key = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	s := newSite(t, "w1", "w2")
+	isProtected := func(want string) func() error {
+		return func() error { return bedtest.Equal(key, s.node("w1").Annotations[key], want) }
+	}
+	s.sicken("w1")
+	healer := s.start(byTemplate)
+	s.getsEvent("w1", "Normal RepairRequested", "Attempt 1")
+	s.Eventually(func() error {
+		isStored := strings.Contains(s.node("w1").Annotations[recordKey], `"requested"`)
+		return bedtest.Equal("whether the request is in the record", isStored, true)
+	})
+	healer.Kill()
+	// This is how 0.2.0 leaves a node under repair.
+	s.edit("w1", func(node *corev1.Node) {
+		delete(node.Annotations, key)
+		delete(node.Annotations, "kube-vip-balancer.io/healer-disabled-scale-down")
+	})
+
+	dryRun := s.start(byTemplate + "dry-run: true")
+	s.stays(isProtected(""))
+	dryRun.Kill()
+	s.start(byTemplate)
+	s.Eventually(isProtected("true"))
+}
+
 func TestRecoveryStopsTheDrain(t *testing.T) {
 	s := newSite(t, "w1", "w2")
 	s.addPod("guarded", ownedBy("ReplicaSet"))

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
 
@@ -160,6 +162,41 @@ func TestTheHostPathOfAnEvictedPodIsRemembered(t *testing.T) {
 	s.start(whenBroken + cloud.config(byTrust) + noDelay + replacing)
 	s.Eventually(s.isBlockedBy("w1", "pod default/db has had a hostPath volume"))
 	s.Must(cloud.resizesAre()())
+}
+
+func TestStartingOverDoesNotForgetTheHostPathOfAnEvictedPod(t *testing.T) {
+	const noteKey = "kube-vip-balancer.io/healer-host-path-pod"
+	s := newSite(t, "w1", "w2")
+	cloud := s.newCloud()
+	s.addPod("db", mounting(hostPath))
+	s.sicken("w1")
+	s.start(whenBroken + cloud.config(byTrust) + noDelay + replacing)
+	s.Eventually(s.podsAre("db-"))
+	s.Must(cluster.DeletePod(s.ctx, "default", "db"))
+	s.Eventually(s.isBlockedBy("w1", "pod default/db"))
+
+	s.edit("w1", func(node *corev1.Node) { delete(node.Annotations, recordKey) })
+	s.Eventually(cloud.rebootsAre("SOFT HARD SOFT HARD"))
+	s.Eventually(s.isBlockedBy("w1", "pod default/db"))
+	s.Must(s.isBlockedBy("w1", noteKey)(), cloud.resizesAre()())
+
+	s.edit("w1", func(node *corev1.Node) { delete(node.Annotations, noteKey) })
+	s.Eventually(cloud.resizesAre(replacement))
+}
+
+func TestAHealthReportThatHangsCostsNoReplacement(t *testing.T) {
+	s := newSite(t, "w1", "w2")
+	cloud := s.newCloud()
+	cloud.patchesHang.Store(true)
+	s.sickenAfterReboots("w1")
+	s.start(whenBroken + cloud.config(byTrust) + replacing)
+	s.Eventually(func() (err error) {
+		cloud.change(func(c *cloudState) { err = bedtest.Equal("the server's marks", len(c.metadata[serverID]), 1) })
+		return err
+	})
+	// A marked server is never asked for again, so its request must not wait for a report to time out.
+	const lessThanARequestsTimeout = 20 * time.Second
+	s.Must(bed.Until(s.ctx, lessThanARequestsTimeout, cloud.resizesAre(replacement)))
 }
 
 func TestHostPathsThatHoldNoDataStopNoReplacement(t *testing.T) {

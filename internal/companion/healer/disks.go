@@ -18,7 +18,12 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/companion/healer/provider"
 )
 
-const mayDeleteServer = "the repair may delete the server"
+const (
+	mayDeleteServer = "the repair may delete the server"
+	// hostPathPodKey names a pod that has written to the node's disk. It is not in the record, which operators delete
+	// to start over. The healer never removes it, since it cannot see when the data has gone.
+	hostPathPodKey = "kube-vip-balancer.io/healer-host-path-pod"
+)
 
 // guardDisks refuses an attempt that may delete the server while there is data on its disks. It does so for a node that
 // does not answer too: the disks of a dead server can still be read.
@@ -48,8 +53,12 @@ func (w *worker) guardLocalVolumes(ctx context.Context, pods []corev1.Pod) error
 			return provider.Refuse("%s, and PersistentVolume %s may be on its disks; %s", mayDeleteServer, volume.Name, cure)
 		}
 	}
-	if pod := cmp.Or(findHostPathPod(pods), stateOf(w.node).Record.HostPathPod); pod != "" {
-		return provider.Refuse("%s, and pod %s has had a hostPath volume on its disks; %s", mayDeleteServer, pod, cure)
+	if pod := findHostPathPod(pods); pod != "" {
+		return provider.Refuse("%s, and pod %s has a hostPath volume on its disks; %s", mayDeleteServer, pod, cure)
+	}
+	if pod := w.node.Annotations[hostPathPodKey]; pod != "" {
+		return provider.Refuse("%s, and pod %s has had a hostPath volume on its disks; if that data may go, "+
+			"delete the Node's annotation %s; otherwise %s", mayDeleteServer, pod, hostPathPodKey, cure)
 	}
 	return nil
 }

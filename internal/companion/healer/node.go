@@ -28,7 +28,7 @@ var (
 	optOutLabels = []string{"kube-vip-balancer.io/exclude-from-healing",
 		"remediation.medik8s.io/exclude-from-remediation"}
 	keptAnnotations = append([]string{decide.RecordKey, placement.EvacuateKey, provider.MachineKey,
-		provider.MachineNamespaceKey, scaleDownKey, ownScaleDownKey}, provider.HandsOffKeys...)
+		provider.MachineNamespaceKey, scaleDownKey, ownScaleDownKey, hostPathPodKey}, provider.HandsOffKeys...)
 )
 
 // labelMark stands for an evacuation label, which is never the healer's to write.
@@ -102,7 +102,11 @@ func (h *healer) describe(objects []corev1.Node, now time.Time) []decide.Node {
 }
 
 func stateOf(node *corev1.Node) decide.State {
-	state := decide.State{Record: decide.ReadRecord(node.Annotations[decide.RecordKey]), Cordoned: node.Spec.Unschedulable}
+	state := decide.State{
+		Record:      decide.ReadRecord(node.Annotations[decide.RecordKey]),
+		Cordoned:    node.Spec.Unschedulable,
+		HostPathPod: node.Annotations[hostPathPodKey],
+	}
 	switch {
 	case placement.Evacuating(node.Annotations):
 		state.Mark, state.Marked = node.Annotations[placement.EvacuateKey], true
@@ -151,6 +155,9 @@ func (h *healer) write(ctx context.Context, node *corev1.Node, state decide.Stat
 	}
 	if state.Marked && state.Mark != labelMark {
 		annotations[placement.EvacuateKey] = state.Mark
+	}
+	if state.HostPathPod != "" {
+		annotations[hostPathPodKey] = state.HostPathPod
 	}
 	maps.Copy(annotations, h.scaleDownChanges(node, state.Record))
 	patch, err := json.Marshal(map[string]any{

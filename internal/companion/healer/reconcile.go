@@ -142,7 +142,10 @@ func (h *healer) escalates(p pass) bool {
 func (h *healer) apply(ctx context.Context, object *corev1.Node, node decide.Node, plan decide.Plan) {
 	entry := h.entries[object.UID]
 	h.emitProblems(object, node, plan.Hold)
-	stored := plan.Equal(node.State) || h.store(ctx, object, entry, plan)
+	// A dry run never writes the autoscaler's annotation, so it would be due on every pass.
+	scaleDownIsDue := !h.config.DryRun && len(h.scaleDownChanges(object, plan.Record)) > 0
+	isUpToDate := plan.Equal(node.State) && !scaleDownIsDue
+	stored := isUpToDate || h.store(ctx, object, entry, plan)
 	if started := plan.Record.Attempt.Started; stored && !started.Equal(node.Record.Attempt.Started) {
 		entry.unrequested = started
 	}

@@ -38,7 +38,7 @@ func (e *nodeEntry) pollTask(node *decide.Node) {
 		return
 	}
 	result := e.task.result.Load()
-	node.HostPathPod = result.hostPathPod
+	node.FoundHostPathPod = result.hostPathPod
 	switch {
 	case result.err == nil:
 		node.Done = e.task.work

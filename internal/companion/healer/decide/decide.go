@@ -76,12 +76,14 @@ type State struct {
 	Mark     string
 	Marked   bool
 	Cordoned bool
+	// HostPathPod names a pod that wrote to the node's own disk. Its data outlives its eviction, and the Record.
+	HostPathPod string
 }
 
 // Equal reports whether two states are stored alike.
 func (s State) Equal(other State) bool {
 	return s.Mark == other.Mark && s.Marked == other.Marked && s.Cordoned == other.Cordoned &&
-		s.Record.Encode() == other.Record.Encode()
+		s.HostPathPod == other.HostPathPod && s.Record.Encode() == other.Record.Encode()
 }
 
 const ownMarkPrefix, drainMarkPrefix = "healer", "drain"
@@ -116,8 +118,8 @@ type Node struct {
 	Done Work
 	// Blocked says why the latest work could not be done, until that is in the Record.
 	Blocked string
-	// HostPathPod is what the latest work found, until that is in the Record.
-	HostPathPod string
+	// FoundHostPathPod is what the latest work found, until that is in the State.
+	FoundHostPathPod string
 	// Outcome is set once the provider has concluded the Record's attempt.
 	Outcome *Outcome
 }

@@ -23,7 +23,7 @@ func (p *planner) decide() {
 	p.trackCordon()
 	p.trackChecks()
 	p.trackAttempt()
-	p.Record.HostPathPod = cmp.Or(p.Record.HostPathPod, p.node.HostPathPod)
+	p.HostPathPod = cmp.Or(p.HostPathPod, p.node.FoundHostPathPod)
 	if p.node.Blocked != "" {
 		p.Record.Blocked, p.Record.Idle = p.node.Blocked, p.Now
 	}
@@ -135,7 +135,7 @@ func (p *planner) release() {
 	if p.Record.InTreatment() {
 		p.Record.Recovered = p.Now
 	}
-	p.Record = Record{Attempts: p.Record.Attempts, Recovered: p.Record.Recovered, HostPathPod: p.Record.HostPathPod}
+	p.Record = Record{Attempts: p.Record.Attempts, Recovered: p.Record.Recovered}
 	p.addEvent(ReasonRecovered, "%s", removed)
 }
 

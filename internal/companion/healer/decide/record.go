@@ -42,8 +42,6 @@ type Record struct {
 	// Idle is since when the treatment has stood still, and Blocked is why, if its last step said so.
 	Idle    time.Time `json:"idle,omitzero"`
 	Blocked string    `json:"blocked,omitempty"`
-	// HostPathPod names a pod that wrote to the node's own disk. Its data outlives its eviction.
-	HostPathPod string `json:"hostPathPod,omitempty"`
 	// Recovered is when the last treatment ended.
 	Recovered time.Time `json:"recovered,omitzero"`
 }
