@@ -3,6 +3,7 @@ package consul
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -10,6 +11,8 @@ import (
 	"net/url"
 	"sync/atomic"
 	"testing"
+
+	"github.com/hashicorp/consul/api"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/syncs"
@@ -92,4 +95,31 @@ func TestAnOutageForAllReplicasRestartsNoneAndLosesNothing(t *testing.T) {
 
 	standby.cut.Store(false)
 	s.expect("web", "192.0.2.2:8080 passing")
+}
+
+func TestAStandbyWithoutTheRightToTheNodeDoesNotOfferToTakeOver(t *testing.T) {
+	for name, nodeExists := range map[string]bool{"to create it": false, "to read it": true} {
+		t.Run(name, func(t *testing.T) {
+			s := &site{Site: syncs.NewSite(t)}
+			s.consul = s.StartConsul(fmt.Sprintf(
+				`primary_datacenter="dc1" acl { enabled=true default_policy="deny" tokens { master=%q } }`, syncs.AdminToken))
+			if nodeExists {
+				s.register(syncs.ConsulNode, "web-1", "web", "192.0.2.50", nil)
+			}
+			leader := s.startReplica()
+			leader.AwaitLog("Out of step")
+			standby := s.startReplica()
+			standby.AwaitLog("Cannot take over")
+			s.Must(bedtest.Equal("the standby's attempts as leader", s.Metric(standby.Product, "sync_failures_total"), 0))
+		})
+	}
+}
+
+func TestAStandbyTakesOverToCreateTheNode(t *testing.T) {
+	s, leader, standby := newPair(t)
+	leader.cut.Store(true)
+	_, err := s.consul.Client.Catalog().Deregister(&api.CatalogDeregistration{Node: syncs.ConsulNode}, nil)
+	s.Must(err)
+	s.MetricBecomes(standby.Product, 1, "sync_connected")
+	s.expect("web", "192.0.2.1:8080 passing")
 }

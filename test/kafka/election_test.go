@@ -76,3 +76,34 @@ func TestATopicThatNoReplicaCanReadDoesNotHoldUpTheOther(t *testing.T) {
 	outage.Remove()
 	s.vipHistory("meanwhile", "unheld > -/NoLease")
 }
+
+// startElected starts a leader and a standby that have the same flags.
+func (s *site) startElected(flags ...string) (leader, standby *syncs.Sync) {
+	start := func() *syncs.Sync {
+		sync := s.kafka.Sync(append(flags, "--leader-elect")...).Run()
+		s.Cleanup(func() { s.Must(sync.Stop()) })
+		return sync
+	}
+	leader = start()
+	leader.AwaitLog("Out of step")
+	return leader, start()
+}
+
+func TestAStandbyDoesNotOfferToTakeOverAnotherClustersTopic(t *testing.T) {
+	s := &site{Site: syncs.NewSite(t)}
+	s.kafka = s.StartKafka()
+	s.settle(s.kafka.Sync("--cluster-name=east").Run())
+	_, standby := s.startElected("--cluster-name=west")
+	standby.AwaitLog("Cannot take over")
+	standby.AwaitLog("give each cluster topics of its own")
+	s.Must(bedtest.Equal("the standby's attempts as leader", s.Metric(standby.Product, "sync_failures_total"), 0))
+}
+
+func TestAStandbyDoesNotOfferToTakeOverATopicThatItMayNotCreate(t *testing.T) {
+	s := &site{Site: syncs.NewSite(t)}
+	s.kafka = s.StartKafka()
+	s.kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.CreateTopics}, Err: kerr.TopicAuthorizationFailed, Count: -1})
+	_, standby := s.startElected()
+	standby.AwaitLog("Cannot take over")
+	s.Must(bedtest.Equal("the standby's attempts as leader", s.Metric(standby.Product, "sync_failures_total"), 0))
+}

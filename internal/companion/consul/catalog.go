@@ -19,6 +19,8 @@ const (
 	// Consul's limits on a transaction are 64 operations and 512 KiB. An entry takes two, and the node's guard one.
 	entriesPerTransaction = 31
 	bytesPerTransaction   = 256 << 10
+	// The errors of a transaction have no codes, only these words.
+	saysNotFound, saysDenied = "doesn't exist", "Permission denied"
 )
 
 var errNodeGone = errors.New("the cluster's node is not in the catalog")
@@ -55,16 +57,27 @@ func (c catalog) getNode() operation {
 	return operation{"Node": {"Verb": "get", "Node": map[string]string{"Node": c.node}}}
 }
 
+// createNode fails if the node exists.
+func (c catalog) createNode(clusterID string) operation {
+	// Consul wants an address. Nothing connects to it, since every entry has its own.
+	node := map[string]any{"Node": c.node, "Address": "127.0.0.1",
+		"Meta": map[string]string{formatKey: formatVersion, clusterKey: clusterID}}
+	return operation{"Node": {"Verb": "cas", "Node": node}}
+}
+
 // verify returns the index at which the node was created, if it is there and is this cluster's.
 func (c catalog) verify(ctx context.Context, clusterID string) (created uint64, err error) {
 	o, err := c.transact(ctx, c.getNode())
 	switch {
 	case err != nil:
 		return 0, err
-	case len(o.Errors) > 0:
-		return 0, fmt.Errorf("%w: %s", errNodeGone, o.Errors[0].What)
-	case len(o.Results) == 0 || o.Results[0].Node == nil:
+	case len(o.Errors) > 0 && strings.Contains(o.Errors[0].What, saysNotFound):
 		return 0, errNodeGone
+	case len(o.Errors) > 0:
+		return 0, fmt.Errorf("reading the node %q: %s", c.node, o.Errors[0].What)
+	// Consul leaves out a result that the token may not read.
+	case len(o.Results) == 0 || o.Results[0].Node == nil:
+		return 0, fmt.Errorf("the token may not read the node %q: give it a policy that may write that node", c.node)
 	case o.Results[0].Node.Meta[clusterKey] != clusterID:
 		return 0, fmt.Errorf("the node %q belongs to another cluster or to an agent: "+
 			"choose another --cluster-name, or deregister that node", c.node)
@@ -77,10 +90,7 @@ func (c catalog) claim(ctx context.Context, clusterID string) (created uint64, e
 	if created, err = c.verify(ctx, clusterID); !errors.Is(err, errNodeGone) {
 		return created, err
 	}
-	// Consul wants an address. Nothing connects to it, since every entry has its own.
-	node := map[string]any{"Node": c.node, "Address": "127.0.0.1",
-		"Meta": map[string]string{formatKey: formatVersion, clusterKey: clusterID}}
-	o, err := c.transact(ctx, operation{"Node": {"Verb": "cas", "Node": node}})
+	o, err := c.transact(ctx, c.createNode(clusterID))
 	if err == nil && len(o.Errors) > 0 {
 		err = errors.New(o.Errors[0].What)
 	}
@@ -88,6 +98,21 @@ func (c catalog) claim(ctx context.Context, clusterID string) (created uint64, e
 		return 0, fmt.Errorf("creating the node %q: %w", c.node, err)
 	}
 	return c.verify(ctx, clusterID)
+}
+
+// checkClaim returns the error that claim would, and writes nothing.
+func (c catalog) checkClaim(ctx context.Context, clusterID string) error {
+	if _, err := c.verify(ctx, clusterID); !errors.Is(err, errNodeGone) {
+		return err
+	}
+	// One operation needs the node and the other its absence, so Consul checks the token's rights and then rolls back.
+	o, err := c.transact(ctx, c.getNode(), c.createNode(clusterID))
+	for _, failure := range o.Errors {
+		if strings.Contains(failure.What, saysDenied) {
+			return fmt.Errorf("creating the node %q: %s", c.node, failure.What)
+		}
+	}
+	return err
 }
 
 // read returns our entries of one kind, by object.

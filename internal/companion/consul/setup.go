@@ -148,11 +148,7 @@ func (s *syncer) probe(ctx context.Context) error {
 		return err
 	}
 	defer disconnect()
-	_, err = c.verify(ctx, s.observer.ClusterID)
-	if errors.Is(err, errNodeGone) {
-		return nil // a leader creates it
-	}
-	return err
+	return c.checkClaim(ctx, s.observer.ClusterID)
 }
 
 func (s *syncer) run(ctx context.Context, connected func()) error {

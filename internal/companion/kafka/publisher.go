@@ -75,18 +75,24 @@ func (p *publisher) run(ctx context.Context, connected func()) error {
 	return p.backlog.Run(ctx, catchUpInterval, batchKeys, start, read, write)
 }
 
-// probe asks the leader of each partition for its offsets.
-func (p *publisher) probe(ctx context.Context) error {
-	client, err := p.options.Connection.open()
-	if err != nil {
+// newProbe returns a check that fails where the start of run would. It reads into a state of its own, which it keeps
+// so that each call fetches only the new records.
+func (p *publisher) newProbe() func(context.Context) error {
+	reader := &publisher{backlog: observe.NewBacklog(), state: topicState{source: p.state.source}}
+	return func(ctx context.Context) error {
+		client, err := p.options.Connection.open()
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		defer reader.state.dropRecords()
+		t := topic{client: client, name: p.topic}
+		err = reader.refresh(ctx, t)
+		if errors.Is(err, kerr.UnknownTopicOrPartition) {
+			return wrap("it does not exist, and creating it would fail", t.checkCreate(ctx))
+		}
 		return err
 	}
-	defer client.Close()
-	_, err = topic{client: client, name: p.topic}.locate(ctx)
-	if errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return nil // the elected replica creates it
-	}
-	return err
 }
 
 func wrap(doing string, err error) error {

@@ -91,7 +91,7 @@ func Setup(ctx context.Context, mgr manager.Manager, replica observe.Replica, op
 		if p.topic != "" {
 			p.options, p.sent = options, sent.WithLabelValues(p.topic)
 			p.state.source = sourcePrefix + cmp.Or(options.ClusterName, observer.ClusterID)
-			targets = append(targets, observe.Target{Name: p.topic, Run: p.run, Probe: p.probe, Backlog: p.backlog.Len})
+			targets = append(targets, observe.Target{Name: p.topic, Run: p.run, Probe: p.newProbe(), Backlog: p.backlog.Len})
 		}
 	}
 	return errors.Join(err, observer.Sync(targets...))

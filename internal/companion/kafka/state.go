@@ -62,6 +62,13 @@ func (s *topicState) grow(partitions int) {
 	}
 }
 
+// dropRecords frees the memory of a reader that only wants to know whose topic it is.
+func (s *topicState) dropRecords() {
+	for _, p := range s.partitions {
+		p.last, p.livingBytes = map[observe.Key]memory{}, 0
+	}
+}
+
 // apply takes in a message that the broker has, and returns its key if it is ours.
 func (s *topicState) apply(m *kgo.Record) (key observe.Key, own bool) {
 	key, head := readOwn(s.source, m)

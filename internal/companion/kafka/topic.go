@@ -73,6 +73,14 @@ func (t topic) create(ctx context.Context, retention time.Duration) error {
 	return err
 }
 
+// checkCreate asks whether the broker would create the topic, and creates nothing.
+func (t topic) checkCreate(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	answers, err := kadm.NewClient(t.client).ValidateCreateTopics(ctx, -1, -1, nil, t.name)
+	return cmp.Or(err, answers.Error())
+}
+
 // cleanup reads the topic's config. The account need not be allowed to.
 func (t topic) cleanup(ctx context.Context) (cleanup, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

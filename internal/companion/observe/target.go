@@ -21,7 +21,7 @@ type Target struct {
 	// Run finds out what the target has, calls connected, and sends differences until something fails.
 	// It is then run again, so a failure needs no other handling. Another replica may have written in between.
 	Run func(ctx context.Context, connected func()) error
-	// Probe returns nil if this replica can reach the target. It writes nothing.
+	// Probe returns nil if this replica could connect as Run does. It writes nothing.
 	Probe func(ctx context.Context) error
 	// Backlog returns the number of objects that are waiting.
 	Backlog func() int
