@@ -268,7 +268,6 @@ spec:
             - --namespace=kube-vip-balancer
             - --log-level=info
             - --metrics-secure=true
-            - --metrics-cert-dir=/etc/kube-vip-balancer/tls
             - --metrics-bind-address=:8443
             - --health-probe-bind-address=:8081
             - "--config=/etc/healer/config.yaml"
@@ -277,9 +276,6 @@ spec:
           volumeMounts:
             - mountPath: /etc/healer
               name: config
-              readOnly: true
-            - mountPath: /etc/kube-vip-balancer/tls
-              name: metrics-certificate
               readOnly: true
           image: "kube-vip-balancer:0.3.0"
           imagePullPolicy: IfNotPresent
@@ -308,8 +304,5 @@ spec:
         - name: config
           secret:
             secretName: kube-vip-balancer-healer
-        - name: metrics-certificate
-          secret:
-            secretName: kube-vip-balancer-webhook-tls
 
 

@@ -211,16 +211,11 @@ spec:
             - --namespace=kube-vip-balancer
             - --log-level=info
             - --metrics-secure=true
-            - --metrics-cert-dir=/etc/kube-vip-balancer/tls
             - --metrics-bind-address=:8443
             - --health-probe-bind-address=:8081
             - "--brokers=kafka:9092"
           ports:
             - {name: metrics, containerPort: 8443}
-          volumeMounts:
-            - mountPath: /etc/kube-vip-balancer/tls
-              name: metrics-certificate
-              readOnly: true
           image: "kube-vip-balancer:0.3.0"
           imagePullPolicy: IfNotPresent
           env:
@@ -244,9 +239,5 @@ spec:
             httpGet: {path: /readyz, port: 8081}
             periodSeconds: 3
             timeoutSeconds: 3
-      volumes:
-        - name: metrics-certificate
-          secret:
-            secretName: kube-vip-balancer-webhook-tls
 
 

@@ -60,3 +60,17 @@ func TestHealerConfigSecret(t *testing.T) {
 	assert.Contains(t, manifest, "secretName: mine")
 	assert.NotContains(t, manifest, "kind: Secret")
 }
+
+func TestCompanionsDoNotHoldTheWebhooksKey(t *testing.T) {
+	companions := []string{"--values=testdata/companions.yaml", "--show-only=templates/companions/*"}
+	unmonitored, err := render(t, companions...)
+	require.NoError(t, err)
+	assert.NotContains(t, unmonitored, "--metrics-cert-dir")
+	assert.NotContains(t, unmonitored, "metrics-certificate")
+
+	monitored, err := render(t, append(companions, withMonitoring)...)
+	require.NoError(t, err)
+	assert.Contains(t, monitored, "--metrics-cert-dir")
+	assert.Contains(t, monitored, "optional: true")
+	assert.NotContains(t, monitored, "kube-vip-balancer-webhook-tls")
+}

@@ -1,7 +1,9 @@
 package install
 
 import (
+	"crypto/tls"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -26,13 +28,17 @@ func TestPrometheusVerifiesEveryPort(t *testing.T) {
 	t.Run("with cert-manager", func(t *testing.T) {
 		s := newSite(t, "edge")
 		s.installForScraping(t)
-		s.checkVerifiedScrapes(t, s.certManager.Issued(t, s.namespace, operator.ServingCertificate))
+		companions := s.certManager.Issued(t, s.namespace, operator.Name+"-companions")
+		pair, err := tls.X509KeyPair(companions.Data[corev1.TLSCertKey], companions.Data[corev1.TLSPrivateKeyKey])
+		require.NoError(t, err)
+		assert.Error(t, pair.Leaf.VerifyHostname("kube-vip-balancer-webhook.edge.svc"))
+		s.checkVerifiedScrapes(t, s.certManager.Issued(t, s.namespace, operator.ServingCertificate), companions)
 	})
 	t.Run("with an own Secret", func(t *testing.T) {
 		s := newSiteWithoutCertManager(t, "edge")
 		secret, flags := s.ownSecret(t)
 		s.installForScraping(t, flags...)
-		s.checkVerifiedScrapes(t, secret)
+		s.checkVerifiedScrapes(t, secret, secret)
 	})
 }
 
@@ -46,7 +52,7 @@ func (s *site) installForScraping(t *testing.T, flags ...string) {
 		fmt.Sprintf("--set=kafkaSync.enabled=true,kafkaSync.brokers={%s}", nothing.Listener.Addr()))...)
 }
 
-func (s *site) checkVerifiedScrapes(t *testing.T, secret *corev1.Secret) {
+func (s *site) checkVerifiedScrapes(t *testing.T, secret, companionSecret *corev1.Secret) {
 	var gotRequest atomic.Bool
 	stranger := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		gotRequest.Store(true)
@@ -58,7 +64,7 @@ func (s *site) checkVerifiedScrapes(t *testing.T, secret *corev1.Secret) {
 	p := s.startPrometheus(t, map[string][]string{
 		"webhook":   {webhook.MetricsAddress},
 		"balancer":  {balancer.MetricsAddress, strangerAddress},
-		"companion": {s.runCompanion(t, "consul-sync", secret), s.runCompanion(t, "kafka-sync", secret)},
+		"companion": {s.runCompanion(t, "consul-sync", companionSecret), s.runCompanion(t, "kafka-sync", companionSecret)},
 	})
 	p.await(t, "sum(up) == 4")
 	p.await(t, fmt.Sprintf("up{instance=%q} == 0", strangerAddress))
@@ -78,11 +84,22 @@ func (s *site) runCompanion(t *testing.T, name string, secret *corev1.Secret) st
 	require.NoError(t, err)
 
 	own := []string{"--kubeconfig=" + kubeconfig, "--metrics-bind-address=" + address, "--health-probe-bind-address=0"}
-	process := s.NewProcess(name, binary, slices.Concat(s.localArgs(pod, 0, secret), own)...)
+	withOwnFolder := *s
+	withOwnFolder.secretDir = t.TempDir()
+	process := s.NewProcess(name, binary, slices.Concat(withOwnFolder.localArgs(pod, 0, secret), own)...)
 	for _, variable := range pod.Containers[0].Env {
 		process.Env = append(process.Env, variable.Name+"="+variable.Value)
 	}
 	require.NoError(t, process.Start())
+	// The volume is optional, so the Secret may come after the start.
+	operator.Eventually(t, func() error {
+		connection, err := net.Dial("tcp", address)
+		if err != nil {
+			return err
+		}
+		return connection.Close()
+	})
+	withOwnFolder.mount(t, secret)
 	return address
 }
 

@@ -203,15 +203,47 @@ readinessProbe:
 - --namespace={{ .Release.Namespace }}
 - --log-level={{ .Values.logLevel }}
 - --metrics-secure={{ .Values.metrics.secure }}
-{{- if .Values.metrics.secure }}
-- --metrics-cert-dir={{ include "tlsFolder" . }}
-{{- end }}
 {{- end }}
 
-{{- /* The serving certificate, which the webhook and every metrics port present. */}}
+{{- /* The serving certificate, which the webhook and the metrics ports of its pod present. */}}
 {{- define "tlsSecret" }}{{ .Values.tls.secretName | default "kube-vip-balancer-webhook-tls" }}{{ end }}
 
 {{- define "tlsServerName" }}kube-vip-balancer-webhook.{{ .Release.Namespace }}.svc{{ end }}
+
+{{- /*
+The companions' certificate is not valid for the webhook's name, so its key cannot answer the API server.
+With tls.secretName there is only the one certificate.
+*/}}
+{{- define "companionTLSSecret" }}{{ .Values.tls.secretName | default "kube-vip-balancer-companions-tls" }}{{ end }}
+
+{{- define "companionTLSServerName" }}
+{{- if .Values.tls.secretName }}{{ include "tlsServerName" . }}
+{{- else }}kube-vip-balancer-companions.{{ .Release.Namespace }}.svc
+{{- end }}
+{{- end }}
+
+{{- /* A Certificate for a server. Takes a dict: root, name, secret and dnsName. */}}
+{{- define "servingCertificate" -}}
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: kube-vip-balancer-{{ .name }}
+  namespace: {{ .root.Release.Namespace | quote }}
+  {{- include "marks" .root | nindent 2 }}
+spec:
+  secretName: {{ .secret }}
+  dnsNames: [{{ .dnsName }}]
+  usages: [server auth, digital signature]
+  duration: {{ .root.Values.tls.duration }}
+  renewBefore: {{ .root.Values.tls.renewBefore }}
+  privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}
+  issuerRef: {{- .root.Values.tls.issuerRef | default (dict "name" "kube-vip-balancer-ca") | toYaml | nindent 4 }}
+{{- end }}
+
+{{- /* Not empty if the ServiceMonitor verifies the certificates of the metrics ports. */}}
+{{- define "verifiesMetrics" }}
+{{- if and .Values.monitoring.serviceMonitor.enabled .Values.metrics.secure }}true{{ end }}
+{{- end }}
 
 {{- define "tlsFolder" }}/etc/kube-vip-balancer/tls{{ end }}
 

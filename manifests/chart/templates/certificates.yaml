@@ -43,20 +43,11 @@ spec:
   ca: {secretName: kube-vip-balancer-ca}
 ---
 {{- end }}
-apiVersion: cert-manager.io/v1
-kind: Certificate
-metadata:
-  name: kube-vip-balancer-webhook
-  namespace: {{ .Release.Namespace | quote }}
-  {{- include "marks" . | nindent 2 }}
-spec:
-  secretName: {{ include "tlsSecret" . }}
-  dnsNames: [{{ include "tlsServerName" . }}]
-  usages: [server auth, digital signature]
-  duration: {{ .Values.tls.duration }}
-  renewBefore: {{ .Values.tls.renewBefore }}
-  privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}
-  issuerRef: {{- .Values.tls.issuerRef | default (dict "name" "kube-vip-balancer-ca") | toYaml | nindent 4 }}
+{{ include "servingCertificate" (dict "root" . "name" "webhook" "secret" (include "tlsSecret" .) "dnsName" (include "tlsServerName" .)) }}
+{{- if include "verifiesMetrics" . }}
+---
+{{ include "servingCertificate" (dict "root" . "name" "companions" "secret" (include "companionTLSSecret" .) "dnsName" (include "companionTLSServerName" .)) }}
+{{- end }}
 {{- end }}
 {{- with .Values.tls.caBundle }}
 ---

@@ -34,6 +34,9 @@ spec:
           args:
             - webhook
             {{- include "commonArgs" . | nindent 12 }}
+            {{- if .Values.metrics.secure }}
+            - --metrics-cert-dir={{ include "tlsFolder" . }}
+            {{- end }}
             - --certificate=kube-vip-balancer-webhook
             - --webhook-bind-address=:{{ $ports.webhook }}
             - --metrics-bind-address=:{{ $ports.webhookMetrics }}
@@ -51,6 +54,9 @@ spec:
           args:
             - balancer
             {{- include "commonArgs" . | nindent 12 }}
+            {{- if .Values.metrics.secure }}
+            - --metrics-cert-dir={{ include "tlsFolder" . }}
+            {{- end }}
             - --metrics-bind-address=:{{ $ports.balancerMetrics }}
             - --health-probe-bind-address={{ $probeHost }}:{{ $ports.balancerProbe }}
             - --leader-elect

@@ -20,11 +20,13 @@ spec:
       # A VIP's "namespace" and "service" would otherwise give way to those of the scraped pod.
       honorLabels: true
       {{- if $.Values.metrics.secure }}
+      {{- $isCompanion := eq $port "companion" }}
+      {{- $secret := include (ternary "companionTLSSecret" "tlsSecret" $isCompanion) $ }}
       scheme: https
       tlsConfig:
-        serverName: {{ include "tlsServerName" $ }}
+        serverName: {{ include (ternary "companionTLSServerName" "tlsServerName" $isCompanion) $ }}
         ca:
-          secret: {name: {{ empty $.Values.tls.caBundle | ternary (include "tlsSecret" $) "kube-vip-balancer-ca-bundle" }}, key: ca.crt}
+          secret: {name: {{ empty $.Values.tls.caBundle | ternary $secret "kube-vip-balancer-ca-bundle" }}, key: ca.crt}
       # Not Prometheus's own token, which would give our pods all of its rights.
       authorization:
         credentials: {name: {{ $monitor.tokenSecret | default "kube-vip-balancer-metrics-token" | quote }}, key: token}

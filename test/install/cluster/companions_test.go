@@ -58,7 +58,9 @@ func (c *cluster) scrapeAll(t *testing.T, monitor monitoringv1.ServiceMonitorSpe
 			require.NotEqual(t, -1, i, "the port %s is not monitored", *port.Name)
 			endpoint := monitor.Endpoints[i]
 			token := c.secretValue(t, endpoint.Authorization.Credentials)
-			scraper := operator.Scraper{Namespace: namespace, CA: c.secretValue(t, endpoint.TLSConfig.CA.Secret)}
+			scraper := operator.Scraper{
+				CA: c.secretValue(t, endpoint.TLSConfig.CA.Secret), ServerName: *endpoint.TLSConfig.ServerName,
+			}
 			for _, pod := range slice.Endpoints {
 				address := net.JoinHostPort(pod.Addresses[0], strconv.Itoa(int(*port.Port)))
 				if _, err := scraper.Scrape(t.Context(), address, string(token)); err != nil {

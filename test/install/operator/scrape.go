@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -15,6 +16,8 @@ import (
 type Scraper struct {
 	Namespace string
 	CA        []byte
+	// ServerName is the webhook's if it is empty.
+	ServerName string
 }
 
 // Scrape presents the token unless that is empty.
@@ -23,6 +26,7 @@ func (s Scraper) Scrape(ctx context.Context, address, token string) (bed.Metrics
 	if err != nil {
 		return nil, err
 	}
+	trust.ServerName = cmp.Or(s.ServerName, trust.ServerName)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+"/metrics", nil)
 	if err != nil {
 		return nil, err

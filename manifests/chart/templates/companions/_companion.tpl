@@ -9,10 +9,12 @@ A companion's ServiceAccount, RBAC and Deployment. Takes a dict:
 {{- $selector := dict "app.kubernetes.io/name" "kube-vip-balancer" "app.kubernetes.io/component" .name -}}
 {{- $volumes := concat (.volumes | default list) .values.volumes -}}
 {{- $volumeMounts := concat (.volumeMounts | default list) .values.volumeMounts -}}
-{{- if $root.Values.metrics.secure -}}
+{{- if include "verifiesMetrics" $root -}}
 {{- /* Not "tls", which a volume in the values may well be called. */ -}}
 {{- $volume := "metrics-certificate" -}}
-{{- $volumes = append $volumes (dict "name" $volume "secret" (dict "secretName" (include "tlsSecret" $root))) -}}
+{{- /* A missing certificate must cost only the metrics. */ -}}
+{{- $secret := dict "secretName" (include "companionTLSSecret" $root) "optional" true -}}
+{{- $volumes = append $volumes (dict "name" $volume "secret" $secret) -}}
 {{- $volumeMounts = append $volumeMounts (dict "name" $volume "mountPath" (include "tlsFolder" $root) "readOnly" true) -}}
 {{- end -}}
 apiVersion: v1
@@ -83,6 +85,9 @@ spec:
           args:
             - {{ .name }}
             {{- include "commonArgs" $root | nindent 12 }}
+            {{- if include "verifiesMetrics" $root }}
+            - --metrics-cert-dir={{ include "tlsFolder" $root }}
+            {{- end }}
             - --metrics-bind-address=:8443
             - --health-probe-bind-address=:8081
             {{- range concat (.args | default list) .values.extraArgs }}
