@@ -34,7 +34,11 @@ func (s *site) rawPolicy(name, spec string) *unstructured.Unstructured {
 	return rawObject("VIPPolicy", name, fields)
 }
 
-const someLabel = `{matchLabels: {a: b}}`
+const (
+	someLabel = `{matchLabels: {a: b}}`
+	// noVIP keeps a hard rule from being refused for what it would do to other tests' VIPs.
+	noVIP = `match: {addresses: [203.0.113.1]}`
+)
 
 // policiesByCure has specs under words of their cure. The valid ones are under "".
 var policiesByCure = map[string][]string{
@@ -55,8 +59,8 @@ var policiesByCure = map[string][]string{
 		`{allowedNodes: {matchExpressions: [{key: a, operator: In, values: [""]}]}}`,
 	},
 	"": {
-		`{}`, `{allowedNodes: {matchLabels: {node-role.kubernetes.io/control-plane: ""}}}`,
-		`{allowedNodes: {matchLabels: {a: b}, matchExpressions: []}}`,
+		`{}`, `{` + noVIP + `, allowedNodes: {matchLabels: {node-role.kubernetes.io/control-plane: ""}}}`,
+		`{` + noVIP + `, allowedNodes: {matchLabels: {a: b}, matchExpressions: []}}`,
 		`{match: {serviceSelector: {matchLabels: {a: ""}}}, priority: "", failback: null}`,
 		`{weight: 1, priority: a, failback: 1s, spread: a, allowedNodes: ` + someLabel + `, match: {addresses: ` +
 			`[10.0.0.1], serviceSelector: ` + someLabel + `, namespaceSelector: ` + someLabel + `}}`,
@@ -145,9 +149,9 @@ func TestTheCRDsRefuseByThemselvesAndWhatIsStoredDoesNoHarm(t *testing.T) {
 	s.Must(s.DropValidationRules(ctx))
 	const mistyped = "allowedNodes: {matchLabels: {vlna: '20'}}"
 	stored := map[string]string{
-		"list": "{match: {addresses: []}, " + mistyped + "}", "null": "{match: {addresses: null}, " + mistyped + "}",
+		"list": "{match: {addresses: []}, " + mistyped + "}", "null": "{match: {addresses: null}, failback: 1s}",
 		"selector": "{match: {namespaceSelector: {matchLabels: {}}}, failback: manual}",
-		"value":    "{match: {addresses: [203.0.113.1]}, allowedNodes: {matchLabels: {site: ''}}}",
+		"value":    "{" + noVIP + ", allowedNodes: {matchLabels: {site: ''}}}",
 	}
 	for name, spec := range stored {
 		s.Must(s.Client.Create(ctx, s.rawPolicy(name, spec)))
