@@ -76,7 +76,6 @@ func parseOptions() (options, error) {
 	flag.BoolVar(&o.stock, "stock", false, "run kube-vip without svc_election")
 	flag.BoolVar(&o.shared, "shared", false, "put a TCP and a UDP Service on each address")
 	flag.IntVar(&o.clusters, "clusters", 4, "clusters at a time; more take less time and more CPU")
-	flag.IntVar(&o.clusters, "lanes", 4, "the same as -clusters")
 	flag.BoolVar(&o.brief, "brief", false, "run kube-vip alone only where a verdict needs it")
 	flag.BoolVar(&o.mainOnly, "main", false, "without agents, run only the main scenarios")
 	flag.BoolVar(&o.outcomesOnly, "outcomes", false, "judge only where the VIPs go and how often, and print no times")

@@ -167,7 +167,7 @@ var scenarios = slices.Concat(basicScenarios, faultScenarios, maintenanceScenari
 func selectScenarios(names []string) ([]scenario, error) {
 	known := map[string][]scenario{
 		basicGroup: basicScenarios, "faults": faultScenarios, "agents": agentScenarios, "all": scenarios,
-		"maintenance": maintenanceScenarios, "upkeep": maintenanceScenarios, "setups": setupScenarios,
+		"maintenance": maintenanceScenarios, "setups": setupScenarios,
 	}
 	for _, s := range scenarios {
 		known[s.name] = []scenario{s}
