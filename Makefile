@@ -61,7 +61,7 @@ define build_tool
 	$(PROGRESS) go build -C $(1) -v -ldflags "$(3)" -o "$$partial" $(2) && mv "$$partial" "$@"
 endef
 
-.PHONY: help build install dist image publish publish-chart generate manifests check-manifests control-plane test test-race demo simulate bench vet lint fuzz deflake
+.PHONY: help build install dist image publish publish-chart generate manifests check-manifests control-plane test test-race demo simulate bench vet lint lint-headers fuzz deflake
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -198,7 +198,10 @@ bench: control-plane build ## Measure speed and memory; takes PEER (a command to
 vet: ## Run go vet
 	go vet ./...
 
-lint: $(filter $(PINNED_LINT),$(LINT)) ## Run golangci-lint: from PATH, else the pinned version, built from source
+lint-headers: ## Find statements that hide in the header of an if or a switch
+	go run ./test/headerlint
+
+lint: lint-headers $(filter $(PINNED_LINT),$(LINT)) ## Run that and golangci-lint: from PATH, else the pinned version, built from source
 	$(LINT) run ./...
 
 fuzz: ## Fuzz the priority parser and the agent's packet parsers, each for FUZZ_TIME (30s)

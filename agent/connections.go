@@ -29,7 +29,8 @@ func (c *connections) follow(now time.Time, vips []netip.Addr) {
 	before := c.vips
 	c.vips = make(map[netip.Addr]*counted, len(vips))
 	for _, ip := range vips {
-		if c.vips[ip] = before[ip]; before[ip] == nil {
+		c.vips[ip] = before[ip]
+		if before[ip] == nil {
 			c.vips[ip] = &counted{since: now, due: now.Add(firstCount)}
 		}
 	}

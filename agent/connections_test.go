@@ -23,7 +23,8 @@ func TestConnectionsAreCountedAfterAWhileAndThenSeldom(t *testing.T) {
 	}
 	finish := func(connected results, err error, want results) {
 		t.Helper()
-		if c.finish(connected, err); !maps.Equal(c.results(), want) {
+		c.finish(connected, err)
+		if !maps.Equal(c.results(), want) {
 			t.Fatalf("got %v, want %v", c.results(), want)
 		}
 	}

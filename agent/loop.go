@@ -163,7 +163,8 @@ func (l *loop) replaceAssignments(now time.Time, all []*v1alpha1.VIPAssignment) 
 	}
 	if l.startAt.IsZero() {
 		l.apiAnswered(now, true)
-		if l.startAt = now; !l.sawBeat {
+		l.startAt = now
+		if !l.sawBeat {
 			l.startAt = now.Add(firstBeatWait)
 		}
 	}
@@ -171,7 +172,8 @@ func (l *loop) replaceAssignments(now time.Time, all []*v1alpha1.VIPAssignment) 
 
 func (l *loop) balancerBeat(now time.Time) {
 	l.agent.BalancerBeat(now)
-	if l.sawBeat = true; l.startAt.After(now) {
+	l.sawBeat = true
+	if l.startAt.After(now) {
 		l.startAt = now
 	}
 }

@@ -63,7 +63,8 @@ func (r *reporter) run(ctx context.Context, changes <-chan heartbeat, attempted 
 		attempted(err)
 		// An API server that is struggling must not get more from every node than it does at rest.
 		next := latest.period
-		if retry = min(2*retry, next); err != nil {
+		retry = min(2*retry, next)
+		if err != nil {
 			next = min(wait.Jitter(retry, 0.25), next)
 		} else {
 			retry = writeRetry / 2

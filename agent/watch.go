@@ -106,7 +106,8 @@ func (c *apiClient) reflect(ctx context.Context, what string, get func() *rest.R
 				err = context.DeadlineExceeded
 			}
 			justListed = false
-			if failing.Store(err != nil); err != nil {
+			failing.Store(err != nil)
+			if err != nil {
 				// The Reflector would go on from where it was after some errors. etcd may have been restored meanwhile.
 				return nil, errors.New(err.Error())
 			}

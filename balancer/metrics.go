@@ -104,7 +104,8 @@ func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 		metrics <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
 	leading := b.leading()
-	if flag(leaderDesc, leading); !leading {
+	flag(leaderDesc, leading)
+	if !leading {
 		return
 	}
 
@@ -148,7 +149,8 @@ func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 		metrics <- prometheus.MustNewConstMetric(vipsDesc, prometheus.GaugeValue, float64(held[node.Name]), node.Name)
 		flag(silentDesc, node.Silent, node.Name)
 		// A node that is down, or that runs no kube-vip, holds no VIP.
-		if agent := topology.Agent(node.Name); !b.options.NoAgents && node.Ready && !node.KubeVipAbsent {
+		agent := topology.Agent(node.Name)
+		if !b.options.NoAgents && node.Ready && !node.KubeVipAbsent {
 			flag(agentUpDesc, agent != nil, node.Name)
 			flag(stoodDownDesc, agent != nil && agent.StoodDown, node.Name)
 			flag(cannotFenceDesc, agent != nil && agent.CannotFence != "", node.Name)

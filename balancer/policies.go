@@ -54,7 +54,8 @@ func (b *Balancer) ReconcilePolicy(ctx context.Context, name string) (lookAgain 
 	wanted.Status.Services, wanted.Status.WithoutNode = 0, 0
 	for _, service := range b.Snapshot.Under(name) {
 		if view := b.Snapshot.View(service.Lease); view.Topology.IsKubeVips(service) {
-			if wanted.Status.Services++; !b.hasNode(view) {
+			wanted.Status.Services++
+			if !b.hasNode(view) {
 				wanted.Status.WithoutNode++
 			}
 		}

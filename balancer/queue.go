@@ -25,7 +25,8 @@ func (q *fairQueue) Pop() snapshot.Key {
 	namespace := q.namespaces[0]
 	keys := q.byNamespace[namespace]
 	q.namespaces, q.length = q.namespaces[1:], q.length-1
-	if delete(q.byNamespace, namespace); len(keys) > 1 {
+	delete(q.byNamespace, namespace)
+	if len(keys) > 1 {
 		q.byNamespace[namespace], q.namespaces = keys[1:], append(q.namespaces, namespace)
 	}
 	return keys[0]

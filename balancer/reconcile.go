@@ -62,7 +62,8 @@ func (b *Balancer) ReconcileLease(ctx context.Context, key snapshot.Key) (time.T
 			return b.take(ctx, m, facts, b.awaitTurn(m, facts, step))
 		}
 		var err error
-		if checks[step.Check], err = b.check(ctx, view, step.Check); err != nil {
+		checks[step.Check], err = b.check(ctx, view, step.Check)
+		if err != nil {
 			return time.Time{}, err
 		}
 	}
@@ -99,7 +100,8 @@ func (b *Balancer) check(ctx context.Context, view snapshot.View, check move.Che
 func (b *Balancer) take(ctx context.Context, m *memory, facts move.Facts, step move.Step) (time.Time, error) {
 	var done bool
 	var err error
-	if m.Memory = step.Memory; !facts.ReadOnly {
+	m.Memory = step.Memory
+	if !facts.ReadOnly {
 		done, err = b.write(ctx, m, facts, step)
 	}
 	if done {
@@ -131,7 +133,8 @@ func (b *Balancer) take(ctx context.Context, m *memory, facts move.Facts, step m
 
 // awaitRenewal has the Lease looked at after its next change, even if that is a plain renewal.
 func (b *Balancer) awaitRenewal(m *memory, view snapshot.View) {
-	if m.awaitsRenewal.Store(true); b.Snapshot.Lease(view.Key) != view.Lease {
+	m.awaitsRenewal.Store(true)
+	if b.Snapshot.Lease(view.Key) != view.Lease {
 		b.WakeLease(view.Key)
 	}
 }

@@ -93,7 +93,8 @@ func (b *Balancer) run(ctx context.Context, watches *watch.Watches, elections co
 	for _, account := range append(b.Snapshot.PublishedState().KubeVipAccounts, b.Snapshot.Accounts()...) {
 		_, _ = b.ReconcileAccount(reviewing, account)
 	}
-	if b.Start(); b.options.LeaderElect {
+	b.Start()
+	if b.options.LeaderElect {
 		return b.campaign(ctx, elections)
 	}
 	b.Lead()

@@ -89,7 +89,8 @@ func (b *Balancer) setSilence(node string, silence *record.Silence) {
 		}
 		state.Silent = map[string]record.Silence{}
 		maps.Copy(state.Silent, before)
-		if delete(state.Silent, node); silence != nil {
+		delete(state.Silent, node)
+		if silence != nil {
 			state.Silent[node] = *silence
 		}
 		return true
@@ -115,7 +116,8 @@ func (b *Balancer) ReconcileAccount(ctx context.Context, account string) (lookAg
 	if b.Snapshot.HasAccount(account) {
 		ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 		defer cancel()
-		if trusted, err = b.API.MayServeServices(ctx, account); err != nil {
+		trusted, err = b.API.MayServeServices(ctx, account)
+		if err != nil {
 			return time.Time{}, fmt.Errorf("reviewing the rights of %s: %w", account, err)
 		}
 		if !trusted {
@@ -123,7 +125,8 @@ func (b *Balancer) ReconcileAccount(ctx context.Context, account string) (lookAg
 		}
 	}
 	b.changeState(func(state *record.State) bool {
-		if b.state.accounts = b.state.accounts.Clone().Delete(account); trusted {
+		b.state.accounts = b.state.accounts.Clone().Delete(account)
+		if trusted {
 			b.state.accounts.Insert(account)
 		}
 		before := state.KubeVipAccounts

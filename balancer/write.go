@@ -59,7 +59,8 @@ func written(facts move.Facts, step move.Step) string {
 // changed returns a Lease as a step leaves it.
 func changed(before *coordinationv1.Lease, step move.Step, now metav1.MicroTime) *coordinationv1.Lease {
 	lease := before.DeepCopy()
-	if spec := &lease.Spec; step.DurationSeconds > 0 {
+	spec := &lease.Spec
+	if step.DurationSeconds > 0 {
 		spec.HolderIdentity, spec.LeaseDurationSeconds = &step.Holder, &step.DurationSeconds
 		spec.AcquireTime, spec.RenewTime, step.Record.Move.Stamp = &now, &now, now
 		// kube-vip counts no transition when it finds its own name, so the count is ours to keep.

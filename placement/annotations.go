@@ -56,7 +56,8 @@ func ParsePolicy(annotations map[string]string) (Policy, []Fault) {
 
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		var problems []error
-		switch value := annotations[key]; {
+		value := annotations[key]
+		switch {
 		case key == RequireKey:
 			if nodes, err := parseRequire(value); err != nil {
 				problems = []error{err}

@@ -90,7 +90,8 @@ func (p Policy) Asks() bool { return len(p.Priority) > 0 || len(p.Rules) > 0 }
 func (p Policy) Under(policies []*VIPPolicy) Policy {
 	p.Rules = slices.Clip(p.Rules)
 	for _, other := range policies {
-		if p.Rules = append(p.Rules, other.Rules...); p.PriorityFrom == Default && other.PriorityFrom != Default {
+		p.Rules = append(p.Rules, other.Rules...)
+		if p.PriorityFrom == Default && other.PriorityFrom != Default {
 			p.Priority, p.PriorityFrom = other.Priority, other.PriorityFrom
 		}
 		if p.FailbackFrom == Default && other.FailbackFrom != Default {

@@ -71,7 +71,8 @@ type ranker struct {
 func newRanker(nodes *Nodes, vip VIP, options Options, load []uint32) *ranker {
 	r := &ranker{nodes, vip, options, xxhash.Sum64String(vip.Name), noNode, noNode, noNode, load}
 	for _, holder := range vip.Holders {
-		if r.incumbent = r.ifAble(holder); r.incumbent != noNode {
+		r.incumbent = r.ifAble(holder)
+		if r.incumbent != noNode {
 			break
 		}
 	}
@@ -90,7 +91,8 @@ func (r *ranker) moveTo(node int) {
 	if r.load != nil && r.at != noNode {
 		r.load[r.at]--
 	}
-	if r.at = node; r.load != nil && node != noNode {
+	r.at = node
+	if r.load != nil && node != noNode {
 		r.load[node]++
 	}
 }
@@ -189,7 +191,8 @@ func (r *ranker) best(without ...string) score {
 			return
 		}
 		for _, i := range r.nodes.selectedBy(entry) {
-			if floor[keyLoad] = r.othersOn(i); floor.beats(best) {
+			floor[keyLoad] = r.othersOn(i)
+			if floor.beats(best) {
 				consider(r.scoreAt(i, position))
 			}
 		}

@@ -16,7 +16,8 @@ func DecideSpread(nodes *Nodes, vips []VIP, options Options) []Decision {
 	group.settle()
 	// Many results are as even. Going on with the one that is under way keeps each VIP to one move.
 	if underWay := newSpread(nodes, vips, options); underWay.resume() {
-		if underWay.settle(); underWay.moves() <= group.moves() {
+		underWay.settle()
+		if underWay.moves() <= group.moves() {
 			group = underWay
 		}
 	}

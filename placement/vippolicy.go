@@ -74,7 +74,8 @@ func ParseVIPPolicy(object *v1alpha1.VIPPolicy) (*VIPPolicy, []Fault) {
 	}
 	for i, text := range spec.Match.Addresses {
 		addresses, err := parseAddressRange(text)
-		if p.addresses = append(p.addresses, addresses); err != nil {
+		p.addresses = append(p.addresses, addresses)
+		if err != nil {
 			note(fmt.Sprintf("spec.match.addresses[%d]", i), err)
 		}
 	}

@@ -40,7 +40,8 @@ func (v *validator) refuse(request admission.Request) (*corev1.Service, admissio
 	if err != nil {
 		return nil, admission.Errored(http.StatusBadRequest, err), unreadable
 	}
-	if service.Namespace = request.Namespace; service.DeletionTimestamp != nil {
+	service.Namespace = request.Namespace
+	if service.DeletionTimestamp != nil {
 		return &corev1.Service{}, admission.Allowed(""), valid
 	}
 

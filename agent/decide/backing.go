@@ -68,7 +68,8 @@ func (b *backing) become(now time.Time, next role, asks, announcements int) {
 
 // prepareBacking notes how to go on if the agent ceases to follow the assignment.
 func (v *vip) prepareBacking(answers bool) {
-	switch v.backing = (backing{armed: v.armed && !v.tookOver}); {
+	v.backing = backing{armed: v.armed && !v.tookOver}
+	switch {
 	case answers && v.tookOver:
 		v.backing.role = covering
 	case answers:
@@ -153,7 +154,8 @@ func (a *Agent) backHolder(now time.Time, v *vip, plan *Plan) {
 	case verdict == Alive:
 		b.armed = true
 	case b.armed && verdict != Unheard:
-		if b.armed = false; b.role == idle && !a.isPresent(v) {
+		b.armed = false
+		if b.role == idle && !a.isPresent(v) {
 			b.become(now, probing, standbyAsks, 0)
 		}
 	}

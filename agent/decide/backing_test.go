@@ -262,7 +262,8 @@ func TestOfTwoNodesWithTheAddressOneGivesWay(t *testing.T) {
 			n.leaveToKubeVip(2, "n1")
 			n.wait(kubeVipSettles + second)
 			asked := n.asked
-			if n.wait(time.Hour); n.asked != asked {
+			n.wait(time.Hour)
+			if n.asked != asked {
 				n.t.Errorf("it asked %d more times", n.asked-asked)
 			}
 		}},

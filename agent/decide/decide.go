@@ -126,13 +126,15 @@ func New(options Options) *Agent {
 // SetAssignment takes in a new or changed VIPAssignment, and keeps no reference to it.
 func (a *Agent) SetAssignment(now time.Time, assignment *v1alpha1.VIPAssignment) {
 	known, v := a.vips[assignment.Name], &vip{orders: readOrders(assignment, a.options.Node)}
-	if v.memory, v.termBegan = newMemory(now), now; known != nil && known.term == v.term {
+	v.memory, v.termBegan = newMemory(now), now
+	if known != nil && known.term == v.term {
 		v.memory, v.termBegan = known.memory, known.termBegan
 	}
 	if known != nil && (known.link != v.link || !slices.Equal(known.addresses, v.addresses)) {
 		v.announceAfresh(now)
 	}
-	if v.backing.doubts = true; known != nil {
+	v.backing.doubts = true
+	if known != nil {
 		v.backing, v.addedAt = known.backing, known.addedAt
 		// The balancer knows best which kube-vip has the Lease.
 		switch {
@@ -146,11 +148,13 @@ func (a *Agent) SetAssignment(now time.Time, assignment *v1alpha1.VIPAssignment)
 	}
 	// Clients have another node in their caches, and kube-vip would tell them only at its next tick.
 	v.resumes = known != nil && !v.byAgent && v.isNamed && (known.resumes || known.byAgent && !known.shouldAnswer())
-	if a.DeleteAssignment(assignment.Name); known != nil && known.holder.Address != v.holder.Address {
+	a.DeleteAssignment(assignment.Name)
+	if known != nil && known.holder.Address != v.holder.Address {
 		v.armed, v.backing.armed = false, false
 	}
 	if known != nil && !v.isHolder && len(v.next) == 0 {
-		if v.left = known.left; len(known.next) > 0 {
+		v.left = known.left
+		if len(known.next) > 0 {
 			v.left = leftChain{link: known.link, next: known.next, until: now.Add(watchSkew)}
 		}
 	}
@@ -255,20 +259,31 @@ func (a *Agent) Next(now time.Time) Plan {
 			plan.HeartbeatPeriod = record.HeartbeatPeriod
 		}
 		if !v.byAgent || plan.StoodDown {
-			if v.memory = newMemory(now); v.isForbidden {
+			v.memory = newMemory(now)
+			if v.isForbidden {
 				plan.Fence = append(plan.Fence, v.addresses...)
 				continue
 			}
-			if a.back(now, v, &plan); v.isBacked {
+			a.back(now, v, &plan)
+			if v.isBacked {
 				backed = append(backed, v)
 			}
 		}
-		if !plan.StoodDown && (v.byAgent && a.decide(now, v, &plan) || !v.byAgent && a.observeKubeVip(now, v, &plan)) {
+		var sends bool
+		switch {
+		case plan.StoodDown:
+		case v.byAgent:
+			sends = a.decide(now, v, &plan)
+		default:
+			sends = a.observeKubeVip(now, v, &plan)
+		}
+		if sends {
 			waiting = append(waiting, v)
 		}
 	}
 	a.send(now, waiting, &plan)
-	if a.sendForBacking(now, backed, &plan); !plan.StoodDown && !a.control.balancerIsLate(now) {
+	a.sendForBacking(now, backed, &plan)
+	if !plan.StoodDown && !a.control.balancerIsLate(now) {
 		plan.lookAgainAt(a.control.lateAt())
 	}
 	maps.DeleteFunc(a.verdicts, func(peer Address, _ finding) bool { return !plan.pings(peer) })

@@ -89,7 +89,8 @@ func (n *node) next() {
 	for _, announcement := range n.plan.Announce {
 		n.announced = append(n.announced, sent{n.now.Sub(start), announcement})
 	}
-	if n.asked += len(n.plan.Ask); len(n.plan.Ask) > 0 && n.answeredBy != "" {
+	n.asked += len(n.plan.Ask)
+	if len(n.plan.Ask) > 0 && n.answeredBy != "" {
 		n.takeIn(Claim{IP: address, MAC: macOf(n.answeredBy)})
 	}
 }
@@ -100,13 +101,15 @@ func (n *node) wait(duration time.Duration) {
 		if !n.plan.LookAgain.IsZero() && n.plan.LookAgain.Before(at) {
 			at = n.plan.LookAgain
 		}
-		if n.now = at; at.After(end) {
+		n.now = at
+		if at.After(end) {
 			n.now = end
 			return
 		}
 		if at.Equal(n.heartbeatAt) {
 			n.heartbeatAt = at.Add(record.HeartbeatPeriod)
-			if n.agent.APIAnswered(at, !n.apiAway); !n.apiAway && !n.balancerAway {
+			n.agent.APIAnswered(at, !n.apiAway)
+			if !n.apiAway && !n.balancerAway {
 				n.agent.BalancerBeat(at)
 			}
 		}
@@ -161,7 +164,8 @@ func (n *node) must(want string) {
 func (n *node) announces(want bool, while func()) {
 	n.t.Helper()
 	before := len(n.announced)
-	if while(); len(n.announced) > before != want {
+	while()
+	if len(n.announced) > before != want {
 		n.t.Fatalf("by %v it announced %v, want any: %t", n.now.Sub(start), n.announced[before:], want)
 	}
 }
@@ -169,7 +173,8 @@ func (n *node) announces(want bool, while func()) {
 func (n *node) reports(want record.VIPReport) {
 	n.t.Helper()
 	got := n.plan.Reports[address.String()]
-	if got.Term, got.AtUnixMillis = "", 0; got != want {
+	got.Term, got.AtUnixMillis = "", 0
+	if got != want {
 		n.t.Fatalf("at %v it reports %+v, want %+v", n.now.Sub(start), got, want)
 	}
 }
@@ -397,7 +402,8 @@ func TestHeartbeatPeriod(t *testing.T) {
 		n.agent.SetLinks(n.now, map[string]bool{"eth0": true}, nil)
 		n.assign(assigned(1, "n1", "n2", "n3"))
 		n.balancerAway = true
-		if n.wait(tc.balancerAway); n.plan.HeartbeatPeriod != tc.want {
+		n.wait(tc.balancerAway)
+		if n.plan.HeartbeatPeriod != tc.want {
 			t.Errorf("%+v: got %v", tc, n.plan.HeartbeatPeriod)
 		}
 	}
@@ -429,7 +435,8 @@ func TestTheCapSpacesPacketsAndServesEachVIPBeforeAnyTwice(t *testing.T) {
 		a.Spec.Addresses = []string{a.Name}
 		n.agent.SetAssignment(n.now, a)
 	}
-	if n.next(); len(n.plan.Answer) != vips || len(n.plan.Reports) > 1 {
+	n.next()
+	if len(n.plan.Answer) != vips || len(n.plan.Reports) > 1 {
 		t.Fatalf("it answers for %d VIPs and reports %d, want all and no more than it announced",
 			len(n.plan.Answer), len(n.plan.Reports))
 	}
@@ -474,7 +481,8 @@ func TestEachDrainingNodePassesOnToTheNext(t *testing.T) {
 
 func TestNothingIsPassedBackToTheHolder(t *testing.T) {
 	n := newNode(t, Options{Node: "n2", KeepConnections: true})
-	if n.assign(assigned(1, "n1", "n4", "n2", "n1")); len(n.plan.Forward) > 0 {
+	n.assign(assigned(1, "n1", "n4", "n2", "n1"))
+	if len(n.plan.Forward) > 0 {
 		t.Errorf("a packet would circle: %v", n.plan.Forward)
 	}
 }
@@ -500,10 +508,12 @@ func TestAFormerHolderIsDrainedOnceEachAddressIsCountedWithNoConnection(t *testi
 func TestANodeThatLeavesTheChainPassesPacketsOnForAMoment(t *testing.T) {
 	n := newNode(t, Options{Node: "n2", KeepConnections: true})
 	n.assign(assigned(1, "n1", "n4", "n2", "n3"))
-	if n.assign(assigned(1, "n1", "n4", "n3")); n.plan.Forward[address] != addressOf("n3") {
+	n.assign(assigned(1, "n1", "n4", "n3"))
+	if n.plan.Forward[address] != addressOf("n3") {
 		t.Errorf("at first it passes on to %v", n.plan.Forward)
 	}
-	if n.wait(watchSkew); len(n.plan.Forward) > 0 {
+	n.wait(watchSkew)
+	if len(n.plan.Forward) > 0 {
 		t.Errorf("later it passes on to %v", n.plan.Forward)
 	}
 }
@@ -542,10 +552,12 @@ func TestAHolderDoesNotYieldToTheFormerHoldersKubeVip(t *testing.T) {
 func TestAHolderThatHandsBackPassesPacketsOnForAMoment(t *testing.T) {
 	n := newNode(t, Options{Node: "n2", KeepConnections: true})
 	n.assign(assigned(1, "n2", "n4", "n3"))
-	if n.assign(assigned(2, "n3", "n4", "n2")); n.plan.Forward[address] != addressOf("n3") {
+	n.assign(assigned(2, "n3", "n4", "n2"))
+	if n.plan.Forward[address] != addressOf("n3") {
 		t.Errorf("at first it passes on to %v", n.plan.Forward)
 	}
-	if n.wait(watchSkew); len(n.plan.Forward) > 0 {
+	n.wait(watchSkew)
+	if len(n.plan.Forward) > 0 {
 		t.Errorf("later it passes on to %v", n.plan.Forward)
 	}
 }
@@ -556,7 +568,8 @@ func TestWhatKubeVipHasNotDoneIsReportedOnceItHasHadTime(t *testing.T) {
 		a.Spec.AnnouncedBy = v1alpha1.KubeVip
 		n.assign(a)
 		early := len(n.plan.Reports)
-		if n.wait(kubeVipSettles); early > 0 || n.plan.Reports[a.Name] != want {
+		n.wait(kubeVipSettles)
+		if early > 0 || n.plan.Reports[a.Name] != want {
 			t.Errorf("held by %s: %d reports at first, and then %+v", holder, early, n.plan.Reports)
 		}
 	}
@@ -564,7 +577,8 @@ func TestWhatKubeVipHasNotDoneIsReportedOnceItHasHadTime(t *testing.T) {
 
 func TestAnAddressWithoutAServiceIsFencedAndReported(t *testing.T) {
 	n := newNode(t, Options{Node: "n1"})
-	if n.assign(assigned(1, "", "")); len(n.plan.Fence) != 1 || !n.plan.Reports[address.String()].Stray {
+	n.assign(assigned(1, "", ""))
+	if len(n.plan.Fence) != 1 || !n.plan.Reports[address.String()].Stray {
 		t.Errorf("got %+v", n.plan)
 	}
 }
@@ -588,7 +602,8 @@ func TestALiftedFenceReturnsAsSoonAsTheHolderAnswers(t *testing.T) {
 	n.wait(10 * second)
 	lifted := len(n.plan.Fence) == 0
 	n.answeredBy = "n3"
-	if n.wait(askWhileLifted); !lifted || len(n.plan.Fence) == 0 {
+	n.wait(askWhileLifted)
+	if !lifted || len(n.plan.Fence) == 0 {
 		t.Errorf("lifted: %v, and then fences %v", lifted, n.plan.Fence)
 	}
 }

@@ -48,7 +48,8 @@ func readOrders(assignment *v1alpha1.VIPAssignment, node string) orders {
 		isNamed:          spec.Holder == node, isVacant: spec.Holder == "",
 		isHolder: spec.Holder == node, isStandby: spec.Standby == node, standbyIsFormer: spec.Standby == spec.FormerHolder,
 	}
-	if o.isForbidden = spec.AllowedNodes.Excludes(node); o.isForbidden {
+	o.isForbidden = spec.AllowedNodes.Excludes(node)
+	if o.isForbidden {
 		o.isNamed, o.isHolder, o.isStandby = false, false, false
 	}
 	if o.link == "" || len(o.addresses) == 0 {
@@ -69,11 +70,13 @@ func readOrders(assignment *v1alpha1.VIPAssignment, node string) orders {
 			chain = append(chain, draining.Node)
 		}
 	}
-	if o.holder = peer(spec.Holder); !slices.Contains(chain, spec.FormerHolder) && spec.FormerHolder != spec.Standby {
+	o.holder = peer(spec.Holder)
+	if !slices.Contains(chain, spec.FormerHolder) && spec.FormerHolder != spec.Standby {
 		o.former = peer(spec.FormerHolder)
 	}
 	place := slices.Index(chain, node)
-	if o.isDraining = place > 0; place >= 0 && place+1 < len(chain) {
+	o.isDraining = place > 0
+	if place >= 0 && place+1 < len(chain) {
 		o.next = parse(spec.Link(chain[place+1]).Addresses)
 	}
 	return o

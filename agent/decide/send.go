@@ -41,7 +41,8 @@ func (a *Agent) send(now time.Time, waiting []*vip, plan *Plan) {
 			return
 		}
 		for _, ip := range v.addresses {
-			if address := (Address{Interface: v.link, IP: ip}); v.askAt.IsZero() {
+			address := Address{Interface: v.link, IP: ip}
+			if v.askAt.IsZero() {
 				plan.Announce = append(plan.Announce, Announcement{Address: address, AsReply: v.announced%2 == 1})
 			} else {
 				plan.Ask = append(plan.Ask, address)

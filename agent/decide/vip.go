@@ -78,14 +78,16 @@ func newMemory(now time.Time) memory { return memory{since: now, announceAt: now
 func (v *vip) shouldAnswer() bool { return v.isHolder || v.tookOver }
 
 func (v *vip) announceAfresh(at time.Time) {
-	if v.announced = 0; at.Before(v.announceAt) {
+	v.announced = 0
+	if at.Before(v.announceAt) {
 		v.announceAt = at
 	}
 }
 
 // carrierReturned makes a holder ask first, since another node may have taken over meanwhile.
 func (v *vip) carrierReturned(now time.Time) {
-	if v.backing.doubts = true; v.shouldAnswer() {
+	v.backing.doubts = true
+	if v.shouldAnswer() {
 		v.yielded, v.giveUpAt, v.askAt = true, now.Add(afterCarrier), now
 	}
 }
@@ -95,12 +97,14 @@ func (v *vip) heard(now time.Time, mac string, apiAnswers bool) bool {
 	switch {
 	case v.isHolder && v.yielded && apiAnswers:
 		// Only a takeover outranks the assignment, so nothing else puts off the time to resume.
-		if v.noteRival(now, mac); mac == v.standbyMAC && !v.giveUpAt.IsZero() {
+		v.noteRival(now, mac)
+		if mac == v.standbyMAC && !v.giveUpAt.IsZero() {
 			v.giveUpAt = now.Add(unanswered)
 		}
 	case v.yielded || !v.shouldAnswer():
 		changed := v.lifted
-		if v.lifted = false; !v.giveUpAt.IsZero() {
+		v.lifted = false
+		if !v.giveUpAt.IsZero() {
 			v.giveUpAt = now.Add(unanswered)
 		}
 		return changed
@@ -207,7 +211,8 @@ func (a *Agent) awaitAnswer(now time.Time, v *vip, plan *Plan) {
 		v.giveUpAt, v.askAt = now.Add(unanswered), now
 	case !now.Before(v.giveUpAt.Add(a.stagger)) && v.askAt.After(now):
 		v.yielded, v.lifted, v.giveUpAt, v.askAt = false, unsure, time.Time{}, time.Time{}
-		if v.announceAfresh(now); v.lifted {
+		v.announceAfresh(now)
+		if v.lifted {
 			v.askAt = now.Add(askWhileLifted)
 		}
 		return
@@ -244,8 +249,10 @@ func (a *Agent) report(now time.Time, v *vip, plan *Plan) {
 	// A first announcement that is due goes out before the report does.
 	report.Announced = v.isHolder && !v.yielded && !v.ready && a.linkUp[v.link] &&
 		(v.announced > 0 || a.options.ARPRate == 0)
-	if at := v.watchingSince.Add(unheardAfter); v.isStandby && !v.armed {
-		if report.HolderUnheard = !now.Before(at); !report.HolderUnheard {
+	if v.isStandby && !v.armed {
+		at := v.watchingSince.Add(unheardAfter)
+		report.HolderUnheard = !now.Before(at)
+		if !report.HolderUnheard {
 			plan.lookAgainAt(at)
 		}
 	}

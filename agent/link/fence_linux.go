@@ -50,7 +50,8 @@ func (f *fence) set(addresses []netip.Addr, ports []port) error {
 	}
 	// The old table stays until the new one stands, so that no frame slips out between them.
 	var next fence
-	if f.failure = wrap(firstOf(next.build(addresses, ports)), "building the fence"); f.failure != nil {
+	f.failure = wrap(firstOf(next.build(addresses, ports)), "building the fence")
+	if f.failure != nil {
 		return f.failure
 	}
 	old := f.table

@@ -70,7 +70,8 @@ func (s server) connected() (connected bool) {
 	s.agent.must(func() error {
 		vip, other := s.lan.vip(1), s.lan.vip(2)
 		all, err := s.agent.Connected([]netip.Addr{vip, other})
-		if connected = all[vip]; err == nil && (len(all) != 2 || all[other]) {
+		connected = all[vip]
+		if err == nil && (len(all) != 2 || all[other]) {
 			return fmt.Errorf("connected: %v", all)
 		}
 		return err
@@ -105,7 +106,8 @@ func (h *host) connect() *net.TCPConn {
 
 func talk(conn net.Conn) (server int, err error) {
 	answer := []byte{0}
-	if _, err = io.WriteString(conn, strings.Repeat("x", 20000)+"\n"); err == nil {
+	_, err = io.WriteString(conn, strings.Repeat("x", 20000)+"\n")
+	if err == nil {
 		_, err = conn.Read(answer)
 	}
 	return int(answer[0] - '0'), err

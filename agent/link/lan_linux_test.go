@@ -111,7 +111,8 @@ func newHost(t testing.TB, l *lan) *host {
 	runtime.LockOSThread()
 	home, err := netns.Get()
 	must(t, err)
-	if h.namespace, err = netns.New(); err == nil {
+	h.namespace, err = netns.New()
+	if err == nil {
 		must(t, netns.Set(home))
 		t.Cleanup(func() { must(t, h.namespace.Close()) })
 	}
@@ -158,7 +159,8 @@ func (h *host) do(f func() error) error {
 		runtime.LockOSThread()
 		home, err := netns.Get()
 		if err == nil {
-			if err = netns.Set(h.namespace); err == nil {
+			err = netns.Set(h.namespace)
+			if err == nil {
 				err = f()
 			}
 			if errors.Join(netns.Set(home), home.Close()) == nil {
@@ -297,7 +299,8 @@ func (p tap) until(wanted func(message) bool) (seen []message) {
 		}
 		must(p.t, err)
 		if m, result := p.lan.family.parse(f); result != malformed {
-			if seen = append(seen, m); wanted(m) {
+			seen = append(seen, m)
+			if wanted(m) {
 				return seen
 			}
 		}

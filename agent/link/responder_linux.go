@@ -169,7 +169,8 @@ func (r *responder) handle(s *socket, f frame) {
 	var err error
 	switch result {
 	case answered:
-		if f, err = s.family.answer(d.ports[i].mac, m); err == nil {
+		f, err = s.family.answer(d.ports[i].mac, m)
+		if err == nil {
 			err = s.send(f)
 		}
 	case claimed:

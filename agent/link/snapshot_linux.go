@@ -91,7 +91,8 @@ func readSnapshot(kernel *netlink.Handle, named []string, defaultName string, ni
 				return nil, err
 			}
 		}
-		if bits, _ := a.Mask.Size(); !s.ignored[a.LinkIndex] {
+		bits, _ := a.Mask.Size()
+		if !s.ignored[a.LinkIndex] {
 			at := located{a.LinkIndex, netip.PrefixFrom(ip, bits)}
 			s.addresses[at] = address{flags: uint8(a.Flags), order: order, isCopy: isCopy(uint8(a.Flags), uint32(a.ValidLft))}
 		}
@@ -105,7 +106,8 @@ func readSnapshot(kernel *netlink.Handle, named []string, defaultName string, ni
 	}
 	index, err := defaultRouteIndex(kernel)
 	if err == nil && index != 0 {
-		if err = s.add(kernel.LinkByIndex(index)); s.links[index] != nil && !hasLostCarrier(kernel, s.defaultName) {
+		err = s.add(kernel.LinkByIndex(index))
+		if s.links[index] != nil && !hasLostCarrier(kernel, s.defaultName) {
 			s.defaultName = s.links[index].Name
 		}
 	}

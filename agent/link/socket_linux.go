@@ -50,7 +50,8 @@ func openSocket(index int, family *family) (*socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.raw, err = s.conn.SyscallConn(); err == nil {
+	s.raw, err = s.conn.SyscallConn()
+	if err == nil {
 		err = s.control(func(fd int) error {
 			return errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_MARK, ownMark),
 				growBuffer(fd, unix.SO_RCVBUFFORCE, unix.SO_RCVBUF), growBuffer(fd, unix.SO_SNDBUFFORCE, unix.SO_SNDBUF))

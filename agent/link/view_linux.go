@@ -138,7 +138,8 @@ func (s *snapshot) best(candidates []located, family *family, earlier port) neti
 			// IPv4 lists the oldest first, and a permanent one that came after a lease may be kube-vip's.
 			at.prefix.IsSingleIP(), family == ipv6 && s.addresses[at].flags&unix.IFA_F_PERMANENT == 0,
 		} {
-			if rank *= 2; flaw {
+			rank *= 2
+			if flaw {
 				rank++
 			}
 		}

@@ -107,7 +107,8 @@ func (d *Detector) Round(heard Heard, mayAsk func(urgent bool) bool) Probes {
 		probes.WitnessPings, d.sinceWitnessPing, d.witnessWait = 1, 0, min(2*max(d.witnessWait, d.interval), witnessSpacing)
 	}
 	if missed && d.silent >= d.limit-lastRounds && d.lastAsks < lastRounds {
-		if probes.Ask = mayAsk(true); probes.Ask {
+		probes.Ask = mayAsk(true)
+		if probes.Ask {
 			d.lastAsks++
 		}
 	} else if d.routineAskIsDue() {

@@ -109,7 +109,8 @@ func (p *Pinger) run() {
 		case <-wake:
 			due = time.Now()
 		}
-		if p.attach(); len(p.segments) == 0 {
+		p.attach()
+		if len(p.segments) == 0 {
 			continue
 		}
 		stalled := time.Since(last) > stallRounds*interval
@@ -185,7 +186,8 @@ func (p *Pinger) visit(do func(*segment, []*peer)) (anyMissing bool) {
 		if peer.answered {
 			verdict = decide.Alive
 		}
-		if anyMissing = anyMissing || verdict != decide.Alive; verdict != peer.told {
+		anyMissing = anyMissing || verdict != decide.Alive
+		if verdict != peer.told {
 			select {
 			case p.verdicts <- agent.PeerVerdict{Peer: peer.Address, Verdict: verdict, LastHeard: peer.heardAt}:
 				peer.told = verdict

@@ -39,7 +39,8 @@ type segment struct {
 // look reads how the interface is attached, and opens new sockets if that has changed.
 func (s *segment) look(name string, peer netip.Addr) error {
 	at, err := findAttachment(name, peer)
-	if s.lookedAt, s.troubled = time.Now(), err != nil; err != nil {
+	s.lookedAt, s.troubled = time.Now(), err != nil
+	if err != nil {
 		return err
 	}
 	if old := s.sockets; old != nil && old.index == at.index && old.ip == at.ip && bytes.Equal(old.mac, at.mac) {
@@ -56,7 +57,8 @@ func (s *segment) look(name string, peer netip.Addr) error {
 
 func (s *segment) close() error {
 	old := s.sockets
-	if s.sockets = nil; old == nil {
+	s.sockets = nil
+	if old == nil {
 		return nil
 	}
 	return old.close()
@@ -78,7 +80,8 @@ func (s *segment) read(peers []*peer) {
 		}
 	})
 	for _, p := range peers {
-		if p.answered = s.pinged[p.IP] || s.asked[p.IP]; p.answered {
+		p.answered = s.pinged[p.IP] || s.asked[p.IP]
+		if p.answered {
 			p.heardAt = time.Now()
 		}
 	}
@@ -127,7 +130,8 @@ func (s *segment) witnessesOf(p *peer) []netip.Addr {
 func (p *peer) hearWitnesses(witnesses []netip.Addr, answered map[netip.Addr]bool) (heard bool) {
 	p.vouchers = slices.DeleteFunc(p.vouchers, func(ip netip.Addr) bool { return !slices.Contains(witnesses, ip) })
 	for _, ip := range witnesses {
-		if heard = heard || answered[ip]; answered[ip] && !slices.Contains(p.vouchers, ip) {
+		heard = heard || answered[ip]
+		if answered[ip] && !slices.Contains(p.vouchers, ip) {
 			p.vouchers = append(p.vouchers, ip)
 		}
 	}

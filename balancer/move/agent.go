@@ -48,13 +48,16 @@ func (f Facts) byAgent() Step {
 		return f.failingOver(holder, f.Group.Decision.TargetWithout(holder), placement.NodeSilent).until(expiry).orRenewal()
 	}
 	step, target := f.stayOrLeave(verdict)
-	if step = f.awaitAnnouncement(holder, step); step.Action != Wait {
+	step = f.awaitAnnouncement(holder, step)
+	if step.Action != Wait {
 		return step
 	}
-	if step = f.follow(holder, step); step.Action != Wait {
+	step = f.follow(holder, step)
+	if step.Action != Wait {
 		return step
 	}
-	if step = step.orChore(f.keepRecord(holder, step.Failback)); step.Action != Wait {
+	step = step.orChore(f.keepRecord(holder, step.Failback))
+	if step.Action != Wait {
 		return step
 	}
 	if target != "" {

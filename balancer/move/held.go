@@ -34,7 +34,8 @@ func (f Facts) held() Step {
 		return f.failingOver(holder, f.Group.Decision.Target, verdict.Reason).until(failsAt).orRenewal()
 	}
 	step, target := f.stayOrLeave(verdict)
-	if step = f.passOverUnclaiming(step).orChore(f.keepRecord(holder, step.Failback)); step.Action != Wait {
+	step = f.passOverUnclaiming(step).orChore(f.keepRecord(holder, step.Failback))
+	if step.Action != Wait {
 		return step
 	}
 	if at := f.formerLetsGo(); f.Now.Before(at) {
@@ -91,7 +92,8 @@ func (f Facts) stayOrLeave(verdict placement.Verdict) (step Step, target string)
 	if f.isFailback(verdict) {
 		step, target = f.failback(verdict)
 	}
-	switch pod := f.Topology.Fleet.On(holder); {
+	pod := f.Topology.Fleet.On(holder)
+	switch {
 	case !leavesNoStandby(f.View, holder):
 		return step, target
 	case target != "":
@@ -127,7 +129,8 @@ func (f Facts) settled(holder string) Step {
 
 // WhyNoHandover says why a managed VIP stays on a working holder whatever the ranking, or returns "".
 func WhyNoHandover(view snapshot.View, holder string) string {
-	switch pod := view.Topology.Fleet.On(holder); {
+	pod := view.Topology.Fleet.On(holder)
+	switch {
 	case view.Group.Pinned != "":
 		return view.Group.Pinned
 	case leavesNoStandby(view, holder):
@@ -175,7 +178,8 @@ func (f Facts) failback(holder placement.Verdict) (step Step, target string) {
 		if !f.Now.Before(due) {
 			return f.handingOver(holder.Node, node.name), node.name
 		}
-		if step = step.until(due); policy.Spread != "" {
+		step = step.until(due)
+		if policy.Spread != "" {
 			break
 		}
 	}

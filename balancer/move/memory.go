@@ -76,7 +76,8 @@ func (f Facts) remember() Memory {
 	}
 	switch {
 	case f.ByAgent:
-		if memory.better = f.betterNodes(f.at.Holder); f.completed().To != "" {
+		memory.better = f.betterNodes(f.at.Holder)
+		if f.completed().To != "" {
 			memory.moving = record.Move{}
 		}
 	case f.Lease == nil || f.leaseless || f.Lease.Phase == snapshot.Released:

@@ -44,7 +44,8 @@ func (f Facts) newMove(kind record.Kind, reason placement.Reason, from, to strin
 
 // settle notes that the VIP is rightly on the move's target. The priority may have been edited since that was chosen.
 func (f Facts) settle(next record.Record) record.Record {
-	if next.Settled.Node = next.Move.To; next.Move.To == f.Group.Decision.Target {
+	next.Settled.Node = next.Move.To
+	if next.Move.To == f.Group.Decision.Target {
 		next.Settled.Policy = f.policyDigest()
 	}
 	return next
@@ -98,7 +99,8 @@ func (f Facts) noteCleanStop() Step {
 		return Step{}
 	}
 	next := f.nextRecord()
-	if next.Move.FromIncarnation = ""; next.BackOffs[move.From].Reason == placement.StoppedCompeting {
+	next.Move.FromIncarnation = ""
+	if next.BackOffs[move.From].Reason == placement.StoppedCompeting {
 		delete(next.BackOffs, move.From)
 	}
 	return Step{Action: WriteRecord, Record: next}
@@ -174,7 +176,8 @@ func (f Facts) abandon() Step {
 		f.Topology.Fleet.IsGlobalLease(f.Key.Name) || lease.Phase == snapshot.Held && lease.Node(f.Topology) == "" {
 		return step
 	}
-	if step.Action = Abandon; lease.Phase == snapshot.Placeholder {
+	step.Action = Abandon
+	if lease.Phase == snapshot.Placeholder {
 		step.Holder, step.DurationSeconds = lease.Record.Move.FromIdentity, max(lease.Record.DurationSeconds, 1)
 	}
 	return step

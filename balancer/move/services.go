@@ -54,7 +54,8 @@ func (f Facts) wakeKubeVip() Step {
 	// A holder that goes on renewing shows that the election has survived.
 	case upsetAt.After(f.Memory.wokenFor) && f.Now.Sub(upsetAt) < wakeWindow &&
 		(f.Lease.Phase != snapshot.Held || f.Lease.Since.Before(upsetAt.Add(kubevip.RenewalSlack))):
-		if cause, due, onlyCluster = upsetAt, upsetAt.Add(time.Second), false; f.Lease.Phase == snapshot.Held {
+		cause, due, onlyCluster = upsetAt, upsetAt.Add(time.Second), false
+		if f.Lease.Phase == snapshot.Held {
 			due = upsetAt.Add(timings.RenewalWindow() + kubevip.RenewalSlack)
 		}
 	// Up to v0.8.7, the loss of a Cluster Service's Lease ends it. The old holder could then not take over again.

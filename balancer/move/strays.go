@@ -107,7 +107,8 @@ func (f Facts) warnOfLeftBehind(step Step) Step {
 		if seen.Has(move.From) || !f.IsAlive(move.From) || f.Topology.Agent(move.From) != nil {
 			continue
 		}
-		switch seen.Insert(move.From); {
+		seen.Insert(move.From)
+		switch {
 		case f.wasKilledIn(move):
 			step = step.warn(reasonLeftBehind, move.From, "kube-vip on %s was killed while it had this address, and "+
 				"may have left it there. To remove it, %s", move.From, f.howToClear(move.From))

@@ -143,7 +143,8 @@ func TestATenantChangesNothingForAnotherNamespace(t *testing.T) {
 		alone, beside := newWorld(), newWorld()
 		var gates []*webhook.Gate
 		for _, w := range []*world{alone, beside} {
-			if w.heldBy("n3"); agents {
+			w.heldBy("n3")
+			if agents {
 				w.byAgents()
 			}
 			node := feed.Node("n1")
@@ -153,7 +154,8 @@ func TestATenantChangesNothingForAnotherNamespace(t *testing.T) {
 		}
 		for turn := range 25 {
 			object := intruder.object()
-			if beside.Apply(object); intruder.IntN(5) == 0 {
+			beside.Apply(object)
+			if intruder.IntN(5) == 0 {
 				beside.Remove(object)
 			}
 			event := oneOf(intruder, events...)

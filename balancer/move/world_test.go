@@ -67,11 +67,13 @@ func (w *world) take() {
 	if step.Assignment != nil {
 		w.Apply(step.Assignment)
 	}
-	if w.facts.Memory = step.Done(w.facts); step.Action != move.WriteHolder && step.Action != move.WriteRecord {
+	w.facts.Memory = step.Done(w.facts)
+	if step.Action != move.WriteHolder && step.Action != move.WriteRecord {
 		return
 	}
 	w.WriteLease(w.service, func(lease *coordinationv1.Lease) {
-		if now := record.MicroTime(w.Clock.Now()); step.Action == move.WriteHolder {
+		now := record.MicroTime(w.Clock.Now())
+		if step.Action == move.WriteHolder {
 			lease.Spec.HolderIdentity, lease.Spec.RenewTime, step.Record.Move.Stamp = &step.Holder, &now, now
 		}
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, record.Key, step.Record.Encode())
@@ -112,7 +114,8 @@ func (w *world) describe(step move.Step) string {
 	add(step.Action == move.WriteFailback, "failback")
 	add(step.Action == move.Abandon, "abandon to %q", step.Holder)
 	add(step.Action == move.AnnotateServices, "annotate %s", step.Annotation.Key)
-	if a := step.Assignment; step.Action == move.WriteAssignment {
+	a := step.Assignment
+	if step.Action == move.WriteAssignment {
 		add(true, "%s on %s", a.Spec.AnnouncedBy, a.Spec.Holder)
 		add(m.Kind != "", "by %s(%s)", m.Kind, m.Reason)
 		for _, former := range a.Spec.Draining {

@@ -27,17 +27,21 @@ func run(ctx context.Context, f flags, log logr.Logger) error {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = f.kubeconfig
 	var err error
-	if config.REST, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig(); err != nil {
+	config.REST, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	if err != nil {
 		return fmt.Errorf("finding the cluster: %w", err)
 	}
 	config.REST.UserAgent = "kube-vip-balancer-agent/" + version
-	if config.Health, err = listen(ctx, f.probeAddress); err != nil {
+	config.Health, err = listen(ctx, f.probeAddress)
+	if err != nil {
 		return fmt.Errorf("--health-probe-bind-address: %w", err)
 	}
-	if config.Metrics, err = listen(ctx, f.metricsAddress); err != nil {
+	config.Metrics, err = listen(ctx, f.metricsAddress)
+	if err != nil {
 		return fmt.Errorf("--metrics-bind-address: %w", err)
 	}
-	if config.Network, err = link.Open(log); err != nil {
+	config.Network, err = link.Open(log)
+	if err != nil {
 		return fmt.Errorf("opening the node's network, which needs NET_ADMIN and NET_RAW: %w", err)
 	}
 	config.Pinger = peers.New(f.takeoverAfter, log)

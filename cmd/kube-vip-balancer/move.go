@@ -51,10 +51,12 @@ Hard rules, health and evacuation still come first, so the VIP still fails over.
 	command.Flags().BoolVar(&undo, "undo", false, "end the Service's manual move")
 	command.Flags().DurationVar(&request.Timeout, "timeout", time.Minute, "how long to wait for the VIP; 0 means no limit")
 	flags.withCluster(command, func(ctx context.Context, live *inspect.Live, args []string) (err error) {
-		if request.Service, err = flags.service(args[0]); err != nil {
+		request.Service, err = flags.service(args[0])
+		if err != nil {
 			return err
 		}
-		if request.Reason = strings.ToValidUTF8(strings.TrimSpace(request.Reason), "?"); !undo {
+		request.Reason = strings.ToValidUTF8(strings.TrimSpace(request.Reason), "?")
+		if !undo {
 			request.Node = args[1]
 		}
 		result, err := live.Move(ctx, request)

@@ -46,7 +46,8 @@ func newWebhookCommand() *cobra.Command {
 				}),
 			}
 			return common.run(command, options, func(mgr manager.Manager, watches *watch.Watches) (err error) {
-				if serving, err = certs.Load(clock.RealClock{}, certDir); err != nil {
+				serving, err = certs.Load(clock.RealClock{}, certDir)
+				if err != nil {
 					return err
 				}
 				cluster := snapshot.New(clock.RealClock{}, common.namespace, nil)

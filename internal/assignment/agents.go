@@ -63,7 +63,8 @@ func addAgentOrders(spec *v1alpha1.VIPAssignmentSpec, view snapshot.View, now ti
 	spec.AnnouncedBy = v1alpha1.Agent
 	for passed := []string{spec.Holder}; spec.Standby != "" && view.WhyNoAgent(spec.Standby) != ""; {
 		const mostPassed = 8
-		if passed, spec.Standby = append(passed, spec.Standby), ""; len(passed) <= mostPassed {
+		passed, spec.Standby = append(passed, spec.Standby), ""
+		if len(passed) <= mostPassed {
 			spec.Standby = view.Group.Decision.Standby(passed...)
 		}
 	}

@@ -104,7 +104,8 @@ func TestAnAssignmentKeepsTheLatestMovesAndNoOthers(t *testing.T) {
 	c.store()
 	c.Renew(web, "")
 	c.store()
-	if c.Renew(web, "n3"); len(c.store().Status.Moves) > 0 {
+	c.Renew(web, "n3")
+	if len(c.store().Status.Moves) > 0 {
 		t.Errorf("a return to the same node is a move: %v", c.store().Status.Moves)
 	}
 	for i := range 25 {

@@ -21,7 +21,8 @@ func Build(view snapshot.View, l Location, message string, now time.Time) *v1alp
 	if group.Succeeds && l.Holder == "" {
 		l.Former = ""
 	}
-	if a.Name = view.AssignmentName(); a.Spec.Holder != l.Holder {
+	a.Name = view.AssignmentName()
+	if a.Spec.Holder != l.Holder {
 		a.Spec.Epoch++
 	}
 	a.Spec = v1alpha1.VIPAssignmentSpec{
@@ -76,7 +77,8 @@ func Vacate(stored *v1alpha1.VIPAssignment, now time.Time) *v1alpha1.VIPAssignme
 // Reserve returns a VIPAssignment that only says whose an address is. It leaves all else to kube-vip.
 func Reserve(stored *v1alpha1.VIPAssignment, address netip.Addr, owner *snapshot.Service) *v1alpha1.VIPAssignment {
 	a := cmp.Or(stored.DeepCopy(), &v1alpha1.VIPAssignment{})
-	if a.Name = v1alpha1.AssignmentName(address); a.Spec.AnnouncedBy != v1alpha1.KubeVip || a.Spec.Holder != "" {
+	a.Name = v1alpha1.AssignmentName(address)
+	if a.Spec.AnnouncedBy != v1alpha1.KubeVip || a.Spec.Holder != "" {
 		a.Spec.Epoch++
 	}
 	a.Spec = v1alpha1.VIPAssignmentSpec{
@@ -92,7 +94,8 @@ func Reserve(stored *v1alpha1.VIPAssignment, address netip.Addr, owner *snapshot
 
 func readyCondition(l Location, now time.Time) metav1.Condition {
 	c := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse}
-	switch c.LastTransitionTime = metav1.NewTime(now); {
+	c.LastTransitionTime = metav1.NewTime(now)
+	switch {
 	case l.Ready:
 		c.Status, c.Reason = metav1.ConditionTrue, "Announced"
 	case l.MovingTo != "":

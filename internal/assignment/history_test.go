@@ -62,7 +62,8 @@ func TestHistory(t *testing.T) {
 
 		successor := feed.Service(web, "192.0.2.1", "kubeVipBalancePriority=*")
 		successor.UID = "another"
-		if c.Apply(successor); len(c.View(feed.LeaseKey(web)).History().Moves) > 0 ||
+		c.Apply(successor)
+		if len(c.View(feed.LeaseKey(web)).History().Moves) > 0 ||
 			!reflect.DeepEqual(c.store().Status.History, v1alpha1.History{}) {
 			t.Errorf("a new Service of the same name inherits %s", want)
 		}

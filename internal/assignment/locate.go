@@ -81,7 +81,8 @@ func Locate(view snapshot.View, now, listeningSince time.Time) Location {
 	if view.IsFencedByRule(l.Holder) {
 		l = Location{MovingTo: l.MovingTo, Reason: placement.NotAllowed}
 	}
-	if l.Former = cmp.Or(l.From, stored.Former); stored.Holder != l.Holder {
+	l.Former = cmp.Or(l.From, stored.Former)
+	if stored.Holder != l.Holder {
 		l.Former = cmp.Or(stored.Holder, l.Former)
 	}
 	sawTakeover := lease != nil && lease.SawTakeover
@@ -144,7 +145,8 @@ func held(view snapshot.View, holder string, moved Location) Location {
 	// Whoever takes the Lease in a handover, the displaced kube-vip goes on for a while.
 	displaces := l.Kind == record.Handover || move.Kind == record.Handover && move.From != holder &&
 		l.Since.Sub(move.Started.Time).Abs() < view.Timings(move.From).ReleaseDelay()
-	if l.Holder, l.ReadyAt = holder, announcedAt(view, holder, displaces); displaces {
+	l.Holder, l.ReadyAt = holder, announcedAt(view, holder, displaces)
+	if displaces {
 		l.From = move.From
 	}
 	return l

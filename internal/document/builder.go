@@ -71,7 +71,8 @@ func (b *builder) value(node *yaml.Node, parent string) (value any, err error) {
 
 func (b *builder) repeat(node *yaml.Node, size int) error {
 	b.size += size
-	if b.repeated += size; b.repeated > int(b.limit) {
+	b.repeated += size
+	if b.repeated > int(b.limit) {
 		return fmt.Errorf("line %d: aliases repeat over %s", node.Line, b.limit)
 	}
 	return nil

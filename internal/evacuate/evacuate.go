@@ -69,7 +69,8 @@ func (w Wait) Run(ctx context.Context) (left []string, err error) {
 			if stage != stages[vip.name] && w.Progress != nil && (vip.MovingTo != "" || !w.has(vip.Holder)) {
 				w.Progress(vip.name, stage)
 			}
-			if stages[vip.name] = stage; !vip.Ready || w.has(vip.Holder) {
+			stages[vip.name] = stage
+			if !vip.Ready || w.has(vip.Holder) {
 				left = append(left, fmt.Sprintf("the VIP of %s, which %s", vip.name, stage))
 			}
 		}
@@ -89,7 +90,8 @@ func (w Wait) list() (vips []vip, err error) {
 		}
 		location, skip := assignment.Locate(view, time.Now(), time.Time{}), false
 		if w.Skip != nil {
-			if skip, err = w.Skip(view, location); err != nil {
+			skip, err = w.Skip(view, location)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -73,7 +73,8 @@ func (c *cluster) fleetOf(pods []Instance) *Fleet {
 		if f.anyRunning && !pod.Running {
 			continue
 		}
-		if f.elections.Insert(pod.Election); pod.Election == Global && !slices.Contains(f.leaderLeases, pod.GlobalLease) {
+		f.elections.Insert(pod.Election)
+		if pod.Election == Global && !slices.Contains(f.leaderLeases, pod.GlobalLease) {
 			f.leaderLeases = append(f.leaderLeases, pod.GlobalLease)
 		}
 	}

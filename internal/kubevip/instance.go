@@ -183,10 +183,12 @@ func InstanceOf(pod *corev1.Pod) Instance {
 	if milliseconds, err := strconv.ParseUint(s.env["vip_arpRate"], 10, 32); err == nil {
 		i.arpRate = time.Duration(milliseconds) * time.Millisecond
 	}
-	if i.Version, i.release = imageVersion(c.Image); !i.isBefore(lowerCaseIdentity) {
+	i.Version, i.release = imageVersion(c.Image)
+	if !i.isBefore(lowerCaseIdentity) {
 		i.Identity = strings.ToLower(i.Identity)
 	}
-	if i.ReadsEndpoints = s.isOn("enable_endpoints", "enableEndpoints"); i.isBefore(slicesByDefault) {
+	i.ReadsEndpoints = s.isOn("enable_endpoints", "enableEndpoints")
+	if i.isBefore(slicesByDefault) {
 		i.ReadsEndpoints = !s.isOn("enable_endpointslices", "enableEndpointSlices")
 	}
 	// It goes by its ServiceAccount's namespace, and a static pod has no account.

@@ -91,7 +91,8 @@ func TestATenantsPodIsNotKubeVip(t *testing.T) {
 	if IsPod(impostor) {
 		t.Error("taken for kube-vip")
 	}
-	if impostor.Spec.HostNetwork = true; !IsPod(impostor) {
+	impostor.Spec.HostNetwork = true
+	if !IsPod(impostor) {
 		t.Error("kube-vip outside kube-system was missed")
 	}
 }

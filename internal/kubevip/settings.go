@@ -55,7 +55,8 @@ func readSettings(pod *corev1.Pod, c *corev1.Container) settings {
 		if source := variable.ValueFrom; source != nil {
 			value, known = fields[cmp.Or(source.FieldRef, &corev1.ObjectFieldSelector{}).FieldPath]
 		}
-		if s.env[variable.Name] = value; !known {
+		s.env[variable.Name] = value
+		if !known {
 			delete(s.env, variable.Name)
 			s.elsewhere.Insert(variable.Name)
 		}
@@ -94,7 +95,8 @@ var reference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
 func (s settings) expand(text string) (expanded string, known bool) {
 	// References to references double the length at each step, and any tenant can write a pod.
 	const longest = 1024
-	if known = true; len(text) > longest {
+	known = true
+	if len(text) > longest {
 		return "", false
 	}
 	expanded = reference.ReplaceAllStringFunc(text, func(match string) string {

@@ -67,7 +67,8 @@ func (t *Tracker) setMark(namespace, name string, n *node, m *mark) {
 		delete(n.marks, namespace)
 		t.Snapshot.SetPresence(namespace, name, nil)
 	case m != nil && t.nodes[name] == n:
-		if n.marks[namespace] = *m; !marked || known.presence != m.presence {
+		n.marks[namespace] = *m
+		if !marked || known.presence != m.presence {
 			t.Snapshot.SetPresence(namespace, name, &m.presence)
 		}
 	}
@@ -141,16 +142,20 @@ func (t *Tracker) markForAll(name string, n *node, f finding, heartbeat metav1.M
 func (i *inspection) listenForLife(ctx context.Context) (err error) {
 	topology := i.Snapshot.Topology()
 	silence, silent := topology.State.Silent[i.name]
-	if i.node.silentAt = cmp.Or(i.node.silentAt, i.now); !silent {
-		if i.node.silentAt = (time.Time{}); !i.marked {
+	i.node.silentAt = cmp.Or(i.node.silentAt, i.now)
+	if !silent {
+		i.node.silentAt = time.Time{}
+		if !i.marked {
 			return nil
 		}
 	}
 	// A node that is not Ready needs no mark, and turning Ready again is a sign of life.
 	var heartbeat metav1.MicroTime
 	known, _ := topology.Nodes.Get(i.name)
-	if i.lookAgainIn(silencePoll); known.Ready {
-		if heartbeat, err = i.readHeartbeat(ctx, i.name); err != nil {
+	i.lookAgainIn(silencePoll)
+	if known.Ready {
+		heartbeat, err = i.readHeartbeat(ctx, i.name)
+		if err != nil {
 			return err
 		}
 	}

@@ -73,7 +73,8 @@ func (c *cached[T]) get(t *Tracker, lookUp func() (T, error)) (value T, err erro
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.at.IsZero() || t.Clock.Since(c.at) >= cacheLife {
-		if value, err = lookUp(); err != nil {
+		value, err = lookUp()
+		if err != nil {
 			return value, err
 		}
 		c.at, c.value = t.Clock.Now(), value

@@ -62,12 +62,14 @@ type overdue struct {
 // While the node renews its Leases it makes no request. Calls for one node must not overlap.
 func (t *Tracker) Reconcile(ctx context.Context, name string) (_ time.Time, err error) {
 	i := &inspection{Tracker: t, name: name, node: t.with(name, func(*node) {})}
-	if i.greet(ctx); t.Leading() {
+	i.greet(ctx)
+	if t.Leading() {
 		t.with(name, func(n *node) {
 			i.leases, i.renewals, i.lostIn = maps.Clone(n.leases), maps.Clone(n.renewals), n.lostIn.Clone()
 			i.now, i.troubleAt, i.marked = t.Clock.Now(), t.apiTroubleAt, len(n.marks) > 0
 		})
-		if err = i.listenForLife(ctx); err == nil {
+		err = i.listenForLife(ctx)
+		if err == nil {
 			err = i.listenForSilence(ctx)
 		}
 		if err == nil {

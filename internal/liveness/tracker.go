@@ -179,7 +179,8 @@ func (t *Tracker) Follow(view snapshot.View, leading bool) {
 	}
 	t.mu.Lock()
 	before := t.holders[view.Key]
-	if t.holders[view.Key] = now; now.node == "" {
+	t.holders[view.Key] = now
+	if now.node == "" {
 		delete(t.holders, view.Key)
 	}
 	if n := t.nodes[before.node]; n != nil && before.node != now.node {
@@ -190,7 +191,8 @@ func (t *Tracker) Follow(view snapshot.View, leading bool) {
 		t.with(now.node, func(n *node) {
 			// The next look may be due by the longer timings of another Lease.
 			known, timings := n.leases[view.Key], view.Timings(now.node)
-			if n.leases[view.Key] = timings; known != timings {
+			n.leases[view.Key] = timings
+			if known != timings {
 				t.WakeNode(now.node)
 			}
 		})
@@ -210,7 +212,8 @@ func (t *Tracker) Follow(view snapshot.View, leading bool) {
 		// In an API outage Leases expire under healthy nodes too.
 		duration := view.Timings(loser).Duration
 		t.with(loser, func(n *node) {
-			if n.lostIn.Delete(view.Key.Namespace); leading && t.Clock.Since(t.apiTroubleAt) > duration {
+			n.lostIn.Delete(view.Key.Namespace)
+			if leading && t.Clock.Since(t.apiTroubleAt) > duration {
 				n.lostIn.Insert(view.Key.Namespace)
 			}
 		})

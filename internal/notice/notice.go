@@ -41,7 +41,8 @@ func (n Notice) Emit(recorder events.EventRecorder, object runtime.Object, actio
 // Clip returns a note as Emit records it.
 func Clip(note string) string {
 	const longest, ellipsis = 1024, "..." // the API server refuses a longer note
-	if note = Text(note); len(note) > longest {
+	note = Text(note)
+	if len(note) > longest {
 		return strings.ToValidUTF8(note[:longest-len(ellipsis)], "") + ellipsis
 	}
 	return note
@@ -67,7 +68,8 @@ func (t *Tracker[Problem]) Update(object types.NamespacedName, problems ...Probl
 	if t.reported == nil {
 		t.reported = map[types.NamespacedName]sets.Set[Problem]{}
 	}
-	if t.reported[object] = now; len(now) == 0 {
+	t.reported[object] = now
+	if len(now) == 0 {
 		delete(t.reported, object)
 	}
 	return added

@@ -52,7 +52,8 @@ func TestJSONKeepsItsValueAndHasNothingThatATerminalActsOn(t *testing.T) {
 	var log bytes.Buffer
 	_, err := JSONLog{&log}.Write(encoded)
 	var decoded string
-	if err = errors.Join(err, json.Unmarshal(log.Bytes(), &decoded)); err != nil || decoded != text ||
+	err = errors.Join(err, json.Unmarshal(log.Bytes(), &decoded))
+	if err != nil || decoded != text ||
 		strings.ContainsFunc(log.String(), func(r rune) bool { return !unicode.IsPrint(r) }) {
 		t.Errorf("%q reads as %q, %v", log.String(), decoded, err)
 	}

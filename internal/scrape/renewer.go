@@ -82,7 +82,8 @@ func (r *Renewer) RenewIfDue(ctx context.Context, now time.Time) error {
 	}
 	expiry, isFresh := freshUntil(string(secret.Data[corev1.ServiceAccountTokenKey]), now)
 	if !isFresh {
-		if expiry, err = r.renew(ctx); err != nil {
+		expiry, err = r.renew(ctx)
+		if err != nil {
 			return err
 		}
 	}

@@ -72,7 +72,8 @@ func (r *agentReports) update(node string, report *record.Report, now time.Time)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	known := r.byNode[node]
-	if r.byNode[node] = report; report == nil {
+	r.byNode[node] = report
+	if report == nil {
 		delete(r.byNode, node)
 	}
 	was, is := cmp.Or(known, &record.Report{}), cmp.Or(report, &record.Report{})
@@ -81,10 +82,12 @@ func (r *agentReports) update(node string, report *record.Report, now time.Time)
 		if word == was.VIPs[name] {
 			continue
 		}
-		if changed = append(changed, name); r.byAssignment[name] == nil {
+		changed = append(changed, name)
+		if r.byAssignment[name] == nil {
 			r.byAssignment[name] = map[string]VIPReport{}
 		}
-		if r.byAssignment[name][node] = (VIPReport{word, now}); !speaks {
+		r.byAssignment[name][node] = VIPReport{word, now}
+		if !speaks {
 			delete(r.byAssignment[name], node)
 		}
 		if len(r.byAssignment[name]) == 0 {
@@ -166,7 +169,8 @@ func (s *shared) addAgent(node string, agent *record.Host) sets.Set[string] {
 	s.agents[node] = agent
 	names := sets.New[string]()
 	for _, link := range agent.Links {
-		if names.Insert(link.Name); link.MAC != "" {
+		names.Insert(link.Name)
+		if link.MAC != "" {
 			s.linkNames.Insert(link.Name)
 		}
 		// The Node's status may leave out those of its other networks.
@@ -234,7 +238,8 @@ func (t *Topology) downLinks(node string) (down sets.Set[string]) {
 	}
 	for _, link := range agent.Links {
 		if !link.Up {
-			if down = down.Clone().Insert(link.Name); link.Name == usual.Name {
+			down = down.Clone().Insert(link.Name)
+			if link.Name == usual.Name {
 				down.Insert("")
 			}
 		}

@@ -263,8 +263,10 @@ func (s *Snapshot) leaseChanged(before, after *coordinationv1.Lease) {
 
 func (s *Snapshot) stateChanged(lease *coordinationv1.Lease) {
 	state := record.ReadState(cmp.Or(lease, &coordinationv1.Lease{}))
-	if before := s.state(); !reflect.DeepEqual(state, s.PublishedState()) {
-		if s.published.Store(&state); s.state() != before {
+	before := s.state()
+	if !reflect.DeepEqual(state, s.PublishedState()) {
+		s.published.Store(&state)
+		if s.state() != before {
 			s.announceAll()
 		}
 	}

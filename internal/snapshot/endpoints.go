@@ -28,11 +28,13 @@ func (s *Snapshot) addEndpoints(group *Group, service *Service, bySlices bool, h
 				continue
 			}
 			if service.Local && is.Serving == nil {
-				if group.NeverSaysServing = true; bySlices {
+				group.NeverSaysServing = true
+				if bySlices {
 					continue
 				}
 			}
-			if ready.Insert(node); !service.Local && endpoint.TargetRef != nil {
+			ready.Insert(node)
+			if !service.Local && endpoint.TargetRef != nil {
 				pod, found, _ := s.pods.GetByKey(service.Namespace + "/" + endpoint.TargetRef.Name)
 				if found && placement.PodAttractsVIP(pod.(client.Object).GetAnnotations()) {
 					marked.Insert(node)

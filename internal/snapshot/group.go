@@ -83,7 +83,8 @@ func (s *Snapshot) groupOf(t *Topology, service *Service) *Group {
 	}
 	for left, exclusion := range group.excess {
 		alone := &Group{Members: []*Service{left}, topology: t, exclusion: exclusion}
-		if groups.Store(left, alone); left == service {
+		groups.Store(left, alone)
+		if left == service {
 			group = alone
 		}
 	}
@@ -114,11 +115,13 @@ func (s *Snapshot) readMembers(t *Topology, service *Service) *Group {
 		return group
 	}
 	group.Members, group.excess = withinLimits(s.sharers(t, service))
-	if group.exclusion = s.untouchable(t, group.Members); group.exclusion != nil || len(group.Members) == 0 {
+	group.exclusion = s.untouchable(t, group.Members)
+	if group.exclusion != nil || len(group.Members) == 0 {
 		return group
 	}
 	group.Lead, group.Rules = leadOf(group.Members), rulesOf(group.Members)
-	if group.addresses = s.ownAddresses(t, group); len(group.addresses) > 0 {
+	group.addresses = s.ownAddresses(t, group)
+	if len(group.addresses) > 0 {
 		group.assignment = s.Assignment(v1alpha1.AssignmentName(group.addresses[0]))
 	}
 	return group
@@ -168,7 +171,8 @@ func (s *Snapshot) readVIP(group *Group) {
 		s.addEndpoints(group, member, !byAgent && !global && !t.Fleet.Like("").ReadsEndpoints, node)
 	}
 	// Counted where its Lease is, a VIP that awaits its takeover would push another off that node.
-	if group.vip.Holders = append(group.vip.Holders, formerHolders...); byAgent && lead.Policy.Spread != "" {
+	group.vip.Holders = append(group.vip.Holders, formerHolders...)
+	if byAgent && lead.Policy.Spread != "" {
 		group.vip.Holders = group.vip.Holders[:1]
 	}
 	if group.HasEndpoints {
@@ -184,7 +188,8 @@ func (s *Snapshot) readAssignment(group *Group) {
 		named.Insert(service.UID)
 	}
 	group.Succeeds = !slices.ContainsFunc(group.Members, func(member *Service) bool { return named.Has(member.UID) })
-	if group.vip.Standby = spec.Standby; !group.Succeeds && spec.ManualMove.InForce(s.clock.Now()) {
+	group.vip.Standby = spec.Standby
+	if !group.Succeeds && spec.ManualMove.InForce(s.clock.Now()) {
 		group.ManualMove, group.vip.MovedTo = spec.ManualMove, spec.ManualMove.Node
 		group.Until = ptr.Deref(spec.ManualMove.Until, metav1.MicroTime{}).Time
 	}

@@ -69,7 +69,8 @@ func (s *Snapshot) Connect(kind client.Object, indexer toolscache.Indexer) (watc
 		if reflect.TypeOf(source.kind) == reflect.TypeOf(kind) {
 			*source.indexer = indexer
 			return func(before, after client.Object) {
-				if source.handle(before, after); s.NodesHidden {
+				source.handle(before, after)
+				if s.NodesHidden {
 					s.outdateRanks()
 				}
 			}, indexer.AddIndexers(source.indexes)

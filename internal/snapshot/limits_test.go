@@ -61,7 +61,8 @@ func TestOnlyTheServicesPastTheLimitOnAnAddressAreLeftAlone(t *testing.T) {
 func TestAnAddressThatIsEditedIntoAnOlderServiceStaysItsFirstClaimants(t *testing.T) {
 	for _, managed := range []bool{true, false} {
 		owner, older := feed.Service("shop/web", "192.0.2.1"), feed.Service("tenant/old", "192.0.2.1", anywhere)
-		if owner.CreationTimestamp, older.CreationTimestamp = metav1.Unix(200, 0), metav1.Unix(100, 0); managed {
+		owner.CreationTimestamp, older.CreationTimestamp = metav1.Unix(200, 0), metav1.Unix(100, 0)
+		if managed {
 			owner.Annotations = older.Annotations
 		}
 		c, before := feed.NewCluster(), feed.Service("tenant/old", "192.0.2.2", anywhere)
@@ -70,7 +71,8 @@ func TestAnAddressThatIsEditedIntoAnOlderServiceStaysItsFirstClaimants(t *testin
 
 		// The next balancer has only the VIPAssignment to go by.
 		restarted := feed.NewCluster()
-		if view, now := c.View(feed.LeaseKey("shop/web")), c.Clock.Now(); managed {
+		view, now := c.View(feed.LeaseKey("shop/web")), c.Clock.Now()
+		if managed {
 			restarted.Apply(assignment.Build(view, assignment.Locate(view, now, now), "", now))
 		} else {
 			address, first := c.Contested("192.0.2.1")

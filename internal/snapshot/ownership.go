@@ -35,13 +35,15 @@ func (c *claims) update(before, after *Service, now time.Time) {
 	defer c.mu.Unlock()
 	key := cmp.Or(after, before).Key
 	known := c.byService[key]
-	if delete(c.byService, key); after == nil || after.Spec.Type != corev1.ServiceTypeLoadBalancer {
+	delete(c.byService, key)
+	if after == nil || after.Spec.Type != corev1.ServiceTypeLoadBalancer {
 		return
 	}
 	c.count++
 	next := claim{now, c.count}
 	if before == nil || before.UID != after.UID {
-		if known, next.at = nil, after.CreationTimestamp.Time; !next.at.After(c.began) {
+		known, next.at = nil, after.CreationTimestamp.Time
+		if !next.at.After(c.began) {
 			next = claim{}
 		}
 	}
@@ -124,7 +126,8 @@ func (s *Service) addressNamed(name string) netip.Addr {
 // has come to claim the address. Only a VIPAssignment can tell the next balancer which came first.
 func (s *Snapshot) Contested(name string) (address netip.Addr, owner *Service) {
 	t := s.Topology()
-	if owner = s.owner(t, name); owner == nil || s.groupOf(t, owner).Lead != nil {
+	owner = s.owner(t, name)
+	if owner == nil || s.groupOf(t, owner).Lead != nil {
 		return address, nil
 	}
 	isOlder := func(other *Service) bool {
@@ -140,7 +143,8 @@ func (s *Snapshot) Contested(name string) (address netip.Addr, owner *Service) {
 // A tenant can have a Service left alone at will, and must not escape the rule by that.
 func (s *Snapshot) Restricted(name string) (address netip.Addr, owner *Service) {
 	t := s.Topology()
-	if owner = s.owner(t, name); owner == nil || len(owner.Policy.Rules) == len(owner.Own.Rules) || !t.IsKubeVips(owner) {
+	owner = s.owner(t, name)
+	if owner == nil || len(owner.Policy.Rules) == len(owner.Own.Rules) || !t.IsKubeVips(owner) {
 		return address, nil
 	}
 	address = owner.addressNamed(name)

@@ -131,7 +131,8 @@ func (s *Snapshot) policyChanged(before, after *v1alpha1.VIPPolicy) {
 		all = append(all, is)
 	}
 	slices.SortFunc(all, func(a, b *Policy) int { return placement.ByWeight(a.VIPPolicy, b.VIPPolicy) })
-	if s.policies.byWeight.Store(&all); sameSpec {
+	s.policies.byWeight.Store(&all)
+	if sameSpec {
 		return
 	}
 

@@ -70,10 +70,12 @@ func (v View) IsAlive(name string) bool {
 func (s *Snapshot) SetPresence(namespace, node string, presence *Presence) {
 	own := presences{}
 	maps.Copy(own, s.presencesIn(namespace))
-	if delete(own, node); presence != nil {
+	delete(own, node)
+	if presence != nil {
 		own[node] = *presence
 	}
-	if s.presences.Store(namespace, own); len(own) == 0 {
+	s.presences.Store(namespace, own)
+	if len(own) == 0 {
 		s.presences.Delete(namespace)
 	}
 	s.outdateNamespace(namespace)

@@ -46,9 +46,13 @@ func (r *leaseReadings) update(key Key, object *coordinationv1.Lease, now time.T
 		r.namespaces[key.Namespace] = &leaseNamespace{leases: map[string]*Lease{}, identities: map[string]string{}}
 	}
 	leases := r.namespaces[key.Namespace].leases
-	if was = leases[key.Name]; object != nil {
+	was = leases[key.Name]
+	if object != nil {
 		leases[key.Name] = was.next(object, now)
-	} else if delete(leases, key.Name); len(leases) == 0 {
+	} else {
+		delete(leases, key.Name)
+	}
+	if len(leases) == 0 {
 		delete(r.namespaces, key.Namespace)
 	}
 	return was, leases[key.Name]

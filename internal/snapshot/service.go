@@ -59,7 +59,8 @@ func readService(whole *corev1.Service) *Service {
 	service.overLimit = whyOverLimit(whole)
 	service.ips, service.claimed = service.readClaims()
 	policy, faults := placement.ParsePolicy(whole.Annotations)
-	if service.Own, service.Policy = policy, policy.Under(nil); len(faults) > 0 {
+	service.Own, service.Policy = policy, policy.Under(nil)
+	if len(faults) > 0 {
 		service.Fault = faults[0]
 	}
 	return service

@@ -109,7 +109,8 @@ func TestNobodyWaitsForAnotherGroupsPlan(t *testing.T) {
 		}
 	}})
 	armed = true
-	if c.View(feed.LeaseKey("shop/0")); !checked {
+	c.View(feed.LeaseKey("shop/0"))
+	if !checked {
 		t.Fatal("no plan was made")
 	}
 }
@@ -181,7 +182,8 @@ func TestAKubeVipWithoutAPodCountsUntilItsNodeIsDeleted(t *testing.T) {
 		t.Fatalf("while it renews: %s", reason())
 	}
 	c.Remove(feed.Node("n4"))
-	if c.Apply(feed.Node("n4")); reason() != placement.KubeVipAbsent {
+	c.Apply(feed.Node("n4"))
+	if reason() != placement.KubeVipAbsent {
 		t.Errorf("after it has rejoined: %s", reason())
 	}
 }
@@ -190,10 +192,12 @@ func TestAPodOutsideKubeSystemCountsOnlyUnderAPublishedAccount(t *testing.T) {
 	c := feed.NewCluster()
 	pod := feed.KubeVip("n4", "v1.2.3")
 	pod.Namespace, pod.Spec.HostNetwork = "kube-vip", true
-	if c.Apply(feed.Node("n4"), pod); !c.Topology().Fleet.AbsentFrom("n4") {
+	c.Apply(feed.Node("n4"), pod)
+	if !c.Topology().Fleet.AbsentFrom("n4") {
 		t.Error("it counts at once")
 	}
-	if c.Publish(record.State{KubeVipAccounts: c.Accounts()}); c.Topology().Fleet.AbsentFrom("n4") {
+	c.Publish(record.State{KubeVipAccounts: c.Accounts()})
+	if c.Topology().Fleet.AbsentFrom("n4") {
 		t.Error("it does not count")
 	}
 }
@@ -246,7 +250,8 @@ func TestALabelIsReadOnlyOnceAServiceSelectsByIt(t *testing.T) {
 		for _, node := range []string{"n1", "n2"} {
 			c := spreadCluster(3)
 			before := c.Topology()
-			if c.Apply(labelled(node, "rack", "7")); c.Topology() != before {
+			c.Apply(labelled(node, "rack", "7"))
+			if c.Topology() != before {
 				t.Error("the nodes were read again for a label that nothing selects by")
 			}
 			if got := target(c, feed.Service("other/web", "192.0.2.200", "kubeVipBalancePriority=rack=7")); got != node {

@@ -133,7 +133,8 @@ func (s *Snapshot) makePlan(changes int64, asked *Group, before *plan) *plan {
 	for fleet, groups := range byFleet {
 		vips := make([]placement.VIP, len(groups))
 		for i := range groups {
-			if vips[i] = groups[i].vip; before.groups[groups[i].Lead.Key] != nil {
+			vips[i] = groups[i].vip
+			if before.groups[groups[i].Lead.Key] != nil {
 				vips[i].Planned = before.groups[groups[i].Lead.Key].Decision.Target
 			}
 		}

@@ -118,7 +118,8 @@ func trimService(service *corev1.Service) *corev1.Service {
 	}
 	trimmed.Annotations = pick(service.Annotations, append([]string{record.WakeKey}, kubevip.Keys...)...)
 	for key, value := range trimmed.Annotations {
-		if trimmed.Annotations[key] = clip(value, maxName); key == kubevip.AddressesKey {
+		trimmed.Annotations[key] = clip(value, maxName)
+		if key == kubevip.AddressesKey {
 			trimmed.Annotations[key] = clipAddresses(value)
 		}
 	}
@@ -153,7 +154,8 @@ func trimLease(lease *coordinationv1.Lease) *coordinationv1.Lease {
 		LeaseTransitions: lease.Spec.LeaseTransitions,
 	}}
 	trimmed.UID, trimmed.Labels = lease.UID, pick(lease.Labels, record.ManagedLabel)
-	if trimmed.Annotations = pick(lease.Annotations, record.Key); trimmed.Annotations != nil {
+	trimmed.Annotations = pick(lease.Annotations, record.Key)
+	if trimmed.Annotations != nil {
 		trimmed.Annotations[record.Key] = record.Fit(lease)
 	}
 	if holder := lease.Spec.HolderIdentity; holder != nil && len(*holder) > record.MaxHolder {

@@ -135,11 +135,13 @@ func (s *Snapshot) view(key Key, wait bool) (view View, ok bool) {
 	} else if all := view.All(); len(all) > 0 {
 		view.Topology = view.Topology.For(all[0])
 	}
-	if view.Leader = s.leader(view.Topology); view.Group == nil {
+	view.Leader = s.leader(view.Topology)
+	if view.Group == nil {
 		return view, true
 	}
 	view.Addresses, view.ByAgent = view.Group.addresses, agentHolder(view.Group.assignment) != "" && s.balancerBeats()
-	if view.stored = view.Group.assignment; view.Leads() || view.ByAgent {
+	view.stored = view.Group.assignment
+	if view.Leads() || view.ByAgent {
 		view.Assignment, view.Reports = view.Group.assignment, s.agents.about(view.Topology, view.Group.assignment)
 	}
 	if view.Assignment != nil {
@@ -191,7 +193,8 @@ func (s *Snapshot) ViewOfAssignment(name string) (view View, ok bool) {
 	t := s.Topology()
 	if owner := s.owner(t, name); owner != nil {
 		if lead := s.groupOf(t, owner).Lead; lead != nil {
-			if view, ok = s.TryView(lead.Lease); !ok || view.AssignmentName() == name {
+			view, ok = s.TryView(lead.Lease)
+			if !ok || view.AssignmentName() == name {
 				return view, ok
 			}
 		}

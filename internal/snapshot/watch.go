@@ -126,7 +126,8 @@ func Listable(ctx context.Context, config *rest.Config, namespace string, kinds 
 		list := &metav1.PartialObjectMetadataList{}
 		kind, _ := reader.GroupVersionKindFor(kinds[i]) // the scheme has them all
 		list.SetGroupVersionKind(kind)
-		switch err = reader.List(ctx, list, client.InNamespace(namespace), client.Limit(1)); {
+		err = reader.List(ctx, list, client.InNamespace(namespace), client.Limit(1))
+		switch {
 		case err == nil:
 			listable = append(listable, kinds[i])
 		case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):

@@ -61,8 +61,8 @@ func inTrimmedPages(list toolscache.ListWithContextFunc, trim func(any) any) too
 				return nil
 			})
 			listed := page.(metav1.ListInterface)
-			if all.ResourceVersion, options.Continue = listed.GetResourceVersion(), listed.GetContinue(); err != nil ||
-				options.Continue == "" {
+			all.ResourceVersion, options.Continue = listed.GetResourceVersion(), listed.GetContinue()
+			if err != nil || options.Continue == "" {
 				return all, err
 			}
 		}
@@ -102,7 +102,8 @@ func (r *reconnector) watch(ctx context.Context, options metav1.ListOptions) (wa
 		return watcher, err
 	}
 	// A watch from a revision that etcd has lost opens all the same, and shows nothing.
-	if err = r.checkRevision(ctx, options.ResourceVersion); err != nil {
+	err = r.checkRevision(ctx, options.ResourceVersion)
+	if err != nil {
 		watcher.Stop()
 		return nil, err
 	}
@@ -124,7 +125,8 @@ func (r *reconnector) checkRevision(ctx context.Context, cached string) error {
 // persist repeats a request for as long as the API server is away.
 func (r *reconnector) persist(ctx context.Context, request func() error) (took time.Duration, err error) {
 	for began, logged := time.Now(), false; ; logged = true {
-		if err = request(); !utilnet.IsConnectionRefused(err) && (!r.hasWorked.Load() || !isOutage(err)) {
+		err = request()
+		if !utilnet.IsConnectionRefused(err) && (!r.hasWorked.Load() || !isOutage(err)) {
 			r.hasWorked.CompareAndSwap(false, err == nil)
 			return time.Since(began), err
 		}

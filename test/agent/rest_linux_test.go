@@ -81,7 +81,8 @@ func BenchmarkRest(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(after.PeakMiB, "MiB-at-peak")
 	check := func(unit string, measured, most float64) {
-		if b.ReportMetric(measured, unit); measured > most {
+		b.ReportMetric(measured, unit)
+		if measured > most {
 			b.Errorf("MISSED: %.1f %s, of at most %.1f", measured, unit, most)
 		} else {
 			b.Logf("met: %.1f %s, of at most %.1f", measured, unit, most)

@@ -17,7 +17,8 @@ import (
 )
 
 func (b *Bed) prepareWebhook(context.Context) (err error) {
-	if b.webhookAddress, err = FreeAddress(loopback); err != nil {
+	b.webhookAddress, err = FreeAddress(loopback)
+	if err != nil {
 		return err
 	}
 	b.CertDir = filepath.Join(b.Dir, "webhook-certs")

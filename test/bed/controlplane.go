@@ -31,7 +31,8 @@ func (b *Bed) startControlPlane(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if b.Clientset, err = kubernetes.NewForConfig(b.Config); err != nil {
+	b.Clientset, err = kubernetes.NewForConfig(b.Config)
+	if err != nil {
 		return fmt.Errorf("connect to the API server: %w", err)
 	}
 	err = b.APIServer.WaitUntil(ctx, func() error {
@@ -53,7 +54,8 @@ func (b *Bed) startControlPlane(ctx context.Context) error {
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return err
 	}
-	if b.Client, err = client.NewWithWatch(b.Config, client.Options{Scheme: scheme}); err != nil {
+	b.Client, err = client.NewWithWatch(b.Config, client.Options{Scheme: scheme})
+	if err != nil {
 		return fmt.Errorf("connect to the API server: %w", err)
 	}
 	return nil

@@ -61,7 +61,8 @@ func (b *Bed) Install(ctx context.Context, path string) error {
 
 func (b *Bed) signInProduct(ctx context.Context) (err error) {
 	b.ProductKubeconfig = filepath.Join(b.Dir, "product.kubeconfig")
-	if b.ProductConfig, err = b.SignIn(ctx, ProductNamespace, productServiceAccount); err != nil {
+	b.ProductConfig, err = b.SignIn(ctx, ProductNamespace, productServiceAccount)
+	if err != nil {
 		return err
 	}
 	if err := WriteKubeconfig(b.ProductKubeconfig, b.ProductConfig); err != nil {

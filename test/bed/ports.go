@@ -22,7 +22,8 @@ func FreeAddress(host string) (string, error) {
 			continue
 		}
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port))); err == nil {
+		listener, err = net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port)))
+		if err == nil {
 			return listener.Addr().String(), listener.Close()
 		}
 	}

@@ -17,7 +17,8 @@ func startTiedToParent(command *exec.Cmd) (release func(), err error) {
 	}
 	guard := exec.Command("/bin/sh", "-c", `read -r line; kill -9 "$0"`, strconv.Itoa(command.Process.Pid))
 	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if _, err = guard.StdinPipe(); err == nil {
+	_, err = guard.StdinPipe()
+	if err == nil {
 		err = guard.Start()
 	}
 	if err != nil {

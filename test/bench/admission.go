@@ -30,7 +30,8 @@ func (s *site) measureAdmission(ctx context.Context, f *figures) error {
 	if err != nil {
 		return err
 	}
-	if f.admission.plainCalls, err = after.Growth(before, bed.WebhookCallsMetric); err != nil {
+	f.admission.plainCalls, err = after.Growth(before, bed.WebhookCallsMetric)
+	if err != nil {
 		return err
 	}
 	for i := range f.samples {

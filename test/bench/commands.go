@@ -43,7 +43,8 @@ func runCommands(ctx context.Context, o options) error {
 					s.timeCommands(ctx, fmt.Sprintf("%s, %d pods", at, o.unrelatedPods), &v))
 			}},
 		})
-		if s.stop(); err != nil {
+		s.stop()
+		if err != nil {
 			return err
 		}
 	}

@@ -108,7 +108,8 @@ func (l *leases) renew(ctx context.Context, clientset *kubernetes.Clientset, spa
 func (l *leases) awaitHolder(ctx context.Context, i int, node string) (since time.Time, err error) {
 	err = bed.Until(ctx, patience, func() error {
 		seen := l.get(i)
-		if since = seen.heldSince; holderOf(seen.lease) != node {
+		since = seen.heldSince
+		if holderOf(seen.lease) != node {
 			return fmt.Errorf("%s is held by %q, not %s", leaseName(i), holderOf(seen.lease), node)
 		}
 		return nil
@@ -138,7 +139,8 @@ func (l *leases) awaitAll(ctx context.Context, what string, holds func(*coordina
 func (l *leases) heldBy(node string) (count int, last time.Time) {
 	for i := range l.count {
 		if seen := l.get(i); holderOf(seen.lease) == node {
-			if count++; seen.heldSince.After(last) {
+			count++
+			if seen.heldSince.After(last) {
 				last = seen.heldSince
 			}
 		}

@@ -61,7 +61,8 @@ func (s *site) measurePeer(ctx context.Context, f *figures) error {
 	// Running out of time is a result.
 	_ = bed.Until(ctx, f.peerTime-time.Since(started), func() error {
 		count, last := s.leases.heldBy(second)
-		if f.peerFigures.moved, f.peerFigures.took = count-done, last.Sub(started); count < s.services {
+		f.peerFigures.moved, f.peerFigures.took = count-done, last.Sub(started)
+		if count < s.services {
 			return fmt.Errorf("%d moved", count)
 		}
 		return nil

@@ -100,7 +100,8 @@ func (r *scaleRun) start(ctx context.Context) (err error) {
 		return err
 	}
 	var renewed *leases
-	if r.group, renewed, err = r.addGroup(ctx, services, false); err != nil {
+	r.group, renewed, err = r.addGroup(ctx, services, false)
+	if err != nil {
 		return err
 	}
 	// The election's requests would never let it look at rest.
@@ -114,7 +115,8 @@ func (r *scaleRun) start(ctx context.Context) (err error) {
 }
 
 func (r *scaleRun) measureChurn(ctx context.Context) (err error) {
-	if r.idleCPU, err = r.cpuFor(ctx, 0, nil); err != nil {
+	r.idleCPU, err = r.cpuFor(ctx, 0, nil)
+	if err != nil {
 		return err
 	}
 	r.churnCPU, err = r.cpuFor(ctx, churnChanges, r.group.changeEndpoints)
@@ -184,7 +186,8 @@ func (r *scaleRun) measureLabels(ctx context.Context) (err error) {
 	if err := errors.Join(r.group.endSpread(ctx), r.awaitRest(ctx)); err != nil {
 		return err
 	}
-	if r.unspreadCPU, err = r.cpuFor(ctx, 0, nil); err != nil {
+	r.unspreadCPU, err = r.cpuFor(ctx, 0, nil)
+	if err != nil {
 		return err
 	}
 	r.labelCPU, err = r.cpuFor(ctx, labelChanges, func(ctx context.Context, i int) error {

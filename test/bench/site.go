@@ -73,11 +73,13 @@ func newSite(ctx context.Context, services int, round time.Duration) (*site, err
 func (s *site) populate(ctx context.Context, timings standin.Timings) (err error) {
 	config := rest.CopyConfig(s.ProductConfig)
 	config.ContentType = runtime.ContentTypeProtobuf
-	if s.bare, err = kubernetes.NewForConfig(config); err != nil {
+	s.bare, err = kubernetes.NewForConfig(config)
+	if err != nil {
 		return err
 	}
 	for _, name := range []string{first, second, third} {
-		if s.nodes[name], err = s.AddNode(ctx, bed.NodeSpec{Name: name}); err != nil {
+		s.nodes[name], err = s.AddNode(ctx, bed.NodeSpec{Name: name})
+		if err != nil {
 			return err
 		}
 		if err := s.nodes[name].AddKubeVIPPod(ctx, bed.KubeVIPSpec{Timings: timings}); err != nil {
@@ -93,10 +95,12 @@ func (s *site) populate(ctx context.Context, timings standin.Timings) (err error
 }
 
 func (s *site) startProduct(ctx context.Context, balancerFlags ...string) (err error) {
-	if s.webhook, err = s.StartWebhook(ctx); err != nil {
+	s.webhook, err = s.StartWebhook(ctx)
+	if err != nil {
 		return err
 	}
-	if s.balancer, err = s.StartBalancer(ctx, balancerFlags...); err != nil {
+	s.balancer, err = s.StartBalancer(ctx, balancerFlags...)
+	if err != nil {
 		return err
 	}
 	return s.awaitAdoption(ctx)

@@ -136,7 +136,8 @@ func TestChecksDecideHealthAndSurviveARestart(t *testing.T) {
 	var status, requests atomic.Int32
 	status.Store(http.StatusNoContent)
 	server, address := s.serve(func(w http.ResponseWriter, r *http.Request) {
-		if requests.Add(1); r.RequestURI != "/health?deep=1" {
+		requests.Add(1)
+		if r.RequestURI != "/health?deep=1" {
 			t.Errorf("asked for %s", r.RequestURI)
 		}
 		w.WriteHeader(int(status.Load()))

@@ -240,7 +240,8 @@ func TestBadSettingsAreRefusedAtOnce(t *testing.T) {
 	s.consul.SyncWith([]string{address, "CONSUL_HTTP_TOKEN_FILE=" + t.TempDir() + "/absent"}).
 		Refuses("absent: no such file")
 	leaky := s.consul.SyncWith([]string{"CONSUL_HTTP_ADDR=http://user:hunter2@" + s.consul.Address})
-	if leaky.Refuses("CONSUL_HTTP_AUTH"); strings.Contains(leaky.Logs(), "hunter2") {
+	leaky.Refuses("CONSUL_HTTP_AUTH")
+	if strings.Contains(leaky.Logs(), "hunter2") {
 		t.Error("the password is in the message")
 	}
 }

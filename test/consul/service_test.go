@@ -29,7 +29,8 @@ func TestAServiceIsUpdatedInPlaceAndGoesWithItsAnnotation(t *testing.T) {
 	s.expect("IUI_portal", ip+":443 passing")
 	s.resolves("blue.shop-web", ip)
 	_, records, err := s.consul.Resolver().LookupSRV(s.Context(), "", "", "IUI_portal.service.consul.")
-	if s.Must(err); len(records) != 1 || records[0].Port != 443 {
+	s.Must(err)
+	if len(records) != 1 || records[0].Port != 443 {
 		t.Errorf("SRV records: %v", records)
 	}
 	// Every later release must recognise this entry.

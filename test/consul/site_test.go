@@ -40,7 +40,8 @@ func (s *site) expect(service string, want ...string) (found []*api.ServiceEntry
 	s.Helper()
 	slices.Sort(want)
 	s.Eventually(func() (err error) {
-		if found, err = s.consul.Instances(service); err != nil {
+		found, err = s.consul.Instances(service)
+		if err != nil {
 			return err
 		}
 		var got []string

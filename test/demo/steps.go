@@ -61,7 +61,8 @@ func (d *demo) setUp(ctx context.Context) (err error) {
 		standin.Version, standin.FastTimings)
 	fmt.Println("  with the real leader election. Each also runs the real agent. Their network is in memory.")
 	for _, name := range preference {
-		if d.nodes[name], err = d.bed.AddNode(ctx, bed.NodeSpec{Name: name}); err != nil {
+		d.nodes[name], err = d.bed.AddNode(ctx, bed.NodeSpec{Name: name})
+		if err != nil {
 			return err
 		}
 		pod := bed.PodSpec{Namespace: namespace, Name: podOn(name), Node: name, App: serviceName}
@@ -177,7 +178,8 @@ func (d *demo) showAssignments(ctx context.Context) error {
 	d.begin("Where each VIP is: kubectl get vipassignments")
 	var assignment *v1alpha1.VIPAssignment
 	err := bed.Until(ctx, stepTimeout, func() (err error) {
-		if assignment, err = d.bed.Assignment(ctx, vip); err != nil {
+		assignment, err = d.bed.Assignment(ctx, vip)
+		if err != nil {
 			return err
 		}
 		ready := meta.IsStatusConditionTrue(assignment.Status.Conditions, v1alpha1.ConditionReady)

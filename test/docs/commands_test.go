@@ -73,7 +73,8 @@ func parseHelp(text string) command {
 	for _, match := range helpPattern.FindAllStringSubmatch(own, -1) {
 		c.own.Insert(match[2])
 	}
-	if c.own.Delete("--help", "--version"); isKubectls {
+	c.own.Delete("--help", "--version")
+	if isKubectls {
 		c.own.Delete("--namespace", "--context")
 	}
 	return c
@@ -147,7 +148,8 @@ func TestCommandLinesUseRealCommandsAndFlags(t *testing.T) {
 				name = ""
 			}
 			c, exists := byName[name]
-			if checked++; !exists {
+			checked++
+			if !exists {
 				t.Errorf("%s: there is no command %q", p.path, name)
 				continue
 			}
@@ -199,7 +201,8 @@ func TestExamplesPassLint(t *testing.T) {
 					Services, Policies int
 					Findings           []any
 				}
-				if checked++; err != nil || json.Unmarshal(output, &result) != nil ||
+				checked++
+				if err != nil || json.Unmarshal(output, &result) != nil ||
 					result.Services+result.Policies == 0 || len(result.Findings) > 0 {
 					t.Errorf("%s: lint does not pass this example (%v):\n%s\n%s", p.path, err, manifest, output)
 				}

@@ -25,7 +25,8 @@ func (p page) anchors() sets.Set[string] {
 	anchors, seen := sets.New(captures(idPattern, p.prose)...), map[string]int{}
 	for _, heading := range captures(headingPattern, p.prose) {
 		anchor := strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(heading), ""), " ", "-")
-		if seen[anchor]++; seen[anchor] > 1 {
+		seen[anchor]++
+		if seen[anchor] > 1 {
 			anchor = fmt.Sprintf("%s-%d", anchor, seen[anchor]-1)
 		}
 		anchors.Insert(anchor)

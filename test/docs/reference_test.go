@@ -142,7 +142,8 @@ func declaredMetrics(t *testing.T) sets.Set[string] {
 		}
 		if source := read(t, path); strings.Contains(source, "client_golang/prometheus") {
 			for _, name := range captures(namePattern, source) {
-				if name = strings.Join(captures(prefixPattern, source), "") + name; strings.HasPrefix(name, ourMetrics) {
+				name = strings.Join(captures(prefixPattern, source), "") + name
+				if strings.HasPrefix(name, ourMetrics) {
 					metrics.Insert(name)
 				}
 			}

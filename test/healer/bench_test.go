@@ -71,7 +71,8 @@ func (s *site) addProbedNodes(count, silent int) (port uint16) {
 	workqueue.ParallelizeUntil(s.ctx, 8, count, func(i int) {
 		address := netip.AddrFrom4([4]byte{127, 6, byte(i / 250), byte(i%250 + 1)})
 		listener, err := net.Listen("tcp", netip.AddrPortFrom(address, port).String())
-		if errs[i] = err; err != nil {
+		errs[i] = err
+		if err != nil {
 			return
 		}
 		s.Cleanup(func() { _ = listener.Close() })

@@ -128,7 +128,8 @@ func (c *cloud) serve(w http.ResponseWriter, r *http.Request, handler func(*http
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header()["Date"] = nil // uWSGI sends none.
-	if w.WriteHeader(code); body != nil {
+	w.WriteHeader(code)
+	if body != nil {
 		_ = json.NewEncoder(w).Encode(body)
 	}
 }
@@ -203,7 +204,8 @@ func (c *cloud) resize(r *http.Request) (int, any) {
 		return http.StatusConflict, nil
 	}
 	body, _ := io.ReadAll(r.Body)
-	if c.resizes = append(c.resizes, string(body)); c.loseReply {
+	c.resizes = append(c.resizes, string(body))
+	if c.loseReply {
 		return http.StatusGatewayTimeout, nil
 	}
 	return http.StatusAccepted, map[string]string{"uuid": "k8s"}
@@ -219,7 +221,8 @@ func (c *cloud) resizesAre(want ...string) func() error {
 // stop records a stop, which has no user if Nova has found the guest powered off.
 func (c *cloudState) stop(user string) {
 	c.act("stop", 0)
-	if c.serverStatus = "SHUTOFF"; user != "" {
+	c.serverStatus = "SHUTOFF"
+	if user != "" {
 		c.actions[0]["user_id"] = user
 	}
 }
@@ -289,7 +292,8 @@ func (c *cloud) patchCluster(r *http.Request) (int, any) {
 			return http.StatusBadRequest, nil
 		}
 	}
-	if c.patches++; err != nil {
+	c.patches++
+	if err != nil {
 		return http.StatusBadRequest, nil
 	}
 	return http.StatusAccepted, map[string]string{"uuid": "k8s"}

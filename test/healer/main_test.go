@@ -21,7 +21,8 @@ func TestMain(m *testing.M) {
 
 func install(ctx context.Context, b *bed.Bed) (err error) {
 	cluster = b
-	if installed, err = b.InstallCompanion(ctx, "healer"); err != nil {
+	installed, err = b.InstallCompanion(ctx, "healer")
+	if err != nil {
 		return err
 	}
 	return b.InstallRemediation(ctx)

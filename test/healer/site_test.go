@@ -75,7 +75,8 @@ func (s *site) newHealer(config string, flags ...string) *bed.Product {
 	healer, err := installed.New(nil, append(flags, "--config="+s.File(config))...)
 	s.Must(err)
 	s.Cleanup(func() {
-		if healer.Kill(); s.Failed() {
+		healer.Kill()
+		if s.Failed() {
 			s.Log(healer.Logs())
 		}
 	})
@@ -124,7 +125,8 @@ func (s *site) node(name string) *corev1.Node {
 func (s *site) remediation(node string) *unstructured.Unstructured {
 	remediation := bed.Remediation(node)
 	err := cluster.Client.Get(s.ctx, client.ObjectKeyFromObject(remediation), remediation)
-	if s.Must(client.IgnoreNotFound(err)); err != nil {
+	s.Must(client.IgnoreNotFound(err))
+	if err != nil {
 		return nil
 	}
 	return remediation
@@ -146,7 +148,8 @@ func (s *site) is(name, want string) func() error {
 		if s.remediation(name) != nil {
 			got += " remediated"
 		}
-		if got = strings.TrimSpace(got); got != want {
+		got = strings.TrimSpace(got)
+		if got != want {
 			return fmt.Errorf("%s is %q, want %q", name, got, want)
 		}
 		return nil

@@ -78,7 +78,8 @@ func (s *site) checkNoDrift(t *testing.T, objects []*unstructured.Unstructured) 
 		live := object.DeepCopy()
 		var applied *unstructured.Unstructured
 		operator.Eventually(t, func() (err error) {
-			if applied, err = s.apply(t, object, client.DryRunAll); err != nil {
+			applied, err = s.apply(t, object, client.DryRunAll)
+			if err != nil {
 				return err
 			}
 			return errors.Join(s.Client.Get(t.Context(), client.ObjectKeyFromObject(object), live),

@@ -123,7 +123,8 @@ func (p prometheus) await(t *testing.T, query string) *model.Sample {
 	t.Helper()
 	var samples model.Vector
 	operator.Eventually(t, func() (err error) {
-		if samples, err = p.ask(t.Context(), query); err == nil && len(samples) == 0 {
+		samples, err = p.ask(t.Context(), query)
+		if err == nil && len(samples) == 0 {
 			err = fmt.Errorf("no data for %s", query)
 		}
 		return err

@@ -26,7 +26,8 @@ type assigned struct {
 func (s *site) isAssigned(service string, want assigned) (assignment *v1alpha1.VIPAssignment) {
 	s.Helper()
 	s.Eventually(func() (err error) {
-		if assignment, err = s.Assignment(s.Context(), s.vips[service]); err != nil {
+		assignment, err = s.Assignment(s.Context(), s.vips[service])
+		if err != nil {
 			return err
 		}
 		return bedtest.Differs(want, assigned{
@@ -63,7 +64,8 @@ func (s *site) assignmentsAre(want ...string) {
 					services = append(services, service.Name)
 				}
 			}
-			if slices.Sort(services); len(services) > 0 {
+			slices.Sort(services)
+			if len(services) > 0 {
 				got = append(got, fmt.Sprint(assignment.Name, " ", assignment.Spec.Addresses, " ", services))
 			}
 		}

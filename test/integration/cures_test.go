@@ -43,7 +43,8 @@ func (s *site) finds(check string, phrases ...string) (cure string) {
 		findings := s.findings()
 		for _, f := range findings {
 			lacks := func(phrase string) bool { return !strings.Contains(s.short(f.Problem, f.Cure), phrase) }
-			if cure = f.Cure; f.Check == check && !slices.ContainsFunc(phrases, lacks) {
+			cure = f.Cure
+			if f.Check == check && !slices.ContainsFunc(phrases, lacks) {
 				return nil
 			}
 		}

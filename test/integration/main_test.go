@@ -24,7 +24,8 @@ func TestMain(m *testing.M) {
 
 func startProduct(ctx context.Context, b *bed.Bed) (err error) {
 	common.Bed = b
-	if common.webhook, err = b.StartWebhook(ctx); err != nil {
+	common.webhook, err = b.StartWebhook(ctx)
+	if err != nil {
 		return err
 	}
 	common.balancer, err = b.StartBalancer(ctx)

@@ -83,14 +83,16 @@ func (s *scenario) kubeVip(spec bed.KubeVIPSpec, nodes ...string) {
 	s.Helper()
 	env := pairs("svc_leasename", s.globalLease(), "vip_arpRate", "500")
 	maps.Copy(env, spec.Env)
-	if spec.Env = env; len(nodes) == 0 {
+	spec.Env = env
+	if len(nodes) == 0 {
 		nodes = allNodes
 	}
 	for _, node := range nodes {
 		if running := s.kubeVips[node]; running != nil {
 			running.Stop()
 		}
-		if s.startKubeVips(spec, node); spec.GlobalElection {
+		s.startKubeVips(spec, node)
+		if spec.GlobalElection {
 			s.Eventually(func() error { return bedtest.Equal("there is a leader", s.leader() != "", true) })
 		}
 	}

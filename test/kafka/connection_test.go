@@ -72,7 +72,8 @@ func TestBadSettingsAreRefusedAtOnce(t *testing.T) {
 		"--sasl-password-file=" + t.TempDir() + "/no-such": "no-such: no such file",
 	} {
 		sync := s.kafka.Sync(flag)
-		if sync.Refuses(message); strings.Contains(sync.Logs(), "hunter2") {
+		sync.Refuses(message)
+		if strings.Contains(sync.Logs(), "hunter2") {
 			t.Error("the password is in the message")
 		}
 	}

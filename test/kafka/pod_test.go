@@ -44,7 +44,8 @@ func TestAPodIsCreatedOnceUpdatedAndDeleted(t *testing.T) {
 
 	ids := map[string]bool{}
 	for i, r := range s.podHistory("web", append(history, "deleted 192.0.2.1")...) {
-		if ids[r.Header("ce_id")] = true; r.Sequence != i+1 || r.UID != string(pod.UID) || len(ids) != i+1 {
+		ids[r.Header("ce_id")] = true
+		if r.Sequence != i+1 || r.UID != string(pod.UID) || len(ids) != i+1 {
 			t.Errorf("record %d has sequence %d, UID %s and id %s", i, r.Sequence, r.UID, r.Header("ce_id"))
 		}
 	}

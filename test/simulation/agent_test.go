@@ -98,7 +98,8 @@ func (n *node) endAgents(count int) {
 }
 
 func (n *node) freezeAgent(by int) {
-	if n.agentFrozen += by; by < 0 || n.agentFrozen > 1 {
+	n.agentFrozen += by
+	if by < 0 || n.agentFrozen > 1 {
 		return
 	}
 	n.frozenAt = n.now
@@ -185,10 +186,12 @@ func (a *agent) setAssignment(assignment *v1alpha1.VIPAssignment) {
 	a.decider.SetAssignment(a.time(), assignment)
 	v := a.vipOf(assignment)
 	wasTold := a.told.has(v)
-	if a.told &^= 1 << v.index; assignment.Spec.AnnouncedBy == v1alpha1.Agent {
+	a.told &^= 1 << v.index
+	if assignment.Spec.AnnouncedBy == v1alpha1.Agent {
 		a.told |= 1 << v.index
 	}
-	if v.account(); wasTold && !a.told.has(v) {
+	v.account()
+	if wasTold && !a.told.has(v) {
 		v.onBacking()
 	}
 }

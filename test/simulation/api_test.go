@@ -89,7 +89,8 @@ func (a *api) put(kind kind, object client.Object) {
 
 func (a *api) putLease(lease *coordinationv1.Lease) {
 	key := client.ObjectKeyFromObject(lease)
-	if a.leases[key] = lease; key.Namespace != corev1.NamespaceNodeLease {
+	a.leases[key] = lease
+	if key.Namespace != corev1.NamespaceNodeLease {
 		a.put(leaseKind, lease)
 	}
 	if key == heartbeatKey {
@@ -177,7 +178,8 @@ type delivery struct {
 }
 
 func (s *stream) send(do func()) {
-	if s.backlog = append(s.backlog, delivery{s.now + s.latency(), do}); len(s.backlog) == 1 {
+	s.backlog = append(s.backlog, delivery{s.now + s.latency(), do})
+	if len(s.backlog) == 1 {
 		s.deliver()
 	}
 }

@@ -104,7 +104,8 @@ func killKubeVip(n *node, _ fault, by int) {
 // lagWatches delays the assignments, and in half of the cases the balancer's heartbeat too.
 func lagWatches(n *node, f fault, by int) {
 	lag := time.Duration(by*(1+f.count*f.count)) * time.Second / 2
-	if n.assignmentLag += lag; f.node != f.count%2 {
+	n.assignmentLag += lag
+	if f.node != f.count%2 {
 		n.beatLag += lag
 	}
 }
@@ -121,7 +122,8 @@ func upgradeAgents(n *node, _ fault, by int) {
 
 // refuseWrites leaves the balancers their election, and in half of the cases every Lease.
 func refuseWrites(n *node, f fault, by int) {
-	if n.api.refusesAssignments += by; f.count%2 == 0 {
+	n.api.refusesAssignments += by
+	if f.count%2 == 0 {
 		n.api.refusesLeases += by
 	}
 }

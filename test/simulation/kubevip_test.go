@@ -81,7 +81,8 @@ func (e *elector) hasEndpoint() bool {
 }
 
 func (e *elector) setAddress(has bool) {
-	if e.hasAddress = has; has && !e.ticking {
+	e.hasAddress = has
+	if has && !e.ticking {
 		e.ticking = true
 		e.after(between(e.rand, 0, arpTick), e.tick)
 	}
@@ -141,7 +142,8 @@ func (e *elector) campaign() {
 			e.later(between(e.rand, e.timings.RetryPeriod, e.timings.RetryPeriod*22/10), e.campaign)
 			return
 		}
-		if e.elected, e.leftBehind = true, false; e.node.onNetwork() {
+		e.elected, e.leftBehind = true, false
+		if e.node.onNetwork() {
 			e.vip.gaps.resets = append(e.vip.gaps.resets, e.now)
 		}
 		e.setAddress(!e.stock || e.hasEndpoint())
@@ -156,7 +158,8 @@ func (e *elector) renew() {
 	var attempt func()
 	attempt = func() {
 		e.try(func(won bool) {
-			if renewed = won; won {
+			renewed = won
+			if won {
 				e.later(e.timings.RetryPeriod, e.renew)
 			} else if e.now+e.timings.RetryPeriod < deadline {
 				e.later(e.timings.RetryPeriod, attempt)

@@ -143,7 +143,8 @@ func (a *agent) listen() {
 		if due == p.due {
 			continue
 		}
-		if p.due, p.round = due, p.round+1; due == p.verdict {
+		p.due, p.round = due, p.round+1
+		if due == p.verdict {
 			continue
 		}
 		round := p.round

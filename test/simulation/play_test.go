@@ -61,7 +61,8 @@ func newWorld(s schedule, withProduct bool) *world {
 	for _, n := range w.nodes {
 		n.followAgents()
 	}
-	if w.runFor(warmUp - w.now); w.stock {
+	w.runFor(warmUp - w.now)
+	if w.stock {
 		w.runFor(record.IdleHeartbeatPeriod) // without probes, the first move waits for its target to report
 	}
 	w.changes = 0
@@ -110,7 +111,8 @@ func play(s schedule, withProduct bool) *world {
 		})
 		lastHealed = max(lastHealed, f.at+f.lasts)
 	}
-	if w.runFor(lastHealed); withProduct {
+	w.runFor(lastHealed)
+	if withProduct {
 		w.settle()
 	} else {
 		w.runFor(2 * recovery)
@@ -192,7 +194,8 @@ func (w *world) settle() {
 func (w *world) awaitPlaces() {
 	const poll = 5 * time.Second
 	for end := w.now + recovery; ; {
-		if w.runFor(poll); w.now >= end || w.misplaced() == "" {
+		w.runFor(poll)
+		if w.now >= end || w.misplaced() == "" {
 			return
 		}
 	}
@@ -236,7 +239,8 @@ func (w *world) checkWrite(before, after *coordinationv1.Lease) {
 	for name, silence := range record.ReadState(after).Silent {
 		// A new leader repeats the marks that it finds, which may be those of an earlier death.
 		earlier, repeated := record.ReadState(before).Silent[name]
-		if n := w.nodeNamed(name); !repeated || silence.Unreachable || !silence.Heartbeat.Equal(&earlier.Heartbeat) {
+		n := w.nodeNamed(name)
+		if !repeated || silence.Unreachable || !silence.Heartbeat.Equal(&earlier.Heartbeat) {
 			n.knownDead = n.dead > 0
 		}
 	}

@@ -102,7 +102,8 @@ func (w *world) admit(old, claim *coordinationv1.Lease) (admitted bool, delay ti
 		return true, gateTimeout
 	}
 	denial := r.gate.denial(webhook.Claim{Old: old, New: claim})
-	if delay = w.latency(); r.slowWebhooks > 0 {
+	delay = w.latency()
+	if r.slowWebhooks > 0 {
 		delay = min(between(w.rand, gateTimeout/2, 2*gateTimeout), gateTimeout)
 	}
 	if denial != "" && delay < gateTimeout {
@@ -158,13 +159,15 @@ func (p *process) elect(lastContact time.Duration) {
 	leads := p.leading && p.now-lastContact < deadline
 	if link == up {
 		lastContact = p.now
-		if leads = p.api.leader == p || p.now-p.api.leaderRenewed > duration; leads {
+		leads = p.api.leader == p || p.now-p.api.leaderRenewed > duration
+		if leads {
 			p.api.leader, p.api.leaderRenewed = p, p.now
 		}
 	}
 	if leads != p.leading {
 		p.logf("the balancer on %s leads: %v", p.node.name, leads)
-		if p.leading = leads; leads {
+		p.leading = leads
+		if leads {
 			p.balancer.Lead()
 		} else {
 			p.balancer.StandBy()

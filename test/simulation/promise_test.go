@@ -40,7 +40,8 @@ func (s schedule) promised() *promise {
 	if s.agents != onEveryNode || !s.agentsCanAnnounce() || s.neverCompetesAgain {
 		return nil
 	}
-	if f := s.faults[0]; len(s.faults) == 1 {
+	f := s.faults[0]
+	if len(s.faults) == 1 {
 		if f.kind.name == "node dies" && (f.lasts < leaderChange || s.stock) {
 			// Its kube-vip may be back before a balancer has taken the Lease from it, and none takes the global one.
 			return &promise{gap: f.kind.promise.gap, overlap: leaderChange}
@@ -136,7 +137,8 @@ func (v *vip) checkAssignment(before, after *v1alpha1.VIPAssignment) {
 	if before == nil || before.Spec.AnnouncedBy != v1alpha1.Agent || before.Term() == after.Term() {
 		return
 	}
-	if v.holderWrites++; before.Spec.Holder == after.Spec.Holder || after.Spec.AnnouncedBy != v1alpha1.Agent {
+	v.holderWrites++
+	if before.Spec.Holder == after.Spec.Holder || after.Spec.AnnouncedBy != v1alpha1.Agent {
 		return
 	}
 	if move := after.Status.Moves[0]; move.Kind != string(record.Handover) && !v.nodeNamed(move.From).everFaulty {

@@ -118,8 +118,10 @@ func newSchedule(seed uint64) schedule {
 	}
 	kinds := faultKinds
 	s.agents = pick(r, nowhere, nowhere, missingOnOne, unfencedOnOne, onEveryNode, onEveryNode, onEveryNode, onEveryNode)
-	if s.oddNode = r.IntN(3); s.agents != nowhere {
-		if kinds = allFaults; s.image == "" && r.IntN(4) > 0 {
+	s.oddNode = r.IntN(3)
+	if s.agents != nowhere {
+		kinds = allFaults
+		if s.image == "" && r.IntN(4) > 0 {
 			s.image = "kube-vip:latest"
 		}
 	}
@@ -131,7 +133,8 @@ func newSchedule(seed uint64) schedule {
 		s.faults = append(s.faults, f)
 	}
 	s.samePriority, s.preferred = !s.spread && r.IntN(3) == 0, r.IntN(3)
-	if s.stock = s.agents == onEveryNode && s.image != "" && !s.neverCompetesAgain && r.IntN(4) == 0; s.stock {
+	s.stock = s.agents == onEveryNode && s.image != "" && !s.neverCompetesAgain && r.IntN(4) == 0
+	if s.stock {
 		s.spread = false
 	}
 	return s
@@ -241,7 +244,8 @@ func flap(n *node, f fault, by int) {
 
 // crashAtWrites restarts both balancers after each write, so that every step of a move is taken by a new process.
 func crashAtWrites(n *node, f fault, by int) {
-	if n.api.onWrite = nil; by < 0 {
+	n.api.onWrite = nil
+	if by < 0 {
 		return
 	}
 	// Each crash is a fault of the balancer, which begins and ends.

@@ -34,7 +34,8 @@ func (k *KubeVIP) claimsByLease() map[cache.ObjectName][]claim {
 		claims[k.config.globalLease()] = nil
 	}
 	for _, w := range k.watched.byName {
-		if lease := k.config.leaseOf(w.service); !w.asleep && w.hasEndpoint(k.config.Node) {
+		lease := k.config.leaseOf(w.service)
+		if !w.asleep && w.hasEndpoint(k.config.Node) {
 			claims[lease] = append(claims[lease], k.claimsOf(w)...)
 		}
 	}

@@ -111,7 +111,8 @@ func (e *election) report(name cache.ObjectName) {
 			return err
 		}
 		metav1.SetMetaDataAnnotation(&service.ObjectMeta, HostAnnotation, config.Identity)
-		if service, err = services.Update(e.ctx, service, metav1.UpdateOptions{}); err != nil {
+		service, err = services.Update(e.ctx, service, metav1.UpdateOptions{})
+		if err != nil {
 			return err
 		}
 		var ingress []corev1.LoadBalancerIngress

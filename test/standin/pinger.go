@@ -88,7 +88,8 @@ func (p *pinger) round() (changes []agent.PeerVerdict) {
 		default:
 			peer.verdict = decide.DeadWithoutWitness
 		}
-		if p.peers[address] = peer; peer.verdict != before {
+		p.peers[address] = peer
+		if peer.verdict != before {
 			changes = append(changes, agent.PeerVerdict{Peer: address, Verdict: peer.verdict, LastHeard: peer.heardAt})
 		}
 	}
@@ -103,7 +104,8 @@ func (p *pinger) reaches(ip netip.Addr) bool {
 		if other.own.Addr() == ip {
 			return s.connects(s.port(p.node), other)
 		}
-		if own := s.port(p.node); other.second.Addr() == ip {
+		own := s.port(p.node)
+		if other.second.Addr() == ip {
 			return s.connects(own, other) && !own.secondDown && !other.secondDown
 		}
 	}

@@ -49,7 +49,8 @@ func (k *KubeVIP) serviceChanged(service *corev1.Service) {
 	}
 	if device := service.Annotations[InterfaceAnnotation]; device != "" {
 		var err error
-		if on, err = on.Sibling(device); err != nil {
+		on, err = on.Sibling(device)
+		if err != nil {
 			k.config.Log.Error(err, "Could not take the Service up", "service", name)
 			return
 		}

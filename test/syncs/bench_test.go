@@ -148,7 +148,8 @@ func timeWrites(b *testing.B, s *Site, prefix string, nodes []string, readers ma
 		written := time.Since(start)
 		for _, r := range []timing{{"bare-write", written, nil}, <-results, <-results} {
 			// The first is no move, and has the readers connect.
-			if s.Must(r.err); move > 0 {
+			s.Must(r.err)
+			if move > 0 {
 				times[r.name] = append(times[r.name], r.took)
 			}
 		}

@@ -120,7 +120,8 @@ func (s *Site) Churn(faults map[int]func()) []corev1.Pod {
 		default:
 			s.RemovePod(name)
 		}
-		if steps[name]++; faults[n] != nil {
+		steps[name]++
+		if faults[n] != nil {
 			faults[n]()
 		}
 	}

@@ -25,7 +25,8 @@ func Main(m *testing.M) {
 
 func install(ctx context.Context, b *bed.Bed) (err error) {
 	shared.Bed = b
-	if shared.consul, err = b.InstallCompanion(ctx, "consul-sync"); err != nil {
+	shared.consul, err = b.InstallCompanion(ctx, "consul-sync")
+	if err != nil {
 		return err
 	}
 	shared.kafka, err = b.InstallCompanion(ctx, "kafka-sync")
@@ -59,7 +60,8 @@ func (s *Site) newSync(companion *bed.Companion, env, flags []string) *Sync {
 	product, err := companion.New(env, flags...)
 	s.Must(err)
 	s.Cleanup(func() {
-		if product.Kill(); s.Failed() {
+		product.Kill()
+		if s.Failed() {
 			s.Log("The sync's log is", product.LogPath)
 		}
 	})

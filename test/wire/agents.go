@@ -41,7 +41,8 @@ func (c *cluster) deployAgents(ctx context.Context) error {
 		return fmt.Errorf("%s has %d DaemonSets, want the agent's", agentNamespace, len(sets.Items))
 	}
 	pod := sets.Items[0].Spec.Template.Spec
-	if c.agentEnv = literalEnvironment(pod); c.layout.has(enduring) {
+	c.agentEnv = literalEnvironment(pod)
+	if c.layout.has(enduring) {
 		c.agentEnv = append(c.agentEnv, logGoroutines)
 	}
 	config, err := c.bed.SignIn(ctx, agentNamespace, pod.ServiceAccountName)

@@ -107,15 +107,18 @@ func (c *cluster) populate(ctx context.Context, hosts []*host) error {
 		return err
 	}
 	c.apiPort = api.Port()
-	if c.client, err = c.addClient(); err != nil {
+	c.client, err = c.addClient()
+	if err != nil {
 		return err
 	}
 	for i, name := range nodeNames {
-		if c.nodes[name], err = c.addNode(ctx, hosts[i], nodeAddress(i)); err != nil {
+		c.nodes[name], err = c.addNode(ctx, hosts[i], nodeAddress(i))
+		if err != nil {
 			return fmt.Errorf("add node %s: %w", name, err)
 		}
 	}
-	if c.prober, err = c.startProber(); err != nil {
+	c.prober, err = c.startProber()
+	if err != nil {
 		return err
 	}
 	if c.layout.has(stacked) {

@@ -36,7 +36,8 @@ func (c *cluster) holdConnection(ctx context.Context, vip netip.Addr) {
 			continue
 		}
 		for err == nil && ctx.Err() == nil {
-			if err = echo(connection, vip); err == nil {
+			err = echo(connection, vip)
+			if err == nil {
 				c.recorder.with(vip, func(h *history) { h.connected = true })
 				time.Sleep(echoInterval)
 			}

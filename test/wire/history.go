@@ -154,7 +154,8 @@ func (h *history) spansWith(window span, test func(holders int) bool) []span {
 		if i+1 < len(h.changes) {
 			lasted.to = h.changes[i+1].at
 		}
-		if lasted = lasted.within(window); test(len(c.holders)) && lasted.length() > 0 {
+		lasted = lasted.within(window)
+		if test(len(c.holders)) && lasted.length() > 0 {
 			spans = append(spans, lasted)
 		}
 	}

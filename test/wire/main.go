@@ -71,7 +71,8 @@ func runSuite(ctx context.Context, opts options, dir string) error {
 	if opts.shared {
 		fmt.Println("Each Service has a twin on its address.")
 	}
-	if opts.scenarios = skipImpossible(opts); len(opts.scenarios) == 0 {
+	opts.scenarios = skipImpossible(opts)
+	if len(opts.scenarios) == 0 {
 		return nil
 	}
 	results, err := runWorkers(ctx, opts, dir)

@@ -105,7 +105,8 @@ func carrierLost(ctx context.Context, t *trial) error {
 		return err
 	}
 	t.startMeasuring()
-	if err = t.nodes[n3].loseCarrier(); err == nil {
+	err = t.nodes[n3].loseCarrier()
+	if err == nil {
 		err = t.finishMeasuring(ctx, ending{right: n2, watch: t.stillReady()})
 	}
 	return errors.Join(err, netlink.LinkDel(link))

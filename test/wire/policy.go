@@ -111,11 +111,13 @@ func policyAdopts(ctx context.Context, t *trial) error {
 	}
 	file := filepath.Join(t.bed.Dir, policy.Name+".yaml")
 	text, err := yaml.Marshal(policy)
-	if err = cmp.Or(err, os.WriteFile(file, text, 0o600), t.startUnannotated(ctx)); err != nil {
+	err = cmp.Or(err, os.WriteFile(file, text, 0o600), t.startUnannotated(ctx))
+	if err != nil {
 		return err
 	}
 	before, err := t.specsAndLabels(ctx)
-	if err = cmp.Or(err, t.askProduct(ctx, &plan, "plan", "-f", file)); err != nil {
+	err = cmp.Or(err, t.askProduct(ctx, &plan, "plan", "-f", file))
+	if err != nil {
 		return err
 	}
 
@@ -173,7 +175,8 @@ func (t *trial) evenOut(ctx context.Context, change func() error, nodes ...strin
 	_ = bed.Until(ctx, t.settleTimeout(), func() error {
 		return bed.Throughout(ctx, restTime, func() error {
 			loads, elsewhere := t.loads(nodes)
-			if difference = loads[len(loads)-1] - loads[0] + 2*elsewhere; difference > 1 {
+			difference = loads[len(loads)-1] - loads[0] + 2*elsewhere
+			if difference > 1 {
 				return errors.New("not even")
 			}
 			return nil
@@ -223,7 +226,8 @@ func policyForbids(ctx context.Context, t *trial) error {
 		},
 	}})
 	product, err := bed.ProductBinary()
-	if err = cmp.Or(err, t.startUnannotated(ctx), t.bed.Client.Create(ctx, policy), t.awaitAgents(ctx)); err != nil {
+	err = cmp.Or(err, t.startUnannotated(ctx), t.bed.Client.Create(ctx, policy), t.awaitAgents(ctx))
+	if err != nil {
 		return err
 	}
 	t.startMeasuring()
@@ -247,7 +251,8 @@ func policyForbids(ctx context.Context, t *trial) error {
 	})
 	t.samples[drainRefused] = []float64{oneIf(refusal != nil && strings.Contains(refusal.Error(), "nowhere to go"))}
 	// Else nothing would have needed a fence.
-	if added := 0; err == nil {
+	added := 0
+	if err == nil {
 		err = t.nodes[n1].eachAddedVIP(func(netip.Addr, netlink.Link, *netlink.Addr) error { added++; return nil })
 		if added == 0 {
 			err = cmp.Or(err, errors.New("kube-vip on n1 has added no VIP"))

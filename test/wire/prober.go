@@ -45,7 +45,8 @@ func (c *cluster) startProber() (*prober, error) {
 		return nil, err
 	}
 	p := &prober{recorder: c.recorder, link: h.link, nodes: map[string]string{}, vips: map[netip.Addr]bool{}}
-	if p.interval = probeInterval; c.layout.has(enduring) {
+	p.interval = probeInterval
+	if c.layout.has(enduring) {
 		p.interval *= 2
 	}
 	for name, n := range c.nodes {
@@ -53,7 +54,8 @@ func (c *cluster) startProber() (*prober, error) {
 	}
 	err = h.inside(func() (err error) {
 		const kind = syscall.SOCK_DGRAM | syscall.SOCK_CLOEXEC
-		if p.socket, err = syscall.Socket(syscall.AF_PACKET, kind, int(swapOrder(syscall.ETH_P_ALL))); err != nil {
+		p.socket, err = syscall.Socket(syscall.AF_PACKET, kind, int(swapOrder(syscall.ETH_P_ALL)))
+		if err != nil {
 			return err
 		}
 		return enlargeBuffer(p.socket)
@@ -118,7 +120,8 @@ func (p *prober) round() error {
 	}
 	holders := answers
 	if routes != nil {
-		if holders, err = routes(); err != nil {
+		holders, err = routes()
+		if err != nil {
 			return fmt.Errorf("read the routes: %w", err)
 		}
 	}

@@ -90,7 +90,8 @@ func (c *cluster) endProduct(ctx context.Context, signal syscall.Signal) error {
 	}
 	var errs []error
 	for _, p := range c.product {
-		if err := p.Wait(ctx); signal != syscall.SIGKILL {
+		err := p.Wait(ctx)
+		if signal != syscall.SIGKILL {
 			errs = append(errs, err)
 		}
 	}

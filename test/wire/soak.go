@@ -100,7 +100,8 @@ func (s *soak) play(ctx context.Context, i int) error {
 	// This goes to the worker's log, for a run that is still under way.
 	fmt.Printf("%s %7.1f s  %s\n", began.Format(clockFormat), s.elapsed().Seconds(), f)
 	err := f.play(s, ctx, f, func() error { return s.sleepUntil(ctx, f.to) })
-	if s.played[i] = (span{began, time.Now()}); err != nil {
+	s.played[i] = span{began, time.Now()}
+	if err != nil {
 		return fmt.Errorf("%s at %s: %w", f, f.from, err)
 	}
 	return nil

@@ -29,7 +29,8 @@ func standDownsIn(log string, end time.Time) (spans []span) {
 		if err != nil || standsDown == open {
 			continue
 		}
-		if open = standsDown; open {
+		open = standsDown
+		if open {
 			spans = append(spans, span{at, end})
 		} else {
 			spans[len(spans)-1].to = at

@@ -86,7 +86,8 @@ func (c *cluster) newTrial(ctx context.Context, of scenario, number int) (*trial
 	for i := 0; i < c.opts.services && err == nil; i++ {
 		s := &service{name: fmt.Sprintf("web-%02d", i+1), vips: of.addressing.vips(vipAddress(number, i))}
 		if of.ownNamespaces {
-			if s.namespace, err = c.bed.AddNamespace(ctx, "team"); err != nil {
+			s.namespace, err = c.bed.AddNamespace(ctx, "team")
+			if err != nil {
 				break
 			}
 			t.others = append(t.others, s.namespace)
@@ -208,7 +209,8 @@ func (t *trial) spread() time.Duration {
 
 func (t *trial) setPodsReadyOver(ctx context.Context, period time.Duration, node string, ready bool) error {
 	return t.staggered(ctx, period, func(s *service) error {
-		if s.due = time.Now(); ready {
+		s.due = time.Now()
+		if ready {
 			s.due = s.due.Add(failbackDelay)
 		}
 		t.setServing(s, node, ready)

@@ -48,7 +48,8 @@ func (w *worker) measure(ctx context.Context, s scenario) report {
 	pooled, timeline, account := samples{}, "", ""
 	var err error
 	for round := 0; round < s.rounds(w.column) && err == nil; round++ {
-		if err = w.prepare(ctx, s); err != nil {
+		err = w.prepare(ctx, s)
+		if err != nil {
 			break
 		}
 		err = errors.Join(s.run(ctx, w.trial), w.checkProcesses())

@@ -32,7 +32,8 @@ func cutCure(text string) (problem, cure string) {
 func (e *examination) checkServices() {
 	leftovers := sets.New[snapshot.Key]()
 	for _, left := range e.Leftovers() {
-		if leftovers.Insert(left.Service.Key); !left.Fenced {
+		leftovers.Insert(left.Service.Key)
+		if !left.Fenced {
 			problem := "the VIP " + left.Problem
 			if addresses := left.Service.Addresses; len(addresses) > 0 {
 				problem += " (" + strings.Join(addresses, ", ") + ")"

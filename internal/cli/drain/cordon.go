@@ -27,7 +27,8 @@ var (
 	cordon   = nodeChange{"cordoned", func(node *corev1.Node) { node.Spec.Unschedulable = true }}
 	uncordon = nodeChange{"uncordoned and open to VIPs", func(node *corev1.Node) {
 		node.Spec.Unschedulable = false
-		if delete(node.Annotations, placement.EvacuateKey); placement.Evacuating(node.Labels) {
+		delete(node.Annotations, placement.EvacuateKey)
+		if placement.Evacuating(node.Labels) {
 			delete(node.Labels, placement.EvacuateKey)
 		}
 	}}

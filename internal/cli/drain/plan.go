@@ -164,7 +164,8 @@ func (r *Run) planPods(ctx context.Context, p *plan) error {
 	verb := "is deleted"
 	if !r.Pods.DisableEviction {
 		verb = "is evicted"
-		if budgets, err = r.live.Client.PolicyV1().PodDisruptionBudgets("").List(ctx, metav1.ListOptions{}); err != nil {
+		budgets, err = r.live.Client.PolicyV1().PodDisruptionBudgets("").List(ctx, metav1.ListOptions{})
+		if err != nil {
 			return fmt.Errorf("listing disruption budgets: %w", err)
 		}
 	}

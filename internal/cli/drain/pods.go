@@ -121,7 +121,8 @@ func (r *Run) round(ctx context.Context, left map[types.UID]*removal) {
 			m.status = terminating
 		case !m.final:
 			calls.Go(func() error {
-				if err := r.remove(ctx, &m.pod); ctx.Err() == nil {
+				err := r.remove(ctx, &m.pod)
+				if ctx.Err() == nil {
 					m.status, m.final = outcome(err)
 				}
 				return nil

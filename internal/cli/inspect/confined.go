@@ -32,7 +32,8 @@ func (c *confinement) describe(view snapshot.View, service *snapshot.Service) VI
 	case vip.Holder == "":
 		vip.Step = c.withoutHolder(view, service)
 	default:
-		if vip.Step = c.onHolder(view, vip.Holder); vip.Step.State != Unknown {
+		vip.Step = c.onHolder(view, vip.Holder)
+		if vip.Step.State != Unknown {
 			vip.Preferred = vip.Holder
 		}
 	}

@@ -77,7 +77,8 @@ func (l *Live) Explain(ctx context.Context, key snapshot.Key, without []string) 
 		var found bool
 		fail := func(node *placement.Node) { node.Ready = node.Ready && !slices.Contains(failed, node.Name) }
 		cluster = l.Suppose(fail)
-		if view, service, found = viewOf(cluster, key); !found {
+		view, service, found = viewOf(cluster, key)
+		if !found {
 			return Explanation{}, fmt.Errorf("the Service %s has just been deleted", key)
 		}
 	}
@@ -85,7 +86,8 @@ func (l *Live) Explain(ctx context.Context, key snapshot.Key, without []string) 
 	vip := describe(view, service)
 	explanation := Explanation{VIP: vip, WithoutNodes: failed, Settings: []Setting{}, Ranking: []Rank{},
 		Next: vip.Step.Reason}
-	if explanation.Notes = append(explanation.Notes, l.BlindSpots()...); l.confined != nil {
+	explanation.Notes = append(explanation.Notes, l.BlindSpots()...)
+	if l.confined != nil {
 		explanation.Next = ""
 		explanation.Notes = append(explanation.Notes, "the VIP "+vip.Step.Reason, l.confined.note(key.Name))
 	}
@@ -107,7 +109,8 @@ func (l *Live) Explain(ctx context.Context, key snapshot.Key, without []string) 
 			continue
 		}
 		rank := Rank{verdict.Node, verdict.Able, verdict.Reason, move.Meaning(view, verdict)}
-		if link, _ := view.Link(verdict.Node); verdict.Reason == placement.LinkDown {
+		link, _ := view.Link(verdict.Node)
+		if verdict.Reason == placement.LinkDown {
 			rank.Detail = strings.Replace(rank.Detail, "interface", "interface "+cmp.Or(link.Name, view.Group.Lead.Interface), 1)
 		}
 		if slices.Contains(failed, verdict.Node) {

@@ -97,7 +97,8 @@ func (l *Live) unsettleLease(ctx context.Context, key snapshot.Key) error {
 			return err
 		}
 		after, next := before.DeepCopy(), record.Read(before)
-		if next.Settled = (record.Settled{}); next.Version.IsLater() {
+		next.Settled = record.Settled{}
+		if next.Version.IsLater() {
 			return errors.New("a later release has written it")
 		}
 		metav1.SetMetaDataAnnotation(&after.ObjectMeta, record.Key, next.Encode())

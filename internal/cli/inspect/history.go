@@ -70,7 +70,8 @@ func (l *Live) history(subject string, since time.Time, wanted func(*snapshot.Se
 			}
 			stored, from := view.History(), slices.MaxFunc([]time.Time{since, service.CreationTimestamp.Time}, time.Time.Compare)
 			for _, entry := range entriesOf(view, stored) {
-				if entry.Namespace, entry.Service = service.Namespace, service.Name; entry.Ongoing || !entry.At.Before(from) {
+				entry.Namespace, entry.Service = service.Namespace, service.Name
+				if entry.Ongoing || !entry.At.Before(from) {
 					h.Entries = append(h.Entries, entry)
 				}
 			}
@@ -96,7 +97,8 @@ func (l *Live) history(subject string, since time.Time, wanted func(*snapshot.Se
 func entriesOf(view snapshot.View, stored v1alpha1.History) (entries []Entry) {
 	for _, m := range slices.Backward(slices.Concat(stored.Moves, stored.Gaps)) {
 		entry := Entry{Move: storedMove(m), Estimated: m.Estimated}
-		if entry.Cause = entry.cause(); m.Note != "" {
+		entry.Cause = entry.cause()
+		if m.Note != "" {
 			entry.Cause += fmt.Sprintf(": %q", m.Note)
 		}
 		if m.OnNoNode != nil {

@@ -73,11 +73,13 @@ func (l *Live) Move(ctx context.Context, request MoveRequest) (MoveResult, error
 		}
 	}
 	if request.Node != "" {
-		if result.ManualMove, err = l.manualMove(view, request); err != nil {
+		result.ManualMove, err = l.manualMove(view, request)
+		if err != nil {
 			return result, err
 		}
 	}
-	if result.To = result.From; result.ManualMove == nil && !result.undone {
+	result.To = result.From
+	if result.ManualMove == nil && !result.undone {
 		return result, nil
 	}
 
@@ -136,7 +138,8 @@ func (l *Live) awaitMove(ctx context.Context, key snapshot.Key, manual *v1alpha1
 			return false, nil
 		}
 		at := Locate(view)
-		switch current, holder = l.outlook(l.Snapshot).next(view, service), at.Holder; {
+		current, holder = l.outlook(l.Snapshot).next(view, service), at.Holder
+		switch {
 		case manual != nil && holder == manual.Node && at.Ready:
 			return true, nil
 		case ended:

@@ -43,7 +43,8 @@ func FollowNamespace(ctx context.Context, config *rest.Config, namespace string)
 		if err != nil {
 			return nil, fmt.Errorf("reaching the cluster: %w", err)
 		}
-		if kinds = append(kinds, listable...); len(listable) == 0 {
+		kinds = append(kinds, listable...)
+		if len(listable) == 0 {
 			confined.hidden = append(confined.hidden, reflect.TypeOf(kind).Elem().Name()+"s")
 		}
 	}

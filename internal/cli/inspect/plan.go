@@ -77,7 +77,8 @@ func (l *Live) Plan(ctx context.Context, objects []client.Object) (Plan, error) 
 	for _, object := range objects {
 		if service, isService := object.(*corev1.Service); isService {
 			var err error
-			if object, err = l.asApplied(ctx, service); err != nil {
+			object, err = l.asApplied(ctx, service)
+			if err != nil {
 				return Plan{}, fmt.Errorf("reading Service %s: %w", client.ObjectKeyFromObject(service), err)
 			}
 		}

@@ -97,7 +97,8 @@ func (l *Live) Status(scope Scope) Status {
 		if !slices.Contains([]move.State{move.Placed, move.Moved, move.Moving, move.Returning, move.Unmanaged}, vip.State) {
 			vip.Notes = append(vip.Notes, "the VIP "+vip.Step.Reason)
 		}
-		if status.Services = append(status.Services, vip); vip.State == move.Unmanaged {
+		status.Services = append(status.Services, vip)
+		if vip.State == move.Unmanaged {
 			status.Unmanaged++
 		}
 	}
@@ -144,7 +145,8 @@ func (o outlook) describe(view snapshot.View, service *snapshot.Service) VIP {
 	at, step := Locate(view), o.next(view, service)
 	if left, found := leftoverOf(o.cluster, service); found {
 		step = move.Step{State: move.LeftAlone, Reason: left.Problem + ". " + left.Cure}
-		if at.Holder = left.Node; left.Fenced {
+		at.Holder = left.Node
+		if left.Fenced {
 			at.Holder = ""
 		}
 	}
@@ -157,7 +159,8 @@ func (o outlook) describe(view snapshot.View, service *snapshot.Service) VIP {
 		return vip
 	}
 	group := LeadOf(o.cluster, view).Group
-	if vip.Preferred, vip.ManualMove = group.Decision.Preferred, group.ManualMove; vip.ManualMove != nil {
+	vip.Preferred, vip.ManualMove = group.Decision.Preferred, group.ManualMove
+	if vip.ManualMove != nil {
 		vip.Notes = append(vip.Notes, fmt.Sprintf("the VIP was %s. To end that, run: %s",
 			move.DescribeManualMove(vip.ManualMove), UndoCommand(service.Key)))
 	}
@@ -173,7 +176,8 @@ func (o outlook) describe(view snapshot.View, service *snapshot.Service) VIP {
 		vip.AnnouncedBy = v1alpha1.Agent
 	case at.Holder != "":
 		// Where no node has an agent, that is doctor's to say, once.
-		if vip.WhyKubeVip = WhyKubeVip(view, at.Holder); view.Topology.HasAgents() {
+		vip.WhyKubeVip = WhyKubeVip(view, at.Holder)
+		if view.Topology.HasAgents() {
 			vip.Notes = append(vip.Notes, "kube-vip announces the VIP: "+vip.WhyKubeVip)
 		}
 	}
@@ -245,7 +249,8 @@ func (s Status) Table() report.Table {
 			notes[note] = append(notes[note], vip.Namespace+"/"+vip.Service)
 		}
 	}
-	if table.Below = append(notes.Lines(), s.Notes...); s.Unmanaged > 0 && !s.confined {
+	table.Below = append(notes.Lines(), s.Notes...)
+	if s.Unmanaged > 0 && !s.confined {
 		table.Below = append(table.Below, UnmanagedNote(s.Unmanaged))
 	}
 	switch {

@@ -23,11 +23,13 @@ func typeOf(fields map[string]any) (exact, meant metav1.TypeMeta) {
 }
 
 func textOf(fields map[string]any, key string) (exact, meant string) {
-	if exact, _ = fields[key].(string); exact != "" {
+	exact, _ = fields[key].(string)
+	if exact != "" {
 		return exact, strings.TrimSpace(exact)
 	}
 	for other, value := range fields {
-		if text, _ := value.(string); strings.EqualFold(other, key) {
+		text, _ := value.(string)
+		if strings.EqualFold(other, key) {
 			meant = max(meant, strings.TrimSpace(text))
 		}
 	}

@@ -56,7 +56,8 @@ func (r *Result) Read(file string, text io.Reader) error {
 			return fmt.Errorf(`%s: the document %.40q reads as one string: comments begin with "#", and keys end in ": "`,
 				file, text)
 		}
-		if r.check(file, value, metav1.TypeMeta{}); len(r.Findings) > maxFindings {
+		r.check(file, value, metav1.TypeMeta{})
+		if len(r.Findings) > maxFindings {
 			r.Findings = r.Findings[:maxFindings]
 			return fmt.Errorf("%s: over %d findings; the rest is not checked", file, maxFindings)
 		}

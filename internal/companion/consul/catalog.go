@@ -87,7 +87,8 @@ func (c catalog) verify(ctx context.Context, clusterID string) (created uint64, 
 
 // claim creates the node if there is none, and returns what verify does.
 func (c catalog) claim(ctx context.Context, clusterID string) (created uint64, err error) {
-	if created, err = c.verify(ctx, clusterID); !errors.Is(err, errNodeGone) {
+	created, err = c.verify(ctx, clusterID)
+	if !errors.Is(err, errNodeGone) {
 		return created, err
 	}
 	o, err := c.transact(ctx, c.createNode(clusterID))

@@ -48,7 +48,8 @@ func readCheck(g group, p problems) check {
 	}
 	if text := g.values[checkTCP]; text != "" {
 		on, err := strconv.ParseBool(strings.ToLower(text))
-		if c.tcp = on || err != nil; err != nil {
+		c.tcp = on || err != nil
+		if err != nil {
 			p.malformed("%s should be true or false: only the pod's own address and port are checked", g.key(checkTCP))
 		}
 	}

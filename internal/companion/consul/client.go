@@ -44,7 +44,8 @@ func newClient(allowPlaintextCredentials bool) (*api.Client, *http.Transport, er
 	config.Token, tls.CAPem, tls.CertPEM, tls.KeyPEM = token, []byte(authority), []byte(certificate), []byte(key)
 	tls.CAFile, tls.CertFile, tls.KeyFile = "", "", ""
 	var err error
-	if config.HttpClient, err = api.NewHttpClient(config.Transport, *tls); err != nil {
+	config.HttpClient, err = api.NewHttpClient(config.Transport, *tls)
+	if err != nil {
 		return nil, nil, fmt.Errorf("%s, %s or %s: %w", api.HTTPCAFile, api.HTTPClientCert, api.HTTPClientKey, err)
 	}
 	client, err := api.NewClient(config)

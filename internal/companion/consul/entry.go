@@ -89,7 +89,8 @@ func placesOf(prefix string, addresses ...string) []place {
 	places, counts := make([]place, len(addresses)), map[string]int{}
 	for i, address := range addresses {
 		name := familyOf(address)
-		if counts[name]++; counts[name] > 1 {
+		counts[name]++
+		if counts[name] > 1 {
 			name = fmt.Sprintf("%s-%d", name, counts[name])
 		}
 		places[i] = place{prefix + name, address}

@@ -142,7 +142,8 @@ func (g group) name(prefix string, p problems) string {
 	if namespace := g.values[attributeNamespace]; namespace != "" {
 		name += "-" + namespace
 	}
-	switch name = strings.ReplaceAll(name, ".", "-"); {
+	name = strings.ReplaceAll(name, ".", "-")
+	switch {
 	case !namePattern.MatchString(name) || len(name) > longestName:
 		p.malformed("%s: the name %q must be up to %d letters, digits, dots, hyphens and underscores",
 			g.key(attributeName), name, longestName)
@@ -157,7 +158,8 @@ func (g group) name(prefix string, p problems) string {
 func splitList(text, separator string) []string {
 	var items []string
 	for item := range strings.SplitSeq(text, separator) {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

@@ -39,7 +39,8 @@ func extraPlaces(pod *corev1.Pod, planes []string, p problems) map[string][]plac
 	places, count := map[string][]place{}, 0
 	for _, plane := range slices.Compact(slices.Sorted(slices.Values(planes))) {
 		addresses := slices.Concat(byName[plane], byName[pod.Namespace+"/"+plane])
-		if count += len(addresses); count > mostExtraAddresses {
+		count += len(addresses)
+		if count > mostExtraAddresses {
 			p.add(reasonNoAddress, "%s: there are more than %d addresses on these networks", planeKey, mostExtraAddresses)
 			return nil
 		}

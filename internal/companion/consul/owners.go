@@ -85,21 +85,25 @@ func (o *owners) claim(ctx context.Context, c catalog, name, namespace string) (
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if time.Since(o.listedAt) > verifyInterval {
-		if o.listed, err = c.names(ctx); err != nil {
+		o.listed, err = c.names(ctx)
+		if err != nil {
 			return false, err
 		}
 		o.listedAt = time.Now()
 	}
 	holders := sets.KeySet(o.seen[name])
 	if known, listed := o.listed[name]; listed && len(holders) == 0 {
-		if holders = known; known == nil {
-			if holders, err = c.namespacesOf(ctx, name); err != nil {
+		holders = known
+		if known == nil {
+			holders, err = c.namespacesOf(ctx, name)
+			if err != nil {
 				return false, err
 			}
 			o.listed[name] = holders
 		}
 	}
-	if granted = len(holders) == 0 || holders.Has(namespace); granted {
+	granted = len(holders) == 0 || holders.Has(namespace)
+	if granted {
 		o.see(name, namespace)
 	}
 	return granted, nil

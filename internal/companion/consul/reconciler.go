@@ -44,7 +44,8 @@ func (r *reconciler) run(ctx context.Context, c catalog, resync time.Duration) e
 }
 
 func (r *reconciler) readBack(ctx context.Context, c catalog) (err error) {
-	if r.registered, err = c.read(ctx, r.kind); err != nil {
+	r.registered, err = c.read(ctx, r.kind)
+	if err != nil {
 		return fmt.Errorf("reading the catalog: %w", err)
 	}
 	r.backlog.AddAll(r.keys())
@@ -127,7 +128,8 @@ func (r *reconciler) record(ch *change, p problems) {
 		known[ch.entry.key()] = ch.entry
 	}
 	r.size.Add(float64(len(known) - before))
-	if r.registered[ch.object] = known; len(known) == 0 {
+	r.registered[ch.object] = known
+	if len(known) == 0 {
 		delete(r.registered, ch.object)
 	}
 }

@@ -123,7 +123,8 @@ func Setup(ctx context.Context, mgr manager.Manager, replica observe.Replica, op
 		}
 	}
 	s := &syncer{Options: options, pods: newReconciler(podKind), services: newReconciler(serviceKind)}
-	if s.observer, err = observe.New(ctx, mgr, replica, s.services.backlog.Add); err != nil {
+	s.observer, err = observe.New(ctx, mgr, replica, s.services.backlog.Add)
+	if err != nil {
 		return err
 	}
 	s.pods.keys, s.pods.want = s.podsWithKeys, s.wantPod

@@ -32,14 +32,16 @@ func (w *worker) drain(ctx context.Context) error {
 	}
 	drainErr := w.retry(ctx, w.config.DrainTimeout, func(ctx context.Context) error {
 		pods, _, err := w.listPods(ctx)
-		if err = cmp.Or(err, w.guardPods(ctx, false)); err != nil {
+		err = cmp.Or(err, w.guardPods(ctx, false))
+		if err != nil {
 			return err
 		}
 		// Such pods are left only on a node that does not answer. Their data may survive its reboot.
 		return w.helper(ctx).DeleteOrEvictPods(slices.DeleteFunc(pods, w.hasProtectedScratchData))
 	})
 	err := w.guardPods(ctx, true)
-	if event := w.account(ctx, drainErr); err == nil && ctx.Err() == nil {
+	event := w.account(ctx, drainErr)
+	if err == nil && ctx.Err() == nil {
 		w.emit(w.node, event)
 	}
 	return err

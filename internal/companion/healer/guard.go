@@ -57,7 +57,8 @@ func (w *worker) guardPods(ctx context.Context, withBudgets bool) error {
 	for _, pod := range slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !podutils.IsPodReady(&pod) }) {
 		for _, budget := range evacuate.BudgetsOf(&pod, budgets.Items) {
 			name := budget.Namespace + "/" + budget.Name
-			if disrupted[name]++; disrupted[name] > budget.Status.DisruptionsAllowed {
+			disrupted[name]++
+			if disrupted[name] > budget.Status.DisruptionsAllowed {
 				return provider.Refuse("the node still answers, and the disruption budget %s cannot spare pod %s; "+
 					"make room in it, or set safety.override-disruption-budgets", name, pod.Name)
 			}

@@ -41,7 +41,8 @@ func (h *healer) pollProvider(ctx context.Context) (err error) {
 		before := state.off
 		state.asked, state.off = time.Now(), ""
 		if err := h.provider.Enabled(ctx); err != nil {
-			if state.off = err.Error(); state.off != before {
+			state.off = err.Error()
+			if state.off != before {
 				h.log.Error(err, "The provider takes no repairs")
 			}
 		}
@@ -113,7 +114,8 @@ func (h *healer) faults(ctx context.Context) map[string]string {
 				failing.Insert(result.Check)
 			}
 		}
-		if faults[node.Name] = "recovering"; len(failing) > 0 {
+		faults[node.Name] = "recovering"
+		if len(failing) > 0 {
 			faults[node.Name] = strings.Join(sets.List(failing), ", ") + " fails"
 		}
 	}

@@ -49,7 +49,8 @@ func (h *healer) step(ctx context.Context) error {
 	}
 	p := h.plan(ctx, objects, h.cache)
 	if h.escalates(p) {
-		if objects, err = h.liveNodes(ctx); err != nil {
+		objects, err = h.liveNodes(ctx)
+		if err != nil {
 			return err
 		}
 		p = h.plan(ctx, objects, h.live)
@@ -72,7 +73,8 @@ func (h *healer) plan(ctx context.Context, objects []corev1.Node, reader client.
 	h.register(objects)
 	if h.provider != nil {
 		var err error
-		if cluster.Deleted, err = h.trackRepairs(ctx, objects, cluster); err != nil {
+		cluster.Deleted, err = h.trackRepairs(ctx, objects, cluster)
+		if err != nil {
 			cluster.ProviderOff = err.Error()
 		}
 	}

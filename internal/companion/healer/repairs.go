@@ -54,7 +54,8 @@ func (h *healer) trackRepairs(ctx context.Context, objects []corev1.Node, cluste
 		replaced := false
 		for i, node := range cluster.Nodes {
 			isNew := objects[i].CreationTimestamp.After(r.Started) && !replacements.Has(i)
-			if replaced = isNew && node.Ready && node.ControlPlane == r.ControlPlane; replaced {
+			replaced = isNew && node.Ready && node.ControlPlane == r.ControlPlane
+			if replaced {
 				replacements.Insert(i)
 				break
 			}
@@ -65,7 +66,8 @@ func (h *healer) trackRepairs(ctx context.Context, objects []corev1.Node, cluste
 		}
 	}
 	for i, node := range cluster.Nodes {
-		if attempt := node.Record.Attempt; node.Record.Phase == decide.Repairing {
+		attempt := node.Record.Attempt
+		if node.Record.Phase == decide.Repairing {
 			repairs = append(repairs,
 				storedRepair{node.Name, objects[i].UID, node.ControlPlane, attempt.Started, attempt.Requested})
 			underWay.Insert(provider.AttemptOf(node.Name, attempt.Started))

@@ -111,11 +111,13 @@ func Setup(ctx context.Context, mgr manager.Manager, c *config.Config, namespace
 		metrics:    newMetrics(runtimemetrics.Registry),
 		entries:    map[types.UID]*nodeEntry{},
 	}
-	if h.checker, err = check.New(c, mgr.GetConfig()); err != nil {
+	h.checker, err = check.New(c, mgr.GetConfig())
+	if err != nil {
 		return err
 	}
 	options := client.Options{HTTPClient: mgr.GetHTTPClient(), Mapper: mgr.GetRESTMapper()}
-	if h.live, err = client.New(mgr.GetConfig(), options); err != nil {
+	h.live, err = client.New(mgr.GetConfig(), options)
+	if err != nil {
 		return fmt.Errorf("creating a client: %w", err)
 	}
 	switch c.Provider {
@@ -123,11 +125,13 @@ func Setup(ctx context.Context, mgr manager.Manager, c *config.Config, namespace
 		forbidden := c.RemediatorMayDelete() && !c.Safety.ReplaceServers
 		h.provider = template.Provider{Template: c.Template, Forbidden: forbidden, Client: h.live}
 	case config.ProviderOpenStack:
-		if h.provider, err = openstack.New(c.OpenStack, c.ClusterName); err != nil {
+		h.provider, err = openstack.New(c.OpenStack, c.ClusterName)
+		if err != nil {
 			return err
 		}
 	}
-	if h.api, err = kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient()); err != nil {
+	h.api, err = kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
 		return fmt.Errorf("creating a client: %w", err)
 	}
 	h.newAPI = func() kubernetes.Interface {

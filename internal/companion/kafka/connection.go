@@ -86,7 +86,8 @@ func (c Connection) tlsConfig() (*tls.Config, error) {
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if c.CAFile != "" {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(authority)) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM([]byte(authority)) {
 			return nil, fmt.Errorf("--tls-ca-file: %s holds no PEM certificate", c.CAFile)
 		}
 	}

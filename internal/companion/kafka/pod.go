@@ -105,7 +105,8 @@ func podChanges(last, now *PodRecord) []record {
 	}
 	// Compared as it would be read back, which for text that is not UTF-8 is not as it was.
 	update := *decode[PodRecord](encode(*now))
-	if update.Head = last.Head; bytes.Equal(encode(update), encode(*last)) {
+	update.Head = last.Head
+	if bytes.Equal(encode(update), encode(*last)) {
 		return nil
 	}
 	update.Head = last.next(Updated)

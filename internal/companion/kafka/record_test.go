@@ -56,7 +56,8 @@ func TestFormatVersion1(t *testing.T) {
 		t.Error(diff)
 	}
 	due := podChanges(decode[PodRecord]([]byte(podValue)), &now)
-	if due = append(due, vipChanges(decode[vipRecord]([]byte(vipValue)), service, holding)...); len(due) > 0 {
+	due = append(due, vipChanges(decode[vipRecord]([]byte(vipValue)), service, holding)...)
+	if len(due) > 0 {
 		t.Errorf("still due: %+v", due)
 	}
 }

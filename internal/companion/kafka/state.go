@@ -73,7 +73,8 @@ func (s *topicState) dropRecords() {
 func (s *topicState) apply(m *kgo.Record) (key observe.Key, own bool) {
 	key, head := readOwn(s.source, m)
 	p := s.partitions[m.Partition]
-	if p.newest = m.Timestamp; p.oldest.IsZero() {
+	p.newest = m.Timestamp
+	if p.oldest.IsZero() {
 		p.oldest = m.Timestamp
 	}
 	if head == nil {

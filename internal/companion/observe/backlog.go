@@ -67,7 +67,8 @@ func (b *Backlog) take(limit int) []Key {
 	count := min(limit, len(b.order))
 	taken := b.order[:count:count]
 	b.queued.Delete(taken...)
-	if b.order = b.order[count:]; len(b.order) > 0 {
+	b.order = b.order[count:]
+	if len(b.order) > 0 {
 		signal(b.ready)
 	}
 	return taken

@@ -40,7 +40,8 @@ func (v *VIPs) inDoubt(view snapshot.View) bool {
 func (v *VIPs) checkHeartbeat(ctx context.Context) {
 	h, lease := &v.heartbeat, v.snapshot.Lease(v.snapshot.HeartbeatKey())
 	deleted := h.seen && lease == nil
-	switch h.seen = lease != nil; {
+	h.seen = lease != nil
+	switch {
 	case deleted:
 		h.last.Store(nil)
 		h.doubted.Store(true) // the balancer may make it again

@@ -75,7 +75,8 @@ func New(ctx context.Context, mgr manager.Manager, replica Replica, serviceChang
 		ClusterID: string(system.UID), manager: mgr, replica: replica, watches: watch.Watches{Informers: mgr.GetCache()},
 	}
 	var err error
-	if o.VIPs, err = watchVIPs(ctx, o, replica.Namespace, serviceChanged); err != nil {
+	o.VIPs, err = watchVIPs(ctx, o, replica.Namespace, serviceChanged)
+	if err != nil {
 		return nil, err
 	}
 	return o, mgr.AddReadyzCheck("caches", o.watches.Check)
@@ -89,7 +90,8 @@ func Watch[T any](ctx context.Context, o *Observer, kind *T, index func(*T) stri
 ) (store watch.Store[T], err error) {
 	err = o.watches.Add(ctx, any(kind).(client.Object), func(indexer toolscache.Indexer) (watch.Handler, error) {
 		indexes := toolscache.Indexers{}
-		if store.Indexer = indexer; index != nil {
+		store.Indexer = indexer
+		if index != nil {
 			indexes[Index] = watch.Index(func(object *T) []string { return []string{index(object)} })
 		}
 		return watch.Typed(changed), indexer.AddIndexers(indexes)

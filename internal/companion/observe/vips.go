@@ -123,7 +123,8 @@ func (v *VIPs) checkDeadline(ctx context.Context, key Key) error {
 	}
 	location := assignment.Locate(view, time.Now(), time.Time{})
 	if !view.Named || !location.Expired {
-		if v.expired.Delete(key); view.Named && !location.ExpiresAt.IsZero() {
+		v.expired.Delete(key)
+		if view.Named && !location.ExpiresAt.IsZero() {
 			v.deadlines.AddAfter(key, time.Until(location.ExpiresAt))
 		}
 		return nil

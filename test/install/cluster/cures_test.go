@@ -112,7 +112,8 @@ func (c *cluster) paste(t *testing.T, check, command string) {
 			return err
 		}
 		for _, finding := range diagnosis.Findings {
-			if cure = finding.Cure; finding.Check == check && strings.Contains(cure, command) {
+			cure = finding.Cure
+			if finding.Check == check && strings.Contains(cure, command) {
 				return nil
 			}
 		}

@@ -60,7 +60,8 @@ func (c *cluster) awaitProduct(t *testing.T) []corev1.Pod {
 	}
 	var pods []corev1.Pod
 	operator.Eventually(t, func() error {
-		if pods = c.pods(t); len(pods) != 2 {
+		pods = c.pods(t)
+		if len(pods) != 2 {
 			return fmt.Errorf("%d pods, want 2", len(pods))
 		}
 		return operator.CheckValidates(t.Context(), c.bed)

@@ -40,10 +40,12 @@ type Checker struct {
 func New(c *config.Config, cluster *rest.Config) (*Checker, error) {
 	checker := &Checker{delayAfterAdd: c.CheckDelayAfterAdd, threshold: c.FailureThreshold}
 	var err error
-	if checker.controlPlane, err = newSuite(c.ControlPlane, cluster); err != nil {
+	checker.controlPlane, err = newSuite(c.ControlPlane, cluster)
+	if err != nil {
 		return nil, fmt.Errorf("healthcheck.master: %w", err)
 	}
-	if checker.workers, err = newSuite(c.Workers, cluster); err != nil {
+	checker.workers, err = newSuite(c.Workers, cluster)
+	if err != nil {
 		return nil, fmt.Errorf("healthcheck.worker: %w", err)
 	}
 	return checker, nil
@@ -53,7 +55,8 @@ func newSuite(checks config.Checks, cluster *rest.Config) (s suite, err error) {
 	// A name is the key of its check's clock on the Node.
 	uses := map[string]int{}
 	unique := func(name string) string {
-		if uses[name]++; uses[name] > 1 {
+		uses[name]++
+		if uses[name] > 1 {
 			return fmt.Sprintf("%s #%d", name, uses[name])
 		}
 		return name

@@ -119,12 +119,14 @@ func TestFailureIsConfirmedByProbesInARow(t *testing.T) {
 	} {
 		status.Store(step.code)
 		checker.Probe(t.Context(), nodes, true)
-		if expect(t, checker, nodes[0], step.want); checker.Confirming() != step.confirming {
+		expect(t, checker, nodes[0], step.want)
+		if checker.Confirming() != step.confirming {
 			t.Errorf("after probe %d Confirming is %t", i+1, !step.confirming)
 		}
 	}
 	before := probes.Load()
-	if checker.Probe(t.Context(), nodes, false); probes.Load() != before {
+	checker.Probe(t.Context(), nodes, false)
+	if probes.Load() != before {
 		t.Error("a healthy node was probed between rounds")
 	}
 }
@@ -183,7 +185,8 @@ func TestTokenGoesOnlyToAVerifiedNode(t *testing.T) {
 			checker, nodes := newChecker(t, cluster, endpointConfig("master", port, test.params)), localNodes(1)
 			nodes[0].Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
 			checker.Probe(t.Context(), nodes, true)
-			if expect(t, checker, nodes[0], test.status); sent.Load() != test.sent {
+			expect(t, checker, nodes[0], test.status)
+			if sent.Load() != test.sent {
 				t.Errorf("the node was sent %q, want %q", sent.Load(), test.sent)
 			}
 		})

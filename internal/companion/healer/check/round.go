@@ -31,7 +31,8 @@ type history struct {
 func (h history) after(status decide.Status, detail string, at time.Time) history {
 	next := history{status: status, detail: detail}
 	if status == decide.Failing {
-		if next.failures, next.since = h.failures+1, h.since; h.failures == 0 {
+		next.failures, next.since = h.failures+1, h.since
+		if h.failures == 0 {
 			next.since = at
 		}
 	}

@@ -139,11 +139,14 @@ func Parse(text io.Reader) (*Config, error) {
 		master = []checkEntry{{Type: typeCondition}}
 		worker = master
 	}
-	if checks := f.readChecks("healthcheck.master", master); c.MonitorControlPlane {
-		c.ControlPlane = checks
+	// Checks that are not in use are read too, so that their faults are named.
+	controlPlaneChecks := f.readChecks("healthcheck.master", master)
+	workerChecks := f.readChecks("healthcheck.worker", worker)
+	if c.MonitorControlPlane {
+		c.ControlPlane = controlPlaneChecks
 	}
-	if checks := f.readChecks("healthcheck.worker", worker); c.MonitorWorkers {
-		c.Workers = checks
+	if c.MonitorWorkers {
+		c.Workers = workerChecks
 	}
 	f.keepOwnTokenFromWorkers(c.Workers)
 	f.require(c.MonitorInterval > 0, "monitor-interval", "must be more than 0s")

@@ -51,7 +51,8 @@ func (p *planner) open() bool {
 	case !p.node.has(Failing):
 		return false
 	default:
-		if p.Hold = p.holdMark(); p.Hold.Reason != "" {
+		p.Hold = p.holdMark()
+		if p.Hold.Reason != "" {
 			return false
 		}
 		p.addEvent(ReasonEvacuating, "The node's VIPs are asked to leave: %s.", p.failures())

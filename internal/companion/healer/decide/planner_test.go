@@ -205,7 +205,8 @@ func TestOnlyAnAttemptThatDidNotHelpCountsAsFailed(t *testing.T) {
 	w.run(time.Hour)
 	w.fail("w1")
 	afterRelapse := w.node("w1").Record.Failed
-	if w.run(w.policy.RepairTimeout); afterRelapse || !w.node("w1").Record.Failed {
+	w.run(w.policy.RepairTimeout)
+	if afterRelapse || !w.node("w1").Record.Failed {
 		t.Errorf("failed is %t after a relapse, and then %+v", afterRelapse, w.node("w1").Record)
 	}
 }

@@ -35,7 +35,8 @@ func countNodes(policy Policy, cluster Cluster) *nodeCounts {
 		}
 	}
 	for _, deleted := range cluster.Deleted {
-		if c.countTreated(Node{ControlPlane: deleted.ControlPlane}); deleted.ControlPlane {
+		c.countTreated(Node{ControlPlane: deleted.ControlPlane})
+		if deleted.ControlPlane {
 			c.controlPlane++
 		}
 	}

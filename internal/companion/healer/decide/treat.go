@@ -20,7 +20,8 @@ func (p *planner) treat() {
 	}
 	p.Replace = !spent && p.nextAttemptReplaces()
 	blocked := p.Repairs && !spent && p.Record.Blocked != ""
-	if p.Hold = p.holdTreatment(); blocked && p.Hold.Reason == "" {
+	p.Hold = p.holdTreatment()
+	if blocked && p.Hold.Reason == "" {
 		p.Hold = Eventf(HeldBlocked, "The repair waits, and other nodes may go first: %s.", p.Record.Blocked)
 	}
 	if p.Hold.Reason != "" && (p.Hold.Reason != HeldBlocked || !p.passed(p.Record.Idle, p.RetryDelay)) {

@@ -67,7 +67,8 @@ func (w *world) run(duration time.Duration) {
 	for range duration / time.Second {
 		w.cluster.Now = w.cluster.Now.Add(time.Second)
 		decision := Next(w.policy, w.cluster)
-		if w.plans = decision.Plans; decision.Halted {
+		w.plans = decision.Plans
+		if decision.Halted {
 			w.cluster.LastHalt = w.cluster.Now
 		}
 		for i, plan := range w.plans {
@@ -80,7 +81,8 @@ func (w *world) run(duration time.Duration) {
 			}
 			node.State, node.Done = plan.State, plan.Work
 			node.Record = ReadRecord(plan.Record.Encode())
-			if node.Blocked = ""; plan.Work != "" && w.blocked[node.Name] == plan.Work {
+			node.Blocked = ""
+			if plan.Work != "" && w.blocked[node.Name] == plan.Work {
 				node.Done, node.Blocked = "", "no"
 			} else if plan.Work == Repair {
 				w.repairs[node.Name]++
@@ -96,7 +98,8 @@ func (w *world) run(duration time.Duration) {
 func (w *world) runUntil(name string, phase Phase) {
 	w.t.Helper()
 	for range 3600 {
-		if w.run(time.Second); w.node(name).Record.Phase == phase {
+		w.run(time.Second)
+		if w.node(name).Record.Phase == phase {
 			return
 		}
 	}

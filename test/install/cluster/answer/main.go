@@ -34,7 +34,8 @@ func main() {
 	if len(os.Args) > 1 {
 		go func() { log.Print(server.ListenAndServe()) }()
 	}
-	if <-stopping.Done(); inSession.Load() {
+	<-stopping.Done()
+	if inSession.Load() {
 		<-exit
 		log.Print(server.Shutdown(context.Background()))
 	}

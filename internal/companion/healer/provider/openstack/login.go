@@ -33,7 +33,8 @@ func New(settings config.OpenStack, cluster string) (*Provider, error) {
 	var fromClouds *tls.Config
 	if settings.ReadsClouds() {
 		var err error
-		if fromClouds, err = readClouds(&settings); err != nil {
+		fromClouds, err = readClouds(&settings)
+		if err != nil {
 			return nil, fmt.Errorf("openstack: reading clouds.yaml: %w", err)
 		}
 	}
@@ -84,7 +85,8 @@ func authOptions(s config.OpenStack) gophercloud.AuthOptions {
 		options.Username = s.Username
 		options.DomainID, options.DomainName = domain(s, s.UserDomainID, s.UserDomainName)
 	}
-	switch scope := options.Scope; {
+	scope := options.Scope
+	switch {
 	case s.TrustID != "":
 		scope.TrustID = s.TrustID
 	case s.ProjectID != "":
@@ -126,12 +128,14 @@ func (p *Provider) connect(ctx context.Context) (*services, error) {
 		return nil, fmt.Errorf("logging in to Keystone: %w", err)
 	}
 	s := services{clockAhead: clockAhead(session)}
-	if s.nova, err = openstack.NewComputeV2(session, p.endpoints); err != nil {
+	s.nova, err = openstack.NewComputeV2(session, p.endpoints)
+	if err != nil {
 		return nil, fmt.Errorf("finding Nova: %w", err)
 	}
 	s.nova.Microversion = "2.9" // the first that shows a lock
 	if p.cluster != "" {
-		if s.magnum, err = openstack.NewContainerInfraV1(session, p.endpoints); err != nil {
+		s.magnum, err = openstack.NewContainerInfraV1(session, p.endpoints)
+		if err != nil {
 			return nil, fmt.Errorf("finding Magnum: %w", err)
 		}
 		if err := p.chooseMicroversion(ctx, s.magnum); err != nil {

@@ -55,7 +55,8 @@ func (p *Provider) serverOf(ctx context.Context, node *corev1.Node) (s server, e
 	if match == nil {
 		return s, provider.Refuse("spec.providerID %q names no OpenStack server", node.Spec.ProviderID)
 	}
-	if s.cloud, err = p.connect(ctx); err != nil {
+	s.cloud, err = p.connect(ctx)
+	if err != nil {
 		return s, err
 	}
 	reply := servers.Get(ctx, s.cloud.nova, match[1])

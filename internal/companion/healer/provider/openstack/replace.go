@@ -105,7 +105,8 @@ func (p *Provider) groupOf(ctx context.Context, s server) (*nodegroups.NodeGroup
 	var groups []nodegroups.NodeGroup
 	text, _ := json.Marshal(s.Addresses) // it has come from JSON
 	page, err := nodegroups.List(s.cloud.magnum, url.PathEscape(p.cluster), nil).AllPages(ctx)
-	if err = cmp.Or(err, json.Unmarshal(text, &networks)); err == nil {
+	err = cmp.Or(err, json.Unmarshal(text, &networks))
+	if err == nil {
 		groups, err = nodegroups.ExtractNodeGroups(page)
 	}
 	addresses := slices.Concat(slices.Collect(maps.Values(networks))...)
