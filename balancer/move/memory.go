@@ -19,6 +19,8 @@ type Memory struct {
 	better []betterNode
 	// vacancy is the present one, in which a node is able to take the Lease and none has it.
 	vacancy term
+	// leaseWasMissing is set if the Lease did not exist at the last step.
+	leaseWasMissing bool
 	// unclaimedBy is a node that has left the new Lease to another, until that is on record.
 	unclaimedBy string
 	// local counts those of the services that are under policy Local.
@@ -63,6 +65,7 @@ func (f Facts) remember() Memory {
 	memory := f.Memory
 	memory.started, memory.better = true, nil
 	memory.vacancy, memory.unclaimedBy = f.vacancy(), f.unclaimedBy()
+	memory.leaseWasMissing = f.Lease == nil
 	memory.services, memory.local = len(f.Services), 0
 	for _, service := range f.Services {
 		if service.Local {
@@ -106,10 +109,12 @@ func (f Facts) unclaimedBy() string {
 	if f.Lease == nil || f.Lease.Phase != snapshot.Held || f.Lease.Adopted() || f.Group.Pinned != "" {
 		return ""
 	}
-	was := f.Memory.vacancy
-	if was.node == f.Group.Decision.Target && was.node != f.Lease.Node(f.Topology) && !f.Lease.SawChange &&
-		f.Now.Sub(was.since) >= f.Timings(was.node).PickupWindow() {
-		return was.node
+	awaited := f.Memory.vacancy
+	createdByAnother := f.Memory.leaseWasMissing && f.Lease.Node(f.Topology) != awaited.node
+	// The gate holds the others back for a whole pickup window, but its clock may have started before ours.
+	hadTime := f.Now.Sub(awaited.since) >= f.Timings(awaited.node).LongestRetry()
+	if awaited.node == f.Group.Decision.Target && createdByAnother && hadTime {
+		return awaited.node
 	}
 	return f.Memory.unclaimedBy
 }

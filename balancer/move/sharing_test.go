@@ -112,7 +112,15 @@ func TestWhatKubeVipWouldNotDo(t *testing.T) {
 		"a node that left the new Lease to another is passed over": {
 			func(w *world) { w.take(); w.pass(6); w.Renew(web, "n2") },
 			"Moving: record backing off n3 (FailedPickup) +FailedPickup"},
-		"and then is not handed it": {
+		"also if the balancer first looks after the new holder's first renewal": {
+			func(w *world) { w.take(); w.pass(6); w.Renew(web, "n2"); w.Renew(web, "n2") },
+			"Moving: record backing off n3 (FailedPickup) +FailedPickup"},
+		"or began to wait a moment later than the gate": {
+			func(w *world) { w.take(); w.pass(4.8); w.Renew(web, "n2") },
+			"Moving: record backing off n3 (FailedPickup) +FailedPickup"},
+		"but not if it had no time to claim it": {
+			func(w *world) { w.take(); w.pass(4.3); w.Renew(web, "n2") }, "Moving: wait or a renewal"},
+		"a node that was passed over so is not handed the Lease": {
 			func(w *world) { w.take(); w.pass(6); w.Renew(web, "n2"); w.take(); w.heldBy("n2") }, "Fallback: wait for 30.0 s"},
 		"an interface that only others report": {func(w *world) {
 			w.withAgents()

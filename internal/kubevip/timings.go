@@ -58,10 +58,13 @@ func InferTimings(override Timings, pod Instance, seen Timings) Timings {
 	return t
 }
 
+// LongestRetry is the longest that a candidate waits between two looks at a Lease: client-go adds up to 120% of jitter.
+func (t Timings) LongestRetry() time.Duration { return t.RetryPeriod * 22 / 10 }
+
 // PickupWindow is the longest that a live kube-vip takes to look at a Lease and act on it.
 func (t Timings) PickupWindow() time.Duration {
 	const slack = 500 * time.Millisecond
-	return t.RetryPeriod*22/10 + slack
+	return t.LongestRetry() + slack
 }
 
 // ReleaseDelay is how long after its last renewal a displaced holder keeps the address.
