@@ -255,6 +255,24 @@ func TestWhoIsInCharge(t *testing.T) {
 			n.hear("n1")
 			n.must(answers)
 		}},
+		{"a handover is not reported while the old holder may still announce", "n2", func(n *node) {
+			n.assign(assigned(2, "n2", "n1", "n1"))
+			n.reports(record.VIPReport{})
+			n.wait(epochWait)
+			n.reports(record.VIPReport{Announced: true})
+		}},
+		{"nor while the old holder has had the last word", "n2", func(n *node) {
+			n.assign(assigned(2, "n2", "n1", "n1"))
+			n.wait(epochWait + ms)
+			n.hear("n1")
+			n.reports(record.VIPReport{})
+			n.announces(true, func() { n.wait(2 * epochWait) })
+			n.reports(record.VIPReport{Announced: true})
+		}},
+		{"a failover is reported with its first announcement", "n2", func(n *node) {
+			n.assign(assigned(2, "n2", "n3"))
+			n.reports(record.VIPReport{Announced: true})
+		}},
 		{"without a balancer the holder stands down, and announces when there is one again", "n1", func(n *node) {
 			n.balancerAway = true
 			n.wait(record.BalancerGrace - ms)

@@ -246,9 +246,9 @@ func (a *Agent) report(now time.Time, v *vip, plan *Plan) {
 		TookOver: v.tookOver, Witnessed: v.witnessed, SilentMillis: v.silentMillis, AtUnixMillis: v.atUnixMillis,
 		Stray: v.isVacant && a.isPresent(v),
 	}
-	// A first announcement that is due goes out before the report does.
-	report.Announced = v.isHolder && !v.yielded && !v.ready && a.linkUp[v.link] &&
-		(v.announced > 0 || a.options.ARPRate == 0)
+	if v.isHolder && !v.yielded && !v.ready && a.linkUp[v.link] {
+		report.Announced = a.clientsHaveFollowed(now, v, plan)
+	}
 	if v.isStandby && !v.armed {
 		at := v.watchingSince.Add(unheardAfter)
 		report.HolderUnheard = !now.Before(at)
@@ -268,6 +268,21 @@ func (a *Agent) report(now time.Time, v *vip, plan *Plan) {
 		})
 	}
 	plan.addReport(v, report)
+}
+
+// clientsHaveFollowed reports whether the holder's announcement stands. A drain evicts the old holder's pods on that.
+func (a *Agent) clientsHaveFollowed(now time.Time, v *vip, plan *Plan) bool {
+	oldHolderStillServes := len(v.next) > 0
+	if !oldHolderStillServes {
+		// A first announcement that is due goes out before the report does.
+		return v.announced > 0 || a.options.ARPRate == 0
+	}
+	// The old holder announces until its own watch tells it of the move. Hearing it sets the count back to zero.
+	if knownToAll := v.since.Add(epochWait); now.Before(knownToAll) {
+		plan.lookAgainAt(knownToAll)
+		return false
+	}
+	return v.announced > 0
 }
 
 // observeKubeVip adds a VIP that kube-vip announces to a plan, and reports whether it has a packet to send now.
