@@ -83,7 +83,8 @@ func addLinks(spec *v1alpha1.VIPAssignmentSpec, view snapshot.View) {
 	}
 	for _, node := range nodes {
 		link, reported := view.Link(node)
-		if !reported || spec.Link(node).Node != "" || spec.AnnouncedBy != v1alpha1.Agent && view.WhyOnlyKubeVip(node) != "" {
+		isListed := spec.Link(node).Node != ""
+		if !reported || isListed || spec.AnnouncedBy != v1alpha1.Agent && !mayBackKubeVip(view, node) {
 			continue
 		}
 		attached := v1alpha1.NodeLink{Node: node, Interface: link.Name, MAC: link.MAC, Addresses: []string{}}
@@ -98,6 +99,12 @@ func addLinks(spec *v1alpha1.VIPAssignmentSpec, view snapshot.View) {
 	if len(spec.Links) > 0 {
 		spec.Witnesses = witnesses(view, spec.Holder, spec.Standby)
 	}
+}
+
+// mayBackKubeVip reports whether a node's agent may answer in a gap that kube-vip leaves. A Lease can go on naming a
+// node whose last pod has stopped serving, and answering there would only draw clients to a node that drops them.
+func mayBackKubeVip(view snapshot.View, node string) bool {
+	return view.WhyOnlyKubeVip(node) == "" && view.Group.Serves(node)
 }
 
 // draining leaves out a node whose pod has stopped serving: its clients would hang where they would get a reset.

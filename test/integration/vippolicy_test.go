@@ -3,10 +3,9 @@ package integration
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
-
-	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 )
@@ -131,9 +131,12 @@ func keepsOffForbiddenNodes(spec bed.KubeVIPSpec) func(*scenario) {
 		s.getsEvent("web", "NoAllowedNode", "stays down")
 		s.MetricBecomes(s.balancer, 1, "vip_no_allowed_node", "namespace", s.namespace)
 		s.Eventually(s.isOn("web", ""))
+		holdersWhileDown := s.watchHolders("web")
 		s.policyCounts(policy, "1 Services, 1 without a node")
+		// The balancer counts the time from when it learns of the gap, which is later than the wire shows it.
+		s.reports("history web"+s.in, "Gap", "so far")
 		s.Throughout(calm, s.isOn("web", ""))
-		s.run("history web"+s.in, 0, "Gap", "so far")
+		s.Must(bedtest.Equal("holders", holdersWhileDown(), "[]"))
 		s.setReady("web-n2", true)
 		s.Eventually(s.isOn("web", "n2"))
 		s.Must(bedtest.Equal("n1 among "+holders(), strings.Contains(holders(), "n1"), false))
@@ -199,6 +202,18 @@ var vipPoliciesWithAgents = scenarios{
 		s.Eventually(s.isOn("web", ""))
 		s.annotate("web", require, s.name("kubernetes.io/hostname in (n2, n3)"))
 		s.announcedBy(v1alpha1.Agent, "web", "n3")
+	},
+	// kube-vip drops the address first. Its release of the Lease fails if a write that it has cancelled lands after all.
+	"no agent answers for a VIP without pods whose Lease was not released": func(s *scenario) {
+		s.kubeVip(bed.KubeVIPSpec{})
+		s.agentWeb()
+		s.kubeVips["n3"].Kill()
+		s.Must(s.segment.Interface(s.name("n3")).Remove(netip.MustParseAddr(s.vips["web"])))
+		for _, node := range allNodes {
+			s.setReady("web-"+node, false)
+		}
+		s.Eventually(s.isOn("web", ""))
+		s.Throughout(calm, s.isOn("web", ""))
 	},
 	"a rule fences a stock leader although no agent can move the VIP": func(s *scenario) {
 		s.unplacedOn(stock, "n1", "web")
