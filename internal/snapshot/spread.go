@@ -16,6 +16,9 @@ type spread struct {
 	changes  atomic.Int64
 	planning sync.Mutex
 	plan     atomic.Pointer[plan]
+	// targets has the node that the last plan gave each Service's VIP. It outlasts a plan that is dropped, so that
+	// the next one goes on with the moves that are under way. Only the holder of planning uses it.
+	targets map[Key]string
 }
 
 // plan is one run of placement for a spread group. It is immutable.
@@ -97,9 +100,11 @@ func (s *Snapshot) spreadGroup(t *Topology, group *Group, wait bool) *Group {
 		return decided
 	}
 	before := cmp.Or(sp.plan.Load(), &plan{})
-	p := s.makePlan(sp.changes.Load(), group, before)
+	p := s.makePlan(sp.changes.Load(), group, sp.targets)
 	sp.plan.Store(p)
+	sp.targets = make(map[Key]string, len(p.groups))
 	for key, now := range p.groups {
+		sp.targets[key] = now.Decision.Target
 		if was := before.groups[key]; key == now.Lead.Key && (was == nil || !was.Decision.PlacesLike(now.Decision)) {
 			call(func(member *Service) { s.announce(member.Lease) }, now.Members...)
 		}
@@ -111,7 +116,7 @@ func (s *Snapshot) spreadGroup(t *Topology, group *Group, wait bool) *Group {
 }
 
 // makePlan includes the group that is asked about, although that may have left the spread group since.
-func (s *Snapshot) makePlan(changes int64, asked *Group, before *plan) *plan {
+func (s *Snapshot) makePlan(changes int64, asked *Group, lastTargets map[Key]string) *plan {
 	t := s.Topology()
 	p := &plan{groups: map[Key]*Group{}, changes: changes, topology: t}
 	// Fleets have nodes of their own, so each is evened out by itself.
@@ -134,9 +139,7 @@ func (s *Snapshot) makePlan(changes int64, asked *Group, before *plan) *plan {
 		vips := make([]placement.VIP, len(groups))
 		for i := range groups {
 			vips[i] = groups[i].vip
-			if before.groups[groups[i].Lead.Key] != nil {
-				vips[i].Planned = before.groups[groups[i].Lead.Key].Decision.Target
-			}
+			vips[i].Planned = lastTargets[groups[i].Lead.Key]
 		}
 		for i, decision := range placement.DecideSpread(t.of(fleet).Nodes, vips, t.State.Settings.Options) {
 			groups[i].Decision = decision
