@@ -101,7 +101,7 @@ func TestEveryValue(t *testing.T) {
 	manifest, err := render(t, "--values="+everyValue, "--namespace="+s.namespace)
 	require.NoError(t, err)
 	assert.NotContains(t, manifest, "tokenreviews", "plain metrics need no reviews")
-	assert.NotContains(t, manifest, "reason: Forbidden", "no policy limits the product's rights")
+	assert.NotContains(t, manifest, "templates/rights-policies.yaml", "no policy limits the product's rights")
 	agentNamespace := s.agentKey("").Namespace
 	premade := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: agentNamespace}}
 	require.NoError(t, s.Client.Create(t.Context(), premade))
