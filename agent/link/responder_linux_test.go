@@ -102,7 +102,7 @@ func FuzzFrames(f *testing.F) {
 
 func TestAnswersForAThousandAddresses(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, l *lan) {
-		node, client, vips := l.add(1), l.add(9).tap("eth0"), l.vips(1000)
+		node, clientHost, vips := l.add(1), l.add(9), l.vips(1000)
 		node.muteKernel()
 		a := node.start()
 		a.enforce(answering(vips...))
@@ -115,6 +115,8 @@ func TestAnswersForAThousandAddresses(t *testing.T) {
 				})
 			})
 		}
+		// A socket that had been open all along would be full of the node's reports of those groups, and drop an answer.
+		client := clientHost.tap("eth0")
 		for _, vip := range vips {
 			client.ask(vip)
 			client.until(claimTo(vip))
