@@ -41,6 +41,9 @@ type Options struct {
 	// controllers use the first. Every API server also has a certificate for SharedAddress.
 	Members       []MemberSpec
 	SharedAddress netip.Addr
+	// Frugal has the control plane use a third less CPU time, so that many can run side by side. Each of its programs
+	// then uses one core at most, so it is not for measuring.
+	Frugal bool
 	// APIServerFlags come after the bed's own.
 	APIServerFlags []string
 	// Dir takes logs and kubeconfigs, and outlives the bed. The default is a temporary folder that Stop removes.

@@ -61,6 +61,15 @@ func (b *Bed) startControlPlane(ctx context.Context) error {
 	return nil
 }
 
+func (b *Bed) newControlPlaneProcess(name, path string, args ...string) *Process {
+	process := b.NewProcess(name, path, args...)
+	if b.options.Frugal {
+		// Much of their time would go into collecting garbage, and into waking threads on other cores.
+		process.Env = append(os.Environ(), "GOGC=400", "GOMAXPROCS=1")
+	}
+	return process
+}
+
 func (b *Bed) startEtcd() (url string, err error) {
 	path, pathErr := controlPlaneBinary("etcd")
 	clients, clientsErr := FreeAddress(loopback)
@@ -71,7 +80,7 @@ func (b *Bed) startEtcd() (url string, err error) {
 	data := filepath.Join(b.Dir, "etcd")
 	// Large, and of no use among kept logs.
 	b.onStop(func() { _ = os.RemoveAll(data) })
-	return url, b.NewProcess("etcd", path,
+	return url, b.newControlPlaneProcess("etcd", path,
 		"--data-dir="+data,
 		"--listen-client-urls="+url,
 		"--advertise-client-urls="+url,
@@ -94,7 +103,7 @@ func (b *Bed) startOneOfEach() error {
 	own := []string{
 		"--etcd-servers=" + etcdURL, "--bind-address=" + b.options.Address, "--advertise-address=" + b.options.Address,
 	}
-	b.APIServer = b.NewProcess("kube-apiserver", path, append(own, flags...)...)
+	b.APIServer = b.newControlPlaneProcess("kube-apiserver", path, append(own, flags...)...)
 	return b.APIServer.Start()
 }
 
@@ -141,6 +150,9 @@ func (b *Bed) prepareAPIServer(address string, otherAddresses ...net.IP) ([]stri
 			"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
 		)
 	}
+	if b.options.Frugal {
+		flags = append(flags, "--enable-priority-and-fairness=false", "--feature-gates=APIResponseCompression=false")
+	}
 	if b.options.Audit {
 		auditFlags, err := b.prepareAudit()
 		if err != nil {
@@ -167,13 +179,13 @@ func (b *Bed) startControllers(context.Context) error {
 	if err != nil && !b.options.Endpoints {
 		// The demo builds only this.
 		if alone, err := controlPlaneBinary("endpointslice-controller"); err == nil {
-			return b.NewProcess("endpointslice-controller", alone, "--kubeconfig="+b.Kubeconfig).Start()
+			return b.newControlPlaneProcess("endpointslice-controller", alone, "--kubeconfig="+b.Kubeconfig).Start()
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return b.NewProcess("kube-controller-manager", path,
+	return b.newControlPlaneProcess("kube-controller-manager", path,
 		"--kubeconfig="+b.Kubeconfig,
 		"--controllers="+strings.Join(controllers, ","),
 		"--leader-elect=false",

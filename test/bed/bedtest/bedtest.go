@@ -42,7 +42,8 @@ func (s Suite) run(ctx context.Context, m *testing.M) error {
 			return err
 		}
 	}
-	b, err := bed.Start(ctx, s.Options)
+	flag.Parse()
+	b, err := bed.Start(ctx, frugalUnlessMeasured(s.Options))
 	if err != nil {
 		return err
 	}
@@ -61,7 +62,7 @@ func (s Suite) run(ctx context.Context, m *testing.M) error {
 func Start(t testing.TB, options bed.Options) *bed.Bed {
 	t.Helper()
 	log.SetLogger(logr.Discard())
-	b, err := bed.Start(t.Context(), options)
+	b, err := bed.Start(t.Context(), frugalUnlessMeasured(options))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -73,4 +74,11 @@ func Start(t testing.TB, options bed.Options) *bed.Bed {
 		b.Stop()
 	})
 	return b
+}
+
+// frugalUnlessMeasured leaves benchmarks, and the times of real pods, a control plane at its defaults.
+func frugalUnlessMeasured(options bed.Options) bed.Options {
+	runsBenchmarks := flag.Lookup("test.bench").Value.String() != ""
+	options.Frugal = !runsBenchmarks && !options.RealPods
+	return options
 }
