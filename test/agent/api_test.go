@@ -140,6 +140,7 @@ func (n *node) neverStoodDown() error { return bedtest.Equal("stood down", n.sto
 
 // The steps build on each other.
 func TestAnAgentAndItsAPIServer(t *testing.T) {
+	t.Parallel()
 	c, ctx := newCluster(t, bed.Options{}), t.Context()
 	first, second := netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2")
 	c.Must(c.Client.Create(ctx, assignment(first, "n1", "n2")))

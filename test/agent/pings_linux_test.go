@@ -80,7 +80,9 @@ func (w watching) findsNothing() {
 
 var families = map[string]func(int) netip.Addr{"IPv4": ipv4Of, "IPv6": ipv6Of}
 
+// Its subtests take turns, since each makes this process's eth0. The other tests use only the loopback.
 func TestPings(t *testing.T) {
+	t.Parallel()
 	for name, play := range map[string]func(w watching){
 		"a holder dies and returns": func(w watching) {
 			w.arm(witness)

@@ -21,6 +21,7 @@ func (n *node) fences(want ...netip.Addr) func() error {
 
 // No balancer repairs anything here, so whatever the agent obeys stays in force.
 func TestAnAgentIgnoresWhatNoBalancerWouldWrite(t *testing.T) {
+	t.Parallel()
 	c, ctx := newCluster(t, bed.Options{}), t.Context()
 	c.Must(c.DropValidationRules(ctx))
 	ip := netip.MustParseAddr

@@ -90,13 +90,11 @@ func (s *agentSite) movedTo(node, move string) {
 	s.Must(bedtest.Equal("the last move", s.short(last.Kind, last.From, last.Reason), move))
 }
 
-func TestAgentsMoveVIPs(t *testing.T) {
-	b := bedtest.Start(t, bedOptions)
-	_, webhookErr := b.StartWebhook(t.Context())
-	balancer, err := b.StartBalancer(t.Context())
-	bedtest.T{TB: t}.Must(webhookErr, err)
+// playAgentMoves gives each of its tests agents on the nodes that it names.
+func (st stage) playAgentMoves() {
+	t, b, balancer := st.t, st.bed, st.balancer
 	run := func(name, withAgent string, test func(s *agentSite, in string)) {
-		t.Run(name, func(t *testing.T) {
+		t.Run("agents move VIPs "+name, func(t *testing.T) {
 			t.Parallel()
 			s := newAgentSite(t, b, strings.Fields(withAgent)...)
 			test(s, " -n "+s.namespace)
@@ -226,7 +224,7 @@ func TestAgentsMoveVIPs(t *testing.T) {
 }
 
 func TestAgentsFollowOnlyABalancerThatIsAtWork(t *testing.T) {
-	s, ctx := newAgentSite(t, bedtest.Start(t, bedOptions)), t.Context()
+	s, ctx := newAgentSite(t, ownBed(t)), t.Context()
 	s.product(s.StartWebhook(ctx))
 	balancer := s.product(s.StartBalancer(ctx, "--leader-elect"))
 	s.web()

@@ -19,7 +19,7 @@ var common struct {
 }
 
 func TestMain(m *testing.M) {
-	bedtest.Suite{Options: bedOptions, Parallel: 14, Prepare: startProduct}.Main(m)
+	bedtest.Suite{Options: bedOptions, Parallel: 10, Prepare: startProduct}.Main(m)
 }
 
 func startProduct(ctx context.Context, b *bed.Bed) (err error) {
@@ -30,4 +30,10 @@ func startProduct(ctx context.Context, b *bed.Bed) (err error) {
 	}
 	common.balancer, err = b.StartBalancer(ctx)
 	return err
+}
+
+// ownBed makes a test a parallel one, with a bed on which it starts and stops the product itself.
+func ownBed(t *testing.T) *bed.Bed {
+	t.Parallel()
+	return bedtest.Start(t, bedOptions)
 }

@@ -32,7 +32,7 @@ type oddSite struct {
 // The objects are stored as 0.2.0 would have let them in, which includes all that the CRDs accept now.
 func TestWhateverTheCRDsAcceptIsReadAndHarmsNoOtherVIP(t *testing.T) {
 	ctx := t.Context()
-	s := &oddSite{agentSite: newAgentSite(t, bedtest.Start(t, bedOptions), allNodes...)}
+	s := &oddSite{agentSite: newAgentSite(t, ownBed(t), allNodes...)}
 	schemas, err := bed.Schemas()
 	s.Must(err, s.DropValidationRules(ctx))
 	balancer := s.product(s.StartBalancer(ctx))
@@ -65,7 +65,7 @@ func TestWhateverTheCRDsAcceptIsReadAndHarmsNoOtherVIP(t *testing.T) {
 	}
 
 	t.Log("Each part starts on objects that nothing has repaired, and names them.")
-	s.run("history -A", 0, "web")
+	s.run("history -A", 0)
 	s.Must(bedtest.Equal("changes of web", len(s.segment.History(s.vips["web"])), changesOfWeb))
 	s.Must(balancer.Stop(), s.patchOdd("status", map[string]any{"totalOnNoNode": "soon"}),
 		s.patchOdd("spec", map[string]any{

@@ -30,7 +30,9 @@ type scenarios map[string]func(*scenario)
 var allNodes = []string{"n1", "n2", "n3"}
 
 func TestKubeVipSetupsWithAgents(t *testing.T) {
-	newStage(t, allNodes).play(stockWithAgents, sharingWithAgents, linksWithAgents, editsWithAgents,
+	stage := newStage(t, allNodes)
+	stage.playAgentMoves()
+	stage.play(stockWithAgents, sharingWithAgents, linksWithAgents, editsWithAgents,
 		settingsWithAgents, routesWithAgents, namespacesWithAgents, vipPoliciesWithAgents, movesWithAgents,
 		overwrittenWithAgents)
 }
@@ -53,7 +55,7 @@ type stage struct {
 }
 
 func newStage(t *testing.T, withAgent []string) stage {
-	b := bedtest.Start(t, bedOptions)
+	b := ownBed(t)
 	_, webhookErr := b.StartWebhook(t.Context())
 	balancer, err := b.StartBalancer(t.Context())
 	bedtest.T{TB: t}.Must(webhookErr, err)

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -69,10 +70,9 @@ func slowSite(t *testing.T) *site {
 	return s
 }
 
-// ownSite has a bed of its own, with neither the product nor kube-vip running. Such tests run one at a time,
-// because a starting API server takes most of a small machine.
+// ownSite has a bed of its own, with neither the product nor kube-vip running.
 func ownSite(t *testing.T) *site {
-	return newSite(t, bedtest.Start(t, bedOptions))
+	return newSite(t, ownBed(t))
 }
 
 func newSite(t *testing.T, b *bed.Bed) *site {
@@ -86,12 +86,23 @@ func newSite(t *testing.T, b *bed.Bed) *site {
 	for _, short := range []string{"n1", "n2", "n3"} {
 		s.addNode(short)
 	}
-	t.Cleanup(func() {
-		for _, kubeVip := range s.kubeVips {
-			kubeVip.Kill()
-		}
-	})
+	t.Cleanup(s.remove)
 	return s
+}
+
+// remove keeps a finished test's VIPs and nodes from burdening the others on its bed.
+func (s *site) remove() {
+	for _, kubeVip := range s.kubeVips {
+		kubeVip.Kill()
+	}
+	if !s.APIServer.Running() {
+		return
+	}
+	ctx := context.Background()
+	s.Must(s.Client.DeleteAllOf(ctx, &corev1.Service{}, client.InNamespace(s.namespace)))
+	for _, node := range s.nodes {
+		s.Must(node.Remove(ctx))
+	}
 }
 
 func (s *site) addNode(short string) {
@@ -236,15 +247,27 @@ func (s *site) isOn(service, node string) func() error {
 	}
 }
 
-// settlesOn also waits until the balancer has noted the holder.
+// settlesOn also waits until the node has the Lease for good, and the balancer has noted that.
 func (s *site) settlesOn(service, node string) {
 	s.Helper()
 	s.Eventually(s.isOn(service, node))
+	s.Eventually(s.noLeaseIsBeingReleased)
+	s.Eventually(s.holderIs(service, node))
 	s.Eventually(func() error {
 		record, err := s.Record(s.Context(), s.namespace, service)
 		return errors.Join(err, bedtest.Equal("the node that "+service+" settled on", s.short(record.Settled.Node), node))
 	})
 	s.startPath(service)
+}
+
+// noLeaseIsBeingReleased matters because client-go's release blanks a Lease even if another node has taken it since.
+func (s *site) noLeaseIsBeingReleased() error {
+	for node, kubeVip := range s.kubeVips {
+		if kubeVip.IsReleasing() {
+			return fmt.Errorf("kube-vip on %s is still releasing a Lease", node)
+		}
+	}
+	return nil
 }
 
 func (s *site) startPath(service string) {

@@ -203,7 +203,7 @@ var vipPoliciesWithAgents = scenarios{
 		s.annotate("web", require, s.name("kubernetes.io/hostname in (n2, n3)"))
 		s.announcedBy(v1alpha1.Agent, "web", "n3")
 	},
-	// kube-vip drops the address first. Its release of the Lease fails if a write that it has cancelled lands after all.
+	// A kube-vip that loses its pod while its claim is on the way holds the Lease without knowing, and never releases it.
 	"no agent answers for a VIP without pods whose Lease was not released": func(s *scenario) {
 		s.kubeVip(bed.KubeVIPSpec{})
 		s.agentWeb()

@@ -20,6 +20,7 @@ type election struct {
 	lease   cache.ObjectName
 	ctx     context.Context
 	cancel  context.CancelFunc
+	ended   chan struct{}
 
 	mu      sync.Mutex
 	leading bool
@@ -30,11 +31,12 @@ type election struct {
 func newElection(k *KubeVIP, lease cache.ObjectName, claims []claim) *election {
 	// Not the stand-in's context: cancelling releases the Lease, and the address must go first.
 	ctx, cancel := context.WithCancel(logr.NewContext(context.Background(), k.config.Log))
-	return &election{kubeVIP: k, lease: lease, claims: claims, ctx: ctx, cancel: cancel}
+	return &election{kubeVIP: k, lease: lease, claims: claims, ctx: ctx, cancel: cancel, ended: make(chan struct{})}
 }
 
 // compete runs until leave, and stands again after each loss.
 func (e *election) compete() {
+	defer close(e.ended)
 	config := e.kubeVIP.config
 	if e.lease == noLease {
 		e.change(func() { e.leading = true })
@@ -67,8 +69,13 @@ func (e *election) compete() {
 
 // leave drops the addresses, then releases the Lease.
 func (e *election) leave() {
+	e.kubeVIP.releases.Add(1)
 	e.setClaims(nil)
 	e.cancel()
+	go func() {
+		<-e.ended
+		e.kubeVIP.releases.Add(-1)
+	}()
 }
 
 func (e *election) setClaims(claims []claim) {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -81,7 +82,12 @@ type KubeVIP struct {
 	changed   chan struct{}
 	stop      context.CancelFunc
 	stopped   chan struct{}
+	// releases counts the elections that it has left and that have yet to end.
+	releases atomic.Int32
 }
+
+// IsReleasing reports whether it has left an election, and may still write to that Lease.
+func (k *KubeVIP) IsReleasing() bool { return k.releases.Load() > 0 }
 
 // Start returns once the stand-in has read the Services. ctx bounds only that wait.
 func Start(ctx context.Context, config Config) (*KubeVIP, error) {
