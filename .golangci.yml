@@ -1,6 +1,7 @@
 version: "2"
 run:
   timeout: 20m
+  build-tags: [mutation]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, exhaustive, forbidigo, lll, misspell, nilerr, unconvert, usestdlibvars]

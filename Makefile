@@ -40,6 +40,9 @@ PINNED_LINT := $(CACHE)/golangci-lint-v$(LINT_VERSION)
 # Any version on PATH will do: some packaged builds report none.
 LINT := $(if $(shell command -v golangci-lint),golangci-lint,$(PINNED_LINT))
 
+# One cache for each checkout: a shared one can replay another's findings, without their nolint comments.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
+
 # Pinned, because another version may lay the rendered manifests out differently.
 HELM := $(CACHE)/helm-v4.3.2
 
@@ -49,7 +52,8 @@ KUBE_VIP_BALANCER_BIN ?= $(CURDIR)/bin/kube-vip-balancer
 FUZZ_TIME ?= 30s
 RUNS ?= 10
 SCHEDULES ?= 20000
-PACKAGES ?= ./...
+# The slowest come first, so that the others run beside them.
+PACKAGES ?= $(addprefix ./test/,integration healer kafka consul docs agent syncs) ./...
 RACE_TESTS ?= DeadNode|Spread|PodFails|Assignments|DrainEvicts|TheGate|Hundreds|KubeSystem
 
 # build_tool MODULE,PACKAGE,LDFLAGS renames at the end, so that an interrupted build leaves no half binary.
@@ -61,7 +65,7 @@ define build_tool
 	$(PROGRESS) go build -C $(1) -v -ldflags "$(3)" -o "$$partial" $(2) && mv "$$partial" "$@"
 endef
 
-.PHONY: help build install dist image publish publish-chart generate manifests check-manifests control-plane test test-race demo simulate bench vet lint lint-headers fuzz deflake
+.PHONY: help build install dist image publish publish-chart generate manifests check-manifests control-plane test test-long test-mutations test-race demo simulate bench vet lint lint-headers fuzz deflake
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -173,9 +177,20 @@ $(PINNED_LINT):
 	$(call build_tool,test/tools/lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,-s -w)
 
 # -count=1: Go's test cache cannot see that the product binary, which the tests run, has changed.
-# -p 1: a package that keeps the processor busy would make another's kube-vips miss their renewals.
-test: control-plane build ## Run the unit and integration tests, on a real control plane
-	KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" go test -count=1 -p 1 -timeout 20m $(PACKAGES)
+# -p 4: the suites mostly wait, and four of them fit on two cores.
+GO_TEST = KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" go test -count=1 -p 4 -timeout 20m
+
+test: control-plane build ## Run the unit and integration tests, on a real control plane; takes PACKAGES and TEST_FLAGS
+	$(GO_TEST) $(TEST_FLAGS) $(PACKAGES)
+
+# Each is a make of its own, so that they take turns even under -j.
+test-long: ## Run the mutation tests, the long simulation and every wire scenario, as root
+	$(MAKE) test-mutations
+	$(MAKE) simulate
+	$(MAKE) e2e-outcomes
+
+test-mutations: ## Cut the product's guards out one at a time, and want the simulation to fail without each
+	go test -count=1 -timeout 20m -tags mutation -run '^TestTheSimulationNoticesAMissingGuard$$' ./test/simulation
 
 # The race detector needs cgo. The product is built with it too, and then stops at its first race.
 test-race: control-plane ## Run the packages that have goroutines, and failovers, under the race detector; needs a C compiler
@@ -209,10 +224,10 @@ fuzz: ## Fuzz the priority parser and the agent's packet parsers, each for FUZZ_
 	go test -run '^$$' -fuzz '^FuzzFrames$$' -fuzztime $(FUZZ_TIME) ./agent/link
 	go test -run '^$$' -fuzz '^FuzzParseReply$$' -fuzztime $(FUZZ_TIME) ./agent/peers
 
-deflake: control-plane build ## Run the tests of PACKAGES (./...) RUNS (10) times in random order, up to the first failure
+deflake: control-plane build ## Run the tests of PACKAGES (all) RUNS (10) times in random order, up to the first failure
 	@for run in $$(seq $(RUNS)); do \
 		echo "Run $$run of $(RUNS)"; \
-		KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" go test -count=1 -p 1 -timeout 20m -shuffle=on -failfast $(PACKAGES) || exit 1; \
+		$(GO_TEST) -shuffle=on -failfast $(PACKAGES) || exit 1; \
 	done
 
 include test/*/*.mk

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	schedules  = flag.Uint64("schedules", 1000, "how many schedules to play")
+	schedules  = flag.Uint64("schedules", 300, "how many schedules to play")
 	firstSeed  = flag.Uint64("from", 1, "the first seed")
 	stopAt     = flag.String("stop-at", "", "stop at the first schedule that breaks this invariant")
 	withFaults = flag.String("faults", "", "skip schedules that lack one of these faults, separated by semicolons")

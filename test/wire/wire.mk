@@ -1,4 +1,4 @@
-.PHONY: wire-programs e2e e2e-outcomes
+.PHONY: wire-programs e2e e2e-outcomes e2e-quick
 
 WIRE = KUBE_VIP_BALANCER_BIN="$(KUBE_VIP_BALANCER_BIN)" bin/wire
 
@@ -14,6 +14,15 @@ e2e: wire-programs ## Run the wire suite as root; docs/testing.md has its option
 		$(if $(SERVICES),-services $(SERVICES)) $(if $(SCENARIOS),-scenarios $(SCENARIOS)) $(E2E_FLAGS))
 
 # Many clusters at kube-vip's default timings: shorter ones would end sooner, and leave a busy machine no margin.
-e2e-outcomes: wire-programs ## Run the wire scenarios as root with the stand-in, and judge no times
-	$(WIRE) -kube-vip bin/kube-vip-standin -outcomes -main -columns product,no-agents -services 3 -clusters 8 \
-		-scenarios $(or $(SCENARIOS),all) $(E2E_FLAGS)
+OUTCOMES = $(WIRE) -kube-vip "$(or $(KUBE_VIP_BIN),bin/kube-vip-standin)" -outcomes -main -columns product,no-agents \
+	-services 3 -clusters 8 $(E2E_FLAGS)
+
+e2e-outcomes: wire-programs ## Run every wire scenario as root, and judge no times
+	$(OUTCOMES) -scenarios $(or $(SCENARIOS),all)
+
+# Each mechanism that only a real kernel can show, once.
+QUICK_SCENARIOS := created,pod-returns,node-dies,cut-off,drain,priority-edited,agents-upgraded,kube-vip-killed
+QUICK_SCENARIOS := $(QUICK_SCENARIOS),ipv6-pod-returns,ipv6-evacuation,stock-pod-returns,shared-ip-pod-returns
+
+e2e-quick: wire-programs ## The same for the few scenarios that CI runs
+	$(OUTCOMES) -scenarios $(QUICK_SCENARIOS)
