@@ -112,7 +112,7 @@ func (f Facts) unclaimedBy() string {
 	awaited := f.Memory.vacancy
 	createdByAnother := f.Memory.leaseWasMissing && f.Lease.Node(f.Topology) != awaited.node
 	// The gate holds the others back for a whole pickup window, but its clock may have started before ours.
-	hadTime := f.Now.Sub(awaited.since) >= f.Timings(awaited.node).LongestRetry()
+	hadTime := f.Lease.HeldSince.Sub(awaited.since) >= f.Timings(awaited.node).LongestRetry()
 	if awaited.node == f.Group.Decision.Target && createdByAnother && hadTime {
 		return awaited.node
 	}

@@ -120,6 +120,9 @@ func TestWhatKubeVipWouldNotDo(t *testing.T) {
 			"Moving: record backing off n3 (FailedPickup) +FailedPickup"},
 		"but not if it had no time to claim it": {
 			func(w *world) { w.take(); w.pass(4.3); w.Renew(web, "n2") }, "Moving: wait or a renewal"},
+		"however late the balancer looks": {
+			func(w *world) { w.take(); w.pass(0.3); w.Renew(web, "n2"); w.pass(6); w.Renew(web, "n2") },
+			`Moving: Handover(LowerPriority) writes "kube-vip-balancer:n3" for 9 s`},
 		"a node that was passed over so is not handed the Lease": {
 			func(w *world) { w.take(); w.pass(6); w.Renew(web, "n2"); w.take(); w.heldBy("n2") }, "Fallback: wait for 30.0 s"},
 		"an interface that only others report": {func(w *world) {
