@@ -269,6 +269,12 @@ func TestWhoIsInCharge(t *testing.T) {
 			n.announces(true, func() { n.wait(2 * epochWait) })
 			n.reports(record.VIPReport{Announced: true})
 		}},
+		{"a host that keeps announcing does not hold up the report of a handover", "n2", func(n *node) {
+			n.assign(assigned(2, "n2", "n1", "n1"))
+			n.hear("n4")
+			n.wait(epochWait)
+			n.reports(record.VIPReport{Announced: true})
+		}},
 		{"a failover is reported with its first announcement", "n2", func(n *node) {
 			n.assign(assigned(2, "n2", "n3"))
 			n.reports(record.VIPReport{Announced: true})

@@ -272,17 +272,18 @@ func (a *Agent) report(now time.Time, v *vip, plan *Plan) {
 
 // clientsHaveFollowed reports whether the holder's announcement stands. A drain evicts the old holder's pods on that.
 func (a *Agent) clientsHaveFollowed(now time.Time, v *vip, plan *Plan) bool {
+	// Without a cap, an announcement that is due goes out before the report does.
+	isUncapped := a.options.ARPRate == 0
 	oldHolderStillServes := len(v.next) > 0
 	if !oldHolderStillServes {
-		// A first announcement that is due goes out before the report does.
-		return v.announced > 0 || a.options.ARPRate == 0
+		return v.announced > 0 || isUncapped
 	}
 	// The old holder announces until its own watch tells it of the move. Hearing it sets the count back to zero.
 	if knownToAll := v.since.Add(epochWait); now.Before(knownToAll) {
 		plan.lookAgainAt(knownToAll)
 		return false
 	}
-	return v.announced > 0
+	return v.announced > 0 || isUncapped && !now.Before(v.announceAt)
 }
 
 // observeKubeVip adds a VIP that kube-vip announces to a plan, and reports whether it has a packet to send now.
