@@ -42,7 +42,7 @@ func (b *Bed) InstallWebhookConfigurations(ctx context.Context) error {
 			return err
 		}
 	}
-	return Until(ctx, time.Minute, func() error { return b.checkWebhooksCalled(ctx) })
+	return UntilWithBackOff(ctx, time.Minute, func() error { return b.checkWebhooksCalled(ctx) })
 }
 
 // checkWebhooksCalled asks the API server's metrics, so that it does not depend on what the webhook answers.

@@ -6,19 +6,29 @@ import (
 	"time"
 )
 
-// pause spaces the checks of one wait, so that waiting tests leave the processor to the programs that they wait for.
-// A check that only reads memory is always repeated after the shortest pause. One that asks a server is repeated
-// less often as the wait goes on, and one that runs a command from the start.
-func pause(waited, checkTook time.Duration) time.Duration {
-	const shortest, longest = 50 * time.Millisecond, 400 * time.Millisecond
-	wanted := min(max(waited/4, 3*checkTook), 200*checkTook)
-	return min(max(wanted, shortest), longest)
-}
+const pollInterval = 50 * time.Millisecond
 
 // Until polls check until it returns nil. On a timeout the error carries check's last complaint.
 func Until(ctx context.Context, timeout time.Duration, check func() error) error {
+	return poll(ctx, timeout, check, func(_, _ time.Duration) time.Duration { return pollInterval })
+}
+
+// UntilWithBackOff is Until for a wait whose length nobody measures. It leaves the processor to the programs that it
+// waits for: a check that asks a server is repeated less often as the wait goes on, and one that runs a command from
+// the start. A check that only reads memory is repeated as often as by Until.
+func UntilWithBackOff(ctx context.Context, timeout time.Duration, check func() error) error {
+	return poll(ctx, timeout, check, func(waited, checkTook time.Duration) time.Duration {
+		const longest = 400 * time.Millisecond
+		wanted := min(max(waited/4, 3*checkTook), 200*checkTook)
+		return min(max(wanted, pollInterval), longest)
+	})
+}
+
+func poll(ctx context.Context, timeout time.Duration, check func() error,
+	pause func(waited, checkTook time.Duration) time.Duration,
+) error {
 	for start := time.Now(); ; {
-		began := time.Now()
+		checkBegan := time.Now()
 		complaint := check()
 		if complaint == nil {
 			return nil
@@ -26,7 +36,7 @@ func Until(ctx context.Context, timeout time.Duration, check func() error) error
 		if time.Since(start) > timeout {
 			return fmt.Errorf("after %s: %w", timeout, complaint)
 		}
-		if err := Sleep(ctx, pause(time.Since(start), time.Since(began))); err != nil {
+		if err := Sleep(ctx, pause(time.Since(start), time.Since(checkBegan))); err != nil {
 			return fmt.Errorf("%w: %w", err, complaint)
 		}
 	}
@@ -34,19 +44,15 @@ func Until(ctx context.Context, timeout time.Duration, check func() error) error
 
 // Throughout polls check for the whole window, and returns its first complaint.
 func Throughout(ctx context.Context, window time.Duration, check func() error) error {
-	for start := time.Now(); ; {
-		began := time.Now()
+	for start := time.Now(); time.Since(start) < window; {
 		if complaint := check(); complaint != nil {
 			return fmt.Errorf("after %s: %w", time.Since(start).Round(time.Millisecond), complaint)
 		}
-		left := window - time.Since(start)
-		if left <= 0 {
-			return nil
-		}
-		if err := Sleep(ctx, min(pause(time.Since(start), time.Since(began)), left)); err != nil {
+		if err := Sleep(ctx, pollInterval); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
 // Sleep is for measurement windows and staggering. To wait for something, use Until.

@@ -78,7 +78,8 @@ func Start(t testing.TB, options bed.Options) *bed.Bed {
 
 // frugalUnlessMeasured leaves benchmarks, and the times of real pods, a control plane at its defaults.
 func frugalUnlessMeasured(options bed.Options) bed.Options {
-	runsBenchmarks := flag.Lookup("test.bench").Value.String() != ""
-	options.Frugal = !runsBenchmarks && !options.RealPods
+	options.Frugal = !runsBenchmarks() && !options.RealPods
 	return options
 }
+
+func runsBenchmarks() bool { return flag.Lookup("test.bench").Value.String() != "" }

@@ -36,7 +36,11 @@ func (t T) Must(errs ...error) {
 // Eventually waits for check to pass.
 func (t T) Eventually(check func() error) {
 	t.Helper()
-	t.Must(bed.Until(t.Context(), Patience, check))
+	until := bed.UntilWithBackOff
+	if runsBenchmarks() {
+		until = bed.Until
+	}
+	t.Must(until(t.Context(), Patience, check))
 }
 
 // Throughout wants check to pass for the whole window.
