@@ -37,6 +37,10 @@ func TestWhateverTheCRDsAcceptIsReadAndHarmsNoOtherVIP(t *testing.T) {
 	s.Must(err, s.DropValidationRules(ctx))
 	balancer := s.product(s.StartBalancer(ctx))
 	s.agentWeb()
+	// Its history would be empty if n3 happened to win the first election.
+	s.annotate("web", priority, s.name("n2"))
+	s.announcedBy(v1alpha1.Agent, "web", "n2")
+	s.annotate("web", priority, s.name("n3, n2, n1"))
 	s.addPods("odd", allNodes...)
 	s.addService(bed.ServiceSpec{Name: "odd", Priority: "n3, n2, n1"})
 	web := s.announcedBy(v1alpha1.Agent, "web", "n3")
@@ -65,7 +69,7 @@ func TestWhateverTheCRDsAcceptIsReadAndHarmsNoOtherVIP(t *testing.T) {
 	}
 
 	t.Log("Each part starts on objects that nothing has repaired, and names them.")
-	s.run("history -A", 0)
+	s.run("history -A", 0, "web")
 	s.Must(bedtest.Equal("changes of web", len(s.segment.History(s.vips["web"])), changesOfWeb))
 	s.Must(balancer.Stop(), s.patchOdd("status", map[string]any{"totalOnNoNode": "soon"}),
 		s.patchOdd("spec", map[string]any{

@@ -149,6 +149,7 @@ func (s *scenario) otherNamespace() *site {
 	other := *s.site
 	other.namespace = "z-" + s.namespace
 	s.Must(s.Client.Create(s.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: other.namespace}}))
+	s.Cleanup(other.deleteServices)
 	return &other
 }
 

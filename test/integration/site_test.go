@@ -98,11 +98,15 @@ func (s *site) remove() {
 	if !s.APIServer.Running() {
 		return
 	}
-	ctx := context.Background()
-	s.Must(s.Client.DeleteAllOf(ctx, &corev1.Service{}, client.InNamespace(s.namespace)))
+	s.deleteServices()
 	for _, node := range s.nodes {
-		s.Must(node.Remove(ctx))
+		s.Must(node.Remove(context.Background()))
 	}
+}
+
+// deleteServices runs after the test's own context has ended.
+func (s *site) deleteServices() {
+	s.Must(s.Client.DeleteAllOf(context.Background(), &corev1.Service{}, client.InNamespace(s.namespace)))
 }
 
 func (s *site) addNode(short string) {
