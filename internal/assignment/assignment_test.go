@@ -125,3 +125,24 @@ func TestAnAssignmentKeepsTheLatestMovesAndNoOthers(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestAMovesCauseDoesNotDependOnWhichWatchIsFirst(t *testing.T) {
+	podFails := func(c cluster) { c.Apply(feed.Endpoints(web, "n1", "n2")) }
+	leaseIsReleased := func(c cluster) { c.Renew(web, "") }
+	for name, changes := range map[string][]func(cluster){
+		"the EndpointSlice": {podFails, leaseIsReleased},
+		"the Lease":         {leaseIsReleased, podFails},
+	} {
+		c := newCluster()
+		c.Renew(web, "n3")
+		c.store()
+		for _, change := range changes {
+			change(c)
+			c.store()
+		}
+		c.Renew(web, "n2")
+		if got := c.store().Status.Moves[0].Reason; got != "NoReadyEndpoint" {
+			t.Errorf("with %s first, the reason is %s", name, got)
+		}
+	}
+}

@@ -26,6 +26,12 @@ func history(view snapshot.View, l Location, now time.Time) v1alpha1.History {
 	if stored.Holder != "" {
 		h.Unheld, known = loss(view, l, h, arrived)
 	}
+	if h.Unheld != nil && h.Unheld.Reason == string(LeaseReleased) {
+		// kube-vip's release of the Lease can reach us before its cause does.
+		if verdict := view.Group.Decision.Of(last); !verdict.Able {
+			h.Unheld.Reason = string(verdict.Reason)
+		}
+	}
 	if last == "" || l.Holder == "" || l.Holder == last && h.Unheld == nil {
 		return h
 	}
