@@ -80,7 +80,7 @@ func TestAnAssignmentFollowsAFailoverAndAFailback(t *testing.T) {
 	start := s.isAssigned("web", atRest)
 	s.assignmentsAre(fmt.Sprintf("%s [%[1]s] [web]", vip))
 
-	s.setReady("web-n3", false)
+	s.failPod("web", "n3")
 	failedOver := s.isAssigned("web", assigned{Holder: "n2", Standby: "n1", Preferred: "n2", Ready: true})
 	s.Must(s.isOn("web", "n2")())
 	s.setReady("web-n3", true)
@@ -132,7 +132,7 @@ func TestAnAssignmentKeepsItsLastTwentyMoves(t *testing.T) {
 		earlier = s.movesOf(assignment)
 		return s.Client.Update(t.Context(), assignment)
 	})
-	s.setReady("web-n3", false)
+	s.failPod("web", "n3")
 	moved := s.isAssigned("web", assigned{Holder: "n2", Standby: "n1", Preferred: "n2", Ready: true})
 	s.Must(bedtest.Differs(append([]string{"Failover n3 n2 NoReadyEndpoint"}, earlier[:19]...), s.movesOf(moved)))
 }

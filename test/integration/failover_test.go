@@ -18,7 +18,7 @@ func TestAPodFailsAndReturns(t *testing.T) {
 	labels := []string{"namespace", s.namespace, "service", "web"}
 	s.MetricBecomes(common.balancer, 1, "vips", "node", s.name("n3"))
 
-	s.setReady("web-n3", false)
+	s.failPod("web", "n3")
 	s.settlesOn("web", "n2")
 	s.Must(bedtest.Equal("duration", *s.lease("kubevip-web").Spec.LeaseDurationSeconds, 12))
 	s.getsEvent("web", "Failover", "from n3 to n2 (n3: NoReadyEndpoint, the Service has no ready pod there)")
@@ -80,7 +80,10 @@ func TestOneSilentWitnessIsNotEnough(t *testing.T) {
 	s.Must(s.nodes["n2"].UpdateStatus(t.Context(), func(n *corev1.Node) { n.Status.Addresses = nil }))
 	s.Must(s.nodes["n3"].Die())
 	s.Throughout(calm, s.holderIs("web", "n3"))
+	// Otherwise the VIP could be on no node for less time than lies between two scrapes.
+	resume := s.pauseKubeVipsBut("n3")
 	s.MetricBecomes(common.balancer, 1, "vip_unheld", "namespace", s.namespace)
+	resume()
 	s.settlesOn("web", "n2")
 }
 

@@ -28,7 +28,7 @@ func movesByHand(spec bed.KubeVIPSpec) func(*scenario) {
 		s.reports("doctor", "The VIP of "+s.namespace+"/web was moved to n1 by hand")
 		s.run("failback web"+s.in, 1, "kubectl vip move web"+s.in+" --undo")
 
-		s.setReady("web-n1", false)
+		s.failPod("web", "n1")
 		s.Eventually(s.isOn("web", "n3"))
 		s.run("move web n1"+s.in, 1, "no ready pod there")
 		s.setReady("web-n1", true)

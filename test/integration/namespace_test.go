@@ -59,7 +59,7 @@ func TestANamespacesUsersSeeTheirOwnVIPs(t *testing.T) {
 	watch := s.start("status --watch" + admin)
 	watch.soonSays("n3 n3 Placed")
 
-	s.setReady("web-n3", false)
+	s.failPod("web", "n3")
 	s.settlesOn("web", "n2")
 	all("status", "n2 n2 Fallback", "n3 is passed over: the Service has no ready pod there")
 	watch.soonSays("n2 n2 Fallback Failover from n3 (NoReadyEndpoint)")

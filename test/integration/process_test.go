@@ -62,7 +62,7 @@ func TestTheStandbyFinishesAHandoverAndARestartWritesNothing(t *testing.T) {
 	s.tookPath("web", "n3 n2")
 
 	s.MetricBecomes(second, 1, "leader")
-	s.setReady("web-n2", false)
+	s.failPod("web", "n2")
 	s.settlesOn("web", "n3")
 	s.MetricBecomes(second, 1, "move_duration_seconds", "kind", "Failover")
 	s.setReady("web-n2", true)

@@ -22,7 +22,7 @@ func TestStatusFollowsAFailoverAndFailbackReleasesTheReturn(t *testing.T) {
 	watch := s.start("status --watch" + in)
 	watch.soonSays("NAMESPACE SERVICE VIP HOLDER PREFERRED STATE LAST MOVE", "web "+vip+" n3 n3 Placed")
 
-	s.setReady("web-n3", false)
+	s.failPod("web", "n3")
 	watch.soonSays("n2 n2 Fallback Failover from n3 (NoReadyEndpoint)",
 		"while n3 is passed over: the Service has no ready pod there")
 	s.settlesOn("web", "n2")

@@ -64,7 +64,7 @@ func TestHundredsOfServicesOnOneAddressDoNotHoldUpAnotherNamespace(t *testing.T)
 	}
 	s.Must(creates.Wait())
 
-	s.setReady("web-n3", false)
+	s.failPod("web", "n3")
 	s.settlesOn("web", "n2")
 	s.getsEvent("web", "Failover", "from n3 to n2")
 	s.tookPath("web", "n3 n2")
