@@ -147,6 +147,18 @@ func TestWhatKubeVipWouldNotDo(t *testing.T) {
 		}, "Placed: annotate kube-vip-balancer.io/wake"},
 		"so does a Lease that nobody claims": {
 			func(w *world) { w.Renew(web, ""); w.take(); w.pass(5) }, "Unheld: annotate kube-vip-balancer.io/wake"},
+		"also that of a new Service, whose only listed node has not picked it up": {func(w *world) {
+			w.heldBy("n3")
+			service := feed.Service(web, address, "kubeVipBalancePriority=n2")
+			service.CreationTimestamp.Time, service.Status = w.Clock.Now(), corev1.ServiceStatus{}
+			w.Apply(service)
+			w.pods("n1", "n2")
+			w.take()
+			w.pass(5)
+			w.take()
+			w.take()
+			w.pass(5)
+		}, "Unheld: annotate kube-vip-balancer.io/wake for 25.0 s +UnlistedNode"},
 		"but only once": {func(w *world) { w.Renew(web, ""); w.take(); w.pass(5); w.take() }, "Unheld: wait"},
 		"it knows only the latest slice": {func(w *world) {
 			w.heldBy("n3")

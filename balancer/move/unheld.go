@@ -18,8 +18,10 @@ const (
 // starting reports whether the Service is new, has never had its VIP, and waits for a pod on a node that it lists.
 func (f Facts) starting() bool {
 	decision, service := f.Group.Decision, f.Services[len(f.Services)-1]
-	return (!f.Group.HasEndpoints || !decision.Of(decision.Target).Listed) && len(service.Served) == 0 &&
-		f.Now.Before(f.startedBy())
+	// A node that is backed off has had a pod, and its kube-vip has failed to take the VIP.
+	aNodeWasTried := f.Lease != nil && len(f.Lease.Record.BackOffs) > 0
+	awaitsPod := !f.Group.HasEndpoints || !decision.Of(decision.Target).Listed && !aNodeWasTried
+	return awaitsPod && len(service.Served) == 0 && f.Now.Before(f.startedBy())
 }
 
 func (f Facts) startedBy() time.Time {
