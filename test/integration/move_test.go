@@ -7,9 +7,11 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
@@ -74,6 +76,7 @@ var movesWithAgents = scenarios{
 			Entries []struct {
 				Kind, From, To, Cause string
 				SecondsOnNoNode       float64
+				At                    time.Time
 			}
 		}
 		s.run("history --since 1d -o json"+s.in, 0).decode(&history)
@@ -86,12 +89,19 @@ var movesWithAgents = scenarios{
 		}, got))
 
 		s.run("move web n1"+s.in, 0)
-		s.Must(s.Clientset.CoreV1().Services(s.namespace).Delete(s.Context(), "web", metav1.DeleteOptions{}))
-		s.addService(bed.ServiceSpec{VIP: s.vips["web"], Priority: "n3"})
+		s.deleteService("web")
+		// The bed has no garbage collector.
+		s.Must(s.Client.DeleteAllOf(s.Context(), &discoveryv1.EndpointSlice{}, client.InNamespace(s.namespace)))
+		later := s.addService(bed.ServiceSpec{VIP: s.vips["web"], Priority: "n3"})
 		s.answeredBy("web", "n3")
-		text := s.run("history web"+s.in, 0).text()
-		s.Must(bedtest.Equal("the earlier Service in "+text, strings.Contains(text, "n2") || strings.Contains(text, "hand"),
-			false))
+		// The later Service may have moves of its own, since its VIP starts wherever kube-vip's Lease is.
+		history.Entries = nil
+		s.run("history web -o json"+s.in, 0).decode(&history)
+		for _, e := range history.Entries {
+			if e.At.Before(later.CreationTimestamp.Time) || strings.Contains(e.Cause, "by hand") {
+				s.Errorf("an entry of the earlier Service: %+v", e)
+			}
+		}
 	},
 	"the recipe for kubectl drain moves the VIPs first": func(s *scenario) {
 		s.kubeVip(bed.KubeVIPSpec{})
