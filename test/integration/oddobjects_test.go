@@ -78,13 +78,11 @@ func TestWhateverTheCRDsAcceptIsReadAndHarmsNoOtherVIP(t *testing.T) {
 	for _, line := range []string{"status -A", "explain web -n " + s.namespace, "history -A", "doctor"} {
 		s.reports(line, "VIPAssignment "+s.vips["odd"]+" has a fault", "status.totalOnNoNode")
 	}
-	webhook, companion := s.product(s.StartWebhook(ctx)), s.startConsulSync()
+	s.logsTheFault(s.product(s.StartWebhook(ctx)))
+	s.logsTheFault(s.startConsulSync())
+	// The balancer comes last, since it repairs the fault.
 	s.Must(balancer.Restart(ctx))
-	for _, part := range []*bed.Product{webhook, companion, balancer} {
-		s.Eventually(func() error {
-			return bedtest.Equal("the log names the fault", strings.Contains(part.Logs(), `\"soon\" cannot be read`), true)
-		})
-	}
+	s.logsTheFault(balancer)
 	s.Eventually(s.canWriteOddBack)
 	odd := s.announcedBy(v1alpha1.Agent, "odd", "n3")
 	s.Must(bedtest.Equal("the move's end", odd.Spec.ManualMove.Until.UTC().Format(time.DateOnly), "2999-01-01"))
@@ -94,6 +92,13 @@ func TestWhateverTheCRDsAcceptIsReadAndHarmsNoOtherVIP(t *testing.T) {
 		s.setReady(service+"-n3", false)
 		s.announcedBy(v1alpha1.Agent, service, "n2")
 	}
+}
+
+func (s *oddSite) logsTheFault(part *bed.Product) {
+	s.Helper()
+	s.Eventually(func() error {
+		return bedtest.Equal(part.LogPath+" names the fault", strings.Contains(part.Logs(), `\"soon\" cannot be read`), true)
+	})
 }
 
 // startConsulSync stands for the companions, which all read the cluster through the snapshot. Its Consul refuses all.
