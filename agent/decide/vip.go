@@ -270,7 +270,8 @@ func (a *Agent) report(now time.Time, v *vip, plan *Plan) {
 	plan.addReport(v, report)
 }
 
-// clientsHaveFollowed reports whether the holder's announcement stands. A drain evicts the old holder's pods on that.
+// clientsHaveFollowed reports whether the last announcement that clients heard was this node's. Only then may a drain
+// evict the old holder's pods.
 func (a *Agent) clientsHaveFollowed(now time.Time, v *vip, plan *Plan) bool {
 	// Without a cap, an announcement that is due goes out before the report does.
 	isUncapped := a.options.ARPRate == 0

@@ -115,7 +115,7 @@ func TestAnswersForAThousandAddresses(t *testing.T) {
 				})
 			})
 		}
-		// A socket that had been open all along would be full of the node's reports of those groups, and drop an answer.
+		// The socket is opened only now, so that the node's reports of those groups cannot crowd an answer out of it.
 		client := clientHost.tap("eth0")
 		for _, vip := range vips {
 			client.ask(vip)

@@ -19,8 +19,11 @@ func Until(ctx context.Context, timeout time.Duration, check func() error) error
 func UntilWithBackOff(ctx context.Context, timeout time.Duration, check func() error) error {
 	return poll(ctx, timeout, check, func(waited, checkTook time.Duration) time.Duration {
 		const longest = 400 * time.Millisecond
-		wanted := min(max(waited/4, 3*checkTook), 200*checkTook)
-		return min(max(wanted, pollInterval), longest)
+		// A pause adds about a quarter to the wait at most, and leaves the processor free three quarters of the time.
+		pause := max(waited/4, 3*checkTook)
+		// A check that costs next to nothing gains nothing from a long pause.
+		pause = min(pause, 200*checkTook, longest)
+		return max(pause, pollInterval)
 	})
 }
 

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -76,7 +76,7 @@ var movesWithAgents = scenarios{
 			Entries []struct {
 				Kind, From, To, Cause string
 				SecondsOnNoNode       float64
-				At                    time.Time
+				At                    string
 			}
 		}
 		s.run("history --since 1d -o json"+s.in, 0).decode(&history)
@@ -89,16 +89,18 @@ var movesWithAgents = scenarios{
 		}, got))
 
 		s.run("move web n1"+s.in, 0)
+		s.run("history web -o json"+s.in, 0).decode(&history)
+		earlier := history.Entries
 		s.deleteService("web")
 		// The bed has no garbage collector.
 		s.Must(s.Client.DeleteAllOf(s.Context(), &discoveryv1.EndpointSlice{}, client.InNamespace(s.namespace)))
-		later := s.addService(bed.ServiceSpec{VIP: s.vips["web"], Priority: "n3"})
+		s.addService(bed.ServiceSpec{VIP: s.vips["web"], Priority: "n3"})
 		s.answeredBy("web", "n3")
 		// The later Service may have moves of its own, since its VIP starts wherever kube-vip's Lease is.
 		history.Entries = nil
 		s.run("history web -o json"+s.in, 0).decode(&history)
 		for _, e := range history.Entries {
-			if e.At.Before(later.CreationTimestamp.Time) || strings.Contains(e.Cause, "by hand") {
+			if slices.Contains(earlier, e) {
 				s.Errorf("an entry of the earlier Service: %+v", e)
 			}
 		}

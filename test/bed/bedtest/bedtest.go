@@ -76,7 +76,8 @@ func Start(t testing.TB, options bed.Options) *bed.Bed {
 	return b
 }
 
-// frugalUnlessMeasured leaves benchmarks, and the times of real pods, a control plane at its defaults.
+// frugalUnlessMeasured slows the control plane down to save CPU time, except where that would distort a measurement:
+// in benchmarks, and in tests with real pods.
 func frugalUnlessMeasured(options bed.Options) bed.Options {
 	options.Frugal = !runsBenchmarks() && !options.RealPods
 	return options
