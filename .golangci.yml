@@ -90,6 +90,7 @@ linters:
           allow:
             - github.com/kube-vip-balancer/kube-vip-balancer/agent
             - github.com/kube-vip-balancer/kube-vip-balancer/api
+            - github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip
             - github.com/kube-vip-balancer/kube-vip-balancer/internal/record
           deny:
             - {pkg: github.com/kube-vip-balancer/kube-vip-balancer, desc: the agent follows its assignments and decides no placement}

@@ -65,7 +65,7 @@ define build_tool
 	$(PROGRESS) go build -C $(1) -v -ldflags "$(3)" -o "$$partial" $(2) && mv "$$partial" "$@"
 endef
 
-.PHONY: help build install dist image publish publish-chart generate manifests check-manifests control-plane test test-long test-mutations test-race demo simulate bench vet lint lint-headers fuzz deflake
+.PHONY: help build install dist image publish publish-chart generate manifests check-manifests control-plane test test-long test-search test-mutations test-race demo simulate bench vet lint lint-headers fuzz deflake
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -184,10 +184,14 @@ test: control-plane build ## Run the unit and integration tests, on a real contr
 	$(GO_TEST) $(TEST_FLAGS) $(PACKAGES)
 
 # Each is a make of its own, so that they take turns even under -j.
-test-long: ## Run the mutation tests, the long simulation and every wire scenario, as root
+test-long: ## Run the long search, the mutation tests, the long simulation and every wire scenario, as root
+	$(MAKE) test-search
 	$(MAKE) test-mutations
 	$(MAKE) simulate
 	$(MAKE) e2e-outcomes
+
+test-search: ## Play every order of two faults on the agents' protocol, with every gap between events
+	go test -count=1 -timeout 0 -run '^TestEveryOrderOfTwoFaultsSettles$$' ./agent/decide -exhaustive
 
 test-mutations: ## Cut the product's guards out one at a time, and want the simulation to fail without each
 	go test -count=1 -timeout 20m -tags mutation -run '^TestTheSimulationNoticesAMissingGuard$$' ./test/simulation

@@ -12,7 +12,7 @@ import (
 // trimAssignment drops what the agent does not read.
 func trimAssignment(a *v1alpha1.VIPAssignment) {
 	a.ObjectMeta = metav1.ObjectMeta{Name: a.Name, UID: a.UID, ResourceVersion: a.ResourceVersion}
-	a.Spec.Services, a.Status = nil, v1alpha1.VIPAssignmentStatus{Conditions: a.Status.Conditions}
+	a.Status = v1alpha1.VIPAssignmentStatus{Conditions: a.Status.Conditions}
 }
 
 func (l *loop) setAssignment(now time.Time, assignment *v1alpha1.VIPAssignment) {
@@ -30,7 +30,11 @@ func (l *loop) obey(now time.Time, names []string) {
 		assignment, ignored := l.screen.Obeyed(name)
 		l.logIgnored(name, ignored)
 		if assignment == nil {
-			l.agent.DeleteAssignment(name)
+			if l.screen.Has(name) {
+				l.agent.IgnoreAssignment(name)
+			} else {
+				l.agent.DeleteAssignment(now, name)
+			}
 			delete(l.addresses, name)
 			l.linksOutdated = true
 			continue

@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// firstBeatWait keeps a new agent from reporting itself stood down, over the report of the one that it replaces.
-	firstBeatWait = 3 * time.Second
 	// claimSpacing keeps a flood of claims from taking the processor.
 	claimSpacing = 10 * time.Millisecond
 	networkRetry = 250 * time.Millisecond
@@ -27,6 +25,7 @@ const (
 // loop is the one goroutine that owns the decide.Agent. It waits for nothing slow.
 type loop struct {
 	Config
+	api    *apiClient
 	events chan func(now time.Time)
 	// heartbeats holds the latest that the reporter has not yet taken.
 	heartbeats chan heartbeat
@@ -43,23 +42,26 @@ type loop struct {
 	ignored map[string][]string
 	// addresses are those of each that the agent obeys.
 	addresses map[string][]string
-	// startAt is zero until the assignments are known.
-	startAt, stepAt, steppedAt time.Time
-	sawBeat                    bool
-	links                      []record.Link
-	linksKnown, linksOutdated  bool
-	announceFailed             bool
-	answering                  answerFault
-	connections                connections
-	plan                       decide.Plan
-	heartbeat                  heartbeat
+	services  *serviceWatch
+	// listed is set once the assignments are known, and started once this agent acts on the node.
+	listed, started                     bool
+	stepAt, steppedAt, servicesWantedAt time.Time
+	links                               []record.Link
+	linksKnown, linksOutdated           bool
+	announceFailed                      bool
+	answering                           answerFault
+	connections                         connections
+	plan                                decide.Plan
+	heartbeat                           heartbeat
 
-	linkFailures, enforceFailures, sendFailures, countFailures failureLog
+	linkFailures, enforceFailures, sendFailures, countFailures, lockFailures failureLog
 }
 
-func newLoop(config Config) *loop {
+func newLoop(config Config, api *apiClient) *loop {
 	return &loop{
-		Config: config, events: make(chan func(time.Time), mostEvents), heartbeats: make(chan heartbeat, 1),
+		api: api, services: &serviceWatch{},
+		lockFailures: failureLog{log: config.Log, what: "Taking the node's lock"},
+		Config:       config, events: make(chan func(time.Time), mostEvents), heartbeats: make(chan heartbeat, 1),
 		health: &health{}, metrics: newMetrics(),
 		agent: decide.New(config.Options), addresses: map[string][]string{}, linksOutdated: true,
 		screen: decide.NewScreen(), ignored: map[string][]string{},
@@ -90,6 +92,8 @@ func (l *loop) run(ctx context.Context) {
 			l.apply(event)
 		case verdict := <-l.Pinger.Verdicts():
 			l.setVerdict(verdict)
+		case reach := <-l.Pinger.Reaches():
+			l.setReach(reach)
 		case claim := <-l.Network.Claims():
 			l.heard(claim)
 		case <-l.Network.LinksChanged():
@@ -97,15 +101,15 @@ func (l *loop) run(ctx context.Context) {
 		}
 		l.catchUp()
 		now := time.Now()
-		l.awake(now)
-		if l.startAt.IsZero() {
+		l.health.loopedAt.Store(&now)
+		if !l.listed {
 			timer.Reset(RenewInterval)
 			continue
 		}
-		if !now.Before(l.startAt) && !now.Before(l.stepAt) {
+		if !now.Before(l.stepAt) {
 			l.step(ctx, now)
 		}
-		timer.Reset(max(time.Until(l.startAt), time.Until(l.stepAt)))
+		timer.Reset(time.Until(l.stepAt))
 	}
 }
 
@@ -117,6 +121,8 @@ func (l *loop) catchUp() {
 			l.apply(event)
 		case verdict := <-l.Pinger.Verdicts():
 			l.setVerdict(verdict)
+		case reach := <-l.Pinger.Reaches():
+			l.setReach(reach)
 		case claim := <-l.Network.Claims():
 			l.heard(claim)
 		default:
@@ -127,21 +133,19 @@ func (l *loop) catchUp() {
 
 func (l *loop) apply(event func(time.Time)) {
 	l.stepAt = time.Now()
-	l.awake(l.stepAt)
 	event(l.stepAt)
-}
-
-// awake keeps time in which this process was frozen out of the balancer's grace: no heartbeat could be seen in it.
-func (l *loop) awake(now time.Time) {
-	if last := l.health.loopedAt.Swap(&now); last != nil && now.Sub(*last) > 2*RenewInterval {
-		l.agent.APIAnswered(now, false)
-	}
 }
 
 func (l *loop) setVerdict(v PeerVerdict) {
 	l.stepAt = time.Now()
 	l.agent.SetVerdict(l.stepAt, v.Peer, v.Verdict, v.LastHeard)
 	l.Log.Info("Peer is "+verdictNames[v.Verdict], "interface", v.Peer.Interface, "peer", v.Peer.IP.String())
+}
+
+func (l *loop) setReach(r SegmentReach) {
+	l.stepAt = time.Now()
+	l.agent.SetReach(l.stepAt, r.Segment, r.Reach)
+	l.Log.Info("The node is "+reachNames[r.Reach], "interface", r.Segment.Interface, "ipv4", r.Segment.Is4)
 }
 
 func (l *loop) heard(claim decide.Claim) {
@@ -161,31 +165,24 @@ func (l *loop) replaceAssignments(now time.Time, all []*v1alpha1.VIPAssignment) 
 			l.deleteAssignment(now, name)
 		}
 	}
-	if l.startAt.IsZero() {
-		l.apiAnswered(now, true)
-		l.startAt = now
-		if !l.sawBeat {
-			l.startAt = now.Add(firstBeatWait)
-		}
+	if !l.listed {
+		l.apiAnswered(true)
 	}
+	l.listed = true
 }
 
-func (l *loop) balancerBeat(now time.Time) {
-	l.agent.BalancerBeat(now)
-	l.sawBeat = true
-	if l.startAt.After(now) {
-		l.startAt = now
-	}
-}
-
-func (l *loop) apiAnswered(now time.Time, answered bool) {
-	l.agent.APIAnswered(now, answered)
+func (l *loop) apiAnswered(answered bool) {
+	l.agent.APIAnswered(answered)
 	l.metrics.apiAnswers.Set(oneIf(answered))
 }
 
 // step decides once, and carries the plan out.
 func (l *loop) step(ctx context.Context, now time.Time) {
+	if !l.started && !l.start(now) {
+		return
+	}
 	l.readLinks(now)
+	l.services.tell(now, l.agent)
 	l.agent.SetConnected(l.connections.results())
 	plan := l.agent.Next(now)
 	// If this fails the packets go out all the same: a VIP on two nodes is better than one on none.
@@ -194,6 +191,7 @@ func (l *loop) step(ctx context.Context, now time.Time) {
 	l.send(plan)
 	l.Pinger.Watch(plan.Ping)
 	l.count(ctx, now, plan.Count)
+	l.watchServices(ctx, now, plan.Services)
 	l.observe(plan)
 
 	// A little early, since the step itself takes time.
@@ -247,8 +245,8 @@ func (l *loop) send(plan decide.Plan) {
 	if len(plan.Announce) > 0 {
 		l.announceFailed = failed != nil
 	}
-	for _, address := range plan.Ask {
-		failed = cmp.Or(l.Network.Ask(address), failed)
+	for _, question := range plan.Ask {
+		failed = cmp.Or(l.Network.Ask(question), failed)
 	}
 	if len(plan.Announce)+len(plan.Ask) > 0 {
 		l.sendFailures.note(failed)
@@ -276,7 +274,7 @@ func (l *loop) report(plan decide.Plan) {
 	}
 	host := record.Host{
 		CannotFence: l.Network.CannotFence(), CannotAnswer: l.answering.note(l.steppedAt, l.Network.CannotAnswer()),
-		StoodDown: plan.StoodDown, Links: l.links,
+		Links: l.links,
 	}
 	latest := heartbeat{report: record.Report{Host: host, VIPs: plan.Reports}.Encode(), period: plan.HeartbeatPeriod}
 	if latest == l.heartbeat {

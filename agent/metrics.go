@@ -9,9 +9,9 @@ import (
 )
 
 type metrics struct {
-	registry                                 *prometheus.Registry
-	answering, fenced, stoodDown, apiAnswers prometheus.Gauge
-	takeovers, announcements                 prometheus.Counter
+	registry                      *prometheus.Registry
+	answering, fenced, apiAnswers prometheus.Gauge
+	takeovers, announcements      prometheus.Counter
 }
 
 func newMetrics() *metrics {
@@ -27,9 +27,8 @@ func newMetrics() *metrics {
 		registry:      registry,
 		answering:     gauge("answering_addresses", "Addresses for which this node answers ARP or NDP."),
 		fenced:        gauge("fenced_addresses", "Addresses about which this node is kept silent."),
-		stoodDown:     gauge("stood_down", "1 while no balancer is at work, and kube-vip is in charge."),
 		apiAnswers:    gauge("api_server_answers", "1 if the API server answered the agent's latest heartbeat."),
-		takeovers:     counter("takeovers_total", "VIPs taken over from a silent holder."),
+		takeovers:     counter("takeovers_total", "VIPs taken over from another node, without the balancer."),
 		announcements: counter("announcements_total", "Gratuitous ARP packets and unsolicited neighbour advertisements."),
 	}
 }

@@ -11,26 +11,26 @@ var verdictNames = map[decide.Verdict]string{
 	decide.DeadWithoutWitness: "silent, and there is no witness",
 }
 
+var reachNames = map[decide.Reach]string{
+	decide.Connected: "connected", decide.WithoutGateway: "cut off from its gateway", decide.Isolated: "cut off",
+	decide.Unproven: "without an answer from any host so far",
+}
+
 // observe logs and counts how a plan differs from the last.
 func (l *loop) observe(plan decide.Plan) {
-	if plan.StoodDown != l.plan.StoodDown || l.steppedAt.IsZero() {
-		message := "Following the balancer"
-		if plan.StoodDown {
-			message = "Standing down, because no balancer is at work: kube-vip is in charge"
-		}
-		l.Log.Info(message)
-	}
-	for name, report := range plan.Reports {
-		if before := l.plan.Reports[name]; report.TookOver && (!before.TookOver || before.Term != report.Term) {
-			l.Log.Info("Took over from a silent holder", "vipassignment", name, "witnessed", report.Witnessed)
+	for _, change := range plan.Changes {
+		l.Log.Info("State changed", "vipassignment", change.Name, "from", change.From, "to", change.To,
+			"active", change.Active, "cause", change.Cause)
+		if change.IsTakeover {
 			l.metrics.takeovers.Inc()
 		}
 	}
+	if len(plan.Services) > 0 && len(l.plan.Services) == 0 {
+		l.Log.Info("No balancer is heard, so the agent follows the pods itself")
+	}
 	if !slices.Equal(plan.Answer, l.plan.Answer) || !slices.Equal(plan.Fence, l.plan.Fence) {
-		l.Log.Info("Addresses changed", "answering", len(plan.Answer), "fenced", len(plan.Fence))
 		l.Log.V(1).Info("Addresses", "answering", plan.Answer, "fenced", plan.Fence)
 	}
 	l.metrics.answering.Set(float64(len(plan.Answer)))
 	l.metrics.fenced.Set(float64(len(plan.Fence)))
-	l.metrics.stoodDown.Set(oneIf(plan.StoodDown))
 }

@@ -17,7 +17,8 @@ const stuckAfter = 30 * time.Second
 // health does not depend on the API server once the agent has started, since the agent is meant to outlive it.
 type health struct {
 	loopedAt atomic.Pointer[time.Time]
-	reported atomic.Bool
+	// ready is set once the agent has written its Lease, or only waits for its predecessor to stop.
+	ready atomic.Bool
 }
 
 func (h *health) handler() http.Handler {
@@ -28,7 +29,7 @@ func (h *health) handler() http.Handler {
 		}
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !h.reported.Load() {
+		if !h.ready.Load() {
 			http.Error(w, "the agent has not yet written its Lease", http.StatusServiceUnavailable)
 		}
 	})

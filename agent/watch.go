@@ -21,13 +21,13 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 )
 
-// watchRetry, and up to as much again, passes from one attempt to the next. The usual back-off would outlast the
-// balancer's grace after an outage, and the agent would stand down for want of a heartbeat.
+// watchRetry, and up to as much again, passes from one attempt to the next. With the usual back-off, an agent
+// would follow an outdated assignment for up to half a minute after an outage.
 const watchRetry = 400 * time.Millisecond
 
 func (c *apiClient) watchAssignments(ctx context.Context, l *loop) {
 	request := func() *rest.Request { return c.assignments.Get().Resource("vipassignments") }
-	c.reflect(ctx, "VIPAssignments", request, "", &l.blind, &store[*v1alpha1.VIPAssignment]{
+	c.reflect(ctx, "VIPAssignments", request, metav1.ListOptions{}, &l.blind, &store[*v1alpha1.VIPAssignment]{
 		trim: trimAssignment,
 		set:  func(a *v1alpha1.VIPAssignment) { l.post(ctx, func(now time.Time) { l.setAssignment(now, a) }) },
 		remove: func(a *v1alpha1.VIPAssignment) {
@@ -41,28 +41,24 @@ func (c *apiClient) watchAssignments(ctx context.Context, l *loop) {
 
 func (c *apiClient) watchHeartbeat(ctx context.Context, namespace string, l *loop) {
 	request := func() *rest.Request { return c.leases.Get().Namespace(namespace).Resource("leases") }
-	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, record.HeartbeatLease).String()
+	selector := metav1.ListOptions{
+		FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, record.HeartbeatLease).String(),
+	}
 	c.reflect(ctx, "the balancer's heartbeat", request, selector, &atomic.Bool{}, renewals(func() {
-		// An agent that cannot see its assignments must stand down, and not enforce old ones.
+		// An agent that cannot see its assignments is as much on its own as one without a balancer.
 		if !l.blind.Load() {
-			l.post(ctx, l.balancerBeat)
+			l.post(ctx, l.agent.BalancerBeat)
 		}
 	}))
 }
 
-// IsRecentBeat reports whether a new agent may follow a balancer whose heartbeat it finds with this time. A node that
-// has just started must be fenced at once, and a wrong clock costs at most one grace period.
-func IsRecentBeat(now, renewed time.Time) bool {
-	return now.Sub(renewed).Abs() < record.HeartbeatPeriod+time.Second
-}
-
-// renewals calls renewed for each change to a Lease's renewTime, and for a recent one in the first listing.
+// renewals calls renewed for each change to a Lease's renewTime. It goes by no other node's clock.
 func renewals(renewed func()) *store[*coordinationv1.Lease] {
 	var last *metav1.MicroTime
 	var listed bool
 	set := func(lease *coordinationv1.Lease) {
 		at := lease.Spec.RenewTime
-		if at != nil && !at.Equal(last) && (listed || IsRecentBeat(time.Now(), at.Time)) {
+		if at != nil && !at.Equal(last) && listed {
 			renewed()
 		}
 		last = lease.Spec.RenewTime
@@ -79,11 +75,11 @@ func renewals(renewed func()) *store[*coordinationv1.Lease] {
 }
 
 // reflect keeps a store up to date until the context ends. failing is set while no watch can be opened.
-func (c *apiClient) reflect(ctx context.Context, what string, get func() *rest.Request, selector string,
+func (c *apiClient) reflect(ctx context.Context, what string, get func() *rest.Request, selector metav1.ListOptions,
 	failing *atomic.Bool, into cache.ReflectorStore,
 ) {
 	request := func(options metav1.ListOptions) *rest.Request {
-		options.FieldSelector = selector
+		options.FieldSelector, options.LabelSelector = selector.FieldSelector, selector.LabelSelector
 		if !options.Watch || options.SendInitialEvents != nil {
 			options.ResourceVersion = "" // the latest, which after a restore of etcd is older than ours
 		}

@@ -35,13 +35,3 @@ func TestAfterTheFirstListingOnlyARenewalIsABeat(t *testing.T) {
 		}
 	}
 }
-
-func TestTheFirstListingIsABeatIfItIsRecent(t *testing.T) {
-	for age, want := range map[time.Duration]int{time.Second: 1, time.Minute: 0, -time.Minute: 0} {
-		beats, renewed := 0, metav1.NewMicroTime(time.Now().Add(-age))
-		found := []any{&coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{RenewTime: &renewed}}}
-		if err := renewals(func() { beats++ }).Replace(found, ""); err != nil || beats != want {
-			t.Errorf("renewed %s ago: got %d beats and %v, want %d", age, beats, err, want)
-		}
-	}
-}

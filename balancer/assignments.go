@@ -65,7 +65,8 @@ func (b *Balancer) ReconcileAssignment(ctx context.Context, name string) (lookAg
 		wanted, lookAgain = b.withdraw(stored, now)
 	}
 	wanted = withoutFaults(wanted)
-	if equality.Semantic.DeepEqual(stored, wanted) {
+	wasDeleted := stored != nil && stored.ResourceVersion == ""
+	if equality.Semantic.DeepEqual(stored, wanted) && !wasDeleted {
 		return lookAgain, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
@@ -98,19 +99,23 @@ func (b *Balancer) wakeRestricted(view snapshot.View) {
 	}
 }
 
-// withdraw keeps a VIPAssignment that no Service calls for while its fences are needed, and then returns nil.
-// They are while a displaced kube-vip has the address, or one has that of a Service that has lost it. The latter
-// is for good if the Service changes its type.
+// withdraw keeps a VIPAssignment that no Service calls for while its fences are needed. It then ends it, since the
+// agents would go on with one that just vanished, and last returns nil.
+//
+// The fences are needed while a displaced kube-vip has the address, or one has that of a Service that has lost it.
+// The latter is for good if the Service changes its type.
 func (b *Balancer) withdraw(stored *v1alpha1.VIPAssignment, now time.Time) (*v1alpha1.VIPAssignment, time.Time) {
 	abandoned, leftOn := b.Snapshot.IsAbandoned(stored)
 	ready := meta.FindStatusCondition(stored.Status.Conditions, v1alpha1.ConditionReady)
 	switch {
-	case !stored.IsNamedAfterItsAddress():
+	case !stored.IsNamedAfterItsAddress(), stored.ResourceVersion == "":
 		return nil, time.Time{}
 	case now.Before(b.Snapshot.FormerLetsGo(stored)):
 		return stored, now.Add(releasePoll)
-	case !abandoned || stored.Spec.AnnouncedBy != v1alpha1.Agent || ready == nil:
+	case stored.Spec.AnnouncedBy != v1alpha1.Agent:
 		return nil, time.Time{}
+	case !abandoned || ready == nil:
+		return assignment.End(stored), time.Time{}
 	case stored.Spec.Holder != "":
 		return assignment.Vacate(stored, now), time.Time{}
 	case len(leftOn) > 0:
@@ -118,5 +123,5 @@ func (b *Balancer) withdraw(stored *v1alpha1.VIPAssignment, now time.Time) (*v1a
 	case now.Sub(ready.LastTransitionTime.Time).Abs() < reportTime:
 		return stored, ready.LastTransitionTime.Add(reportTime)
 	}
-	return nil, time.Time{}
+	return assignment.End(stored), time.Time{}
 }

@@ -14,24 +14,18 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
-const (
-	// overdue is how long a VIPAssignment may go unwritten before the agents had better leave all to kube-vip.
-	overdue = 2 * time.Second
-	// catchUp lets a new leader see kube-vip renew what it has taken while the agents were stood down.
-	catchUp = 2500 * time.Millisecond
-)
+// overdue is how long a VIPAssignment may go unwritten before the agents had better follow the pods themselves.
+const overdue = 2 * time.Second
 
 // heartbeat tells the agents that a balancer is at work.
 type heartbeat struct {
 	// unwritten has, for each Lease or VIPAssignment whose write to the agents fails, since when it has.
 	unwritten sync.Map
 	// refused names the VIPAssignment whose write failed last.
-	refused   atomic.Pointer[string]
-	notBefore atomic.Pointer[time.Time]
-
-	// Only beat touches these. last is when the last one began, and tried when the last attempt ended.
-	last, tried time.Time
-	wedged      bool
+	refused atomic.Pointer[string]
+	// Only beat touches these. last is when the last one began.
+	last   time.Time
+	wedged bool
 }
 
 func (b *Balancer) noteAssignmentWrite(key snapshot.Key, name string, failed bool) {
@@ -48,33 +42,15 @@ func (b *Balancer) noteAgent(node string) {
 	b.WakeLease(b.Snapshot.HeartbeatKey())
 }
 
-// holdFirstBeat is for a new leader. Agents that are not stood down are counting on its first beat.
-func (b *Balancer) holdFirstBeat() {
-	at, topology := b.Clock.Now(), b.Snapshot.Topology()
-	for node := range topology.Nodes.All() {
-		if topology.StoodDown(node.Name) {
-			at = b.Clock.Now().Add(catchUp)
-		}
-	}
-	b.heartbeat.notBefore.Store(&at)
-}
-
 // beat runs on the workers that move VIPs, so it stops if they are all stuck.
 func (b *Balancer) beat(ctx context.Context) (time.Time, error) {
 	now := b.Clock.Now()
 	switch {
 	case !b.leading() || b.options.DryRun || !b.Snapshot.Topology().HasAgents():
 		return time.Time{}, nil
-	case now.Before(*b.heartbeat.notBefore.Load()):
-		return *b.heartbeat.notBefore.Load(), nil
+	case now.Sub(b.heartbeat.last) < record.HeartbeatPeriod:
+		return b.heartbeat.last.Add(record.HeartbeatPeriod), nil
 	}
-	// This process has been frozen, so the agents have stood down and its caches are behind.
-	if tried := b.heartbeat.tried; !tried.IsZero() && now.Sub(tried) > record.BalancerGrace &&
-		now.Sub(*b.heartbeat.notBefore.Load()) > record.HeartbeatPeriod {
-		b.heartbeat.notBefore.Store(new(now.Add(catchUp)))
-		return now.Add(catchUp), nil
-	}
-	defer func() { b.heartbeat.tried = b.Clock.Now() }()
 	next, key := now.Add(record.HeartbeatPeriod), b.Snapshot.HeartbeatKey()
 	if !b.speaksForCluster() || b.isBlind() || b.isWedged(ctx, now) {
 		return next, nil
@@ -89,7 +65,6 @@ func (b *Balancer) beat(ctx context.Context) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, fmt.Errorf("writing Lease %s: %w", key, err)
 	}
-	b.heartbeat.notBefore.Store(&next)
 	b.heartbeat.last = now
 	return next, nil
 }
@@ -111,7 +86,7 @@ func (b *Balancer) isWedged(ctx context.Context, now time.Time) bool {
 	}
 	// The write may only have ceased to be called for. One that changes nothing tells.
 	var err error
-	if stored := b.Snapshot.Assignment(*h.refused.Load()); stored != nil {
+	if stored := b.Snapshot.Assignment(*h.refused.Load()); stored != nil && stored.ResourceVersion != "" {
 		ctx, cancel := context.WithTimeout(ctx, stall)
 		defer cancel()
 		err = b.API.WriteAssignment(ctx, stored, stored.DeepCopy())

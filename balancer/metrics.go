@@ -70,8 +70,6 @@ var (
 		"1 if another host keeps announcing the Service's VIP.", []string{"namespace", "service"}, nil)
 	agentUpDesc = prometheus.NewDesc("kube_vip_balancer_agent_up",
 		"1 if the agent reports, on a node that runs kube-vip.", []string{"node"}, nil)
-	stoodDownDesc = prometheus.NewDesc("kube_vip_balancer_agent_stood_down",
-		"1 while the node's agent hears no balancer, and leaves placement to kube-vip.", []string{"node"}, nil)
 	cannotFenceDesc = prometheus.NewDesc("kube_vip_balancer_agent_cannot_fence",
 		"1 if the node's agent cannot keep it silent about a VIP.", []string{"node"}, nil)
 	linkDownDesc = prometheus.NewDesc("kube_vip_balancer_node_link_down",
@@ -85,7 +83,7 @@ func (b *Balancer) Describe(descs chan<- *prometheus.Desc) {
 	b.metrics.gaps.Describe(descs)
 	for _, desc := range []*prometheus.Desc{
 		leaderDesc, vipsDesc, silentDesc, preferredDesc, unheldDesc, unheldTimeDesc, barredDesc,
-		byAgentDesc, unheardDesc, rivalDesc, agentUpDesc, stoodDownDesc, cannotFenceDesc, linkDownDesc,
+		byAgentDesc, unheardDesc, rivalDesc, agentUpDesc, cannotFenceDesc, linkDownDesc,
 	} {
 		descs <- desc
 	}
@@ -152,7 +150,6 @@ func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 		agent := topology.Agent(node.Name)
 		if !b.options.NoAgents && node.Ready && !node.KubeVipAbsent {
 			flag(agentUpDesc, agent != nil, node.Name)
-			flag(stoodDownDesc, agent != nil && agent.StoodDown, node.Name)
 			flag(cannotFenceDesc, agent != nil && agent.CannotFence != "", node.Name)
 			flag(linkDownDesc, node.DownLinks.Has(""), node.Name)
 		}

@@ -87,8 +87,6 @@ func (b *Balancer) check(ctx context.Context, view snapshot.View, check move.Che
 		return b.Liveness.Lives(ctx, namespace, check.To, check.From, view.Timings(check.To).RenewalWindow())
 	case move.AgentLives:
 		return b.Liveness.AgentLives(ctx, namespace, check.To, check.From)
-	case move.HolderRenews:
-		return b.Liveness.AgentRenewedSince(check.From, check.Since), nil
 	case move.PassOverHolder:
 		return true, b.Liveness.NoteTakeover(ctx, namespace, check.From)
 	default:

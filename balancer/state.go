@@ -47,7 +47,6 @@ func (b *Balancer) Lead() {
 		// It may be back by now, so only a probe of our own may take a Lease from it early.
 		silent[node] = record.Silence{Heartbeat: silence.Heartbeat}
 	}
-	b.holdFirstBeat()
 	b.state.mu.Lock()
 	b.state.current.Store(&record.State{
 		Settings: b.options.Settings, Silent: silent, KubeVipAccounts: sets.List(b.state.accounts),

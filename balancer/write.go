@@ -42,7 +42,15 @@ func (b *Balancer) write(ctx context.Context, m *memory, facts move.Facts, step 
 }
 
 func (b *Balancer) writeAssignment(ctx context.Context, before, after *v1alpha1.VIPAssignment) error {
-	err := b.API.WriteAssignment(ctx, before, after)
+	wasDeleted := before != nil && before.ResourceVersion == ""
+	var err error
+	switch {
+	case wasDeleted && after == nil:
+	case wasDeleted:
+		err = b.API.WriteAssignment(ctx, nil, after.DeepCopy())
+	default:
+		err = b.API.WriteAssignment(ctx, before, after)
+	}
 	if err == nil && before != nil {
 		b.metrics.observeGap(before, cmp.Or(after, &v1alpha1.VIPAssignment{}))
 	}

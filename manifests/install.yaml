@@ -127,8 +127,7 @@ spec:
       openAPIV3Schema:
         description: |-
           VIPAssignment records where a VIP is. There is one for each group of Services that move together, named after its
-          first address. The balancer writes it. One that is deleted is rebuilt with the same holder, and without its history
-          and its manual move.
+          first address. The balancer writes it, and puts back one that is deleted.
         properties:
           apiVersion:
             description: |-
@@ -170,10 +169,24 @@ spec:
                       type: string
                     type: array
                 type: object
+              announceIntervalMillis:
+                description: AnnounceIntervalMillis is how often the node that answers
+                  announces the VIP. It is kube-vip's own vip_arpRate.
+                format: int32
+                maximum: 60000
+                minimum: 500
+                type: integer
               announcedBy:
                 description: AnnouncedBy says what answers for the addresses on the
                   holder.
                 type: string
+              candidates:
+                description: |-
+                  Candidates are the nodes that may answer for the VIP, in the order in which they take it over. The holder is
+                  the first, and the standby the second. There are none while kube-vip announces.
+                items:
+                  type: string
+                type: array
               draining:
                 description: |-
                   Draining are former holders that still serve connections, newest first. The holder passes the packets of
@@ -209,8 +222,8 @@ spec:
                 type: string
               links:
                 description: |-
-                  Links say how the nodes named here are attached to the VIP's network. There are none if only
-                  kube-vip can announce it, and the agents then keep out of it altogether.
+                  Links say how the nodes named here are attached to the VIP's network. There are none while
+                  kube-vip announces.
                 items:
                   description: NodeLink is a node's interface on the VIP's network.
                   properties:
@@ -284,7 +297,7 @@ spec:
                 type: string
               witnesses:
                 description: Witnesses are addresses of other nodes on that network,
-                  by which the standby tells its own fault from the holder's.
+                  by which a candidate tells its own fault from another's.
                 items:
                   type: string
                 type: array
@@ -928,6 +941,13 @@ metadata:
 rules:
   - apiGroups: [kube-vip-balancer.io]
     resources: [vipassignments]
+    verbs: [list, watch]
+  # To follow the pods while no balancer runs.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
     verbs: [list, watch]
 
 ---

@@ -45,7 +45,7 @@ var meanings = map[Reason]string{
 	LinkDown:           "the VIP's interface is down or missing there",
 	NoReadyEndpoint:    "the Service has no ready pod there",
 	NodeSilent:         "the node has fallen silent",
-	AgentAbsent:        "no agent reports from there, and kube-vip cannot be steered there",
+	AgentAbsent:        "no agent reports from there",
 	FailedPickup:       "its kube-vip did not pick the Lease up",
 	LeaseExpired:       "its kube-vip let the Lease run out",
 	StoppedCompeting:   "its kube-vip no longer competes for the Lease",

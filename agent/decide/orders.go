@@ -1,68 +1,104 @@
 package decide
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 )
 
-// orders are what one VIPAssignment means for this node.
+// defaultInterval is kube-vip's, for an assignment that names none.
+const defaultInterval = 3 * time.Second
+
+// orders are what one version of a VIPAssignment means for this node.
 type orders struct {
 	name, term string
-	addresses  []netip.Addr
+	// addresses has at least one.
+	addresses []netip.Addr
+	services  []types.NamespacedName
 	// link is this node's interface for the VIP, if it has a part in it. named is the one that the Service names.
-	link, named    string
-	byAgent, ready bool
-	// isNamed is set on the holder, whoever announces. isVacant is set if there is none.
-	isNamed, isVacant bool
-	// isForbidden is set if a hard rule has this node fence, whoever announces and whatever fails.
-	isForbidden bool
-
+	link, named string
 	// ipv6PrefixLength is the one that kube-vip uses on this node, or zero if that is not known.
 	ipv6PrefixLength int
+	interval         time.Duration
+	byAgent, ready   bool
 
-	// isBacked is set unless only kube-vip can announce the VIP.
-	isBacked bool
-
-	isHolder, isStandby, isDraining bool
-	holder                          Peer
-	// former is set only if it lost the VIP by failing, and so may not know.
-	former          Peer
-	standbyMAC      string
-	standbyIsFormer bool
+	// isVacant is set if no node is the holder.
+	isHolder, isVacant, isDraining, isForbidden bool
+	// holderMAC is empty on the holder.
+	holderMAC string
+	// others are the candidates apart from this node, in order.
+	others []candidate
+	// place is how many of those come before this node. It is all of them if this node is no candidate.
+	place       int
+	isCandidate bool
+	witnesses   []netip.Addr
 	// next are the addresses of the former holder that comes after this node among those that are draining.
 	next []netip.Addr
 }
 
+// candidate is another node that may answer for a VIP.
+type candidate struct {
+	node, mac string
+	// ip is its own address in the family of the VIP's first.
+	ip netip.Addr
+}
+
 func readOrders(assignment *v1alpha1.VIPAssignment, node string) orders {
 	spec := assignment.Spec
+	own := spec.Link(node)
 	o := orders{
 		name: assignment.Name, term: assignment.Term(), addresses: parse(spec.Addresses),
-		link: spec.Link(node).Interface, named: spec.Interface, standbyMAC: spec.Link(spec.Standby).MAC,
-		byAgent: spec.AnnouncedBy == v1alpha1.Agent, isBacked: len(spec.Links) > 0,
-		ready:            meta.IsStatusConditionTrue(assignment.Status.Conditions, v1alpha1.ConditionReady),
-		ipv6PrefixLength: int(spec.Link(node).IPv6PrefixLength),
-		isNamed:          spec.Holder == node, isVacant: spec.Holder == "",
-		isHolder: spec.Holder == node, isStandby: spec.Standby == node, standbyIsFormer: spec.Standby == spec.FormerHolder,
+		link: own.Interface, named: spec.Interface, ipv6PrefixLength: int(own.IPv6PrefixLength),
+		interval:    cmp.Or(time.Duration(spec.AnnounceIntervalMillis)*time.Millisecond, defaultInterval),
+		ready:       meta.IsStatusConditionTrue(assignment.Status.Conditions, v1alpha1.ConditionReady),
+		isHolder:    spec.Holder == node,
+		isVacant:    spec.Holder == "",
+		isForbidden: spec.AllowedNodes.Excludes(node),
+		witnesses:   parse(spec.Witnesses),
 	}
-	o.isForbidden = spec.AllowedNodes.Excludes(node)
-	if o.isForbidden {
-		o.isNamed, o.isHolder, o.isStandby = false, false, false
+	// A holder that cannot answer must not silence the kube-vip that does.
+	holderLacksLink := o.isHolder && o.link == ""
+	o.byAgent = spec.AnnouncedBy == v1alpha1.Agent && !holderLacksLink
+	if !o.isHolder {
+		o.holderMAC = spec.Link(spec.Holder).MAC
 	}
-	if o.link == "" || len(o.addresses) == 0 {
-		o.isHolder, o.isStandby, o.holder.MAC = false, false, spec.Link(spec.Holder).MAC
-		// A holder that cannot answer must not silence the kube-vip that does.
-		o.byAgent, o.isBacked = o.byAgent && !o.isNamed, o.isBacked && !o.isNamed
-		return o
+	for _, service := range spec.Services {
+		o.services = append(o.services, types.NamespacedName{Namespace: service.Namespace, Name: service.Name})
 	}
-	peer := func(name string) Peer {
+	o.readCandidates(spec, node)
+	o.readChain(spec, node)
+	return o
+}
+
+func (o *orders) readCandidates(spec v1alpha1.VIPAssignmentSpec, node string) {
+	for _, name := range spec.CandidateNodes() {
 		link := spec.Link(name)
-		address := Address{Interface: o.link, IP: sameFamily(parse(link.Addresses), o.addresses[0])}
-		return Peer{Address: address, MAC: link.MAC, Witnesses: parse(spec.Witnesses)}
+		if name == node {
+			o.isCandidate = o.link != ""
+			continue
+		}
+		if link.MAC == "" {
+			continue
+		}
+		other := candidate{node: name, mac: link.MAC, ip: sameFamily(parse(link.Addresses), o.addresses[0])}
+		o.others = append(o.others, other)
+		if !o.isCandidate {
+			o.place++
+		}
+		if other.ip.IsValid() && !slices.Contains(o.witnesses, other.ip) {
+			o.witnesses = append(o.witnesses, other.ip)
+		}
 	}
+}
+
+// readChain finds this node among those that pass the packets of kept connections on.
+func (o *orders) readChain(spec v1alpha1.VIPAssignmentSpec, node string) {
 	chain := []string{spec.Holder}
 	for _, draining := range spec.Draining {
 		// A node that came twice would make packets circle.
@@ -70,16 +106,25 @@ func readOrders(assignment *v1alpha1.VIPAssignment, node string) orders {
 			chain = append(chain, draining.Node)
 		}
 	}
-	o.holder = peer(spec.Holder)
-	if !slices.Contains(chain, spec.FormerHolder) && spec.FormerHolder != spec.Standby {
-		o.former = peer(spec.FormerHolder)
-	}
 	place := slices.Index(chain, node)
+	if place < 0 || o.link == "" {
+		return
+	}
 	o.isDraining = place > 0
-	if place >= 0 && place+1 < len(chain) {
+	if place+1 < len(chain) {
 		o.next = parse(spec.Link(chain[place+1]).Addresses)
 	}
-	return o
+}
+
+// candidateWith returns the other candidate that has a MAC address, and its index among the others.
+// The index of a stranger is past the last.
+func (o *orders) candidateWith(mac string) (found candidate, index int) {
+	for i, other := range o.others {
+		if other.mac == mac {
+			return other, i
+		}
+	}
+	return candidate{}, len(o.others)
 }
 
 func parse(texts []string) (ips []netip.Addr) {

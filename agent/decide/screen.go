@@ -28,6 +28,9 @@ func NewScreen() *Screen {
 // Names returns those of all assignments.
 func (s *Screen) Names() []string { return slices.Collect(maps.Keys(s.stored)) }
 
+// Has reports whether an assignment is stored.
+func (s *Screen) Has(name string) bool { return s.stored[name] != nil }
+
 // Set takes in a new or changed assignment, which the caller must not change afterwards.
 func (s *Screen) Set(assignment *v1alpha1.VIPAssignment) (affected []string) {
 	before := s.stored[assignment.Name]

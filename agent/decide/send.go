@@ -1,19 +1,19 @@
 package decide
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
 
-const (
-	firstRepeat, slowestRepeat = 250 * time.Millisecond, time.Minute
-	askInterval                = time.Second
-	// askWhileLifted is shorter, since kube-vip's next tick would take the VIP from a holder that is back.
-	askWhileLifted = 250 * time.Millisecond
-	// answerWait is the least time that the last question is given.
-	answerWait = 20 * time.Millisecond
-)
+// packets are what one VIP has to send now.
+type packets struct {
+	vip   *vip
+	count int
+	// urgent is set on a first announcement, which clients are waiting for.
+	urgent bool
+	// send adds them to the plan, and sets the VIP's sendAt.
+	send func(*step, *vip)
+}
 
 // budget spaces packets evenly, since a switch that inspects ARP counts bursts too.
 type budget struct {
@@ -21,49 +21,63 @@ type budget struct {
 	freeAt time.Time
 }
 
-func (b *budget) spend(now time.Time, packets int) bool {
+func (b *budget) spend(now time.Time, count int) bool {
 	if b.rate == 0 {
 		return true
 	}
 	if now.Before(b.freeAt) {
 		return false
 	}
-	b.freeAt = now.Add(time.Duration(float64(packets) / b.rate * float64(time.Second)))
+	b.freeAt = now.Add(b.timeFor(count))
 	return true
 }
 
-// send adds the packets that are due. Under a cap, no VIP is announced again before each has been once.
-func (a *Agent) send(now time.Time, waiting []*vip, plan *Plan) {
-	slices.SortStableFunc(waiting, func(a, b *vip) int { return cmp.Compare(a.announced, b.announced) })
-	for _, v := range waiting {
-		if !a.budget.spend(now, len(v.addresses)) {
-			plan.lookAgainAt(a.budget.freeAt)
+func (b *budget) timeFor(count int) time.Duration {
+	if b.rate == 0 {
+		return 0
+	}
+	return time.Duration(float64(count) / b.rate * float64(time.Second))
+}
+
+// intervalOf is the longest that the active node leaves between two announcements. Under a cap, regular announcements
+// take half of the budget even on a node that has every VIP. All agents come to the same figure.
+func (a *Agent) intervalOf(v *vip) time.Duration {
+	return max(v.interval, a.budget.timeFor(2*len(a.byAddress)))
+}
+
+func (s *step) sendWhenDue(v *vip, due packets) {
+	if s.hasPassed(v.sendAt) {
+		s.queue(v, due)
+	}
+}
+
+func (s *step) queue(v *vip, due packets) {
+	due.vip = v
+	s.due = append(s.due, due)
+}
+
+// send adds the packets that are due. Under a cap the urgent ones go first, and then those that have waited longest.
+func (s *step) send() {
+	slices.SortStableFunc(s.due, func(a, b packets) int {
+		switch {
+		case a.urgent && !b.urgent:
+			return -1
+		case b.urgent && !a.urgent:
+			return 1
+		}
+		return a.vip.sendAt.Compare(b.vip.sendAt)
+	})
+	for _, due := range s.due {
+		if !s.budget.spend(s.now, due.count) {
+			s.plan.lookAgainAt(s.budget.freeAt)
 			return
 		}
-		for _, ip := range v.addresses {
-			address := Address{Interface: v.link, IP: ip}
-			if v.askAt.IsZero() {
-				plan.Announce = append(plan.Announce, Announcement{Address: address, AsReply: v.announced%2 == 1})
-			} else {
-				plan.Ask = append(plan.Ask, address)
-			}
-		}
-		switch {
-		case v.askAt.IsZero():
-			const mostDoublings = 8
-			v.announceAt = now.Add(min(firstRepeat<<min(v.announced, mostDoublings), slowestRepeat))
-			v.announced, v.resumes = v.announced+1, false
-			plan.lookAgainAt(v.announceAt)
-		case v.lifted:
-			v.askAt = now.Add(askWhileLifted)
-			plan.lookAgainAt(v.askAt)
-		default:
-			v.askAt = now.Add(askInterval)
-			plan.lookAgainAt(v.askAt)
-			if earliest := now.Add(answerWait); v.giveUpAt.Before(earliest) {
-				v.giveUpAt = earliest
-				plan.lookAgainAt(earliest)
-			}
-		}
+		due.send(s, due.vip)
+		s.plan.lookAgainAt(due.vip.sendAt)
 	}
+}
+
+// ask asks about the first address only, since a VIP's addresses move together.
+func (s *step) ask(v *vip, mac string) {
+	s.plan.Ask = append(s.plan.Ask, Question{Address{s.linkOf(v), v.addresses[0]}, mac})
 }

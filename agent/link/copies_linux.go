@@ -31,7 +31,7 @@ const (
 // From then on it is kube-vip's, and is neither renewed nor removed here.
 type copies struct {
 	watcher *watcher
-	// renewedAt has the copies that this agent keeps. During an upgrade another agent may keep others.
+	// renewedAt has the copies that this agent keeps.
 	renewedAt map[located]time.Time
 	// unfinished is set if keep should be called again at once.
 	unfinished bool

@@ -68,7 +68,7 @@ func TestTheInterfaceHasACopyOnlyWhileKubeVipHasNotAddedTheVIP(t *testing.T) {
 		a := node.start()
 		isPresent := func() bool {
 			_, present := a.links()
-			return present[vip]
+			return present[vip] != ""
 		}
 		a.enforce(answering(vip))
 		if !node.hasCopy(vip) || isPresent() {
@@ -116,6 +116,7 @@ func TestKubeVipsAddressOutlastsAMoveAndTheAgent(t *testing.T) {
 		eventually(t, "the kernel has told of it", func() bool { return a.watcher.hasChanged(held) })
 		a.plan = answering(held)
 		a.renewCopies()
+		a.must(a.Remove)
 		a.stop()
 		for _, vip := range []netip.Addr{moved, held, elsewhere} {
 			if !node.hasPermanent(vip) {

@@ -4,32 +4,39 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"github.com/mdlayher/arp"
 	"golang.org/x/sys/unix"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
 )
 
-const discardChain = "discard"
+const (
+	discardChain           = "discard"
+	fenced4Set, fenced6Set = "fenced4", "fenced6"
+)
 
-// fence keeps every frame that would claim some addresses from leaving the node.
+// fence keeps every frame that would claim some addresses from leaving the node. Of the addresses that the
+// agent answers for, it keeps back only kube-vip's announcements.
 type fence struct {
+	lasting bool
 	// unsupported is for good, and failure is from the last attempt.
 	unsupported, failure error
 
-	table            *table
-	ports            []port
-	fenced4, fenced6 addressSet
+	table                *table
+	ports                []port
+	fenced4, fenced6     addressSet
+	answered4, answered6 addressSet
 }
 
 func probeFence() error {
 	var probe fence
-	if err := probe.build(nil, []port{{name: "lo"}}); err != nil {
+	if err := probe.build(decide.Plan{}, []port{{name: "lo"}}); err != nil {
 		return wrap(firstOf(err), "no nftables egress hook with fwd, which needs Linux 5.16")
 	}
-	return probe.close()
+	return probe.table.remove()
 }
 
 // firstOf shortens the error of a transaction, which has a line for each message that failed.
@@ -40,28 +47,36 @@ func firstOf(err error) error {
 	return err
 }
 
-func (f *fence) set(addresses []netip.Addr, ports []port) error {
+func (f *fence) set(plan decide.Plan, ports []port) error {
 	if f.unsupported != nil {
 		return nil //nolint:nilerr // the agent reports once that it cannot fence, and works on without
 	}
 	if f.failure == nil && f.table != nil && slices.Equal(ports, f.ports) &&
-		errors.Join(f.update(addresses), f.table.commit()) == nil {
+		errors.Join(f.update(plan), f.table.commit()) == nil {
 		return nil
 	}
 	// The old table stays until the new one stands, so that no frame slips out between them.
-	var next fence
-	f.failure = wrap(firstOf(next.build(addresses, ports)), "building the fence")
+	next := fence{lasting: f.lasting}
+	f.failure = wrap(firstOf(next.build(plan, ports)), "building the fence")
 	if f.failure != nil {
 		return f.failure
 	}
 	old := f.table
 	*f = next
-	return old.close()
+	return old.remove()
 }
 
-func (f *fence) update(addresses []netip.Addr) error {
-	wanted4 := make(map[netip.Addr]string, len(f.fenced4.has))
-	wanted6 := make(map[netip.Addr]string, len(f.fenced6.has))
+func (f *fence) update(plan decide.Plan) error {
+	answered := make([]netip.Addr, len(plan.Answer))
+	for i, address := range plan.Answer {
+		answered[i] = address.IP
+	}
+	return errors.Join(f.fill(&f.fenced4, &f.fenced6, plan.Fence), f.fill(&f.answered4, &f.answered6, answered))
+}
+
+func (f *fence) fill(set4, set6 *addressSet, addresses []netip.Addr) error {
+	wanted4 := make(map[netip.Addr]string, len(set4.has))
+	wanted6 := make(map[netip.Addr]string, len(set6.has))
 	for _, ip := range addresses {
 		if ip.Is4() {
 			wanted4[ip] = ""
@@ -69,16 +84,21 @@ func (f *fence) update(addresses []netip.Addr) error {
 			wanted6[ip] = ""
 		}
 	}
-	return errors.Join(f.table.update(&f.fenced4, wanted4), f.table.update(&f.fenced6, wanted6))
+	return errors.Join(f.table.update(set4, wanted4), f.table.update(set6, wanted6))
 }
 
-func (f *fence) build(addresses []netip.Addr, ports []port) error {
+func (f *fence) build(plan decide.Plan, ports []port) error {
 	f.ports = ports
-	f.fenced4.Set = &nftables.Set{Name: "fenced4", KeyType: ipv4.addressType}
-	f.fenced6.Set = &nftables.Set{Name: "fenced6", KeyType: ipv6.addressType}
-	_, err := buildTable(nftables.TableFamilyNetdev, []uint16{ipv4.etherType, ipv6.etherType}, func(t *table) error {
+	f.fenced4.Set = &nftables.Set{Name: fenced4Set, KeyType: ipv4.addressType}
+	f.fenced6.Set = &nftables.Set{Name: fenced6Set, KeyType: ipv6.addressType}
+	f.answered4.Set = &nftables.Set{Name: "answered4", KeyType: ipv4.addressType}
+	f.answered6.Set = &nftables.Set{Name: "answered6", KeyType: ipv6.addressType}
+	etherTypes := []uint16{ipv4.etherType, ipv6.etherType}
+	_, err := buildTable(nftables.TableFamilyNetdev, f.lasting, etherTypes, func(t *table) error {
 		f.table = t
-		if err := errors.Join(addDiscardChain(t), t.addSet(f.fenced4.Set), t.addSet(f.fenced6.Set)); err != nil {
+		err := errors.Join(addDiscardChain(t),
+			t.addSet(f.fenced4.Set), t.addSet(f.fenced6.Set), t.addSet(f.answered4.Set), t.addSet(f.answered6.Set))
+		if err != nil {
 			return err
 		}
 		for _, p := range ports {
@@ -86,7 +106,7 @@ func (f *fence) build(addresses []netip.Addr, ports []port) error {
 				return err
 			}
 		}
-		return f.update(addresses)
+		return f.update(plan)
 	})
 	return err
 }
@@ -113,6 +133,8 @@ func (f *fence) addChain(p port) error {
 	rule(isARP, field(arpOperation, 2), is(bigEndian(uint16(arp.OperationReply))...), sender, isFenced, discard)
 	rule(isARP, sender, isFenced, target, isFenced, discard)
 	rule(isARP, sender, is(make([]byte, 4)...), target, isFenced, discard)
+	// kube-vip's announcement. The kernel's answers pass, so that the node goes on answering while its agent restarts.
+	rule(isARP, sender, in(f.answered4.Set), target, in(f.answered4.Set), discard)
 	if err := f.rewrite(chain, slices.Concat(isARP, sender, isFenced), arpSender, p.sender4); err != nil {
 		return err
 	}
@@ -123,6 +145,9 @@ func (f *fence) addChain(p port) error {
 	// The same for NDP.
 	rule(isICMP, is(advertisement), target, isFenced, discard)
 	rule(isICMP, is(solicitation), sender, is(make([]byte, 16)...), target, isFenced, discard)
+	// When the kernel defends an address against a probe, it too advertises unsolicited, but from that address.
+	rule(isICMP, is(advertisement), field(ndpFlags, 1), hasNoneOf(solicitedFlag),
+		target, in(f.answered6.Set), sender, notIn(f.answered6.Set), discard)
 	return f.rewrite(chain, slices.Concat(isICMP, is(solicitation), sender, isFenced), ip6Source, p.sender6)
 }
 
@@ -150,16 +175,3 @@ func (f *fence) renew() error {
 	f.failure = wrap(firstOf(f.table.renew()), "renewing the fence")
 	return f.failure
 }
-
-// mayHaveSibling is false if no other agent has a fence on this node. A dead agent's went with it.
-func (f *fence) mayHaveSibling() bool {
-	if f.table == nil || f.table.commit() != nil {
-		return true
-	}
-	tables, err := f.table.conn.ListTablesOfFamily(nftables.TableFamilyNetdev)
-	return err != nil || slices.ContainsFunc(tables, func(t *nftables.Table) bool {
-		return t.Name != f.table.Name && strings.HasPrefix(t.Name, tablePrefix)
-	})
-}
-
-func (f *fence) close() error { return f.table.close() }

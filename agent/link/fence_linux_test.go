@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
 )
 
 // The tap's writes must succeed, too: kube-vip logs each one that fails.
@@ -91,8 +93,8 @@ func TestFenceCoversASecondInterfaceAndNoPods(t *testing.T) {
 		if leaks(node.tap("eth1"), client, vip) {
 			t.Error("the second interface claimed the address")
 		}
-		if rules := node.nft("list ruleset"); strings.Count(rules, "hook egress") != 2 {
-			t.Errorf("want a chain for eth0 and one for eth1:\n%s", rules)
+		if rules := node.nft("list ruleset"); strings.Count(rules, "hook egress") != 4 {
+			t.Errorf("want a chain for eth0 and one for eth1, in each of two tables:\n%s", rules)
 		}
 	})
 }
@@ -150,25 +152,59 @@ func TestAllEndsWhenTheAgentFreezesAndReturnsWithIt(t *testing.T) {
 	})
 }
 
-func TestTwoAgentsShareANodeAndTheLastLeavesNothing(t *testing.T) {
+func TestKubeVipsAnnouncementsAreFencedOnTheNodeThatAnswers(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, l *lan) {
+		node, client, vip := l.add(1).tap("eth0"), l.add(9).tap("eth0"), l.vip(1)
+		a := node.start()
+		a.enforce(answering(vip))
+		node.announceAsKubeVip(vip)
+		if slices.ContainsFunc(client.since(node), claimTo(vip)) {
+			t.Error("kube-vip's announcement left the node")
+		}
+		a.enforce(decide.Plan{})
+		node.announceAsKubeVip(vip)
+		client.until(claimTo(vip))
+	})
+}
+
+func TestAllOutlastsAnAgentUntilItsSuccessorIsUninstalled(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, l *lan) {
 		node, client := l.add(1).tap("eth0"), l.add(9).tap("eth0")
 		held, other := l.vip(1), l.vip(2)
+		node.addVIP(other)
 		plan := forwarding(answering(held), held, l.address(2))
-		plan.Fence = []netip.Addr{other}
-		old := node.start()
+		plan.Fence, plan.IPv6PrefixLengths = []netip.Addr{other}, map[netip.Addr]int{held: 128}
+		old, successor := node.start(), node.start()
+		locks := func(a *running) (locked bool) {
+			a.must(func() (err error) {
+				locked, err = a.TryLock()
+				return err
+			})
+			return locked
+		}
+		if !locks(old) || locks(successor) {
+			t.Fatal("not just the first agent has the lock")
+		}
 		old.enforce(plan)
-		young := node.start()
-		young.enforce(fencing(held))
-		old.announce(held, false) // through the other's fence
-		client.until(claimTo(held))
-		young.enforce(plan)
 		old.stop()
-		if leaks(node, client, other) || !node.hasCopy(held) || !strings.Contains(node.nft("list ruleset"), "dup") {
-			t.Error("one agent took away what the other enforces")
+		if leaks(node, client, other) || !strings.Contains(node.nft("list ruleset"), "dup") {
+			t.Error("a rule went with the agent")
 		}
 		client.resolve(held, 1)
-		young.stop()
+
+		eventually(t, "the successor has the lock", func() bool { return locks(successor) })
+		successor.freeze()
+		successor.links()
+		successor.must(func() error {
+			answered, err := successor.Adopt()
+			if len(answered) != 1 || !answered[held] {
+				t.Errorf("it found the node answering for %v, want %s", answered, held)
+			}
+			return err
+		})
+		successor.enforce(plan)
+		successor.must(successor.Remove)
+		successor.stop()
 		// The kernel drops a table with its socket, of which a program that another test is starting may have a copy.
 		eventually(t, "the tables are gone", func() bool { return node.nft("list ruleset") == "" })
 		if node.hasCopy(held) {
@@ -186,7 +222,7 @@ func TestWithoutTheHookTheRestWorks(t *testing.T) {
 		a := node.start()
 		a.must(func() error {
 			// The kernel refuses this as it would refuse the hook.
-			a.fence.unsupported = new(fence).build(nil, []port{{name: "too-long-for-an-interface"}})
+			a.fence.unsupported = new(fence).build(decide.Plan{}, []port{{name: "too-long-for-an-interface"}})
 			return nil
 		})
 		plan := answering(l.vip(1))

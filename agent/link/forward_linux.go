@@ -23,6 +23,7 @@ const (
 // It has a table only while that is needed, since its rules turn connection tracking on.
 type forwarder struct {
 	family  *family
+	lasting bool
 	table   *table
 	to, via addressSet
 	// retryAt keeps a kernel that lacks a module from being asked at every step.
@@ -41,11 +42,11 @@ func (f *forwarder) set(forward map[netip.Addr]decide.Address, v view) error {
 	if f.table != nil && errors.Join(update(f.table), f.table.commit()) == nil {
 		return nil
 	}
-	if err := f.close(); err != nil || len(to) == 0 || time.Now().Before(f.retryAt) {
+	if err := f.remove(); err != nil || len(to) == 0 || time.Now().Before(f.retryAt) {
 		return err
 	}
 	var err error
-	f.table, err = buildTable(f.family.table, []uint16{f.family.packetType}, func(t *table) error {
+	f.table, err = buildTable(f.family.table, f.lasting, []uint16{f.family.packetType}, func(t *table) error {
 		return errors.Join(f.addRules(t), update(t))
 	})
 	if err != nil {
@@ -86,16 +87,16 @@ func (f *forwarder) addRules(t *table) error {
 // renew also removes an empty table. That is slow, and so no part of a move.
 func (f *forwarder) renew() error {
 	if f.table == nil || len(f.to.has) == 0 {
-		return f.close()
+		return f.remove()
 	}
 	if err := f.table.renew(); err != nil {
-		return errors.Join(wrap(firstOf(err), "renewing the rules that keep connections"), f.close())
+		return errors.Join(wrap(firstOf(err), "renewing the rules that keep connections"), f.remove())
 	}
 	return nil
 }
 
-func (f *forwarder) close() error {
+func (f *forwarder) remove() error {
 	old := f.table
 	f.table = nil
-	return old.close()
+	return old.remove()
 }

@@ -283,6 +283,17 @@ func (p tap) announce(ip netip.Addr, asReply bool) {
 	p.send(p.lan.family.announcement(p.mac(), ip, asReply))
 }
 
+// announceAsKubeVip sends an IPv6 advertisement from a link-local address, as kube-vip does.
+func (p tap) announceAsKubeVip(ip netip.Addr) {
+	if ip.Is4() {
+		p.announce(ip, false)
+		p.announce(ip, true)
+		return
+	}
+	all := netip.IPv6LinkLocalAllNodes()
+	p.send(ndpFrame(multicastMAC(all), netip.MustParseAddr("fe80::1"), all, advertise(p.mac(), ip, false)))
+}
+
 func (p tap) ask(ip netip.Addr) {
 	p.t.Helper()
 	p.send(p.lan.family.question(p.mac(), p.address(), ip))
@@ -429,7 +440,7 @@ func (r *running) announce(ip netip.Addr, asReply bool) {
 	r.must(func() error { return r.Announce(decide.Announcement{Address: onEth0(ip), AsReply: asReply}) })
 }
 
-func (r *running) links(named ...string) (links []record.Link, present map[netip.Addr]bool) {
+func (r *running) links(named ...string) (links []record.Link, present map[netip.Addr]string) {
 	r.host.t.Helper()
 	r.must(func() (err error) {
 		links, present, err = r.Links(named, r.host.lan.isVIP)
@@ -462,4 +473,6 @@ func answering(ips ...netip.Addr) decide.Plan {
 	return plan
 }
 
-func fencing(ips ...netip.Addr) decide.Plan { return decide.Plan{Fence: ips} }
+func fencing(ips ...netip.Addr) decide.Plan {
+	return decide.Plan{Fence: ips, Listen: answering(ips...).Answer}
+}

@@ -1,15 +1,16 @@
 package link
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/google/nftables"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/agent"
 	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
@@ -17,8 +18,7 @@ import (
 )
 
 const (
-	// lifetime outlasts one missed renewal. The kernel is up to a second late in removing an address.
-	lifetime = 3*agent.RenewInterval - time.Second
+	lifetime = record.AgentGrace
 	// renewAfter spares the kernel a write at each call of Enforce.
 	renewAfter = agent.RenewInterval / 4
 )
@@ -27,8 +27,12 @@ const (
 type Network struct {
 	watcher   *watcher
 	responder *responder
-	fence     fence
-	forward   [2]forwarder
+	// fence belongs to the process, and lastingFence outlives it. forward has each family in both kinds.
+	fence, lastingFence fence
+	forward             [4]forwarder
+	// lock is nil until it has been taken. leftovers are an earlier agent's tables, until ours stand.
+	lock      *net.UnixConn
+	leftovers []*nftables.Table
 	groups    groups
 	copies    copies
 
@@ -57,9 +61,11 @@ func Open(log logr.Logger) (*Network, error) {
 	if err != nil {
 		return nil, fmt.Errorf("watching the interfaces: %w", err)
 	}
+	unsupported := probeFence()
 	return &Network{
-		watcher: watcher, responder: newResponder(log), fence: fence{unsupported: probeFence()},
-		forward: [2]forwarder{{family: ipv4}, {family: ipv6}},
+		watcher: watcher, responder: newResponder(log),
+		fence: fence{unsupported: unsupported}, lastingFence: fence{unsupported: unsupported, lasting: true},
+		forward: [4]forwarder{{family: ipv4}, {family: ipv6}, {family: ipv4, lasting: true}, {family: ipv6, lasting: true}},
 		groups:  groups{joined: map[group]*groupSocket{}},
 		copies:  copies{watcher: watcher, renewedAt: map[located]time.Time{}},
 		isVIP:   func(netip.Addr) bool { return false },
@@ -67,7 +73,7 @@ func Open(log logr.Logger) (*Network, error) {
 }
 
 // Links implements agent.Network.
-func (n *Network) Links(named []string, isVIP func(netip.Addr) bool) ([]record.Link, map[netip.Addr]bool, error) {
+func (n *Network) Links(named []string, isVIP func(netip.Addr) bool) ([]record.Link, map[netip.Addr]string, error) {
 	n.named, n.isVIP = slices.Clone(named), isVIP
 	if err := n.look(); err != nil {
 		return nil, nil, err
@@ -112,7 +118,8 @@ func (n *Network) Enforce(plan decide.Plan) error {
 	now := time.Now()
 	renew := now.Sub(n.renewedAt) >= renewAfter
 	changed := n.failed || !n.view.enforcesLike(n.enforcedOn) || !slices.Equal(plan.Answer, n.enforced.Answer) ||
-		!slices.Equal(plan.Fence, n.enforced.Fence) || !maps.Equal(plan.Forward, n.enforced.Forward)
+		!slices.Equal(plan.Fence, n.enforced.Fence) || !slices.Equal(plan.Listen, n.enforced.Listen) ||
+		!maps.Equal(plan.Forward, n.enforced.Forward)
 	if renew {
 		n.renewedAt = now
 	}
@@ -125,7 +132,13 @@ func (n *Network) Enforce(plan decide.Plan) error {
 	}
 	if renew {
 		n.responder.renew(now.Add(lifetime))
-		errs = append(errs, n.fence.renew(), n.forward[0].renew(), n.forward[1].renew())
+		errs = append(errs, n.fence.renew(), n.lastingFence.renew())
+		for i := range n.forward {
+			errs = append(errs, n.forward[i].renew())
+		}
+	}
+	if errors.Join(errs...) == nil {
+		errs = append(errs, n.removeLeftovers())
 	}
 	err := errors.Join(errs...)
 	n.failed = err != nil
@@ -134,14 +147,16 @@ func (n *Network) Enforce(plan decide.Plan) error {
 
 func (n *Network) apply(plan decide.Plan, until time.Time) error {
 	n.enforced = decide.Plan{
-		Answer: slices.Clone(plan.Answer), Fence: slices.Clone(plan.Fence), Forward: maps.Clone(plan.Forward),
+		Answer: slices.Clone(plan.Answer), Fence: slices.Clone(plan.Fence), Listen: slices.Clone(plan.Listen),
+		Forward: maps.Clone(plan.Forward),
 	}
 	n.enforcedOn = n.view
 	// An answer draws traffic, so the rules for that traffic come first.
-	rulesErr := errors.Join(
-		n.forward[0].set(plan.Forward, n.view), n.forward[1].set(plan.Forward, n.view),
-		n.fence.set(plan.Fence, n.view.ports),
-	)
+	var rulesErr error
+	for i := range n.forward {
+		rulesErr = errors.Join(rulesErr, n.forward[i].set(plan.Forward, n.view))
+	}
+	rulesErr = errors.Join(rulesErr, n.fence.set(plan, n.view.ports), n.lastingFence.set(plan, n.view.ports))
 	n.answerFailure = errors.Join(n.responder.set(plan, n.view, until), n.groups.set(plan.Answer, n.view))
 	return errors.Join(rulesErr, n.answerFailure)
 }
@@ -157,7 +172,7 @@ func (n *Network) keepCopies(plan decide.Plan) error {
 
 // Announce implements agent.Network.
 func (n *Network) Announce(a decide.Announcement) error {
-	port, found := n.view.port(cmp.Or(a.Interface, n.view.vips[a.IP].on))
+	port, found := n.view.port(a.Interface)
 	if !found {
 		return fmt.Errorf("announcing %s: no Ethernet interface %q", a.IP, a.Interface)
 	}
@@ -169,34 +184,49 @@ func (n *Network) Announce(a decide.Announcement) error {
 }
 
 // Ask implements agent.Network.
-func (n *Network) Ask(a decide.Address) error {
-	a.Interface = cmp.Or(a.Interface, n.view.vips[a.IP].on)
+func (n *Network) Ask(a decide.Question) error {
 	port, found := n.view.port(a.Interface)
 	family := familyOf(a.IP)
 	if !found || !port.sender(family).IsValid() {
 		return fmt.Errorf("asking for %s: the node has no address of that family on %q", a.IP, a.Interface)
 	}
 	frame, err := family.question(port.mac, port.sender(family), a.IP)
+	// A solicitation keeps its multicast IPv6 destination, so that a node without the address does not route it on.
+	if to, parseErr := net.ParseMAC(a.MAC); parseErr == nil && len(to) == len(mac{}) {
+		frame.peer = mac(to)
+	}
 	if err == nil {
 		err = n.responder.send(port, family, frame)
 	}
 	return wrap(err, "asking for %s on %s", a.IP, port.name)
 }
 
-// Claims implements agent.Network. It also covers the VIPs that are present, so that a lifted fence can return.
-// For an address that is neither answered nor present it may deliver only the answers to Ask.
+// Claims implements agent.Network.
 func (n *Network) Claims() <-chan decide.Claim { return n.responder.claims }
+
+// Remove implements agent.Network.
+func (n *Network) Remove() error {
+	n.responder.close()
+	err := errors.Join(n.look(), n.copies.removeAll(n.view), n.fence.table.remove(), n.lastingFence.table.remove())
+	n.fence.table, n.lastingFence.table = nil, nil
+	for i := range n.forward {
+		err = errors.Join(err, n.forward[i].remove())
+	}
+	return errors.Join(err, n.removeLeftovers())
+}
 
 // Close implements agent.Network.
 func (n *Network) Close() error {
 	n.responder.close()
-	var errs []error
-	// The copies are all that two agents share. If the other does not renew them, they expire.
-	if !n.fence.mayHaveSibling() {
-		errs = append(errs, n.look(), n.copies.removeAll(n.view))
+	err := errors.Join(n.fence.table.close(), n.lastingFence.table.close(), n.groups.close(), n.watcher.close())
+	for i := range n.forward {
+		err = errors.Join(err, n.forward[i].table.close())
 	}
-	return errors.Join(append(errs,
-		n.forward[0].close(), n.forward[1].close(), n.fence.close(), n.groups.close(), n.watcher.close())...)
+	if n.lock != nil {
+		err = errors.Join(err, n.lock.Close())
+		n.lock = nil
+	}
+	return err
 }
 
 func wrap(err error, format string, args ...any) error {

@@ -14,7 +14,7 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
 )
 
-// queuedClaims has room for one of kube-vip's ticks.
+// queuedClaims has room for one announcement of each VIP.
 const queuedClaims = 2048
 
 // responder answers questions and passes claims on. Its readers share no lock with Enforce.
@@ -52,8 +52,7 @@ func (d *duties) judge(now time.Time, at port, family *family, f frame) (message
 	switch {
 	case parsed != understood:
 		return m, parsed
-	// An answer counts all the same: the agent asks for an address before it covers for it.
-	case !inForce && (!m.isClaim || m.unasked):
+	case !inForce:
 		return m, notInForce
 	case slices.ContainsFunc(d.ports, func(p port) bool { return p.mac == m.from || p.mac == f.peer }):
 		return m, ownFrame
@@ -71,9 +70,6 @@ func (d *duties) judge(now time.Time, at port, family *family, f frame) (message
 
 func (r *responder) set(plan decide.Plan, v view, until time.Time) error {
 	addresses := make(map[netip.Addr]string, len(plan.Answer)+len(plan.Fence))
-	for ip := range v.vips {
-		addresses[ip] = ""
-	}
 	for _, ip := range plan.Fence {
 		addresses[ip] = ""
 	}
@@ -89,7 +85,7 @@ func (r *responder) set(plan decide.Plan, v view, until time.Time) error {
 	}
 	var errs []error
 	for _, p := range v.ports {
-		errs = append(errs, r.listen(p, ipv4, plan, v), r.listen(p, ipv6, plan, v))
+		errs = append(errs, r.listen(p, ipv4, plan), r.listen(p, ipv6, plan))
 	}
 	return errors.Join(errs...)
 }
@@ -100,21 +96,14 @@ func (r *responder) renew(until time.Time) {
 	r.duties.Store(&renewed)
 }
 
-// listen opens a socket for a fence too, so that a takeover need not.
-func (r *responder) listen(p port, family *family, plan decide.Plan, v view) error {
+func (r *responder) listen(p port, family *family, plan decide.Plan) error {
 	var passes sieve
-	for _, a := range plan.Answer {
+	for _, a := range slices.Concat(plan.Answer, plan.Listen) {
 		if a.Interface == p.name && familyOf(a.IP) == family {
 			passes.add(a.IP)
 		}
 	}
-	for ip := range v.vips {
-		if familyOf(ip) == family {
-			passes.add(ip)
-		}
-	}
-	if passes == (sieve{}) && r.sockets[socketKey{p.device, family}] == nil &&
-		!slices.ContainsFunc(plan.Fence, func(ip netip.Addr) bool { return familyOf(ip) == family }) {
+	if passes == (sieve{}) && r.sockets[socketKey{p.device, family}] == nil {
 		return nil
 	}
 	s, err := r.socket(p, family)

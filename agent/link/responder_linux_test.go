@@ -149,12 +149,10 @@ func TestAnnouncementMovesANeighboursCache(t *testing.T) {
 func TestClaimsAreOtherHostsWordsAboutOurAddresses(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, l *lan) {
 		node, other := l.add(1), l.add(2).tap("eth0")
-		held, unknown, silent, lifted := l.vip(1), l.vip(2), l.vip(3), l.vip(4)
-		node.addVIP(lifted)
+		held, unknown, silent, watched := l.vip(1), l.vip(2), l.vip(3), l.vip(4)
 		other.addVIP(silent)
-		other.addVIP(lifted)
 		a, plan := node.start(), answering(held)
-		plan.Fence = []netip.Addr{silent}
+		plan.Fence, plan.Listen = []netip.Addr{silent, watched}, []decide.Address{onEth0(watched)}
 		a.enforce(plan)
 		want := func(ip netip.Addr, unasked bool) {
 			t.Helper()
@@ -163,20 +161,22 @@ func TestClaimsAreOtherHostsWordsAboutOurAddresses(t *testing.T) {
 			}
 		}
 		other.announce(unknown, false)
-		other.announce(silent, false) // kube-vip's tick on the holder, which should not even wake the agent
+		other.announce(silent, false) // this node is no candidate, so it should not even wake the agent
 		other.ask(held)
 		other.announce(held, false)
 		want(held, true)
 		other.announce(held, true)
 		want(held, true)
-		a.must(func() error { return a.Ask(onEth0(silent)) })
+		other.announce(watched, false)
+		want(watched, true)
+		for _, mac := range []string{macOf(7).String(), macOf(2).String(), ""} {
+			a.must(func() error { return a.Ask(decide.Question{Address: onEth0(silent), MAC: mac}) })
+		}
+		// The question to another host was not answered.
 		want(silent, false)
-		a.must(func() error { return a.Ask(decide.Address{IP: lifted}) })
-		want(lifted, false)
-		// The node neither has this one, nor answers for it, nor fences it.
-		other.addVIP(unknown)
-		a.must(func() error { return a.Ask(onEth0(unknown)) })
-		want(unknown, false)
+		want(silent, false)
+		other.announce(held, false)
+		want(held, true)
 	})
 }
 

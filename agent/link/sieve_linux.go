@@ -8,7 +8,7 @@ import (
 )
 
 // sieve has a bit for each value of an address's last 11 bits. VIPs come from pools, so it is exact for most clusters,
-// and as a socket's filter it spares the agent a wake-up for each announcement of each other node's kube-vip.
+// and as a socket's filter it spares the agent a wake-up for each announcement of a VIP that is none of its business.
 type sieve [64]uint32
 
 func (s *sieve) add(ip netip.Addr) {

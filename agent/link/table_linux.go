@@ -16,6 +16,7 @@ import (
 
 const (
 	tablePrefix = "kube-vip-balancer-"
+	aliveSet    = "alive"
 	// tableOwner is NFT_TABLE_F_OWNER: only the socket that made the table can change it, and it goes with that socket.
 	tableOwner = 2
 	// elementsPerMessage keeps a list within the 64 KiB of a netlink attribute.
@@ -24,11 +25,15 @@ const (
 	kernelPatience = 5 * time.Second
 )
 
-// table is an nftables table that lasts as long as its socket. After an error, close it and make another.
+// table is an nftables table. After an error, remove it and make another.
+//
+// The agent keeps each table twice. One belongs to its socket, so that a firewall's "flush ruleset" skips it, and goes
+// with the process. The other is lasting: it stays in force while the agent restarts.
 type table struct {
 	*nftables.Table
-	conn   *nftables.Conn
-	socket *netlink.Conn
+	lasting bool
+	conn    *nftables.Conn
+	socket  *netlink.Conn
 	// alive has the EtherTypes that the rules apply to. They time out, which ends all rules at once.
 	alive      *nftables.Set
 	etherTypes []nftables.SetElement
@@ -42,8 +47,10 @@ type addressSet struct {
 }
 
 // buildTable makes a table with the sets and rules that fill adds.
-func buildTable(family nftables.TableFamily, etherTypes []uint16, fill func(*table) error) (*table, error) {
+func buildTable(family nftables.TableFamily, lasting bool, etherTypes []uint16, fill func(*table) error,
+) (*table, error) {
 	t := &table{Table: &nftables.Table{Family: family, Name: tablePrefix + strings.ToLower(rand.Text()[:8])}}
+	t.lasting = lasting
 	for _, etherType := range etherTypes {
 		t.etherTypes = append(t.etherTypes, nftables.SetElement{Key: bigEndian(etherType), Timeout: lifetime})
 	}
@@ -55,10 +62,12 @@ func buildTable(family nftables.TableFamily, etherTypes []uint16, fill func(*tab
 	if err != nil {
 		return nil, err
 	}
-	t.alive = &nftables.Set{Name: "alive", KeyType: nftables.TypeEtherType, HasTimeout: true}
+	t.alive = &nftables.Set{Name: aliveSet, KeyType: nftables.TypeEtherType, HasTimeout: true}
 	err = t.create(unix.NFT_MSG_NEWTABLE, func(e *netlink.AttributeEncoder) {
 		e.String(unix.NFTA_TABLE_NAME, t.Name)
-		e.Uint32(unix.NFTA_TABLE_FLAGS, tableOwner)
+		if !lasting {
+			e.Uint32(unix.NFTA_TABLE_FLAGS, tableOwner)
+		}
 	})
 	if err == nil {
 		err = errors.Join(t.addSet(t.alive), fill(t))
@@ -67,7 +76,7 @@ func buildTable(family nftables.TableFamily, etherTypes []uint16, fill func(*tab
 		err = t.renew()
 	}
 	if err != nil {
-		return nil, errors.Join(err, t.close())
+		return nil, errors.Join(err, t.remove())
 	}
 	return t, nil
 }
@@ -183,6 +192,14 @@ func (t *table) renew() error {
 	return errors.Join(t.conn.SetAddElements(t.alive, t.etherTypes), t.commit())
 }
 
+func (t *table) remove() error {
+	if t != nil && t.lasting {
+		return errors.Join(t.close(), deleteTable(t.Table))
+	}
+	return t.close()
+}
+
+// close leaves a lasting table in the kernel.
 func (t *table) close() error {
 	if t == nil {
 		return nil

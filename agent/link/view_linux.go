@@ -170,10 +170,10 @@ func (v view) has(d device) bool {
 	return slices.ContainsFunc(v.ports, func(p port) bool { return p.device == d })
 }
 
-func (v view) present() map[netip.Addr]bool {
-	present := make(map[netip.Addr]bool, len(v.vips))
-	for ip := range v.vips {
-		present[ip] = true
+func (v view) present() map[netip.Addr]string {
+	present := make(map[netip.Addr]string, len(v.vips))
+	for ip, where := range v.vips {
+		present[ip] = where.on
 	}
 	return present
 }

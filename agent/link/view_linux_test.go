@@ -12,7 +12,7 @@ import (
 )
 
 // await calls Links only when it is told of a change.
-func (r *running) await(want []record.Link, present map[netip.Addr]bool, named ...string) {
+func (r *running) await(want []record.Link, present map[netip.Addr]string, named ...string) {
 	r.host.t.Helper()
 	for deadline := time.After(patience); ; {
 		links, got := r.links(named...)
@@ -66,9 +66,9 @@ func TestNodeAddressIsNeverAVIP(t *testing.T) {
 		node.ip("address add %s dev bare", l.prefix(256+2))
 		node.addVIP(l.vip(1))
 		want := []record.Link{{Name: "eth0", Up: true, MAC: macOf(1).String(), Addresses: []netip.Prefix{l.prefix(1)}}}
-		a.await(want, map[netip.Addr]bool{l.vip(1): true, l.vip(2): true})
+		a.await(want, map[netip.Addr]string{l.vip(1): "eth0", l.vip(2): "bare"})
 		node.ip("address flush dev eth0 to %s", l.vip(1))
-		a.await(want, map[netip.Addr]bool{l.vip(2): true})
+		a.await(want, map[netip.Addr]string{l.vip(2): "bare"})
 	})
 }
 

@@ -27,28 +27,25 @@ type Pinger struct {
 	takeoverAfter time.Duration
 	log           logr.Logger
 	verdicts      chan agent.PeerVerdict
+	reaches       chan agent.SegmentReach
 	wake, stop    chan struct{}
 	running       sync.WaitGroup
 	// segments belong to the goroutine that runs the rounds.
-	segments map[segmentKey]*segment
+	segments map[decide.Segment]*segment
 
 	mu    sync.Mutex
 	peers map[decide.Address]*peer
+	// told has the reach that was last delivered for each segment that has peers.
+	told map[decide.Segment]decide.Reach
 }
-
-type segmentKey struct {
-	name string
-	is4  bool
-}
-
-func keyOf(peer decide.Address) segmentKey { return segmentKey{peer.Interface, peer.IP.Is4()} }
 
 // New returns a Pinger that finds a peer dead after a silence of takeoverAfter, which is MinTakeoverAfter or more.
 func New(takeoverAfter time.Duration, log logr.Logger) *Pinger {
 	const waitingVerdicts = 256
 	p := &Pinger{
 		takeoverAfter: takeoverAfter, log: log, verdicts: make(chan agent.PeerVerdict, waitingVerdicts),
-		wake: make(chan struct{}, 1), stop: make(chan struct{}), segments: map[segmentKey]*segment{},
+		reaches: make(chan agent.SegmentReach, waitingVerdicts),
+		wake:    make(chan struct{}, 1), stop: make(chan struct{}), segments: map[decide.Segment]*segment{},
 	}
 	p.running.Go(p.run)
 	return p
@@ -58,9 +55,10 @@ func New(takeoverAfter time.Duration, log logr.Logger) *Pinger {
 func (p *Pinger) Watch(peers []decide.Peer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	before := p.peers
-	p.peers = make(map[decide.Address]*peer, len(peers))
+	before, toldBefore := p.peers, p.told
+	p.peers, p.told = make(map[decide.Address]*peer, len(peers)), map[decide.Segment]decide.Reach{}
 	for _, wanted := range peers {
+		p.told[wanted.Segment()] = toldBefore[wanted.Segment()]
 		// A peer without a MAC address cannot be pinged. It stays Unheard, which its standby reports.
 		mac, err := net.ParseMAC(wanted.MAC)
 		if err != nil {
@@ -82,6 +80,9 @@ func (p *Pinger) Watch(peers []decide.Peer) {
 
 // Verdicts delivers each change of a peer's verdict.
 func (p *Pinger) Verdicts() <-chan agent.PeerVerdict { return p.verdicts }
+
+// Reaches delivers each change of the node's reach on a segment.
+func (p *Pinger) Reaches() <-chan agent.SegmentReach { return p.reaches }
 
 // Close stops the pings.
 func (p *Pinger) Close() (err error) {
@@ -107,14 +108,15 @@ func (p *Pinger) run() {
 			return
 		case <-timer.C:
 		case <-wake:
-			due = time.Now()
+			due, last = time.Now(), time.Now()
 		}
 		p.attach()
 		if len(p.segments) == 0 {
 			continue
 		}
-		stalled := time.Since(last) > stallRounds*interval
-		anyMissing := p.visit(func(s *segment, peers []*peer) { s.round(peers, stalled) })
+		pause := time.Since(last)
+		stalled, wasAway := pause > stallRounds*interval, pause >= p.takeoverAfter
+		anyMissing := p.visit(func(s *segment, peers []*peer) { s.round(peers, stalled, wasAway) })
 		// Rounds keep their beat, so that a verdict is punctual. A late one still leaves time for its answers.
 		last, due = time.Now(), due.Add(interval)
 		if earliest := last.Add(interval / 2); due.Before(earliest) {
@@ -130,11 +132,11 @@ func (p *Pinger) run() {
 
 // attach keeps a segment for each interface that has peers. It holds no lock while it asks the kernel.
 func (p *Pinger) attach() {
-	wanted := map[segmentKey]netip.Addr{}
+	wanted := map[decide.Segment]netip.Addr{}
 	p.mu.Lock()
 	for address := range p.peers {
-		if known, ok := wanted[keyOf(address)]; !ok || address.IP.Less(known) {
-			wanted[keyOf(address)] = address.IP
+		if known, ok := wanted[address.Segment()]; !ok || address.IP.Less(known) {
+			wanted[address.Segment()] = address.IP
 		}
 	}
 	p.mu.Unlock()
@@ -147,20 +149,20 @@ func (p *Pinger) attach() {
 	for key, ip := range wanted {
 		s := p.segments[key]
 		if s == nil {
-			s = newSegment()
+			s = newSegment(p.takeoverAfter)
 			p.segments[key] = s
 		}
 		if since := time.Since(s.lookedAt); since >= lookSpacing || s.troubled && since >= troubleSpacing {
-			p.noteFailure(key, s, s.look(key.name, ip))
+			p.noteFailure(key, s, s.look(key.Interface, ip))
 		}
 	}
 }
 
-func (p *Pinger) noteFailure(key segmentKey, s *segment, err error) {
+func (p *Pinger) noteFailure(key decide.Segment, s *segment, err error) {
 	if err == nil {
 		s.failure = ""
 	} else if err.Error() != s.failure {
-		p.log.Error(err, "Cannot ping", "interface", key.name)
+		p.log.Error(err, "Cannot ping", "interface", key.Interface)
 		s.failure = err.Error()
 	}
 }
@@ -173,12 +175,19 @@ func (p *Pinger) visit(do func(*segment, []*peer)) (anyMissing bool) {
 		// The map's random order shares a scarce budget fairly.
 		var peers []*peer
 		for address, peer := range p.peers {
-			if keyOf(address) == key {
+			if address.Segment() == key {
 				peers = append(peers, peer)
 			}
 		}
 		if s.sockets != nil {
 			do(s, peers)
+		}
+		if told, isWatched := p.told[key]; isWatched && s.reach != told {
+			select {
+			case p.reaches <- agent.SegmentReach{Segment: key, Reach: s.reach}:
+				p.told[key] = s.reach
+			default: // the next round tries again
+			}
 		}
 	}
 	for _, peer := range p.peers {

@@ -34,6 +34,10 @@ type segment struct {
 	failure  string
 	// pinged and asked have answered since the last round.
 	pinged, asked map[netip.Addr]bool
+
+	detector      *ReachDetector
+	reach         decide.Reach
+	pingedGateway bool
 }
 
 // look reads how the interface is attached, and opens new sockets if that has changed.
@@ -64,8 +68,11 @@ func (s *segment) close() error {
 	return old.close()
 }
 
-func newSegment() *segment {
-	return &segment{budget: NewAskBudget(), pinged: map[netip.Addr]bool{}, asked: map[netip.Addr]bool{}}
+func newSegment(takeoverAfter time.Duration) *segment {
+	return &segment{
+		budget: NewAskBudget(), detector: NewReachDetector(takeoverAfter),
+		pinged: map[netip.Addr]bool{}, asked: map[netip.Addr]bool{},
+	}
 }
 
 func (s *segment) read(peers []*peer) {
@@ -89,7 +96,7 @@ func (s *segment) read(peers []*peer) {
 
 // round reads all that has come, and only then judges. A probe that cannot be sent counts as lost: those to the
 // witnesses are then lost too, so this node's own trouble is no verdict.
-func (s *segment) round(peers []*peer, stalled bool) {
+func (s *segment) round(peers []*peer, stalled, wasAway bool) {
 	s.read(peers)
 	defer clear(s.pinged)
 	defer clear(s.asked)
@@ -98,10 +105,12 @@ func (s *segment) round(peers []*peer, stalled bool) {
 	s.troubled = s.troubled || noCarrier
 
 	now, witnessPings := time.Now(), map[netip.Addr]int{}
+	onSegment := HeardOnSegment{Gateway: s.pinged[s.sockets.gateway], PingedGateway: s.pingedGateway, Stalled: wasAway}
 	for _, p := range peers {
 		witnesses := s.witnessesOf(p)
 		heard := Heard{Ping: s.pinged[p.IP], Ask: s.asked[p.IP], Stalled: stalled, NoCarrier: noCarrier}
 		heard.Witness = p.hearWitnesses(witnesses, s.pinged)
+		onSegment.Peer, onSegment.Witness = onSegment.Peer || p.answered, onSegment.Witness || heard.Witness
 		probes := p.detector.Round(heard, func(urgent bool) bool { return s.budget.Spend(now, urgent) })
 		for range probes.Pings {
 			_ = s.sockets.ping(p.IP, p.mac)
@@ -113,9 +122,16 @@ func (s *segment) round(peers []*peer, stalled bool) {
 			witnessPings[ip] = max(witnessPings[ip], probes.WitnessPings)
 		}
 	}
+	var pingWitnesses bool
+	s.reach, pingWitnesses = s.detector.Round(onSegment)
+	s.pingedGateway = false
 	for ip, count := range witnessPings {
+		if pingWitnesses {
+			count = max(count, 1)
+		}
 		for range count {
 			_ = s.sockets.pingWitness(ip)
+			s.pingedGateway = s.pingedGateway || ip == s.sockets.gateway
 		}
 	}
 }

@@ -19,8 +19,7 @@ const MaxMoves = 20
 const ConditionReady = "Ready"
 
 // VIPAssignment records where a VIP is. There is one for each group of Services that move together, named after its
-// first address. The balancer writes it. One that is deleted is rebuilt with the same holder, and without its history
-// and its manual move.
+// first address. The balancer writes it, and puts back one that is deleted.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=vipa
@@ -60,16 +59,24 @@ type VIPAssignmentSpec struct {
 	Holder string `json:"holder,omitempty"`
 	// Standby is the best able node apart from the holder.
 	Standby string `json:"standby,omitempty"`
+	// Candidates are the nodes that may answer for the VIP, in the order in which they take it over. The holder is
+	// the first, and the standby the second. There are none while kube-vip announces.
+	Candidates []string `json:"candidates,omitempty"`
+	// AnnounceIntervalMillis is how often the node that answers announces the VIP. It is kube-vip's own vip_arpRate.
+	// +kubebuilder:validation:Minimum=500
+	// +kubebuilder:validation:Maximum=60000
+	// +optional
+	AnnounceIntervalMillis int32 `json:"announceIntervalMillis,omitempty"`
 	// FormerHolder is the node that had the VIP before.
 	FormerHolder string `json:"formerHolder,omitempty"`
 	// Epoch changes whenever the holder or the announcer does, and when a takeover is overruled.
 	Epoch int64 `json:"epoch"`
 	// AnnouncedBy says what answers for the addresses on the holder.
 	AnnouncedBy Announcer `json:"announcedBy"`
-	// Links say how the nodes named here are attached to the VIP's network. There are none if only
-	// kube-vip can announce it, and the agents then keep out of it altogether.
+	// Links say how the nodes named here are attached to the VIP's network. There are none while
+	// kube-vip announces.
 	Links []NodeLink `json:"links,omitempty"`
-	// Witnesses are addresses of other nodes on that network, by which the standby tells its own fault from the holder's.
+	// Witnesses are addresses of other nodes on that network, by which a candidate tells its own fault from another's.
 	Witnesses []string `json:"witnesses,omitempty"`
 	// Draining are former holders that still serve connections, newest first. The holder passes the packets of
 	// connections that it does not know to the first, and each of them to the next.
@@ -130,6 +137,14 @@ type DrainingNode struct {
 
 // Term names one epoch of one VIPAssignment. Compare terms for difference, not order: etcd can be restored.
 func (a *VIPAssignment) Term() string { return fmt.Sprintf("%.8s/%d", a.UID, a.Spec.Epoch) }
+
+// CandidateNodes returns the Candidates. An assignment that was stored without any has the holder and the standby.
+func (s VIPAssignmentSpec) CandidateNodes() []string {
+	if len(s.Candidates) > 0 && s.Candidates[0] == s.Holder {
+		return s.Candidates
+	}
+	return slices.DeleteFunc([]string{s.Holder, s.Standby}, func(node string) bool { return node == "" })
+}
 
 // Link returns how a node is attached, or the zero NodeLink.
 func (s VIPAssignmentSpec) Link(node string) NodeLink {

@@ -282,6 +282,11 @@ func (in *VIPAssignmentSpec) DeepCopyInto(out *VIPAssignmentSpec) {
 		*out = make([]ServiceReference, len(*in))
 		copy(*out, *in)
 	}
+	if in.Candidates != nil {
+		in, out := &in.Candidates, &out.Candidates
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Links != nil {
 		in, out := &in.Links, &out.Links
 		*out = make([]NodeLink, len(*in))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"testing"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,9 +24,26 @@ func (w *world) report(node string, change func(*record.Report)) {
 	if change != nil {
 		change(&report)
 	}
-	w.Apply(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
-		Namespace: w.AgentKey(node).Namespace, Name: node, Annotations: map[string]string{record.ReportKey: report.Encode()},
-	}})
+	w.renewAgent(node, map[string]string{record.ReportKey: report.Encode()})
+}
+
+func (w *world) renewAgent(node string, annotations map[string]string) {
+	w.Clock.Step(time.Microsecond)
+	w.Apply(&coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: w.AgentKey(node).Namespace, Name: node, Annotations: annotations},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity: &node, RenewTime: new(record.MicroTime(w.Clock.Now())), LeaseDurationSeconds: new(int32(6)),
+		},
+	})
+}
+
+// renewAgents has each agent repeat its report, unless it is dead or lost.
+func (w *world) renewAgents() {
+	for _, node := range nodes {
+		if lease := w.Lease(w.AgentKey(node)); lease != nil && node != w.dead && w.Topology().Agent(node) != nil {
+			w.renewAgent(node, lease.Object.Annotations)
+		}
+	}
 }
 
 func (w *world) says(node string, word record.VIPReport) {
@@ -80,22 +98,24 @@ func TestWhoAnnounces(t *testing.T) {
 		"not without an address of that family": {
 			func(w *world) { w.byAgents(); w.report("n3", func(r *record.Report) { r.Links[0].Addresses = nil }) },
 			toKubeVip},
-		"the holder's agent is lost": {func(w *world) { w.byAgents(); lost(w, "n3") }, toKubeVip + " +AgentLost"},
+		"the holder's agent is lost": {func(w *world) { w.byAgents(); lost(w, "n3") }, "Placed: wait for 1.0 s +AgentLost"},
 		"another node's is":          {func(w *world) { w.byAgents(); lost(w, "n1") }, "Placed: wait"},
-		"and that node wins the Lease, back from an outage": {
-			func(w *world) { w.byAgents(); lost(w, "n1"); w.Renew(web, "n1") }, "Placed: wait for 2.0 s"},
-		"but its agent stays away": {
-			func(w *world) { w.byAgents(); lost(w, "n1"); w.Renew(web, "n1"); w.pass(2) }, "Placed: KubeVip on n1"},
-		"only the holder's agent stood down, and kube-vip moved it": {func(w *world) {
+		"and that node wins the Lease, which may be fenced still": {
+			func(w *world) { w.byAgents(); lost(w, "n1"); w.Renew(web, "n1") }, "Placed: wait for 1.0 s or a renewal"},
+		"the holder hears it announce": {func(w *world) {
 			w.byAgents()
-			w.report("n3", func(r *record.Report) { r.StoodDown = true })
-			w.Renew(web, "n1")
-		}, "Placed: KubeVip on n1"},
-		"the agents stood down, and kube-vip moved it": {func(w *world) {
-			w.byAgents()
-			w.report("n1", func(r *record.Report) { r.StoodDown = true })
-			w.Renew(web, "n1")
-		}, "Placed: KubeVip on n1"},
+			lost(w, "n1")
+			w.says("n3", record.VIPReport{YieldedTo: "02:00:00:00:00:01"})
+		}, "Moving: Agent on n1 draining n3"},
+		"a holder that yields to a node with an agent is no evidence": {
+			func(w *world) { w.byAgents(); w.says("n3", record.VIPReport{YieldedTo: "02:00:00:00:00:01"}) }, "Placed: wait"},
+		"a kube-vip that no agent can fence wins the Lease": {
+			func(w *world) { w.byAgents(); w.report("n1", cannotFence); w.Renew(web, "n1") }, "Placed: KubeVip on n1"},
+		"every agent is lost": {
+			func(w *world) { w.byAgents(); lost(w, nodes...); w.pass(55); w.Renew(web, "n3") },
+			"Placed: wait for 1.0 s +AgentLost"},
+		"for over a minute": {
+			func(w *world) { w.byAgents(); lost(w, nodes...); w.pass(65); w.Renew(web, "n3") }, toKubeVip + " +AgentLost"},
 		"a move off a node without a fence": {
 			func(w *world) { w.byAgents(); w.report("n3", cannotFence); w.annotate("kubeVipBalancePriority=n2") },
 			"Moving: KubeVip on n3 +CannotFence"},
@@ -120,15 +140,20 @@ func TestWhoAnnounces(t *testing.T) {
 func TestMovesByAgent(t *testing.T) {
 	failed := func(w *world) { w.byAgents(); w.pods("n1", "n2") }
 	announced := func(w *world) { failed(w); w.take(); w.says("n2", record.VIPReport{Announced: true}); w.take() }
-	tookOver := func(w *world, witnessed bool) {
+	tookOver := func(w *world, holderDies bool) {
 		w.byAgents()
-		w.says("n2", record.VIPReport{TookOver: true, Witnessed: witnessed})
+		w.says("n2", record.VIPReport{TookOver: true, Witnessed: true})
+		if holderDies {
+			w.dead = "n3"
+			w.pass(3)
+		}
+		w.pass(0.3)
 	}
 	cases{
 		"the pod fails": {failed, "Moving: Agent on n2 by Failover(NoReadyEndpoint)"},
 		"the Lease follows": {
-			func(w *world) { failed(w); w.take() }, `Moving: Follow(NotHolder) writes "n2" for 15 s for 6.0 s`},
-		"and is awaited": {func(w *world) { failed(w); w.take(); w.take() }, "Moving: wait for 4.9 s"},
+			func(w *world) { failed(w); w.take() }, `Moving: Follow(NotHolder) writes "n2" for 15 s`},
+		"and is awaited": {func(w *world) { failed(w); w.take(); w.take() }, "Moving: wait for 2.3 s"},
 		"in vain": {
 			func(w *world) { announced(w); w.pass(4.9) },
 			`Fallback: Release(FailedPickup) writes "" for 1 s backing off n2 (FailedPickup)`},
@@ -149,10 +174,10 @@ func TestMovesByAgent(t *testing.T) {
 				w.pass(6)
 				w.dead = "n2"
 			},
-			"Moving: KubeVip on n2"},
+			"Moving: Agent on n1 by Failover(AgentAbsent) draining n2"},
 		"the target's agent is lost": {
 			func(w *world) { failed(w); lost(w, "n2") }, "Moving: Agent on n1 by Failover(NoReadyEndpoint)"},
-		"and so is every other": {func(w *world) { failed(w); lost(w, "n1", "n2") }, "Moving: KubeVip on n3"},
+		"and so is every other": {func(w *world) { failed(w); lost(w, "n1", "n2") }, "Stuck: KubeVip on n3 +NoAbleNode"},
 		"no pod is left":        {func(w *world) { w.byAgents(); w.pods() }, "Stuck: KubeVip on n3 +NoAbleNode"},
 		"the link goes down": {
 			func(w *world) { w.byAgents(); w.report("n3", func(r *record.Report) { r.Links[0].Up = false }) },
@@ -160,34 +185,47 @@ func TestMovesByAgent(t *testing.T) {
 		"an edit": {
 			func(w *world) { w.byAgents(); w.annotate("kubeVipBalancePriority=n2, n3") },
 			"Moving: Agent on n2 by Handover(LowerPriority) draining n3"},
-		"while the agents have yet to hear of the balancer": {func(w *world) {
+		"a failover passes over an agent that is late": {
+			func(w *world) { w.byAgents(); w.dead = "n2"; w.pass(3); w.pods("n1", "n2") },
+			"Moving: Agent on n1 by Failover(NoReadyEndpoint)"},
+		"or cut off": {
+			func(w *world) { failed(w); w.says("n2", record.VIPReport{CutOff: true}) },
+			"Moving: Agent on n1 by Failover(NoReadyEndpoint)"},
+		"no planned move goes to a node that is cut off": {func(w *world) {
 			w.byAgents()
-			w.report("n3", func(r *record.Report) { r.StoodDown = true })
+			w.says("n2", record.VIPReport{CutOff: true})
 			w.annotate("kubeVipBalancePriority=n2, n3")
-		}, "Moving: wait for 5.0 s"},
-		"never to an agent that stays stood down": {func(w *world) {
+		}, "Stuck: wait"},
+		"nor to one whose agent is lost, as after a reboot": {
+			func(w *world) { w.byAgents(); lost(w, "n2"); w.annotate("kubeVipBalancePriority=n2, n3"); w.take() },
+			"Fallback: wait"},
+		"a holder is cut off before any backup has heard it": {func(w *world) {
 			w.byAgents()
-			w.report("n2", func(r *record.Report) { r.StoodDown = true })
-			w.pods("n1", "n2")
-		}, "Moving: KubeVip on n3"},
+			w.says("n3", record.VIPReport{CutOff: true})
+			w.says("n2", record.VIPReport{HolderUnheard: true})
+			w.says("n1", record.VIPReport{HolderUnheard: true})
+		}, "Moving: Agent on n2 by Failover(NodeSilent) draining n3 +HolderUnheard +HolderUnheard"},
 		"to a target that gives no sign": {
 			func(w *world) { w.byAgents(); w.annotate("kubeVipBalancePriority=n2, n3"); w.dead = "n2" },
 			"Moving: wait for 0.2 s"},
 		"only kube-vip has died": {func(w *world) { w.byAgents(); w.pass(15); silent(w, "n3", false) }, "Placed: wait"},
-		"the node is cut off": {
-			func(w *world) { w.byAgents(); w.pass(6); lost(w, "n3") }, "Moving: wait for 9.0 s or a renewal"},
-		"its kube-vip has let the Lease go, too": {
-			func(w *world) { w.byAgents(); w.Renew(web, ""); w.take(); lost(w, "n3") },
-			"Moving: Agent on n2 by Failover(LeaseExpired)"},
+		"only the holder's agent is lost": {
+			func(w *world) { w.byAgents(); w.pass(15); lost(w, "n3") }, "Placed: wait for 1.0 s"},
+		"and its node is silent": {func(w *world) {
+			w.byAgents()
+			w.pass(15)
+			w.Publish(record.State{LostAgents: []string{"n3"}, Silent: map[string]record.Silence{"n3": {}}})
+		}, "Moving: Agent on n2 by Failover(NodeSilent)"},
 		"another kube-vip keeps the Lease until the holder's agent has spoken": {
-			func(w *world) { w.byAgents(); w.Renew(web, "n1"); w.dead = "n3" }, "Placed: wait for 0.2 s"},
-		"until its Lease ends": {
-			func(w *world) { w.byAgents(); w.pass(15); lost(w, "n3") }, "Moving: Agent on n2 by Failover(LeaseExpired)"},
+			func(w *world) { w.byAgents(); w.dead = "n3"; w.Renew(web, "n1") }, "Placed: wait for 0.2 s"},
 		"a takeover": {
 			func(w *world) { tookOver(w, true); silent(w, "n3", false) }, "Moving: Agent on n2 by Takeover(NodeSilent)"},
-		"one without a witness, from a holder that speaks": {
+		"one from a holder that goes on answering": {
 			func(w *world) { tookOver(w, false) }, "Moving: Agent on n3 +TakeoverOverruled"},
-		"or that has yet to": {func(w *world) { tookOver(w, false); w.dead = "n3" }, "Moving: wait for 0.2 s"},
+		"but not from one that is cut off": {
+			func(w *world) { tookOver(w, false); w.says("n3", record.VIPReport{CutOff: true}) },
+			"Moving: Agent on n2 by Takeover(NodeSilent) draining n3"},
+		"or that has yet to report": {func(w *world) { tookOver(w, false); w.dead = "n3" }, "Moving: wait for 0.2 s"},
 		"no return while the node is deaf": {func(w *world) {
 			tookOver(w, true)
 			for range 2 {
@@ -197,7 +235,7 @@ func TestMovesByAgent(t *testing.T) {
 			w.assign()
 			w.says("n3", record.VIPReport{HolderUnheard: true})
 			w.pass(10)
-		}, "Stuck: wait +HolderUnheard"},
+		}, "Stuck: wait for 2.3 s +HolderUnheard"},
 		"one whose Lease has gone": {
 			func(w *world) {
 				tookOver(w, true)
@@ -208,6 +246,7 @@ func TestMovesByAgent(t *testing.T) {
 		"one that is no Lease's move, once its assignment has gone": {func(w *world) {
 			tookOver(w, true)
 			w.take()
+			w.Apply(assignment.End(w.Assignment(address)))
 			w.Remove(w.Assignment(address))
 			w.pods("n1", "n2")
 			w.Renew(web, "")
@@ -276,8 +315,8 @@ func TestTheAgentsAreToldKubeVipsIPv6PrefixLength(t *testing.T) {
 		"vip_subnet=32,64"))
 	w.report("n3", func(r *record.Report) { r.Links[0].Addresses[0] = netip.MustParsePrefix("2001:db8::3/64") })
 	w.Renew(web, "n3")
-	view, now := w.View(feed.LeaseKey(web)), w.Clock.Now()
-	spec := assignment.Build(view, assignment.Locate(view, now, now), "", now).Spec
+	w.assign()
+	spec := assignment.ToAgent(w.View(feed.LeaseKey(web)), "n3", record.Move{}, w.Clock.Now()).Spec
 	if got := spec.Link("n3").IPv6PrefixLength; got != 64 {
 		t.Errorf("got %d in %+v", got, spec)
 	}

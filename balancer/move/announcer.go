@@ -53,26 +53,47 @@ func (f Facts) expiry(lease *snapshot.Lease) time.Time {
 	return later(lease.Since, f.APITroubleAt).Add(f.Timings(lease.Node(f.Topology)).Duration)
 }
 
-// mustFallBack reports whether the holder's agent cannot announce, or a kube-vip that cannot be fenced does.
+// renewedUnfenced reports whether a node's kube-vip has the address, and nothing is known to silence it.
+func (f Facts) renewedUnfenced(node string) bool {
+	return !f.Topology.Fences(node) && f.renewedBy(node)
+}
+
+// mustFallBack reports whether the holder's agent cannot announce, or a kube-vip that no agent could fence does.
+// That goes by what the agents can do, and not by their health, unless all have been away for long.
 func (f Facts) mustFallBack(holder string) bool {
 	for _, lease := range f.leases() {
 		other := lease.Node(f.Topology)
-		unfenced := !f.Topology.Fences(other) && !f.Now.Before(f.agentDue(lease))
-		if other != holder && f.isRenewed(lease) && (unfenced || f.Topology.StoodDown(holder)) {
+		if other != holder && f.isRenewed(lease) && !f.Topology.Fences(other) && !f.agentIsLost(other) {
 			return true
 		}
 	}
-	return f.WhyNoAgent(holder) != "" && (f.Topology.Agent(holder) != nil || f.renewedBy(holder) || !f.follows)
+	if f.agentIsLost(holder) {
+		return f.WhyOnlyKubeVip(holder) != "" || f.allAgentsAreGone(holder)
+	}
+	return f.WhyNoAgent(holder) != ""
 }
 
-// agentDue is when the lost agent of a node that has won a Lease should have spoken again, or zero.
-// After an outage its kube-vip may be the first to reach the API server, while its fence has held throughout.
-// A Lease that we opened to all shows no such outage.
-func (f Facts) agentDue(lease *snapshot.Lease) time.Time {
-	if !f.agentIsLost(lease.Node(f.Topology)) || !lease.SawTakeover || lease.Record.Move.Kind == record.Release {
+func (f Facts) allAgentsAreGone(holder string) bool {
+	const absence = time.Minute
+	return f.Topology.AllAgentsAreLost() && !f.Now.Before(f.agentDue(holder).Add(absence))
+}
+
+// agentDue is when a node's agent should have renewed its Lease again.
+func (f Facts) agentDue(node string) time.Time {
+	lease := f.AgentLease(node)
+	if lease == nil {
 		return time.Time{}
 	}
-	return lease.HeldSince.Add(record.HeartbeatPeriod)
+	period := lease.Seen.Duration / record.MissedHeartbeats
+	return later(lease.Since, f.APITroubleAt).Add(max(period, record.HeartbeatPeriod) + kubevip.RenewalSlack)
+}
+
+// agentIsLate holds long before the agent is lost. It is no cause to take a VIP away, only not to send one there.
+func (f Facts) agentIsLate(node string) bool { return !f.Now.Before(f.agentDue(node)) }
+
+func (f Facts) agentRenewedAfter(node string, at time.Time) bool {
+	lease := f.AgentLease(node)
+	return lease != nil && lease.SawChange && lease.Since.After(at)
 }
 
 // whyNoFence says why a node cannot be kept silent, or returns "".
@@ -82,8 +103,6 @@ func (f Facts) whyNoFence(node string) string {
 		return "no agent runs on " + cmp.Or(node, "its node")
 	case agent.CannotFence != "":
 		return "the agent on " + node + " cannot fence"
-	case agent.StoodDown:
-		return "the agent on " + node + " has stood down"
 	}
 	return ""
 }
@@ -93,11 +112,6 @@ func (f Facts) agentIsLost(node string) bool {
 	return reported && f.Topology.Agent(node) == nil
 }
 
-// agentIsReady reports whether a node's agent would announce the VIP if it were told to.
-func (f Facts) agentIsReady(node string) bool {
-	return f.WhyNoAgent(node) == "" && !f.Topology.StoodDown(node)
-}
-
 func (f Facts) fallBack(step Step) Step {
 	return step.store(assignment.ToKubeVip(f.View, f.Now, f.APITroubleAt))
 }
@@ -105,8 +119,17 @@ func (f Facts) fallBack(step Step) Step {
 // agentsCanStart reports whether to give the agents a VIP that kube-vip has on holder, and is to hand to target.
 func (f Facts) agentsCanStart(holder, target string) bool {
 	return !f.ReadOnly && f.Leads() && len(f.Addresses) > 0 && f.at.Holder == holder && !f.at.Unsure &&
-		f.Group.Decision.Of(holder).Able && f.agentIsReady(holder) && f.unfencedRival(holder) == nil &&
-		(target == "" || f.agentsCanMove(holder, target)) && !f.awaitsBackOff(holder) && !f.awaitsRelease()
+		f.Group.Decision.Of(holder).Able && f.WhyNoAgent(holder) == "" && f.unfencedRival(holder) == nil &&
+		(target == "" || f.agentsCanMove(holder, target)) && !f.awaitsBackOff(holder) && !f.awaitsRelease() &&
+		!f.wouldFallBackAgain()
+}
+
+// wouldFallBackAgain reports whether a better node has lost its agent, and another has none. Under the agents the first
+// is passed over, so the move to the second would be due at once.
+func (f Facts) wouldFallBackAgain() bool {
+	isLost := func(node betterNode) bool { return f.agentIsLost(node.name) }
+	hasNone := func(node betterNode) bool { return !isLost(node) && !f.agentsCanMove(f.at.Holder, node.name) }
+	return slices.ContainsFunc(f.Memory.better, isLost) && slices.ContainsFunc(f.Memory.better, hasNone)
 }
 
 // awaitsRelease reports whether the node that a timed handover has displaced may still answer, and cannot be fenced.

@@ -17,12 +17,9 @@ func (f Facts) follow(holder string, step Step) Step {
 	switch retryAt := f.Lease.BackOffEnd(holder); {
 	case f.Lease.Phase == snapshot.Held && (node == holder || node == ""):
 		return step
-	case f.Lease.Phase == snapshot.Held && !f.Lease.SawChange && !f.Topology.Fences(node) &&
-		f.Now.Before(f.Lease.Since.Add(f.Timings(node).RenewalWindow())):
-		// One renewal will tell whether a kube-vip that nothing silences has the VIP.
+	case f.Lease.Phase == snapshot.Held && f.mayAnnounceUnfenced(node):
+		// Displaced, it would go on announcing for its renew deadline, and draw the VIP to a node that is about to drop it.
 		return step.until(f.Lease.Since.Add(f.Timings(node).RenewalWindow())).orRenewal()
-	case f.Lease.Phase == snapshot.Held && f.Now.Before(f.agentDue(f.Lease)):
-		return step.until(f.agentDue(f.Lease))
 	case f.Lease.Phase == snapshot.Assigned && node == holder:
 		if due := f.silentSince().Add(f.Timings(holder).PickupWindow()); f.Now.Before(due) {
 			return step.until(due)
@@ -33,14 +30,15 @@ func (f Facts) follow(holder string, step Step) Step {
 		return step.write(next, "", 1)
 	case failedBefore && (retryAt.IsZero() || f.Now.Before(retryAt)):
 		return step.until(retryAt)
-	case f.Lease.Phase == snapshot.Held:
+	case f.Lease.Phase == snapshot.Held && !f.agentRenewedAfter(holder, f.Lease.HeldSince):
 		// That kube-vip may have won because the holder is gone, and is then all that the VIP has left.
-		check := Check{Question: HolderRenews, From: holder, Since: f.Lease.HeldSince}
-		if renews, checked := f.Checks[check]; !checked {
-			return step.ask(check)
-		} else if !renews {
-			return step.until(f.Now.Add(heartbeatPoll))
-		}
+		return step.until(f.Now.Add(heartbeatPoll))
 	}
 	return f.assign(step, f.settle(f.newMove(record.Follow, placement.NotHolder, node, holder)))
+}
+
+// mayAnnounceUnfenced reports whether the Lease's holder lacks a fence, and has yet to miss a renewal.
+func (f Facts) mayAnnounceUnfenced(node string) bool {
+	isAllowed := f.Group.Decision.BrokenRule(node) == nil
+	return isAllowed && !f.Topology.Fences(node) && f.Now.Before(f.Lease.Since.Add(f.Timings(node).RenewalWindow()))
 }

@@ -29,8 +29,6 @@ func (f Facts) global() Step {
 		return f.failingOver(holder, "", "")
 	case f.WhyNoAgent(first) != "":
 		return f.electionOff(f.WhyNoAgent(first))
-	case f.Topology.StoodDown(first) || rival != nil && f.Topology.StoodDown(rival.Node(f.Topology)):
-		return wait(Stuck, "is left to kube-vip's leader until the agents hear a balancer")
 	case rival != nil:
 		return f.electionOff(f.whyNoFence(rival.Node(f.Topology)) + ", where kube-vip has the address").until(f.expiry(rival))
 	}

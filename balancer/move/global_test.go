@@ -66,7 +66,7 @@ func TestAGlobalElection(t *testing.T) {
 			func(w *world) { w.stock(nodes...) }, "Moving: Agent on n3 by Handover(LowerPriority) draining n1"},
 		"or back to where it was held": {func(w *world) {
 			failedOver(w, manual)
-			w.report("n2", func(r *record.Report) { r.StoodDown = true })
+			w.report("n2", func(r *record.Report) { r.CannotAnswer = "no socket" })
 			w.take()
 			w.report("n2", nil)
 		}, "Moving: Agent on n2 by Handover(LowerPriority) draining n1"},
@@ -84,14 +84,19 @@ func TestAGlobalElection(t *testing.T) {
 		"a new leader": {func(w *world) { placed(w); w.leads("n2") }, "Placed: wait"},
 		"a pod fails": {func(w *world) { placed(w); w.pods("n1", "n2") },
 			"Moving: Agent on n2 by Failover(NoReadyEndpoint) draining n1"},
-		"the holder's agent is lost": {func(w *world) { placed(w); lost(w, "n3") },
-			"Moving: Agent on n2 by Failover(AgentAbsent) draining n1"},
-		"the leader's agent is lost": {func(w *world) { placed(w); lost(w, "n1") }, "Placed: KubeVip on n1"},
+		"the holder's agent is lost": {func(w *world) { placed(w); lost(w, "n3") }, "Stuck: wait for 1.0 s"},
+		"and no backup has heard it": {func(w *world) {
+			placed(w)
+			lost(w, "n3")
+			w.says("n2", record.VIPReport{HolderUnheard: true})
+			w.says("n1", record.VIPReport{HolderUnheard: true})
+		}, "Moving: Agent on n2 by Failover(AgentAbsent) draining n1 +HolderUnheard +HolderUnheard"},
+		"the leader's agent is lost": {func(w *world) { placed(w); lost(w, "n1") }, "Placed: wait for 1.0 s"},
 		"with its node":              {func(w *world) { placed(w); w.pass(6); lost(w, "n1") }, "Placed: wait for 1.0 s"},
 		"a leader that is back before its agent": {func(w *world) {
 			w.stock(nodes...)
 			w.Publish(record.State{Silent: map[string]record.Silence{"n1": {Unreachable: true}}, LostAgents: []string{"n1"}})
-		}, "ElectionOff: wait for 15.0 s +ElectionOff"},
+		}, "ElectionOff: wait for 15.0 s +ElectionOff +AgentLost"},
 		"a failback waits": {func(w *world) { failedOver(w); w.take() }, "Returning: wait for 10.0 s"},
 		"or is held":       {func(w *world) { failedOver(w, manual) }, "FailbackHeld: wait +FailbackHeld"},
 		"also by a new balancer": {

@@ -58,7 +58,6 @@ const (
 type Check struct {
 	Question Question
 	From, To string
-	Since    time.Time
 }
 
 // Question is the kind of a Check.
@@ -71,8 +70,6 @@ const (
 	// KubeVipLives and AgentLives ask whether that program on To has just shown that it is alive.
 	KubeVipLives Question = "KubeVipLives"
 	AgentLives   Question = "AgentLives"
-	// HolderRenews asks whether the agent on From has renewed its Lease after Since.
-	HolderRenews Question = "HolderRenews"
 	// PassOverHolder has From taken for silent. Its answer means nothing.
 	PassOverHolder Question = "PassOverHolder"
 )

@@ -74,9 +74,9 @@ func summarise(ranking []placement.Verdict) string {
 
 func (f Facts) warnOfAgents(step Step) Step {
 	holder := f.at.Holder
-	if f.agentIsLost(holder) && f.renewedBy(holder) && !f.leaseless {
+	if f.agentIsLost(holder) && f.renewedBy(holder) {
 		step = step.warn(reasonAgentLost, holder, "The agent on %s has stopped reporting, so kube-vip announces the VIP "+
-			"and a failover takes seconds. Look at the agent's pod there.", holder)
+			"and a move off that node takes seconds. Look at the agent's pod there.", holder)
 	}
 	if agent := f.Topology.Agent(holder); agent != nil && agent.CannotFence != "" && !f.leaseless {
 		step = step.warn(reasonCannotFence, holder, "The agent on %s cannot fence (%s), so a move off that node is "+

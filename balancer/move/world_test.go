@@ -52,6 +52,7 @@ func (w *world) heldBy(node string) {
 }
 
 func (w *world) next() move.Step {
+	w.renewAgents()
 	w.facts.View, w.facts.Now, w.facts.Checks = w.View(feed.LeaseKey(w.service)), w.Clock.Now(), nil
 	step := move.Next(w.facts)
 	if step.Action == move.CheckNode && !w.unchecked {

@@ -33,7 +33,6 @@ type flags struct {
 	decide.Options
 	kubeconfig, namespace        string
 	metricsAddress, probeAddress string
-	takeoverAfter                time.Duration
 	logLevel                     slog.Level
 	version                      bool
 }
@@ -49,7 +48,7 @@ func parseFlags(args []string, help io.Writer) (f flags, err error) {
 	set.StringVar(&f.metricsAddress, "metrics-bind-address", off, `address for /metrics, or "0" for none`)
 	set.StringVar(&f.probeAddress, "health-probe-bind-address", "127.0.0.1:8447",
 		`address for /healthz and /readyz, or "0" for none`)
-	set.DurationVar(&f.takeoverAfter, "takeover-after", 700*time.Millisecond,
+	set.DurationVar(&f.TakeoverAfter, "takeover-after", 700*time.Millisecond,
 		"how long a holder may be silent before its standby takes over; at least 0.1s")
 	set.Float64Var(&f.ARPRate, "arp-rate", 0, "most announcements to send in a second, or 0 for no cap")
 	set.BoolVar(&f.KeepConnections, "keep-connections", true,
@@ -75,8 +74,8 @@ func (f flags) validate() (err error) {
 	if len(validation.IsDNS1123Label(f.namespace)) > 0 {
 		refuse("--namespace: %q is not the name of a namespace", f.namespace)
 	}
-	if f.takeoverAfter < peers.MinTakeoverAfter {
-		refuse("--takeover-after must be at least %v, not %v", peers.MinTakeoverAfter, f.takeoverAfter)
+	if f.TakeoverAfter < peers.MinTakeoverAfter {
+		refuse("--takeover-after must be at least %v, not %v", peers.MinTakeoverAfter, f.TakeoverAfter)
 	}
 	if f.ARPRate < 0 || math.IsNaN(f.ARPRate) || math.IsInf(f.ARPRate, 0) {
 		refuse("--arp-rate must be a number of packets a second, or 0 for no cap, not %v", f.ARPRate)

@@ -44,7 +44,7 @@ func run(ctx context.Context, f flags, log logr.Logger) error {
 	if err != nil {
 		return fmt.Errorf("opening the node's network, which needs NET_ADMIN and NET_RAW: %w", err)
 	}
-	config.Pinger = peers.New(f.takeoverAfter, log)
+	config.Pinger = peers.New(f.TakeoverAfter, log)
 	return agent.Run(ctx, config)
 }
 

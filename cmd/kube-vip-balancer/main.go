@@ -65,7 +65,7 @@ Exit status: 0 if all is well, 1 for a finding, a refusal or a timeout, 2 if the
 	root.AddGroup(&cobra.Group{ID: operatorGroup, Title: "For operators:"})
 	root.AddGroup(&cobra.Group{ID: serverGroup, Title: "In the cluster:"})
 	root.AddCommand(newStatusCommand(), newExplainCommand(), newDoctorCommand(), newLintCommand(), newFailbackCommand())
-	root.AddCommand(newMoveCommand(), newHistoryCommand(), newPlanCommand())
+	root.AddCommand(newMoveCommand(), newHistoryCommand(), newPlanCommand(), newReleaseCommand())
 	root.AddCommand(newCordonCommand(), newUncordonCommand(), newDrainCommand(), newInventoryCommand())
 	root.AddCommand(newWebhookCommand(), newBalancerCommand())
 	root.AddCommand(newHealerCommand(), newConsulCommand(), newKafkaCommand())

@@ -30,7 +30,42 @@ func byAgent(view snapshot.View, stored Location) Location {
 		last := moves[0]
 		l.Kind, l.Reason, l.From, l.Since = record.Kind(last.Kind), placement.Reason(last.Reason), last.From, last.Time.Time
 	}
+	// Until a balancer has recorded a takeover, only the agent's report tells of it.
+	if taker := view.UnrecordedHolder; taker != "" {
+		report := view.Reports[taker]
+		return Location{
+			Holder: taker, Former: l.Holder, ByAgent: true, Ready: true,
+			Kind: record.Takeover, Reason: ReasonOfTakeover(report.Cause), From: l.Holder, Since: report.Since,
+		}
+	}
 	return l
+}
+
+// ReasonOfTakeover says why the VIP left its holder.
+func ReasonOfTakeover(cause record.TakeoverCause) placement.Reason {
+	switch cause {
+	case record.Unanswered:
+		return placement.AgentAbsent
+	case record.NoReadyPod:
+		return placement.NoReadyEndpoint
+	default:
+		return placement.NodeSilent
+	}
+}
+
+// ToUnfenced returns the View's VIPAssignment in a new epoch, whose holder is a node on which kube-vip announces the
+// VIP and no agent stops it. Clients have followed already.
+func ToUnfenced(view snapshot.View, node string, now time.Time) *v1alpha1.VIPAssignment {
+	return inNewEpoch(view, Location{Holder: node, Former: view.Assignment.Spec.Holder, ByAgent: true, Ready: true}, now)
+}
+
+// End returns a VIPAssignment in a new epoch, in which the agents leave the VIP to kube-vip at once.
+func End(stored *v1alpha1.VIPAssignment) *v1alpha1.VIPAssignment {
+	a := stored.DeepCopy()
+	spec := &a.Spec
+	spec.AnnouncedBy, spec.Epoch = v1alpha1.KubeVip, spec.Epoch+1
+	spec.Candidates, spec.AnnounceIntervalMillis, spec.Links, spec.Witnesses, spec.Draining = nil, 0, nil, nil, nil
+	return a
 }
 
 // ToAgent returns the View's VIPAssignment in a new epoch, in which the agent on holder announces the VIP.
@@ -61,30 +96,23 @@ func inNewEpoch(view snapshot.View, l Location, now time.Time) *v1alpha1.VIPAssi
 // addAgentOrders completes the spec of a VIP that the agents announce.
 func addAgentOrders(spec *v1alpha1.VIPAssignmentSpec, view snapshot.View, now time.Time) {
 	spec.AnnouncedBy = v1alpha1.Agent
-	for passed := []string{spec.Holder}; spec.Standby != "" && view.WhyNoAgent(spec.Standby) != ""; {
-		const mostPassed = 8
-		passed, spec.Standby = append(passed, spec.Standby), ""
-		if len(passed) <= mostPassed {
-			spec.Standby = view.Group.Decision.Standby(passed...)
-		}
-	}
+	chosen := backups(view, spec.Holder)
+	spec.Standby, spec.Candidates = cmp.Or(chosen...), candidates(view, spec.Holder, chosen)
+	spec.AnnounceIntervalMillis = int32(view.Topology.Fleet.Like(spec.Holder).ARPTick().Milliseconds())
 	spec.Draining = draining(view, spec.Holder, now)
+	addLinks(spec, view)
 }
 
 // addLinks tells the agents how the nodes that have a part in a VIP are attached to its network.
 func addLinks(spec *v1alpha1.VIPAssignmentSpec, view snapshot.View) {
-	nodes := []string{spec.Holder, spec.Standby}
+	nodes := slices.Clone(spec.Candidates)
 	for _, former := range spec.Draining {
 		nodes = append(nodes, former.Node)
-	}
-	// The holder listens for one that failed, which may come back and not know.
-	if !view.IsAlive(spec.FormerHolder) {
-		nodes = append(nodes, spec.FormerHolder)
 	}
 	for _, node := range nodes {
 		link, reported := view.Link(node)
 		isListed := spec.Link(node).Node != ""
-		if !reported || isListed || spec.AnnouncedBy != v1alpha1.Agent && !mayBackKubeVip(view, node) {
+		if !reported || isListed {
 			continue
 		}
 		attached := v1alpha1.NodeLink{Node: node, Interface: link.Name, MAC: link.MAC, Addresses: []string{}}
@@ -99,12 +127,6 @@ func addLinks(spec *v1alpha1.VIPAssignmentSpec, view snapshot.View) {
 	if len(spec.Links) > 0 {
 		spec.Witnesses = witnesses(view, spec.Holder, spec.Standby)
 	}
-}
-
-// mayBackKubeVip reports whether a node's agent may answer in a gap that kube-vip leaves. A Lease can go on naming a
-// node whose last pod has stopped serving, and answering there would only draw clients to a node that drops them.
-func mayBackKubeVip(view snapshot.View, node string) bool {
-	return view.WhyOnlyKubeVip(node) == "" && view.Group.Serves(node)
 }
 
 // draining leaves out a node whose pod has stopped serving: its clients would hang where they would get a reset.

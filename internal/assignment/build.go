@@ -37,7 +37,6 @@ func Build(view snapshot.View, l Location, message string, now time.Time) *v1alp
 	if l.ByAgent {
 		addAgentOrders(&a.Spec, view, now)
 	}
-	addLinks(&a.Spec, view)
 	for _, address := range view.Addresses {
 		a.Spec.Addresses = append(a.Spec.Addresses, address.String())
 	}

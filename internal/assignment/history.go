@@ -111,11 +111,15 @@ func loss(view snapshot.View, l Location, h v1alpha1.History, arrived time.Time)
 			return nil, true
 		}
 		return since(arrived.Add(letGo-lease.Pause), placement.LeaseExpired), true
+	case report.TookOver && report.AtUnixMillis == 0:
+		return nil, false
+	case report.TookOver && report.Cause == record.NoReadyPod:
+		return nil, true
 	case report.TookOver:
 		silent := time.Duration(report.SilentMillis) * time.Millisecond
 		return &v1alpha1.Unheld{Since: record.MicroTime(arrived.Add(-silent))}, true
-	case byAgent && dead && view.HolderLease != nil:
-		return since(view.HolderLease.Since, reason), true
+	case byAgent && dead && view.AgentLease(holder) != nil:
+		return since(view.AgentLease(holder).Since, reason), true
 	case byAgent && l.ByAgent:
 		return nil, view.IsAlive(holder)
 	case l.Expired:

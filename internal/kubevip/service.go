@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 )
 
 // kube-vip's Service annotations.
@@ -63,6 +65,12 @@ func Ignores(service *corev1.Service) bool { return service.Annotations[IgnoreKe
 func NeedsLocalEndpoint(service *corev1.Service) bool {
 	return service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal ||
 		service.Annotations[EgressKey] == "true"
+}
+
+// IsReady reports whether an endpoint should get new connections. It heeds serving too, since with
+// publishNotReadyAddresses every endpoint reads ready.
+func IsReady(is discoveryv1.EndpointConditions) bool {
+	return ptr.Deref(is.Ready, true) && ptr.Deref(is.Serving, true) && !ptr.Deref(is.Terminating, false)
 }
 
 // Addresses returns a Service's VIPs in canonical form. A request for DHCP is not an address.

@@ -2,9 +2,10 @@ package liveness
 
 import (
 	"context"
-	"slices"
+	"errors"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
@@ -33,26 +34,20 @@ func (t *Tracker) NoteAgent(name string) {
 		}
 	})
 	t.WakeNode(name)
-	for _, rival := range t.Snapshot.Rivals() {
-		t.WakeNode(rival)
-	}
 }
 
-// listenForAgent marks a node's agent lost once its Lease has run out.
+// listenForAgent marks a node's agent lost once its Lease, and all that it has put into force, has run out.
 func (i *inspection) listenForAgent(ctx context.Context) error {
 	key := i.Snapshot.AgentKey(i.name)
 	lease := i.Snapshot.Lease(key)
 	if lease == nil || i.Snapshot.Topology().Agent(i.name) == nil {
 		return nil
 	}
-	since, patience := later(lease.Since, i.troubleAt), min(lease.Seen.Duration, kubevip.MaxDuration)
-	// A node that announces a VIP has its address, so an agent that lives there is no longer idle.
-	if slices.Contains(i.Snapshot.Rivals(), i.name) {
-		patience = min(patience, record.MissedHeartbeats*record.HeartbeatPeriod)
-	}
+	since := later(lease.Since, i.troubleAt)
+	patience := max(min(lease.Seen.Duration, kubevip.MaxDuration), record.AgentGrace)
 	if expiry := since.Add(patience); i.now.Before(expiry) {
 		i.lookAgain = append(i.lookAgain, expiry)
-		return i.probeIfLate(ctx, key, lease, since)
+		return errors.Join(i.probeIfLate(ctx, key, lease, since), i.noteKubeletIfLate(ctx, lease, since))
 	}
 	i.lookAgainIn(silencePoll)
 	// It may be our watch that has stopped.
@@ -66,7 +61,46 @@ func (i *inspection) listenForAgent(ctx context.Context) error {
 			i.SetAgentLost(i.name, true)
 		}
 	})
-	return nil
+	if i.Snapshot.Topology().Agent(i.name) != nil {
+		return nil
+	}
+	return i.markIfKubeletIsSilentToo(ctx, since)
+}
+
+// kubeletReading is a node's heartbeat, as it was read when its agent had missed one.
+type kubeletReading struct {
+	heartbeat metav1.MicroTime
+	// silentSince is when the agent's silence began, and at when this was read.
+	silentSince, at time.Time
+}
+
+func (i *inspection) noteKubeletIfLate(ctx context.Context, lease *snapshot.Lease, since time.Time) error {
+	due := since.Add(max(lease.Seen.Duration/record.MissedHeartbeats, record.HeartbeatPeriod) + kubevip.RenewalSlack)
+	if i.now.Before(due) {
+		i.lookAgain = append(i.lookAgain, due)
+		return nil
+	}
+	if i.node.kubelet.silentSince.Equal(since) {
+		return nil
+	}
+	heartbeat, err := i.readHeartbeat(ctx, i.name)
+	if err == nil {
+		i.node.kubelet = kubeletReading{heartbeat, since, i.now}
+	}
+	return err
+}
+
+// markIfKubeletIsSilentToo tells a node that is cut off from the API server from one that has only lost its agent.
+func (i *inspection) markIfKubeletIsSilentToo(ctx context.Context, since time.Time) error {
+	before := i.node.kubelet
+	if !before.silentSince.Equal(since) || before.heartbeat.IsZero() || i.now.Sub(before.at) < i.node.heartbeatGap() {
+		return nil
+	}
+	heartbeat, err := i.readHeartbeat(ctx, i.name)
+	if err != nil || !heartbeat.Equal(&before.heartbeat) {
+		return err
+	}
+	return i.markSilent(ctx, i.name, finding{why: cutOff, since: i.now})
 }
 
 // probeIfLate finds a node dead at its agent's first missed heartbeat. Under a global election it has no Lease to miss.
@@ -90,8 +124,8 @@ func (i *inspection) probeIfLate(ctx context.Context, key snapshot.Key, lease *s
 	return i.markSilent(ctx, i.name, finding{why: offNetwork, since: i.now})
 }
 
-// AgentRenewedSince reports whether a node's agent has been seen to write its Lease after a time.
-func (t *Tracker) AgentRenewedSince(name string, since time.Time) bool {
+// agentRenewedSince reports whether a node's agent has been seen to write its Lease after a time.
+func (t *Tracker) agentRenewedSince(name string, since time.Time) bool {
 	lease := t.Snapshot.Lease(t.Snapshot.AgentKey(name))
 	return lease != nil && lease.SawChange && lease.Since.After(since)
 }
@@ -106,7 +140,7 @@ func (t *Tracker) AgentLives(ctx context.Context, namespace, target, holder stri
 	if answers, err := t.Answers(ctx, namespace, target, holder); err != nil || answers {
 		return answers, err
 	}
-	return t.AgentRenewedSince(target, t.Clock.Now().Add(-cacheLife)), nil
+	return t.agentRenewedSince(target, t.Clock.Now().Add(-cacheLife)), nil
 }
 
 // NoteTakeover marks silent a node that a standby has stopped hearing, so that no VIP returns to it yet.

@@ -37,6 +37,7 @@ const (
 	offNetwork   cause = "it missed a renewal and is off the network"
 	leaseExpired cause = "a Lease expired under it"
 	takenOver    cause = "a standby has taken a VIP over from it"
+	cutOff       cause = "its agent and its kubelet have both stopped reporting"
 	noAnswer     cause = "it did not answer before a failover"
 )
 

@@ -171,7 +171,7 @@ func (t *Tracker) reachOf(ctx context.Context, namespace, target, holder string)
 	recently := t.Clock.Now().Add(-recentRenewal)
 	// It has just spoken, so it may only be slow.
 	if !found.target && (found.holder || found.witness) &&
-		(t.lastRenewal(namespace, target).After(recently) || t.AgentRenewedSince(target, recently)) {
+		(t.lastRenewal(namespace, target).After(recently) || t.agentRenewedSince(target, recently)) {
 		found.target, _ = n.slowAnswer.get(t, func() (bool, error) { return t.probe(ctx, holderTimeout, target)[0], nil })
 	}
 	return found

@@ -85,6 +85,7 @@ type node struct {
 	silentAt, greetAt time.Time
 	greetings         int
 	inquiries         map[string]inquiry
+	kubelet           kubeletReading
 }
 
 // New returns a Tracker that knows nothing yet.

@@ -19,8 +19,10 @@ const (
 	IdleHeartbeatPeriod = 10 * time.Second
 	// MissedHeartbeats, times its period, is the duration of an agent's Lease.
 	MissedHeartbeats = 3
-	// BalancerGrace is how long the agents go on without a balancer. It outlasts a change of leader.
-	BalancerGrace = 8 * time.Second
+	// BalancerGrace is how long after its last heartbeat a balancer counts as running.
+	BalancerGrace = 3 * time.Second
+	// AgentGrace is how long an agent may be away. What it has put into force lasts that long, and only then is it lost.
+	AgentGrace = 15 * time.Second
 	// MaxVIPReports keeps a Report within the size that annotations may have. The rest follow later.
 	MaxVIPReports = 2000
 )
@@ -42,7 +44,7 @@ type Host struct {
 	CannotFence string `json:"cannotFence,omitempty"`
 	// CannotAnswer says why it has lately failed to answer for an address or to announce one, if it has.
 	CannotAnswer string `json:"cannotAnswer,omitempty"`
-	// StoodDown is set while the agent leaves placement to kube-vip, because no balancer is at work.
+	// StoodDown belongs to the format. Agents of 0.2.0 set it while they hear no balancer, and nothing depends on it.
 	StoodDown bool `json:"stoodDown,omitempty"`
 	// Links has each interface that has a node address, or that exists and a VIPAssignment names, sorted by name.
 	Links []Link `json:"links,omitempty"`
@@ -65,13 +67,22 @@ type VIPReport struct {
 	Term string `json:"term"`
 	// Announced is set by the holder, until the VIPAssignment is Ready.
 	Announced bool `json:"announced,omitempty"`
-	// TookOver is set by a standby that found the holder silent, and Witnessed if it still heard another host.
+	// TookOver is set by a node that answers for the VIP and is not its holder. Witnessed is set if it still heard
+	// another host when the holder fell silent.
 	TookOver  bool `json:"tookOver,omitempty"`
 	Witnessed bool `json:"witnessed,omitempty"`
-	// SilentMillis is how long the holder had then been silent, and AtUnixMillis is the time on the standby's clock.
+	// Cause says why it took over. It is empty if the holder answered no pings.
+	Cause TakeoverCause `json:"cause,omitempty"`
+	// SilentMillis is how long the holder had then been silent, and AtUnixMillis is the time on this node's clock.
 	SilentMillis int64 `json:"silentMillis,omitempty"`
 	AtUnixMillis int64 `json:"atUnixMillis,omitempty"`
-	// HolderUnheard is set by a standby that has never heard the holder, and so would not take over.
+	// YieldedTo is set by a holder that has stopped answering. It is the MAC address of the host that does.
+	YieldedTo string `json:"yieldedTo,omitempty"`
+	// Unsure is set by a candidate that has yet to hear who answers, and CutOff by one that does not reach the VIP's
+	// network or its gateway. A holder that sets none of these three answers for the VIP, and reaches the network.
+	Unsure bool `json:"unsure,omitempty"`
+	CutOff bool `json:"cutOff,omitempty"`
+	// HolderUnheard is set by a backup that has never heard the holder, and so would not take over.
 	HolderUnheard bool `json:"holderUnheard,omitempty"`
 	// Rival is the MAC address of another host that keeps announcing the VIP.
 	Rival string `json:"rival,omitempty"`
@@ -82,6 +93,17 @@ type VIPReport struct {
 	// Drained is set by a former holder that has no connection to the VIP left.
 	Drained bool `json:"drained,omitempty"`
 }
+
+// TakeoverCause says why a node took a VIP over from one that still answered pings.
+type TakeoverCause string
+
+// The causes.
+const (
+	// Unanswered means that nobody answered for the VIP.
+	Unanswered TakeoverCause = "Unanswered"
+	// NoReadyPod means that the other node had no ready pod, and that no balancer was running.
+	NoReadyPod TakeoverCause = "NoReadyPod"
+)
 
 // ReadReport returns the Report in a Lease. A damaged one reads as the zero Report.
 func ReadReport(lease *coordinationv1.Lease) Report {

@@ -39,16 +39,47 @@ func (s *Snapshot) AgentKey(node string) Key {
 // HeartbeatKey names the Lease by which the agents know that a balancer is at work.
 func (s *Snapshot) HeartbeatKey() Key { return s.AgentKey(record.HeartbeatLease) }
 
-// balancerBeats reports whether the agents have cause to follow their assignments.
-func (s *Snapshot) balancerBeats() bool {
+// LastSign returns the Lease that a balancer or an agent has renewed last, or nil.
+func (s *Snapshot) LastSign() *Lease { return s.lastSign.Load() }
+
+func (s *Snapshot) noteSign(lease *Lease) {
+	if lease == nil || lease.Object.Spec.RenewTime == nil {
+		return
+	}
+	last := s.LastSign()
+	// Among Leases that have only been listed, their authors' clocks are all that there is to go by.
+	if last == nil || lease.SawChange && !lease.Since.Before(last.Since) ||
+		!last.SawChange && last.Object.Spec.RenewTime.Before(lease.Object.Spec.RenewTime) {
+		s.lastSign.Store(lease)
+	}
+}
+
+// productRuns reports whether the assignments may still be in force. They are not once the balancer and every agent
+// have been away for so long that all has run out.
+func (s *Snapshot) productRuns() bool {
 	if s.ownState != nil {
 		return true
 	}
-	lease := s.Lease(s.HeartbeatKey())
-	if lease == nil || lease.Object.Spec.RenewTime == nil || s.clock.Since(lease.Since) >= record.BalancerGrace {
+	last := s.LastSign()
+	if last == nil || s.clock.Since(last.Since) >= record.AgentGrace {
 		return false
 	}
-	return lease.SawChange || s.clock.Since(lease.Object.Spec.RenewTime.Time).Abs() < record.BalancerGrace
+	return last.SawChange || s.clock.Since(last.Object.Spec.RenewTime.Time).Abs() < record.AgentGrace
+}
+
+// AgentLease returns the present Lease of a node's agent, or nil.
+func (v View) AgentLease(node string) *Lease { return v.source.Lease(v.source.AgentKey(node)) }
+
+// TakenOverBy returns the node that was the last to report a takeover, leaving some out, or "".
+func (v View) TakenOverBy(leftOut func(node string) bool) (taker string) {
+	for _, node := range slices.Sorted(maps.Keys(v.Reports)) {
+		report := v.Reports[node]
+		isLater := taker == "" || report.AtUnixMillis > v.Reports[taker].AtUnixMillis
+		if report.TookOver && isLater && !leftOut(node) {
+			taker = node
+		}
+	}
+	return taker
 }
 
 func (s *Snapshot) agentChanged(node string, before, after *coordinationv1.Lease) {
@@ -105,9 +136,17 @@ func (r *agentReports) about(t *Topology, assignment *v1alpha1.VIPAssignment) ma
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	reports := maps.Clone(r.byAssignment[assignment.Name])
-	maps.DeleteFunc(reports, func(node string, report VIPReport) bool {
-		return report.Term != assignment.Term() || t.Agent(node) == nil
-	})
+	for node, report := range reports {
+		isCurrent := report.Term == assignment.Term()
+		wasInTrouble := report.TookOver || report.CutOff || report.Unsure || report.HolderUnheard
+		switch {
+		case t.Agent(node) == nil, !isCurrent && !wasInTrouble:
+			delete(reports, node)
+		case !isCurrent:
+			// An agent that is well says nothing, so one that has yet to see the term must not look like that.
+			reports[node] = VIPReport{record.VIPReport{Unsure: true}, report.Since}
+		}
+	}
 	return reports
 }
 
@@ -120,36 +159,11 @@ func (r *agentReports) host(node string) *record.Host {
 	return nil
 }
 
-// Rivals returns the nodes that an agent hears announce one of its VIPs.
-func (s *Snapshot) Rivals() (nodes []string) {
-	macs := s.agents.rivals()
-	if macs.Len() == 0 {
-		return nil
+// NodeWithMAC returns the node whose agent has reported a MAC address, or "".
+func (t *Topology) NodeWithMAC(mac string) string {
+	if mac == "" {
+		return ""
 	}
-	t := s.Topology()
-	for _, mac := range sets.List(macs) {
-		if node := t.nodeWithMAC(mac); node != "" {
-			nodes = append(nodes, node)
-		}
-	}
-	return nodes
-}
-
-func (r *agentReports) rivals() sets.Set[string] {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	macs := sets.New[string]()
-	for _, reports := range r.byAssignment {
-		for _, report := range reports {
-			if report.Rival != "" {
-				macs.Insert(report.Rival)
-			}
-		}
-	}
-	return macs
-}
-
-func (t *Topology) nodeWithMAC(mac string) string {
 	for node := range t.Nodes.All() {
 		agent := t.agents[node.Name]
 		if agent != nil && slices.ContainsFunc(agent.Links, func(link record.Link) bool { return link.MAC == mac }) {
@@ -161,7 +175,7 @@ func (t *Topology) nodeWithMAC(mac string) string {
 
 // HostWith names a node by its MAC address, if that is a node's.
 func (t *Topology) HostWith(mac string) string {
-	return cmp.Or(t.nodeWithMAC(mac), fmt.Sprintf("the host with the MAC address %q", mac))
+	return cmp.Or(t.NodeWithMAC(mac), fmt.Sprintf("the host with the MAC address %q", mac))
 }
 
 // addAgent returns the names of the node's links, or nil if the agent is lost.
@@ -195,16 +209,20 @@ func (s *shared) Agent(node string) *record.Host {
 	return s.agents[node]
 }
 
-// StoodDown reports whether a node's agent leaves placement to kube-vip.
-func (t *Topology) StoodDown(node string) bool {
-	agent := t.Agent(node)
-	return agent != nil && agent.StoodDown
+// AllAgentsAreLost reports whether no node has an agent that reports.
+func (t *Topology) AllAgentsAreLost() bool {
+	for node := range t.agents {
+		if t.Agent(node) != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // Fences reports whether a node can be relied on to keep silent about a VIP that it does not hold.
 func (t *Topology) Fences(node string) bool {
 	agent := t.Agent(node)
-	return agent != nil && agent.CannotFence == "" && !agent.StoodDown
+	return agent != nil && agent.CannotFence == ""
 }
 
 // Link returns the interface that a managed View's VIP has on a node, as the agent there last reported it.

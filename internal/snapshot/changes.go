@@ -183,6 +183,7 @@ func (s *Snapshot) sliceChanged(before, after *discoveryv1.EndpointSlice) {
 
 func (s *Snapshot) assignmentChanged(before, after *v1alpha1.VIPAssignment) {
 	name := cmp.Or(after, before).Name
+	s.followed.update(name, after, s.clock.Now())
 	s.groups.Store(&sync.Map{})
 	if holder := agentHolder(after); holder != agentHolder(before) {
 		owner := s.owner(s.Topology(), name)
@@ -233,6 +234,7 @@ func (s *Snapshot) leaseChanged(before, after *coordinationv1.Lease) {
 		return
 	}
 	if key == s.AgentKey(key.Name) {
+		s.noteSign(is)
 		if key != s.HeartbeatKey() {
 			s.agentChanged(key.Name, before, after)
 		}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
@@ -24,7 +25,7 @@ func (s *Snapshot) addEndpoints(group *Group, service *Service, bySlices bool, h
 			if ptr.Deref(is.Serving, ptr.Deref(is.Ready, true)) {
 				serving.Insert(node)
 			}
-			if !isReady(endpoint) {
+			if !kubevip.IsReady(endpoint.Conditions) {
 				continue
 			}
 			if service.Local && is.Serving == nil {
@@ -55,12 +56,6 @@ func (s *Snapshot) addEndpoints(group *Group, service *Service, bySlices bool, h
 	}
 }
 
-// isReady heeds serving too: with publishNotReadyAddresses every endpoint reads ready.
-func isReady(endpoint discoveryv1.Endpoint) bool {
-	is := endpoint.Conditions
-	return ptr.Deref(is.Ready, true) && ptr.Deref(is.Serving, true) && !ptr.Deref(is.Terminating, false)
-}
-
 // latestSlices returns the one of each address family that changed last. kube-vip forgets the others.
 func latestSlices(all []*discoveryv1.EndpointSlice) (latest []*discoveryv1.EndpointSlice) {
 	for _, slice := range all {
@@ -83,7 +78,7 @@ func knownToKubeVip(ready sets.Set[string], latest []*discoveryv1.EndpointSlice,
 	known := sets.New[string]()
 	for _, slice := range latest {
 		for _, endpoint := range slice.Endpoints {
-			if isReady(endpoint) {
+			if kubevip.IsReady(endpoint.Conditions) {
 				known.Insert(ptr.Deref(endpoint.NodeName, ""))
 			}
 		}

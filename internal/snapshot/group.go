@@ -151,6 +151,7 @@ func (s *Snapshot) readVIP(group *Group) {
 		// kube-vip restarts at each change of its settings, and a global leader whenever it loses its Lease.
 		group.vip.Holders = []string{group.assignment.Spec.Holder}
 		group.vip.KubeVipOn = group.vip.KubeVipOn.Clone().Insert(group.assignment.Spec.Holder)
+		passOverLostAgents(group)
 	case t.Fleet.Only(kubevip.Global):
 		if leader := s.leader(t); leader != nil {
 			group.vip.Holders = []string{leader.Node(t)}
@@ -179,6 +180,17 @@ func (s *Snapshot) readVIP(group *Group) {
 		// A member with no pod anywhere, such as one that is just starting, must not cost the others their node.
 		group.vip.Required = slices.DeleteFunc(group.vip.Required,
 			func(ready sets.Set[string]) bool { return len(ready) == 0 })
+	}
+}
+
+// passOverLostAgents keeps a VIP that the agents announce from going to a node that may only have begun to boot.
+func passOverLostAgents(group *Group) {
+	lost := group.topology.State.LostAgents
+	group.vip.BackedOff = make(map[string]placement.Reason, len(lost))
+	for _, node := range lost {
+		if node != group.assignment.Spec.Holder {
+			group.vip.BackedOff[node] = placement.AgentAbsent
+		}
 	}
 }
 

@@ -56,6 +56,9 @@ type inputs struct {
 	leases      leaseReadings
 	agents      agentReports
 	claims      claims
+	followed    followed
+	// lastSign is the Lease that a balancer or an agent has renewed last.
+	lastSign atomic.Pointer[Lease]
 	// presences has those of each namespace that has any.
 	presences sync.Map
 	// NodesHidden is set for a reader who may see only one namespace.
@@ -74,6 +77,7 @@ func New(clock clock.PassiveClock, namespace string, ownState func() *record.Sta
 	in := &inputs{clock: clock, namespace: namespace, ownState: ownState}
 	in.published.Store(&record.State{})
 	in.claims.began, in.claims.byService = clock.Now(), map[Key]map[string]claim{}
+	in.followed.byName = map[string]*lastVersion{}
 	in.leases.namespaces = map[string]*leaseNamespace{}
 	in.agents.byNode, in.agents.byAssignment = map[string]*record.Report{}, map[string]map[string]VIPReport{}
 	in.services.Indexer = toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, serviceIndexes())

@@ -34,17 +34,18 @@ type View struct {
 	Addresses []netip.Addr
 	// Assignment is the one that is stored for those, or nil.
 	Assignment *v1alpha1.VIPAssignment
-	// ByAgent is set if that gives the VIP to the agents, and a balancer is at work for them to follow.
+	// ByAgent is set if that gives the VIP to the agents, and the product has not gone altogether.
 	ByAgent bool
 	// Reports has, by node, what the agents say about its present term.
 	Reports map[string]VIPReport
 
-	// HolderLease is that of the agent on the node that the Assignment names, or nil.
-	HolderLease *Lease
+	// UnrecordedHolder is a node that reports a takeover. It is not set for the balancer, which judges such reports.
+	UnrecordedHolder string
 	// OtherLeases are those of the group's other members, in the lead's View.
 	OtherLeases []*Lease
 
 	identities map[string]string
+	source     *Snapshot
 	// stored is Assignment, also for a Lease that does not lead.
 	stored *v1alpha1.VIPAssignment
 }
@@ -118,7 +119,7 @@ func (s *Snapshot) Suppose(change func(*placement.Node)) *Snapshot { return s.sn
 
 func (s *Snapshot) view(key Key, wait bool) (view View, ok bool) {
 	users := s.Users(key)
-	view = View{Key: key, Lease: s.Lease(key), Topology: s.Topology(), Named: len(users) > 0}
+	view = View{Key: key, Lease: s.Lease(key), Topology: s.Topology(), Named: len(users) > 0, source: s}
 	view.identities, _ = s.leases.evidence(key.Namespace)
 	for _, service := range users {
 		switch group := s.groupOf(view.Topology, service); {
@@ -139,13 +140,13 @@ func (s *Snapshot) view(key Key, wait bool) (view View, ok bool) {
 	if view.Group == nil {
 		return view, true
 	}
-	view.Addresses, view.ByAgent = view.Group.addresses, agentHolder(view.Group.assignment) != "" && s.balancerBeats()
+	view.Addresses, view.ByAgent = view.Group.addresses, agentHolder(view.Group.assignment) != "" && s.productRuns()
 	view.stored = view.Group.assignment
 	if view.Leads() || view.ByAgent {
 		view.Assignment, view.Reports = view.Group.assignment, s.agents.about(view.Topology, view.Group.assignment)
 	}
-	if view.Assignment != nil {
-		view.HolderLease = s.Lease(s.AgentKey(view.Assignment.Spec.Holder))
+	if view.ByAgent && s.ownState == nil {
+		view.UnrecordedHolder = view.TakenOverBy(func(string) bool { return false })
 	}
 	for i := 0; view.Leads() && i < len(view.Group.Members); i++ {
 		if other := s.Lease(view.Group.Members[i].Lease); other != nil && view.Group.Members[i].Lease != key {
@@ -183,9 +184,9 @@ func (v View) History() v1alpha1.History {
 	return v.stored.Status.History
 }
 
-// Assignment returns a stored VIPAssignment, or nil.
-func (s *Snapshot) Assignment(name string) *v1alpha1.VIPAssignment {
-	return s.assignments.Get(Key{Name: name})
+// AssignmentNames returns those of all stored VIPAssignments, sorted.
+func (s *Snapshot) AssignmentNames() []string {
+	return slices.Sorted(slices.Values(s.assignments.ListKeys()))
 }
 
 // ViewOfAssignment is TryView for the Lease that calls for a VIPAssignment of this name. The View is zero if none does.

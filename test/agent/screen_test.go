@@ -53,6 +53,7 @@ func TestAnAgentIgnoresWhatNoBalancerWouldWrite(t *testing.T) {
 	c.Must(n.answers(held, second, last)(), n.fences(foreign)())
 
 	t.Log("An address is obeyed in another assignment once its own has gone.")
-	c.Must(c.Client.Delete(ctx, &v1alpha1.VIPAssignment{ObjectMeta: ofHeld.ObjectMeta}))
+	ofHeld.Spec.AnnouncedBy = v1alpha1.KubeVip
+	c.Must(c.Client.Update(ctx, ofHeld), c.Client.Delete(ctx, &v1alpha1.VIPAssignment{ObjectMeta: ofHeld.ObjectMeta}))
 	c.Eventually(n.fences(foreign, held, second))
 }

@@ -79,7 +79,10 @@ func (s shipped) testAgentPermissions(t *testing.T) {
 	for _, namespace := range []string{"", s.namespace, metav1.NamespaceSystem, corev1.NamespaceNodeLease} {
 		assert.Empty(t, may.verbs(leases, namespace, ""), namespace)
 	}
-	for _, resource := range []string{"secrets", "pods", "nodes", "services", "services/status", "events"} {
+	for _, resource := range []string{"services", "endpointslices.discovery.k8s.io"} {
+		assert.Equal(t, []string{"list", "watch"}, may.verbs(resource, "", ""), resource)
+	}
+	for _, resource := range []string{"secrets", "pods", "nodes", "services/status", "events"} {
 		assert.Empty(t, may.verbs(resource, own, ""), resource)
 	}
 

@@ -202,9 +202,9 @@ func (st stage) playAgentMoves() {
 		s.announcedBy(v1alpha1.Agent, "web", "n3")
 
 		s.agents["n3"].Kill()
-		s.announcedBy(v1alpha1.KubeVip, "web", "n3")
 		s.getsEvent("web", "AgentLost", "The agent on n3 has stopped reporting")
 		s.reports("status --by-node"+in, "n3 1 1 Ready Lost")
+		s.announcedBy(v1alpha1.Agent, "web", "n3")
 		s.MetricBecomes(balancer, 0, "agent_up", "node", s.name("n3"))
 		s.Must(bedtest.Equal("n2 has had the VIP",
 			strings.Contains(s.short(s.segment.Path(s.vips["web"])[s.pathStart["web"]:]...), "n2"), false))
@@ -223,7 +223,7 @@ func (st stage) playAgentMoves() {
 	})
 }
 
-func TestAgentsFollowOnlyABalancerThatIsAtWork(t *testing.T) {
+func TestAgentsThroughABalancersLife(t *testing.T) {
 	s, ctx := newAgentSite(t, ownBed(t)), t.Context()
 	s.product(s.StartWebhook(ctx))
 	balancer := s.product(s.StartBalancer(ctx, "--leader-elect"))
@@ -236,8 +236,7 @@ func TestAgentsFollowOnlyABalancerThatIsAtWork(t *testing.T) {
 	s.startAgents(bed.AgentSpec{}, "n3")
 	s.annotate("web", priority, s.name("n2, n3, n1"))
 	s.getsEvent("web", "DryRun", "from n3 to n2")
-	s.reports("status -A", "kube-vip announces the VIP: the agent on n3 has stood down")
-	s.MetricBecomes(dryRun, 1, "agent_stood_down")
+	s.reports("status -A", "kube-vip announces the VIP: no balancer has given it to the agent on n3")
 	s.diagnoses("DryRun NoCertManager")
 	s.announcedBy(v1alpha1.KubeVip, "web", "n3")
 	s.annotate("web", priority, s.name("n3, n2, n1"))
@@ -272,10 +271,18 @@ func TestAgentsFollowOnlyABalancerThatIsAtWork(t *testing.T) {
 	s.Must(s.Client.DeleteAllOf(ctx, &v1alpha1.VIPAssignment{}))
 	rebuilt := s.announcedBy(v1alpha1.Agent, "web", "n3").UID
 	s.Must(bedtest.Equal("the assignment is a new one", rebuilt != deleted, true))
+	s.run("release", 1, "a balancer is running", "--replicas=0")
 	balancer.Kill()
-	s.reports("status --by-node", "n3 1 1 Ready StoodDown")
-	s.reports("status -A", "n3 n3 Placed", "KubeVip n2", "no balancer is running")
+	s.reports("status -A", "n3 n3 Placed", "Agent n2", "no balancer is running")
 	s.Must(bedtest.Equal("changes on the network", len(s.segment.History(s.vips["web"])), changes))
+
+	t.Log("Without a balancer the agents follow the pods, until they are told to leave all to kube-vip.")
+	s.setReady("web-n3", false)
+	s.reports("status -A", "n2 n2", "Agent")
+	s.Eventually(s.isOn("web", "n2"))
+	s.setReady("web-n3", true)
+	s.run("release", 0, "VIPs left to kube-vip: 1")
+	s.reports("status -A", "KubeVip")
 
 	t.Log("Agents that are turned off are no finding.")
 	s.product(s.StartBalancer(ctx, "--leader-elect", "--agents=false"))

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	runner "github.com/kube-vip-balancer/kube-vip-balancer/agent"
 	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
@@ -18,13 +20,9 @@ import (
 )
 
 const (
-	interfaceName = "eth0"
-	// firstBeatWait is how long a new agent waits for the balancer's heartbeat before it reports.
-	firstBeatWait    = 3 * time.Second
+	interfaceName    = "eth0"
 	heartbeatTimeout = 1500 * time.Millisecond
 	heartbeatRetry   = 500 * time.Millisecond
-	// enforcedFor is how long what an agent has put into force outlasts its last renewal.
-	enforcedFor = 3 * runner.RenewInterval
 )
 
 var (
@@ -43,20 +41,20 @@ type agent struct {
 	node    *node
 	decider *decide.Agent
 	plan    decide.Plan
-	// answers and fences are what is in force.
-	answers, fences vipSet
-	// told has the VIPs that the agents announce, as far as it knows.
-	told  vipSet
-	peers []*peer
-	// assignments and beats are its two watches.
-	assignments, beats stream
-	ended              bool
+	// started is set once it has the node's lock.
+	started bool
+	// reach is what its pings say of its own node, and reachDue what they will if the network stays as it is.
+	reach, reachDue     decide.Reach
+	hadWitness, hadHost bool
+	peers               []*peer
+	// These are its watches.
+	assignments, beats, services stream
+	ended                        bool
 	// backlog has what has happened while it was frozen.
 	backlog []func()
 	stepAt  time.Duration
 
-	// mayReport is set once it has waited for a first beat.
-	mayReport, writing, writeFailed bool
+	writing, writeFailed bool
 	// reported is the last Report that was stored, and encoded its annotation.
 	reported        record.Report
 	encoded         map[string]string
@@ -78,6 +76,9 @@ func (n *node) followAgents() {
 			a.backlog = a.backlog[1:]
 			a.run(do)
 		}
+		if n.agentFrozen == 0 && a.started {
+			a.step()
+		}
 	}
 }
 
@@ -91,25 +92,42 @@ func (n *node) startAgent() {
 func (n *node) endAgents(count int) {
 	for _, a := range n.agents[:count] {
 		n.logf("an agent on %s ends", n.name)
-		a.ended, a.assignments.closed, a.beats.closed = true, true, true
-		a.enforce(0, 0)
+		a.ended, a.assignments.closed, a.beats.closed, a.services.closed = true, true, true, true
 	}
 	n.agents = n.agents[count:]
+	if n.dead > 0 {
+		n.enforce(0, 0)
+	} else if count > 0 {
+		n.letRunOut()
+	}
 }
 
 func (n *node) freezeAgent(by int) {
 	n.agentFrozen += by
-	if by < 0 || n.agentFrozen > 1 {
-		return
+	if by > 0 {
+		n.letRunOut()
 	}
-	n.frozenAt = n.now
-	n.after(enforcedFor, func() {
-		for _, a := range n.agents {
-			if n.agentFrozen > 0 && n.now-n.frozenAt >= enforcedFor {
-				a.enforce(0, 0)
-			}
+}
+
+// letRunOut ends what is in force on the node, unless an agent renews it first.
+func (n *node) letRunOut() {
+	renewals := n.renewals
+	n.after(record.AgentGrace-between(n.rand, 0, runner.RenewInterval), func() {
+		if n.renewals == renewals {
+			n.enforce(0, 0)
 		}
 	})
+}
+
+func (n *node) enforce(answered, fenced vipSet) {
+	changed := (answered ^ n.answered) | (fenced ^ n.fenced)
+	n.answered, n.fenced, n.renewals = answered, fenced, n.renewals+1
+	for _, v := range n.vips {
+		if changed.has(v) {
+			n.logf("%s, for %s: answers %v, fences %v", n.name, v.name, answered.has(v), fenced.has(v))
+			v.account()
+		}
+	}
 }
 
 // agentLink is what becomes of a request by the node's agent.
@@ -141,21 +159,28 @@ func (a *agent) sync() {
 		return
 	}
 	a.logf("an agent on %s has synced", a.node.name)
-	a.decider = decide.New(decide.Options{Node: a.node.name, KeepConnections: true})
+	a.decider = decide.New(decide.Options{
+		Node: a.node.name, KeepConnections: true, TakeoverAfter: takeoverAfter, ARPRate: a.arpRate,
+	})
 	for _, v := range a.vips {
 		if stored := a.api.assignments[v.address]; stored != nil {
-			a.setAssignment(stored)
+			a.decider.SetAssignment(a.time(), stored)
 		}
 	}
 	blocked := func() bool { return a.node.agentLink() != up }
 	a.assignments = stream{world: a.world, blocked: blocked, lag: &a.node.assignmentLag}
 	a.beats = stream{world: a.world, blocked: blocked, lag: &a.node.beatLag}
-	if beat := a.api.leases[heartbeatKey]; beat != nil && runner.IsRecentBeat(a.time(), beat.Spec.RenewTime.Time) {
-		a.decider.BalancerBeat(a.time())
-		a.mayReport = true
-	}
-	a.later(firstBeatWait, func() { a.mayReport = true; a.step() })
+	a.services = stream{world: a.world, blocked: blocked, lag: &a.node.assignmentLag}
+	// The DaemonSet ends the old agent once the new one is ready, which frees the lock.
+	a.node.endAgents(slices.Index(a.node.agents, a))
 	a.readLinks()
+	answered := map[netip.Addr]bool{}
+	for _, v := range a.vips {
+		answered[v.ip] = a.node.answers(v)
+	}
+	a.decider.Start(a.time(), answered)
+	a.started = true
+	a.step()
 }
 
 // synced calls tell for each agent that has read the cluster.
@@ -173,34 +198,45 @@ func (a *agent) sendAssignment(assignment *v1alpha1.VIPAssignment, deleted bool)
 	a.assignments.send(func() {
 		a.run(func() {
 			if deleted {
-				a.decider.DeleteAssignment(assignment.Name)
+				a.decider.DeleteAssignment(a.time(), assignment.Name)
 			} else {
-				a.setAssignment(assignment)
+				a.decider.SetAssignment(a.time(), assignment)
 			}
 			a.readLinks()
 		})
 	})
 }
 
-func (a *agent) setAssignment(assignment *v1alpha1.VIPAssignment) {
-	a.decider.SetAssignment(a.time(), assignment)
-	v := a.vipOf(assignment)
-	wasTold := a.told.has(v)
-	a.told &^= 1 << v.index
-	if assignment.Spec.AnnouncedBy == v1alpha1.Agent {
-		a.told |= 1 << v.index
+// sendServices tells an agent that has asked for them of the Services and their pods.
+func (a *agent) sendServices() {
+	if len(a.plan.Services) == 0 {
+		return
 	}
-	v.account()
-	if wasTold && !a.told.has(v) {
-		v.onBacking()
+	var readyOn []string
+	for _, n := range a.nodes {
+		if n.podReady() && a.policy == corev1.ServiceExternalTrafficPolicyLocal {
+			readyOn = append(readyOn, n.name)
+		}
 	}
+	services := map[types.NamespacedName]decide.Service{}
+	for _, v := range a.vips {
+		key := types.NamespacedName{Namespace: namespace, Name: v.name}
+		services[key] = decide.Service{Addresses: []netip.Addr{v.ip}, ReadyOn: readyOn}
+	}
+	a.services.send(func() {
+		a.run(func() {
+			if len(a.plan.Services) > 0 {
+				a.decider.SetServices(a.time(), services)
+				a.step()
+			}
+		})
+	})
 }
 
 func (a *agent) sendBeat() {
 	a.beats.send(func() {
 		a.run(func() {
 			a.decider.BalancerBeat(a.time())
-			a.mayReport = true
 			a.step()
 		})
 	})
@@ -216,10 +252,10 @@ func (n *node) linksChanged() {
 }
 
 func (a *agent) readLinks() {
-	present := map[netip.Addr]bool{}
+	present := map[netip.Addr]string{}
 	for _, v := range a.vips {
 		if v.electors[a.node.index].isOnInterface() && a.decider.IsVIP(v.ip) {
-			present[v.ip] = true
+			present[v.ip] = interfaceName
 		}
 	}
 	a.decider.SetLinks(a.time(), map[string]bool{interfaceName: a.node.noCarrier == 0}, present)
@@ -228,6 +264,9 @@ func (a *agent) readLinks() {
 
 // step carries out the next Plan.
 func (a *agent) step() {
+	if !a.started {
+		return
+	}
 	before := a.plan
 	a.plan = a.decider.Next(a.time())
 	var answers, fences vipSet
@@ -239,17 +278,21 @@ func (a *agent) step() {
 			fences |= 1 << a.vipAt(ip).index
 		}
 	}
-	if before.StoodDown != a.plan.StoodDown {
-		a.logf("the agent on %s is stood down: %v", a.node.name, a.plan.StoodDown)
-		a.onStandDown()
+	for _, change := range a.plan.Changes {
+		a.logf("the agent on %s: %+v", a.node.name, change)
 	}
-	a.enforce(answers, fences)
+	a.node.enforce(answers, fences)
+	if len(a.plan.Services) == 0 {
+		a.decider.SetServices(a.time(), nil)
+	} else if len(before.Services) == 0 {
+		a.sendServices()
+	}
 	a.watch(a.plan.Ping)
 	for _, announcement := range a.plan.Announce {
 		a.vipAt(announcement.IP).announce(a.node)
 	}
-	for _, address := range a.plan.Ask {
-		a.vipAt(address.IP).ask(a)
+	for _, question := range a.plan.Ask {
+		a.vipAt(question.IP).ask(a, question.MAC)
 	}
 	if len(a.plan.Count) > 0 && !slices.Equal(before.Count, a.plan.Count) {
 		a.countConnections()
@@ -273,17 +316,6 @@ func (a *agent) wakeAt(timer *time.Duration, at time.Duration, do func(*agent)) 
 	})
 }
 
-func (a *agent) enforce(answers, fences vipSet) {
-	changed := (answers ^ a.answers) | (fences ^ a.fences)
-	a.answers, a.fences = answers, fences
-	for _, v := range a.vips {
-		if changed.has(v) {
-			a.logf("the agent on %s, for %s: answers %v, fences %v", a.node.name, v.name, answers.has(v), fences.has(v))
-			v.account()
-		}
-	}
-}
-
 // countConnections has those of a former holder end within seconds.
 func (a *agent) countConnections() {
 	a.later(between(a.rand, time.Second, 10*time.Second), func() {
@@ -298,13 +330,13 @@ func (a *agent) countConnections() {
 
 func (a *agent) hasNews() bool {
 	was := a.reported
-	return a.encoded == nil || was.StoodDown != a.plan.StoodDown || was.Links[0].Up != (a.node.noCarrier == 0) ||
+	return a.encoded == nil || was.Links[0].Up != (a.node.noCarrier == 0) ||
 		a.reportedPeriod != a.plan.HeartbeatPeriod || !maps.Equal(was.VIPs, a.plan.Reports)
 }
 
 // heartbeat renews the agent's Lease if that is due, or has news.
 func (a *agent) heartbeat() {
-	if !a.mayReport || a.writing {
+	if a.writing {
 		return
 	}
 	news, due := a.hasNews(), a.triedAt+a.plan.HeartbeatPeriod
@@ -327,7 +359,7 @@ func (a *agent) heartbeat() {
 			a.reported, a.encoded, a.reportedPeriod = report, encoded, period
 		}
 		a.writing, a.writeFailed = false, !answered
-		a.decider.APIAnswered(a.time(), answered)
+		a.decider.APIAnswered(answered)
 		a.step()
 	})
 }
@@ -343,7 +375,7 @@ func (a *agent) request(giveUp time.Duration, done func(answered bool)) {
 }
 
 func (a *agent) report() record.Report {
-	report := record.Report{VIPs: a.plan.Reports, Host: record.Host{StoodDown: a.plan.StoodDown, Links: []record.Link{{
+	report := record.Report{VIPs: a.plan.Reports, Host: record.Host{Links: []record.Link{{
 		Name: interfaceName, Up: a.node.noCarrier == 0, MAC: a.node.mac, Default: true,
 		Addresses: []netip.Prefix{netip.PrefixFrom(a.node.ip, 24)},
 	}}}}
@@ -358,7 +390,7 @@ func (a *agent) storeLease(annotations map[string]string, period time.Duration, 
 	stored := cmp.Or(a.api.leases[key], &coordinationv1.Lease{})
 	if news {
 		a.api.requests++
-		a.logf("the agent on %s reports %+v, stood down: %v", a.node.name, a.plan.Reports, a.plan.StoodDown)
+		a.logf("the agent on %s reports %+v", a.node.name, a.plan.Reports)
 	}
 	a.api.putLease(&coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, UID: stored.UID, Annotations: annotations},
@@ -367,8 +399,4 @@ func (a *agent) storeLease(annotations map[string]string, period time.Duration, 
 			LeaseDurationSeconds: new(int32(record.MissedHeartbeats * period.Seconds())),
 		},
 	})
-	// The DaemonSet ends the old agent once the new one is ready.
-	if i := slices.Index(a.node.agents, a); i > 0 {
-		a.node.endAgents(i)
-	}
 }

@@ -143,10 +143,12 @@ func (w *world) vipOf(assignment *v1alpha1.VIPAssignment) *vip {
 func (a *api) putAssignment(assignment *v1alpha1.VIPAssignment) {
 	v, spec := a.vipOf(assignment), &assignment.Spec
 	if a.tracing {
-		a.logf("%s is assigned to %q by %s, with the standby %q, in term %s, %s", v.name, spec.Holder, spec.AnnouncedBy,
-			spec.Standby, assignment.Term(), assignment.Status.Conditions[0].Reason)
+		a.logf("%s is assigned to %q by %s, with the candidates %v, in term %s, %s", v.name, spec.Holder,
+			spec.AnnouncedBy, spec.Candidates, assignment.Term(), assignment.Status.Conditions[0].Reason)
 	}
-	v.onAssignment(a.assignments[assignment.Name], assignment)
+	if before := a.assignments[assignment.Name]; before == nil || before.Term() != assignment.Term() {
+		v.epochs++
+	}
 	a.assignments[assignment.Name], v.stored = assignment, append(v.stored, storedAssignment{assignment, a.now})
 	a.put(assignmentKind, assignment)
 	a.synced(func(agent *agent) { agent.sendAssignment(assignment, false) })

@@ -80,13 +80,6 @@ func compare(ours, alone *timeline, unattended []span) comparison {
 	return c
 }
 
-// plus adds a state that only the agents bring about.
-func (c comparison) plus(ours *timeline) comparison {
-	more := compare(ours, &timeline{}, nil)
-	c.ours, c.allowed = c.ours+more.ours, c.allowed+more.allowed
-	return c
-}
-
 // excess is positive if the bound is broken.
 func (c comparison) excess() time.Duration { return c.ours - c.alone - c.allowed - roundTrips }
 
@@ -100,26 +93,32 @@ type verdict struct {
 func (w *world) needsAlone() bool {
 	return slices.ContainsFunc(w.vips, func(v *vip) bool {
 		// Against its own allowances, every one counts as shared.
-		gaps := compare(&v.gaps, &timeline{allowances: v.gaps.allowances}, w.unattended).plus(&v.silenced)
-		return gaps.excess() > 0 || compare(&v.overlaps, &timeline{}, w.unattended).plus(&v.rivalled).excess() > 0
+		gaps := compare(&v.gaps, &timeline{allowances: v.gaps.allowances}, w.unattended)
+		return gaps.excess() > 0 || compare(&v.overlaps, &timeline{}, w.unattended).excess() > 0
 	})
 }
 
 // judge plays kube-vip alone only if the verdict or the caller needs that.
 func judge(s schedule, bothWays bool) verdict {
 	result := verdict{ours: play(s, true)}
-	for i, v := range result.ours.vips {
-		v.checkAgents()
-		if promised := s.promised(); promised != nil && i < len(result.ours.nodes) {
-			v.checkPromise(*promised)
+	if s.agentsCanAnnounce() {
+		for i, v := range result.ours.vips {
+			v.checkLimits(s)
+			if promised := s.promised(); promised != nil && i < len(result.ours.nodes) {
+				v.checkPromise(*promised)
+			}
 		}
+		if bothWays {
+			result.alone = play(s, false)
+		}
+		return result
 	}
 	if !bothWays && !result.ours.needsAlone() {
 		return result
 	}
 	result.alone = play(s, false)
-	check := func(invariant, name, state string, ours, byAgents, alone *timeline) comparison {
-		c := compare(ours, alone, result.ours.unattended).plus(byAgents)
+	check := func(invariant, name, state string, ours, alone *timeline) comparison {
+		c := compare(ours, alone, result.ours.unattended)
 		for _, a := range c.granted {
 			if ours.within(a.span) > 0 {
 				result.ours.logf("%s may be on %s from %.3f to %.3f: %s",
@@ -135,9 +134,9 @@ func judge(s schedule, bothWays bool) verdict {
 	for i, v := range result.ours.vips {
 		alone := result.alone.vips[i]
 		result.gaps = append(result.gaps,
-			check("worse than alone", v.name, "no node", &v.gaps, &v.silenced, &alone.gaps))
+			check("worse than alone", v.name, "no node", &v.gaps, &alone.gaps))
 		result.overlaps = append(result.overlaps,
-			check("long overlap", v.name, "two nodes", &v.overlaps, &v.rivalled, &alone.overlaps))
+			check("long overlap", v.name, "two nodes", &v.overlaps, &alone.overlaps))
 	}
 	return result
 }

@@ -24,6 +24,7 @@ const (
 	productNamespace = "kube-vip-balancer"
 	heartbeatPeriod  = 10 * time.Second
 	nodeGracePeriod  = 50 * time.Second
+	mostNodes        = 4
 )
 
 // node counts the faults that are on it, since they may overlap.
@@ -44,12 +45,17 @@ type node struct {
 
 	// The VIPs' network need not be the one that leads to the API server. A paused node is off both.
 	paused, noCarrier, isolated int
-	partitioned                 [3]int
+	partitioned                 [mostNodes]int
 
 	hasAgent, cannotFence               bool
 	agents                              []*agent
 	agentDown, agentFrozen, agentCutOff int
-	frozenAt, assignmentLag, beatLag    time.Duration
+	assignmentLag, beatLag              time.Duration
+	// answered and fenced are what an agent has put into force, which outlasts it. renewals counts their renewals.
+	answered, fenced vipSet
+	renewals         int
+	// forbidden counts the faults under which the node lacks the label that the hard rule asks for.
+	forbidden int
 }
 
 func (n *node) String() string { return n.name }
@@ -68,6 +74,11 @@ func (w *world) nodeNamed(name string) *node {
 
 func (n *node) podReady() bool   { return n.podServing() && n.draining == 0 }
 func (n *node) podServing() bool { return n.unready == 0 && !n.notReady }
+
+// serves reports whether a request that reaches the node is answered.
+func (n *node) serves() bool {
+	return n.podServing() || n.policy == corev1.ServiceExternalTrafficPolicyCluster
+}
 
 // kubelet sends heartbeats, and stands in for the controller that turns a silent node NotReady.
 func (n *node) kubelet() {
@@ -101,8 +112,9 @@ func (n *node) changed() {
 	if n.notReady {
 		ready = corev1.ConditionUnknown
 	}
+	labels := map[string]string{"allowed": strconv.FormatBool(n.forbidden == 0)}
 	n.api.put(nodeKind, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: n.name},
+		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: labels},
 		Spec:       corev1.NodeSpec{Unschedulable: n.cordons > 0},
 		Status: corev1.NodeStatus{
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}},
@@ -120,6 +132,9 @@ func (n *node) changed() {
 				Env: []corev1.EnvVar{
 					{Name: "vip_arp", Value: "true"}, {Name: "svc_enable", Value: "true"},
 					{Name: "svc_election", Value: strconv.FormatBool(!n.stock)},
+					{Name: "vip_leaseduration", Value: fmt.Sprint(n.timings.Duration.Seconds())},
+					{Name: "vip_renewdeadline", Value: fmt.Sprint(n.timings.RenewDeadline.Seconds())},
+					{Name: "vip_retryperiod", Value: fmt.Sprint(n.timings.RetryPeriod.Seconds())},
 				},
 			}}},
 			Status: corev1.PodStatus{
@@ -130,7 +145,10 @@ func (n *node) changed() {
 	}
 	for _, v := range n.vips {
 		v.publishEndpoints()
+		v.account()
+		v.noteSpells(true)
 	}
+	n.synced((*agent).sendServices)
 }
 
 // vip is a Service with a pod on every node.
@@ -143,8 +161,7 @@ type vip struct {
 	priority      []string
 	electors      []*elector
 	// stored has every version of its VIPAssignment.
-	stored  []storedAssignment
-	epochAt time.Duration
+	stored []storedAssignment
 
 	// holders answer for it where the client hears them, and cached is the node in the client's ARP cache.
 	holders []*node
@@ -206,6 +223,9 @@ func (v *vip) publishService() {
 		Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, ExternalTrafficPolicy: v.policy},
 	}
 	service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: v.address}}
+	if v.hasHardRule {
+		service.Annotations["kubeVipBalanceRequire"] = "allowed=true"
+	}
 	if v.spread {
 		service.Annotations["kubeVipBalancePriority"], service.Annotations["kubeVipBalanceSpread"] = "*", "all"
 	}

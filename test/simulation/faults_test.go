@@ -7,9 +7,8 @@ import (
 
 // agentFaults are drawn only where there are agents.
 var agentFaults = []faultKind{
-	{"two nodes are partitioned", sparesKubeVip, &promise{overlap: brief}, partition},
-	// A failback does not know that the node is still away.
-	{"node is partitioned from all", hitsNode, &promise{gap: never, overlap: brief}, isolate},
+	{"two nodes are partitioned", sparesKubeVip, &promise{overlap: overruled}, partition},
+	{"node is partitioned from all", hitsNode, &promise{gap: takeover, overlap: brief}, isolate},
 	{"node is paused", hitsLink, &promise{gap: takeover, overlap: brief}, pause},
 	{"node is paused for a moment", hitsLink, &promise{gap: moment, still: true}, pause},
 	{"node is paused, and the balancers stop", hitsLink, nil, func(n *node, f fault, by int) {
@@ -33,8 +32,8 @@ var agentFaults = []faultKind{
 	{"agent is frozen", hitsAgent, unnoticed, onAgents(func(n *node, _ fault, by int) { n.freezeAgent(by) })},
 	{"agent is stale", hitsAgent, unnoticed, onAgents(lagWatches)},
 	{"agent is cut off", hitsAgent, unnoticed, onAgents(func(n *node, _ fault, by int) { n.agentCutOff += by })},
-	{"agent is cut off, then its pod fails", hitsNode, nil, func(n *node, f fault, by int) {
-		n.agentCutOff += by
+	{"agent is cut off, then its pod fails", hitsAgent, nil, func(n *node, f fault, by int) {
+		n.everFaulty, n.agentCutOff = true, n.agentCutOff+by
 		n.after(time.Duration(f.count)*time.Second, func() { n.failPod(by) })
 	}},
 	{"node dies, and the agents are cut off", hitsNode, nil, func(n *node, f fault, by int) {
@@ -46,10 +45,16 @@ var agentFaults = []faultKind{
 	{"agents are upgraded", sparesKubeVip, unnoticed, upgradeAgents},
 	{"balancer's writes are refused", sparesKubeVip, unnoticed, refuseWrites},
 	{"etcd is restored", sparesKubeVip, nil, restoreAssignments},
-	{"assignments are deleted", sparesKubeVip, unnoticed, deleteAssignments},
+	{forbidding, hitsNode, &promise{}, func(n *node, _ fault, by int) {
+		n.forbidden += by
+		n.changed()
+	}},
+	{deletion, sparesKubeVip, unnoticed, deleteAssignments},
 	{"announcements are lost", sparesKubeVip, unnoticed, func(n *node, _ fault, by int) { n.lossy += by }},
 	{"API is away for long", hitsAPI, unnoticed, loseAPI},
 }
+
+const forbidding, deletion = "a hard rule forbids a node", "assignments are deleted"
 
 const moment = 400 * time.Millisecond
 

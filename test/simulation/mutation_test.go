@@ -7,17 +7,22 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
 
 // Each guard is cut out of the product's source through a build overlay, so the product needs no switch for it.
 func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
+	const decide = "../../agent/decide/"
 	// Few schedules call on these guards.
 	needs := map[string]string{
-		"the epoch":              "two nodes are partitioned",
-		"the fence's timeout":    "agent is frozen;node dies",
-		"the lifting of a fence": "agent is cut off;priorities are edited",
+		"the epoch":                 "two nodes are partitioned",
+		"rule 4's pings":            "node dies",
+		"rule 4's need of a signal": "two nodes are partitioned",
+		"rule 5":                    "node dies",
+		"the lasting fence":         "agent restarts",
+		"following the pods":        "pod fails;balancer is dead",
 	}
 	for guard, mutant := range map[string]struct{ file, old, new, violation string }{
 		"passing over a silent node": {
@@ -46,15 +51,24 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 			"../../internal/assignment/agents.go", "view.Assignment.Spec.Epoch + 1", "view.Assignment.Spec.Epoch",
 			"misplaced",
 		},
-		"the yield": {
-			"../../agent/decide/vip.go", "\t\tv.yielded = true\n", "", "rival agents",
+		"rule 1": {decide + "agent.go", "case v.term != before.term:", "case before.term == \"\":", "any"},
+		"rule 2": {decide + "active.go", "s.now.Add(wait)", "s.now.Add(wait + time.Hour)", "any"},
+		"rule 3": {
+			decide + "claims.go", `a.become(now, v, Backup, claim.MAC, "another node announced it")`, "", "any",
 		},
-		"the fence's timeout": {
-			"../../agent/network.go", "RenewInterval = 2 * time.Second", "RenewInterval = time.Hour", "silenced",
+		"rule 4's pings":     {decide + "backup.go", "case s.activeIsDead(v, pings):", "case false:", "broken promise"},
+		"rule 4's questions": {decide + "backup.go", "case s.activeIsMute(v):", "case false:", "down"},
+		"rule 4's need of a signal": {
+			decide + "backup.go", "hasHeardIt := !v.claimedAt.IsZero()", "hasHeardIt := true\nv.claimedAt = v.since", "any",
 		},
-		"the lifting of a fence": {
-			"../../agent/decide/vip.go", "case !v.lifted:", "default:", "silenced",
+		"rule 5": {
+			decide + "agent.go", `a.become(now, v, Asking, active, "the agent has started")`,
+			"_ = active\na.beginEpoch(now, v)", "any",
 		},
+		"the lasting fence": {
+			"../../internal/record/agent.go", "AgentGrace = 15 * time.Second", "AgentGrace = 2 * time.Second", "any",
+		},
+		"following the pods": {decide + "backup.go", "case s.activeLacksPods(v):", "case false:", "down"},
 	} {
 		t.Run(guard, func(t *testing.T) {
 			path, err := filepath.Abs(mutant.file)
@@ -76,9 +90,19 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 			output, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay,
 				"-run", "^TestSchedules$", ".", "-schedules", "20000", "-faults", needs[guard],
 				"-stop-at", mutant.violation).CombinedOutput()
-			if err == nil || !strings.Contains(string(output), mutant.violation+": ") {
+			if err == nil || !strings.Contains(string(output), strings.TrimPrefix(mutant.violation+": ", "any")) ||
+				!strings.Contains(string(output), "replay with") {
 				t.Fatalf("no %q without it (%v):\n%.2000s", mutant.violation, err, output)
 			}
+			// A schedule that fails with the guard too says nothing about it.
+			for _, replay := range regexp.MustCompile(`-seed (\d+)`).FindAllStringSubmatch(string(output), -1) {
+				control := exec.CommandContext(t.Context(), os.Args[0], "-test.run", "^TestSchedules$", "-seed", replay[1])
+				if control.Run() == nil {
+					t.Logf("seed %s fails without it", replay[1])
+					return
+				}
+			}
+			t.Fatalf("each schedule that fails without it fails with it too:\n%.2000s", output)
 		})
 	}
 }

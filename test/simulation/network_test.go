@@ -28,20 +28,12 @@ func (w *world) vipAt(ip netip.Addr) *vip { return w.vips[ip.As4()[3]-1] }
 
 func (w *world) nodeWith(ip netip.Addr) *node { return w.nodes[ip.As4()[3]-1] }
 
-func (n *node) agentAnswers(v *vip) bool {
-	return slices.ContainsFunc(n.agents, func(a *agent) bool { return a.answers.has(v) })
-}
-
-func (n *node) fences(v *vip) bool {
-	return slices.ContainsFunc(n.agents, func(a *agent) bool { return a.fences.has(v) })
-}
-
 // answers is what it means for a node to hold a VIP.
 func (n *node) answers(v *vip) bool {
-	return n.agentAnswers(v) || v.electors[n.index].isOnInterface() && !n.fences(v)
+	return n.answered.has(v) || v.electors[n.index].isOnInterface() && !n.fenced.has(v)
 }
 
-func (w *world) isLost() bool { return w.lossy > 0 && w.rand.IntN(2) == 0 }
+func (w *world) isLost() bool { return w.lossy > 0 && w.rand.IntN(5) == 0 }
 
 // tick is kube-vip's announcement of an address that it has.
 func (e *elector) tick() {
@@ -49,7 +41,7 @@ func (e *elector) tick() {
 		e.ticking = false
 		return
 	}
-	if !e.node.fences(e.vip) {
+	if n := e.node; n.cannotFence || !(n.fenced | n.answered).has(e.vip) {
 		e.vip.announce(e.node)
 	}
 	e.after(arpTick, e.tick)
@@ -57,9 +49,7 @@ func (e *elector) tick() {
 
 func (v *vip) announce(from *node) {
 	switch {
-	case v.cached == from:
-	case !from.onNetwork() || v.isLost():
-		v.onLostAnnouncement()
+	case v.cached == from, !from.onNetwork() || v.isLost():
 	default:
 		v.logf("the client has %s at %s", v.name, from.name)
 		v.cached = from
@@ -69,9 +59,9 @@ func (v *vip) announce(from *node) {
 	v.synced(func(a *agent) { a.claim(v, from, true) })
 }
 
-func (v *vip) ask(asker *agent) {
+func (v *vip) ask(asker *agent, mac string) {
 	for _, n := range v.nodes {
-		if n.answers(v) {
+		if (mac == "" || mac == n.mac) && n.answers(v) && !v.isLost() {
 			asker.claim(v, n, false)
 		}
 	}
@@ -79,13 +69,7 @@ func (v *vip) ask(asker *agent) {
 
 // claim carries a node's word that it has a VIP to an agent.
 func (a *agent) claim(v *vip, from *node, unasked bool) {
-	if from == a.node {
-		return
-	}
-	if !from.reaches(a.node) || a.isLost() {
-		if a.answers.has(v) {
-			v.onLostAnnouncement()
-		}
+	if from == a.node || !a.started || !from.reaches(a.node) || a.isLost() {
 		return
 	}
 	a.later(hop, func() {
@@ -127,9 +111,13 @@ func (a *agent) watch(wanted []decide.Peer) {
 // listen must be called whenever the network or the peers have changed.
 func (a *agent) listen() {
 	reached := func(ip netip.Addr) bool { return a.node.reaches(a.nodeWith(ip)) }
+	hearsAny := a.hasGateway && a.node.onNetwork()
 	for _, p := range a.peers {
-		witnessed := slices.ContainsFunc(p.Witnesses, reached)
-		p.hadWitness = p.hadWitness && len(p.Witnesses) > 0 || witnessed
+		isWitness := func(ip netip.Addr) bool { return ip != p.IP && ip != a.node.ip }
+		witnessed := a.hasGateway && a.node.onNetwork() ||
+			slices.ContainsFunc(p.Witnesses, func(ip netip.Addr) bool { return isWitness(ip) && reached(ip) })
+		p.hadWitness = p.hadWitness && (a.hasGateway || slices.ContainsFunc(p.Witnesses, isWitness)) || witnessed
+		a.hadWitness, hearsAny = a.hadWitness || witnessed, hearsAny || witnessed || reached(p.IP)
 		due, wait := p.verdict, takeoverAfter
 		switch {
 		case reached(p.IP):
@@ -152,12 +140,38 @@ func (a *agent) listen() {
 			if p.round == round && slices.Contains(a.peers, p) {
 				a.logf("the agent on %s finds %s %s", a.node.name, a.nodeWith(p.IP).name, verdictNames[due])
 				p.verdict = due
-				a.onVerdict(a.nodeWith(p.IP), due)
 				a.decider.SetVerdict(a.time(), p.Address, due, a.time().Add(-wait))
 				a.step()
 			}
 		})
 	}
+	a.judgeReach(hearsAny)
+}
+
+func (a *agent) judgeReach(hearsAny bool) {
+	if len(a.peers) == 0 {
+		a.reach, a.reachDue, a.hadWitness, a.hadHost = decide.Connected, decide.Connected, false, false
+		return
+	}
+	due, wait := decide.Connected, hop+between(a.rand, 0, pingInterval)
+	if a.hadWitness && !hearsAny {
+		due, wait = decide.Isolated, takeoverAfter/2
+	}
+	a.hadHost = a.hadHost || hearsAny
+	if !a.hadHost {
+		due, wait = decide.Unproven, takeoverAfter/2
+	}
+	if due == a.reachDue {
+		return
+	}
+	a.reachDue = due
+	a.later(wait, func() {
+		if a.reachDue == due && a.reach != due {
+			a.reach = due
+			a.decider.SetReach(a.time(), decide.Segment{Interface: interfaceName, Is4: true}, due)
+			a.step()
+		}
+	})
 }
 
 var verdictNames = map[decide.Verdict]string{

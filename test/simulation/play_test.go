@@ -38,7 +38,7 @@ func newWorld(s schedule, withProduct bool) *world {
 		leases: map[snapshot.Key]*coordinationv1.Lease{}, objects: map[objectKey]client.Object{},
 		assignments: map[string]*v1alpha1.VIPAssignment{},
 	}
-	for i, skew := range s.skews {
+	for i, skew := range s.skews[:s.nodeCount] {
 		n := &node{world: w, index: i, name: fmt.Sprint("n", i+1), clock: nodeClock{w, skew}}
 		n.ip, n.mac = netip.AddrFrom4([4]byte{192, 0, 2, byte(i + 1)}), fmt.Sprint("02:00:00:00:00:0", i+1)
 		n.hasAgent = withProduct && s.agents != nowhere && (s.agents != missingOnOne || i != s.oddNode)
@@ -61,7 +61,7 @@ func newWorld(s schedule, withProduct bool) *world {
 	for _, n := range w.nodes {
 		n.followAgents()
 	}
-	w.runFor(warmUp - w.now)
+	w.runFor(max(warmUp-w.now, warmUp/2) + 2*max(w.timings.RetryPeriod-2*time.Second, 0))
 	if w.stock {
 		w.runFor(record.IdleHeartbeatPeriod) // without probes, the first move waits for its target to report
 	}
@@ -72,7 +72,7 @@ func newWorld(s schedule, withProduct bool) *world {
 	for _, v := range w.vips {
 		v.account()
 		v.history = history{}
-		v.onState()
+		v.account()
 	}
 	return w
 }
@@ -140,8 +140,8 @@ func (w *world) apply(f fault, by int) {
 		n.followAgents()
 	}
 	for _, v := range w.vips {
-		v.onFault(f)
 		v.account()
+		v.noteSpells(true)
 	}
 }
 
@@ -219,7 +219,7 @@ func (w *world) misplaced() string {
 		holder, a := v.holders[0], cmp.Or(w.api.assignments[v.address], &v1alpha1.VIPAssignment{})
 		byAgent := holder.hasAgent && w.agentsCanAnnounce()
 		if a.Spec.Holder != holder.name || !meta.IsStatusConditionTrue(a.Status.Conditions, "Ready") ||
-			byAgent != (a.Spec.AnnouncedBy == v1alpha1.Agent) || byAgent != holder.agentAnswers(v) {
+			byAgent != (a.Spec.AnnouncedBy == v1alpha1.Agent) || byAgent != holder.answered.has(v) {
 			return fmt.Sprintf("%s is on %v, and its assignment says %+v %+v", v.name, holder, a.Spec, a.Status)
 		}
 		if v.leaseHolder() != holder.name && !w.stock || !v.isOnKubeVip(v.leaseHolder()) || v.cached != holder {

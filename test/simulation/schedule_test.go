@@ -20,7 +20,7 @@ type setup struct {
 	// image is that of kube-vip's pods. Without one, they cannot be found.
 	image                                     string
 	spread, earlyFailover, neverCompetesAgain bool
-	skews                                     [3]time.Duration
+	skews                                     [mostNodes]time.Duration
 	// samePriority puts every VIP on the preferred node, so that no missed renewal shows another's death.
 	samePriority bool
 	preferred    int
@@ -28,7 +28,11 @@ type setup struct {
 	// stock has kube-vip hold a global election. There is then one VIP, whose Lease is that election's.
 	stock bool
 	// oddNode is the one that has no agent, or cannot fence.
-	oddNode int
+	oddNode   int
+	nodeCount int
+	// hasGateway is set if the VIPs' network has one that answers pings.
+	hasGateway, hasHardRule bool
+	arpRate                 float64
 }
 
 type agentSetup int
@@ -118,29 +122,34 @@ func newSchedule(seed uint64) schedule {
 	}
 	kinds := faultKinds
 	s.agents = pick(r, nowhere, nowhere, missingOnOne, unfencedOnOne, onEveryNode, onEveryNode, onEveryNode, onEveryNode)
-	s.oddNode = r.IntN(3)
-	if s.agents != nowhere {
+	s.nodeCount, s.hasGateway, s.arpRate = pick(r, 3, 3, mostNodes), r.IntN(4) > 0, pick[float64](r, 0, 0, 0, 10)
+	s.oddNode = r.IntN(s.nodeCount)
+	if s.agents != nowhere && s.image == "" && r.IntN(4) > 0 {
+		s.image = "kube-vip:latest"
+	}
+	if s.agentsCanAnnounce() {
 		kinds = allFaults
-		if s.image == "" && r.IntN(4) > 0 {
-			s.image = "kube-vip:latest"
+		if r.IntN(10) == 0 {
+			s.timings = timings(60, 40, 10)
 		}
 	}
 	for range 1 + r.IntN(4) {
-		f := fault{kind: &kinds[r.IntN(len(kinds))], node: r.IntN(3), count: r.IntN(6), at: between(r, 0, 40*time.Second)}
+		f := fault{kind: &kinds[r.IntN(len(kinds))], node: r.IntN(s.nodeCount), count: r.IntN(6)}
+		f.at = between(r, 0, 40*time.Second)
 		// Most of a long fault is a steady state, which costs time and shows little.
 		f.lasts = between(r, time.Second, pick[time.Duration](r, 10, 10, 10, 40, 40, 40, 40, 200)*time.Second)
 		f.lasts = cmp.Or(fixedLengths[f.kind.name], f.lasts)
-		s.faults = append(s.faults, f)
+		s.faults, s.hasHardRule = append(s.faults, f), s.hasHardRule || f.kind.name == forbidding
 	}
-	s.samePriority, s.preferred = !s.spread && r.IntN(3) == 0, r.IntN(3)
-	s.stock = s.agents == onEveryNode && s.image != "" && !s.neverCompetesAgain && r.IntN(4) == 0
+	s.samePriority, s.preferred = !s.spread && r.IntN(3) == 0, r.IntN(s.nodeCount)
+	s.stock = s.agents == onEveryNode && s.image != "" && !s.neverCompetesAgain && r.IntN(2) == 0
 	if s.stock {
 		s.spread = false
 	}
 	return s
 }
 
-// onReplica makes a fault of the product. Its pods run on n1 and n2, and a fault drawn for n3 strikes both.
+// onReplica makes a fault of the product. Its pods run on n1 and n2, and a fault drawn for another node strikes both.
 func onReplica(apply func(*replica, fault, int)) func(*node, fault, int) {
 	return func(n *node, f fault, by int) {
 		for _, r := range n.replicas {
@@ -162,7 +171,7 @@ var faultKinds = []faultKind{
 	{"pod drains", hitsNode, planned, func(n *node, _ fault, by int) { n.draining += by; n.changed() }},
 	{"node dies", hitsNode, &promise{gap: takeover}, die},
 	{"node dies", hitsNode, &promise{gap: takeover}, die},
-	{"two nodes die", hitsNode, nil, func(n *node, f fault, by int) {
+	{"two nodes die", hitsNode, &promise{gap: secondTurn}, func(n *node, f fault, by int) {
 		die(n, f, by)
 		die(n.other(f), f, by)
 	}},
@@ -251,7 +260,7 @@ func crashAtWrites(n *node, f fault, by int) {
 	// Each crash is a fault of the balancer, which begins and ends.
 	isFault := func() {
 		for _, v := range n.vips {
-			v.onFault(f)
+			v.noteSpells(true)
 		}
 	}
 	n.api.onWrite = func(*replica) {

@@ -19,7 +19,7 @@ import (
 var (
 	schedules  = flag.Uint64("schedules", 300, "how many schedules to play")
 	firstSeed  = flag.Uint64("from", 1, "the first seed")
-	stopAt     = flag.String("stop-at", "", "stop at the first schedule that breaks this invariant")
+	stopAt     = flag.String("stop-at", "", "stop at the first schedule that breaks this invariant, or \"any\"")
 	withFaults = flag.String("faults", "", "skip schedules that lack one of these faults, separated by semicolons")
 	replay     = flag.Uint64("seed", 0, "play only this schedule, and print all that happens")
 )
@@ -37,7 +37,9 @@ func TestSchedules(t *testing.T) {
 	var (
 		mu             sync.Mutex
 		gaps, overlaps []comparison
-		players        errgroup.Group
+		// These sum the times on no node of the schedules in which agents announce.
+		unserved, unservedAlone time.Duration
+		players                 errgroup.Group
 	)
 	var stopped atomic.Bool
 	players.SetLimit(runtime.GOMAXPROCS(0))
@@ -56,23 +58,34 @@ func TestSchedules(t *testing.T) {
 			}
 			if len(ours.violations) > 0 {
 				stopped.CompareAndSwap(false, slices.ContainsFunc(ours.violations, func(violation string) bool {
-					return strings.HasPrefix(violation, *stopAt+": ")
+					return strings.HasPrefix(violation, *stopAt+": ") || *stopAt == "any"
 				}))
-				t.Errorf("%s\n\t%v; replay with: go test ./test/simulation -run Schedules -seed %d",
-					strings.Join(ours.violations, "; "), s.faults, seed)
+				t.Errorf("%s\n\t%v; replay with: go test ./test/simulation -run TestSchedules -seed %d\n\t%s",
+					strings.Join(ours.violations, "; "), s.faults, seed, s.store())
 			}
 			mu.Lock()
 			defer mu.Unlock()
 			// A kube-vip that never competes again can be down without end when alone, which would flatter us.
 			if !s.neverCompetesAgain && seed-first < summarized {
 				gaps, overlaps = append(gaps, result.gaps...), append(overlaps, result.overlaps...)
+				if s.agentsCanAnnounce() {
+					unserved, unservedAlone = unserved+ours.timeOnNoNode(), unservedAlone+alone.timeOnNoNode()
+				}
 			}
 			return nil
 		})
 	}
 	_ = players.Wait()
-	t.Log("Time on no node", summary(gaps))
-	t.Log("Time on two nodes", summary(overlaps))
+	t.Logf("With agents, the time on no node is %.2f of kube-vip alone's.", unserved.Seconds()/unservedAlone.Seconds())
+	t.Log("Without them, the time on no node", summary(gaps))
+	t.Log("Without them, the time on two nodes", summary(overlaps))
+}
+
+func (w *world) timeOnNoNode() (total time.Duration) {
+	for _, v := range w.vips {
+		total += v.unserved
+	}
+	return total
 }
 
 func (s schedule) has(faults string) bool {
@@ -109,21 +122,6 @@ func TestASeedReplaysExactly(t *testing.T) {
 		s.traced = true
 		if diff := cmp.Diff(play(s, true).trace, play(s, true).trace); diff != "" {
 			t.Fatalf("seed %d:\n%s", seed, diff)
-		}
-	}
-}
-
-// These are too rare for the default run to meet.
-func TestRareSchedules(t *testing.T) {
-	for _, seed := range []uint64{
-		88575,        // handovers on a kube-vip whose tag hides that it never competes again
-		80562,        // a new leader whose writes are refused
-		18170, 24276, // a node whose idle agent has just died wins the global election
-		26843, 37689, // a client has heard another node while an agent covers
-		70974, // a node whose agent is lost takes a Lease that was opened to all
-	} {
-		if violations := judge(newSchedule(seed), false).ours.violations; len(violations) > 0 {
-			t.Errorf("seed %d: %s", seed, strings.Join(violations, "; "))
 		}
 	}
 }

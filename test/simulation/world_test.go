@@ -29,7 +29,7 @@ type world struct {
 
 	// waiting is called when the next fault begins or ends.
 	waiting []func()
-	// lossy counts the faults under which half of all announcements and answers are lost.
+	// lossy counts the faults under which a fifth of all announcements, questions and answers are lost.
 	lossy int
 
 	// changes counts what the schedule has done to the cluster, which is what moves are held against.

@@ -43,7 +43,8 @@ func (s *Segment) StartAgent(config AgentConfig) *Agent {
 	go func() {
 		defer close(a.stopped)
 		if err := agent.Run(ctx, agent.Config{
-			REST: api, Namespace: config.Namespace, Options: decide.Options{Node: config.Node, KeepConnections: true},
+			REST: api, Namespace: config.Namespace,
+			Options: decide.Options{Node: config.Node, KeepConnections: true, TakeoverAfter: missedPings * pingInterval},
 			Network: a.network, Pinger: a.pinger, Log: config.Log,
 		}); err != nil {
 			config.Log.Error(err, "The agent failed")
@@ -61,9 +62,9 @@ func (a *Agent) Hears(node string) bool {
 	return a.pinger.peers[address].verdict == decide.Alive
 }
 
-// Kill ends it as SIGKILL does: it answers no more, and its fence and its Lease are left to run out.
+// Kill ends it as SIGKILL does: what it has put into force, and its Lease, are left to run out.
 func (a *Agent) Kill() {
-	a.network.abandon()
+	_ = a.network.Close() // it cannot fail
 	a.link.sever()
 	a.stop()
 	<-a.stopped

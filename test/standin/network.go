@@ -1,7 +1,6 @@
 package standin
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -28,7 +27,7 @@ type agentNetwork struct {
 }
 
 func (s *Segment) newAgentNetwork(node, cannotFence string) *agentNetwork {
-	n := &agentNetwork{s, node, cannotFence, make(chan decide.Claim, 64), make(chan struct{}, 1)}
+	n := &agentNetwork{s, node, cannotFence, make(chan decide.Claim, 2048), make(chan struct{}, 1)}
 	s.change(node, func(p *port) { p.agent, p.dead = n, false })
 	return n
 }
@@ -42,8 +41,23 @@ func (n *agentNetwork) use(edit func(*port)) {
 	})
 }
 
-func (n *agentNetwork) Links(named []string, isVIP func(netip.Addr) bool) ([]record.Link, map[netip.Addr]bool, error) {
-	links, present := []record.Link{{Name: InterfaceName, Default: true}}, map[netip.Addr]bool{}
+func (n *agentNetwork) TryLock() (bool, error) { return true, nil }
+
+func (n *agentNetwork) Adopt() (map[netip.Addr]bool, error) {
+	answered := map[netip.Addr]bool{}
+	n.use(func(p *port) {
+		for _, addresses := range []map[netip.Addr]bool{p.added, p.answered} {
+			for address := range addresses {
+				answered[address] = p.holds(address)
+			}
+		}
+	})
+	return answered, nil
+}
+
+func (n *agentNetwork) Links(named []string, isVIP func(netip.Addr) bool,
+) ([]record.Link, map[netip.Addr]string, error) {
+	links, present := []record.Link{{Name: InterfaceName, Default: true}}, map[netip.Addr]string{}
 	n.use(func(p *port) {
 		links[0].Up, links[0].MAC, links[0].Addresses = !p.down, p.mac, []netip.Prefix{p.own}
 		if p.second.IsValid() {
@@ -53,7 +67,10 @@ func (n *agentNetwork) Links(named []string, isVIP func(netip.Addr) bool) ([]rec
 		}
 		for address, added := range p.added {
 			if added && isVIP(address) {
-				present[address] = true
+				present[address] = InterfaceName
+				if p.onSecond[address] {
+					present[address] = SecondInterfaceName
+				}
 			}
 		}
 	})
@@ -91,23 +108,17 @@ func (n *agentNetwork) Enforce(plan decide.Plan) error {
 	return nil
 }
 
-// Announce takes no interface to mean the one on which kube-vip has put the address.
-func (n *agentNetwork) Announce(announcement decide.Announcement) (err error) {
-	n.use(func(p *port) {
-		if announcement.Interface == "" && !p.added[announcement.IP] {
-			err = fmt.Errorf("announcing %s: it is on no interface", announcement.IP)
-			return
-		}
-		n.segment.announce(p, announcement.IP)
-	})
-	return err
+func (n *agentNetwork) Announce(announcement decide.Announcement) error {
+	n.use(func(p *port) { n.segment.announce(p, announcement.IP) })
+	return nil
 }
 
-func (n *agentNetwork) Ask(address decide.Address) error {
+func (n *agentNetwork) Ask(question decide.Question) error {
 	n.use(func(p *port) {
 		for _, other := range n.segment.ports {
-			if n.segment.connects(p, other) && other.holds(address.IP) {
-				p.hears(decide.Claim{IP: address.IP, MAC: other.mac})
+			isAsked := question.MAC == "" || question.MAC == other.mac
+			if isAsked && n.segment.connects(p, other) && other.holds(question.IP) {
+				p.hears(decide.Claim{IP: question.IP, MAC: other.mac})
 			}
 		}
 	})
@@ -124,19 +135,20 @@ func (n *agentNetwork) Connected(vips []netip.Addr) (map[netip.Addr]bool, error)
 	return connected, nil
 }
 
-func (n *agentNetwork) Close() error {
-	n.use(func(p *port) { p.agent, p.answered, p.fenced = nil, nil, nil })
+func (n *agentNetwork) Remove() error {
+	n.use(func(p *port) { p.answered, p.fenced = nil, nil })
 	return nil
 }
 
-// abandon leaves the fence to run out, as a killed agent does.
-func (n *agentNetwork) abandon() {
-	n.use(func(p *port) { p.agent, p.answered = nil, nil })
-	time.AfterFunc(3*agent.RenewInterval, func() {
+// Close leaves what is in force to run out, unless another agent starts.
+func (n *agentNetwork) Close() error {
+	n.use(func(p *port) { p.agent, p.lastAgent = nil, n })
+	time.AfterFunc(record.AgentGrace-agent.RenewInterval, func() {
 		n.segment.change(n.node, func(p *port) {
-			if p.agent == nil {
-				p.fenced = nil
+			if p.agent == nil && p.lastAgent == n {
+				p.answered, p.fenced = nil, nil
 			}
 		})
 	})
+	return nil
 }

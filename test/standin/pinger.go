@@ -24,10 +24,13 @@ type pinger struct {
 	segment  *Segment
 	node     string
 	verdicts chan agent.PeerVerdict
+	reaches  chan agent.SegmentReach
 	stop     context.CancelFunc
 
 	mu    sync.Mutex
 	peers map[decide.Address]watchedPeer
+	// isolated has the segments on which it was last found to be.
+	isolated map[decide.Segment]bool
 }
 
 type watchedPeer struct {
@@ -41,7 +44,14 @@ type watchedPeer struct {
 func (s *Segment) newPinger(node string) *pinger {
 	ctx, stop := context.WithCancel(context.Background())
 	p := &pinger{segment: s, node: node, verdicts: make(chan agent.PeerVerdict), stop: stop}
+	p.reaches, p.isolated = make(chan agent.SegmentReach), map[decide.Segment]bool{}
 	go wait.UntilWithContext(ctx, func(ctx context.Context) {
+		for _, reach := range p.judgeReach() {
+			select {
+			case p.reaches <- reach:
+			case <-ctx.Done():
+			}
+		}
 		for _, verdict := range p.round() {
 			select {
 			case p.verdicts <- verdict:
@@ -59,12 +69,36 @@ func (p *pinger) Watch(peers []decide.Peer) {
 	p.peers = map[decide.Address]watchedPeer{}
 	for _, peer := range peers {
 		watched := before[peer.Address]
-		watched.witnesses = peer.Witnesses
+		watched.witnesses = slices.DeleteFunc(slices.Clone(peer.Witnesses), func(ip netip.Addr) bool { return ip == peer.IP })
 		p.peers[peer.Address] = watched
 	}
 }
 
 func (p *pinger) Verdicts() <-chan agent.PeerVerdict { return p.verdicts }
+
+func (p *pinger) Reaches() <-chan agent.SegmentReach { return p.reaches }
+
+func (p *pinger) judgeReach() (changes []agent.SegmentReach) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	hadWitness, hearsAny := map[decide.Segment]bool{}, map[decide.Segment]bool{}
+	for address, peer := range p.peers {
+		segment := address.Segment()
+		hadWitness[segment] = hadWitness[segment] || peer.hadWitness
+		hearsAny[segment] = hearsAny[segment] || p.hears(address.IP) || slices.ContainsFunc(peer.witnesses, p.hears)
+	}
+	before := p.isolated
+	p.isolated = map[decide.Segment]bool{}
+	for segment, hears := range hearsAny {
+		p.isolated[segment] = !hears && (hadWitness[segment] || before[segment])
+		if p.isolated[segment] && !before[segment] {
+			changes = append(changes, agent.SegmentReach{Segment: segment, Reach: decide.Isolated})
+		} else if before[segment] && hears {
+			changes = append(changes, agent.SegmentReach{Segment: segment, Reach: decide.Connected})
+		}
+	}
+	return changes
+}
 
 func (p *pinger) Close() error {
 	p.stop()
@@ -75,10 +109,10 @@ func (p *pinger) round() (changes []agent.PeerVerdict) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for address, peer := range p.peers {
-		before, witnessed := peer.verdict, slices.ContainsFunc(peer.witnesses, p.reaches)
+		before, witnessed := peer.verdict, slices.ContainsFunc(peer.witnesses, p.hears)
 		peer.missed, peer.hadWitness = peer.missed+1, peer.hadWitness || witnessed
 		switch {
-		case p.reaches(address.IP):
+		case p.hears(address.IP):
 			peer.verdict, peer.missed, peer.heardAt = decide.Alive, 0, time.Now()
 		case peer.hadWitness && !witnessed:
 			peer.missed = 0 // it is this node that is cut off
@@ -96,7 +130,7 @@ func (p *pinger) round() (changes []agent.PeerVerdict) {
 	return changes
 }
 
-func (p *pinger) reaches(ip netip.Addr) bool {
+func (p *pinger) hears(ip netip.Addr) bool {
 	s := p.segment
 	s.mu.Lock()
 	defer s.mu.Unlock()

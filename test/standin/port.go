@@ -27,8 +27,8 @@ type port struct {
 	added, answered, fenced map[netip.Addr]bool
 	// fenceless is set if the agent's fence has no effect.
 	fenceless bool
-	// agent is the one that runs on the node, or nil.
-	agent *agentNetwork
+	// agent is the one that runs on the node, or nil. lastAgent is the last to have ended.
+	agent, lastAgent *agentNetwork
 }
 
 func (s *Segment) port(node string) *port {

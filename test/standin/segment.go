@@ -125,7 +125,9 @@ func (i segmentInterface) Announce(address netip.Addr) error {
 	i.put(address, true)
 	i.segment.mu.Lock()
 	defer i.segment.mu.Unlock()
-	i.segment.announce(i.segment.port(i.node), address)
+	if p := i.segment.port(i.node); p.fenceless || !p.answered[address] {
+		i.segment.announce(p, address)
+	}
 	return nil
 }
 

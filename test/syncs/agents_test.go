@@ -37,7 +37,7 @@ func (s *Site) heartbeat() *atomic.Bool {
 }
 
 // The Lease never leaves the first node, so whatever else is published comes from the VIPAssignment.
-func TestBothFollowTheAgentsForAsLongAsTheBalancerBeats(t *testing.T) {
+func TestBothFollowTheAgentsForAsLongAsTheProductRuns(t *testing.T) {
 	bedtest.Program(t, "consul")
 	const address = "192.0.2.81"
 	s := NewSite(t)
@@ -88,7 +88,7 @@ func TestBothFollowTheAgentsForAsLongAsTheBalancerBeats(t *testing.T) {
 
 	// A sync that is cut off hears no heartbeat either.
 	link.Lock()
-	err := bed.Sleep(s.Context(), record.BalancerGrace+record.HeartbeatPeriod)
+	err := bed.Sleep(s.Context(), record.AgentGrace+record.HeartbeatPeriod)
 	link.Unlock()
 	s.Must(err)
 	shown(first, second)

@@ -80,7 +80,7 @@ func TestARollingUpgradeKeepsAssignmentsAndPoliciesAndMovesNoVIP(t *testing.T) {
 		s.MetricBecomes(s.balancer, 1, "vip_announced_by_agent", "service", service)
 	}
 	s.MetricBecomes(s.balancer, 2, "agent_up")
-	// Agents that did not hear the new balancer would stand down within this time.
+	// Agents that did not hear the new balancer would act by themselves within this time.
 	s.Throughout(record.BalancerGrace+time.Second, undisturbed)
 	s.readsWhole("VIPAssignment", &v1alpha1.VIPAssignmentList{})
 	s.readsWhole("VIPPolicy", &v1alpha1.VIPPolicyList{})

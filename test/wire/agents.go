@@ -86,7 +86,8 @@ func (c *cluster) startAgent(ctx context.Context, n *node, healthPort int) (*bed
 	if c.column == withFastAgents {
 		flags = append(flags, "--takeover-after="+fastTiming.String())
 	}
-	process := c.bed.NewProcess("agent-"+n.name, product+"-agent", append(flags, c.opts.agentFlags...)...)
+	binary := cmp.Or(c.agentBinary, product+"-agent")
+	process := c.bed.NewProcess("agent-"+n.name, binary, append(flags, c.opts.agentFlags...)...)
 	process.Env, process.BeforeStart = append(os.Environ(), c.agentEnv...), n.boot
 	agent := &bed.Product{Process: process, HealthAddress: health}
 	return agent, agent.Restart(ctx)

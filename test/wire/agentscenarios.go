@@ -20,7 +20,7 @@ var (
 		},
 		fastTimes: []threshold{atMostTimes(outage, 0.5, fastKeepalived)},
 	}
-	doubleDeath = &limits{outcomes: oneMove, times: []threshold{atMostTimes(outage, 1.0/3, alone)}}
+	doubleDeath = &limits{outcomes: oneMove, times: []threshold{neverOver(longestGap, secondTurnLimit)}}
 	podFailover = &limits{outcomes: oneMove, times: []threshold{neverOver(longestGap, 0.15)}}
 	plannedMove = &limits{
 		outcomes: append(slices.Clone(oneMove), neverOver(resets, 0)),
@@ -98,7 +98,9 @@ var agentScenarios = slices.Concat(
 			agents: &limits{outcomes: oneMove, times: []threshold{neverOver(firstToLast, 0.2)}},
 		},
 	},
-	falseAlarmScenarios, fallbackScenarios,
+	falseAlarmScenarios, fallbackScenarios, ownFaultScenarios(), deathScenarios(),
+	[]scenario{longWithoutBalancerScenario, upgradeScenario, broadcastsScenario},
+	ipv6OwnFaultsVariant.withAgentsOnly(slices.Concat(ownFaultScenarios(), deathScenarios())...),
 	ipv6Variant.withAgentsOnly(movingScenarios()...), dualStackVariant.withAgentsOnly(movingScenarios()...),
 )
 
@@ -118,5 +120,5 @@ func agentsUpgraded(ctx context.Context, t *trial) error {
 			return err
 		}
 	}
-	return t.finishMeasuring(ctx, ending{right: n3, watch: t.elapsed() + 2*alarmTime})
+	return t.finishMeasuring(ctx, ending{right: n3, watch: t.elapsed() + goneLimit})
 }

@@ -56,6 +56,8 @@ type cluster struct {
 	// product is empty unless the column is steered.
 	product  []*productProcess
 	agentEnv []string
+	// agentBinary is empty for this build's.
+	agentBinary string
 }
 
 func startCluster(ctx context.Context, opts options, l layout) (*cluster, error) {

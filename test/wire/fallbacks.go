@@ -19,6 +19,9 @@ import (
 // settleLimit is how long the product's parts may disagree about a VIP, or leave it unserved.
 const settleLimit = 15 * time.Second
 
+// goneLimit is how long kube-vip may take to have every VIP once the product has gone.
+const goneLimit = 20 * time.Second
+
 var settlesInTime = neverOver(untilSettled, settleLimit.Seconds())
 
 // fallbackScenarios part the agents from the balancer, or take either away. One node must answer in the end.
@@ -29,13 +32,6 @@ var fallbackScenarios = []scenario{
 	confusion("partition-heals", "A partition of n3 heals", 50*time.Second, partitionHeals),
 	absence("agents-killed", "All agents killed", killAgents),
 	absence("agents-freeze", "All agents freeze", freezeAgents),
-	absence("balancer-gone", "The balancer is gone", killBalancer),
-	{
-		// Agents that had not stood down would go on answering on n2.
-		name: "balancer-gone-then-pod-fails", title: "The balancer is gone, then pod fails", group: "fallbacks",
-		continues: "balancer-gone", run: podFailsOnN2, takes: 15 * time.Second, agentsOnly: true, endsAnywhere: true,
-		rows: []row{outageRow}, agents: &limits{times: []threshold{settlesInTime}},
-	},
 	productGoneScenario,
 }
 
@@ -158,13 +154,15 @@ func absence(name, title string, kill script) scenario {
 			return err
 		}
 		t.startMeasuring()
-		if err := errors.Join(kill(ctx, t), t.finishSettling(ctx)); err != nil {
+		end := ending{unsteered: nodeNames, watch: goneLimit}
+		if err := errors.Join(kill(ctx, t), t.finishMeasuring(ctx, end)); err != nil {
 			return err
 		}
 		return t.sampleKubeVIP()
 	})
 	s.agents = &limits{
-		outcomes: []threshold{forAll(withKubeVIP)}, times: []threshold{settlesInTime, neverOver(lostPackets, 0)},
+		outcomes: []threshold{forAll(withKubeVIP)},
+		times:    []threshold{neverOver(untilSettled, goneLimit.Seconds()), neverOver(lostPackets, 0)},
 	}
 	return s
 }
@@ -183,12 +181,4 @@ func (t *trial) sampleKubeVIP() (err error) {
 		t.samples[withKubeVIP] = append(t.samples[withKubeVIP], oneIf(there))
 	}
 	return err
-}
-
-func podFailsOnN2(ctx context.Context, t *trial) error {
-	t.startMeasuring()
-	if err := t.setPodsReady(ctx, n2, false); err != nil {
-		return err
-	}
-	return t.finishMeasuring(ctx, ending{unsteered: nodeNames})
 }

@@ -83,7 +83,7 @@ func addBridge() error {
 	if err := netlink.LinkAdd(&netlink.Bridge{LinkAttrs: attributes}); err != nil {
 		return fmt.Errorf("add the bridge: %w", err)
 	}
-	return bringUp(bridgeName, controlPlaneAddress)
+	return bringUp(bridgeName, controlPlaneAddress, ipv6Twin(controlPlaneAddress))
 }
 
 // bringUp configures an interface, and loopback, in the calling thread's namespace.

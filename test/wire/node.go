@@ -11,9 +11,11 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"syscall"
 
+	"github.com/google/nftables"
 	"github.com/vishvananda/netlink"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -177,7 +179,7 @@ func (n *node) reset(ctx context.Context) error {
 	return errors.Join(append(errs, n.reconnect())...)
 }
 
-// wipe kills whatever announces, and removes the addresses that it leaves behind.
+// wipe kills whatever announces, and removes what it leaves behind, as a reboot does.
 func (n *node) wipe() error {
 	n.killAgent()
 	n.killKubeVIP()
@@ -185,13 +187,29 @@ func (n *node) wipe() error {
 		n.peer.Kill()
 		n.peer = nil
 	}
-	return n.eachAddedVIP(func(_ netip.Addr, link netlink.Link, address *netlink.Addr) error {
+	remove := func(_ netip.Addr, link netlink.Link, address *netlink.Addr) error {
 		// keepalived's child may be removing it too.
 		if err := netlink.AddrDel(link, address); !errors.Is(err, syscall.EADDRNOTAVAIL) {
 			return err
 		}
 		return nil
-	})
+	}
+	return errors.Join(n.inside(removeAgentsTables), n.eachVIP(remove))
+}
+
+// removeAgentsTables leaves those that belong to a process, which go with it.
+func removeAgentsTables() error {
+	conn := &nftables.Conn{}
+	tables, err := conn.ListTables()
+	for _, table := range tables {
+		if strings.HasPrefix(table.Name, productName+"-") {
+			conn.DelTable(table)
+			if failure := conn.Flush(); !errors.Is(failure, syscall.EPERM) && !errors.Is(failure, syscall.ENOENT) {
+				err = errors.Join(err, failure)
+			}
+		}
+	}
+	return err
 }
 
 func (n *node) killKubeVIP() {
@@ -202,6 +220,15 @@ func (n *node) killKubeVIP() {
 
 // eachAddedVIP calls use, in the node's namespace, for each VIP that kube-vip has added. An agent's copy expires.
 func (n *node) eachAddedVIP(use func(netip.Addr, netlink.Link, *netlink.Addr) error) error {
+	return n.eachVIP(func(vip netip.Addr, link netlink.Link, address *netlink.Addr) error {
+		if address.Flags&syscall.IFA_F_PERMANENT == 0 {
+			return nil
+		}
+		return use(vip, link, address)
+	})
+}
+
+func (n *node) eachVIP(use func(netip.Addr, netlink.Link, *netlink.Addr) error) error {
 	return n.inside(func() error {
 		link, err := netlink.LinkByName(hostInterface)
 		if err != nil {
@@ -209,7 +236,7 @@ func (n *node) eachAddedVIP(use func(netip.Addr, netlink.Link, *netlink.Addr) er
 		}
 		addresses, err := netlink.AddrList(link, netlink.FAMILY_ALL)
 		for _, address := range addresses {
-			if vip, isVIP := asVIP(address.IP); isVIP && address.Flags&syscall.IFA_F_PERMANENT != 0 {
+			if vip, isVIP := asVIP(address.IP); isVIP {
 				err = errors.Join(err, use(vip, link, &address))
 			}
 		}

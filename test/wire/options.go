@@ -46,9 +46,11 @@ type options struct {
 	brief         bool
 	balancerFlags []string
 	agentFlags    []string
-	keepLogs      bool
-	soakLength    time.Duration
-	soakSeed      uint64
+	// release is the path of an earlier release's binary, with its agent's beside it.
+	release    string
+	keepLogs   bool
+	soakLength time.Duration
+	soakSeed   uint64
 	// workerDir is set in a child that runs one cluster.
 	workerDir string
 }
@@ -66,6 +68,7 @@ func parseOptions() (options, error) {
 	agentFlags := flag.String("agent-flags", "", "more flags for the agents, separated by spaces")
 	arpRate := flag.Int64("arp-rate", standin.DefaultARPRate.Milliseconds(), "kube-vip's vip_arpRate, in milliseconds")
 	imageTag := flag.String("image-tag", "", "image tag of kube-vip's Pods (default: its true version)")
+	flag.StringVar(&o.release, "release", "", "kube-vip-balancer of an earlier release, with its agent beside it")
 	flag.IntVar(&o.services, "services", usualServices, fmt.Sprintf("number of Services; %d in a soak", soakServices))
 	flag.DurationVar(&o.soakLength, "soak-length", 30*time.Minute, "how long the soak's faults go on")
 	flag.Uint64Var(&o.soakSeed, "soak-seed", 1, "seed of the soak's schedule")

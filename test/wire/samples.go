@@ -74,8 +74,6 @@ const (
 	forcedOutage measure = "forcedOutage"
 	// longestFight is the longest time on two nodes whose agents both ran.
 	longestFight measure = "longestFight"
-	// longestSteeredFight leaves out the times in which one of them had stood down.
-	longestSteeredFight measure = "longestSteeredFight"
 
 	// Per cent, for each process that lived long enough.
 	memoryGrowth    measure = "memoryGrowth"
@@ -85,8 +83,12 @@ const (
 	elapsed       measure = "elapsed"
 	untilEviction measure = "untilEviction"
 	firstToLast   measure = "firstToLast"
-	leaseWrites   measure = "leaseWrites"
-	foreignWrites measure = "foreignWrites"
+	// These count the nodes' frames in a second.
+	broadcastsAtRest          measure = "broadcastsAtRest"
+	broadcastsWithoutBalancer measure = "broadcastsWithoutBalancer"
+	broadcastsInRestarts      measure = "broadcastsInRestarts"
+	leaseWrites               measure = "leaseWrites"
+	foreignWrites             measure = "foreignWrites"
 )
 
 // samples holds the values of each measure.

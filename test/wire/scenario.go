@@ -30,10 +30,14 @@ type scenario struct {
 	// stock has kube-vip start without svc_election. With agents its leader is then n1, unless leader names another.
 	stock  bool
 	leader string
+	// gateway gives the nodes a default route.
+	gateway bool
 	// createsVIPs means that it judges where a new VIP goes first.
 	createsVIPs bool
 	// localOnly and needsBIRD have it skipped under policy Cluster, and without that program.
 	localOnly, needsBIRD bool
+	// needsRelease has it skipped without -release.
+	needsRelease bool
 	// lacks names the trait that it needs and a kube-vip does not have, if there is one.
 	lacks func(kubeVIPBinary) string
 	run   script
@@ -216,6 +220,8 @@ func (s scenario) unmetNeed(opts options) string {
 		return s.lacks(opts.kubeVIP)
 	case s.needsBIRD && opts.peers.bird == "":
 		return "BIRD_BIN"
+	case s.needsRelease && opts.release == "":
+		return "-release"
 	}
 	return ""
 }

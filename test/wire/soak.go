@@ -22,15 +22,15 @@ const (
 
 var soakScenario = scenario{
 	name: soakName, title: "Soak", run: startingOnN3(soaks), takes: 30 * time.Minute, layout: enduring,
-	agentsOnly: true, byNameOnly: true, localOnly: true, lacks: lacksRealKubeVIP,
+	agentsOnly: true, byNameOnly: true, gateway: true, localOnly: true, lacks: lacksRealKubeVIP,
 	rows: []row{
 		outageRow, {forcedOutage, "further outage with the switch down, s"}, {longestOutage, "longest outage, s"},
 		onTwoNodesRow, {longestFight, "longest time on two nodes whose agents run, s"},
-		{longestSteeredFight, "the same while neither has stood down, s"}, movesRow,
+		movesRow,
 		{memoryGrowth, "growth of a process's memory, %"}, {goroutineGrowth, "growth of its goroutines, %"},
 	},
 	agents: limits{times: []threshold{
-		neverOver(longestFight, fightLimit.Seconds()), sumAtMostTimes(outage, 0.1, alone),
+		neverOver(longestFight, fightLimit.Seconds()), sumAtMostTimes(outage, 0.05, alone),
 		neverOver(memoryGrowth, 20), neverOver(goroutineGrowth, 10),
 	}}.untargeted(),
 }
@@ -53,9 +53,7 @@ type soak struct {
 	mu sync.Mutex
 	// agentAbsences are the times in which a node's agent was dead, frozen or not yet ready.
 	agentAbsences map[string][]span
-	// standDowns are those in which it left all to kube-vip.
-	standDowns map[string][]span
-	lives      []*life
+	lives         []*life
 }
 
 func soaks(ctx context.Context, t *trial) error {
@@ -76,7 +74,6 @@ func soaks(ctx context.Context, t *trial) error {
 	errs = append(errs, t.sleepUntil(ctx, t.opts.soakLength+t.settleTimeout()))
 	stopReading()
 	t.window.to = time.Now()
-	s.readStandDowns()
 	s.sampleVIPs()
 	return errors.Join(append(errs, s.sampleFootprints())...)
 }

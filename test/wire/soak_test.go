@@ -54,7 +54,7 @@ func TestAFightCountsOnlyWhileBothAgentsRun(t *testing.T) {
 		trial:         &trial{window: span{second(0), second(20)}, samples: samples{}},
 		agentAbsences: map[string][]span{n3: {{second(2), second(6)}}, n1: {{second(0), second(8)}}},
 	}
-	want := []mishap{{span{second(6), second(10)}, "web", "n2 and n3", true}}
+	want := []mishap{{span{second(6), second(10)}, "web", "n2 and n3"}}
 	if got := s.sampleFights(h, &service{name: "web"}); !slices.Equal(got, want) || s.samples.worst(longestFight) != 4 {
 		t.Errorf("got %v and %v, want %v", got, s.samples, want)
 	}

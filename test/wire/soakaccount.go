@@ -24,8 +24,6 @@ type mishap struct {
 	service string
 	// nodes is empty for an outage.
 	nodes string
-	// steered means that it is over the limit even without the times in which an agent had stood down.
-	steered bool
 }
 
 // sampleVIPs takes the samples, and gives an account of the schedule and of what went wrong in it.
@@ -62,8 +60,7 @@ func (s *soak) sampleVIPs() {
 	if s.hasAgents() {
 		s.tell("Schedule of seed %d, from %s:\n%s",
 			s.opts.soakSeed, s.window.from.Format(clockFormat), describeSchedule(s.schedule))
-		s.tellOfFights("while both agents followed the balancer", fights, true)
-		s.tellOfFights("with an agent that ran but had stood down", fights, false)
+		s.tellOfFights(fights)
 		s.tell("Breaches, on the wrong node in the end: %d\n%s", len(strays), strings.Join(strays, ""))
 	}
 	s.tell("Causing or undoing a fault ended at most %.1f s after its time.\n", s.lateness().Seconds())
@@ -72,9 +69,6 @@ func (s *soak) sampleVIPs() {
 	}
 	s.tell("Outage of all VIPs, %s: %.0f s, and %.0f s more with the switch down.\n",
 		columnTitles[s.column], s.samples.sum(outage), s.samples.sum(forcedOutage))
-	if s.hasAgents() {
-		s.tell("Of that, %.0f s began while an agent had stood down.\n", summed(s.inStandDowns(outages)).Seconds())
-	}
 	s.tell("The worst outages:\n")
 	groups := groupMishaps(outages)
 	slices.SortStableFunc(groups, func(a, b []mishap) int { return cmp.Compare(summed(b), summed(a)) })
@@ -83,9 +77,8 @@ func (s *soak) sampleVIPs() {
 	}
 }
 
-func (s *soak) tellOfFights(when string, fights []mishap, steered bool) {
-	fights = slices.DeleteFunc(slices.Clone(fights), func(m mishap) bool { return m.steered != steered })
-	s.tell("Breaches, on two nodes for over %s %s: %d\n", fightLimit, when, len(fights))
+func (s *soak) tellOfFights(fights []mishap) {
+	s.tell("Breaches, on two nodes for over %s while both agents ran: %d\n", fightLimit, len(fights))
 	for _, group := range groupMishaps(fights) {
 		s.tellOf(group)
 	}
@@ -93,21 +86,19 @@ func (s *soak) tellOfFights(when string, fights []mishap, steered bool) {
 
 // sampleFights returns those that are over the limit.
 func (s *soak) sampleFights(h *history, of *service) (breaches []mishap) {
-	var longest, longestSteered time.Duration
+	var longest time.Duration
 	for i, one := range nodeNames {
 		for _, other := range nodeNames[i+1:] {
 			absences := slices.Concat(s.agentAbsences[one], s.agentAbsences[other])
 			for _, fight := range without(h.spansOnBoth(s.window, one, other), absences...) {
-				_, steered := lengths(without([]span{fight}, slices.Concat(s.standDowns[one], s.standDowns[other])...))
-				longest, longestSteered = max(longest, fight.length()), max(longestSteered, steered)
+				longest = max(longest, fight.length())
 				if fight.length() > fightLimit {
-					breaches = append(breaches, mishap{fight, of.name, one + " and " + other, steered > fightLimit})
+					breaches = append(breaches, mishap{fight, of.name, one + " and " + other})
 				}
 			}
 		}
 	}
 	s.samples[longestFight] = append(s.samples[longestFight], longest.Seconds())
-	s.samples[longestSteeredFight] = append(s.samples[longestSteeredFight], longestSteered.Seconds())
 	return breaches
 }
 

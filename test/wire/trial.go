@@ -101,6 +101,9 @@ func (c *cluster) newTrial(ctx context.Context, of scenario, number int) (*trial
 			err = errors.Join(err, t.addPod(ctx, s, s.podOn(node), node))
 		}
 	}
+	if err == nil && of.gateway {
+		err = t.addGateway()
+	}
 	if err != nil {
 		return t, err
 	}

@@ -43,9 +43,6 @@ func (e *examination) checkAgents() {
 		case inspect.AgentLost:
 			e.warn("AgentLost", name, "its agent has stopped reporting"+slowMoves,
 				"look at the agent's pod with: "+kubectl+" describe pods")
-		case inspect.AgentStoodDown:
-			e.warn("AgentStoodDown", name, "its agent hears no balancer"+slowMoves,
-				"see whether the balancer's writes fail: kubectl get events -A --field-selector reason=WriteFailed")
 		case inspect.AgentCannotFence:
 			e.warn("CannotFence", name, fmt.Sprintf("its agent cannot fence (%s), so a move off the node is timed, and "+
 				"resets connections", e.topology.Agent(node.Name).CannotFence),

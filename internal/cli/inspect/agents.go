@@ -21,7 +21,6 @@ const (
 	// AgentMissing has never reported, and AgentLost has stopped.
 	AgentMissing      AgentState = "Missing"
 	AgentLost         AgentState = "Lost"
-	AgentStoodDown    AgentState = "StoodDown"
 	AgentCannotFence  AgentState = "CannotFence"
 	AgentCannotAnswer AgentState = "CannotAnswer"
 )
@@ -39,8 +38,6 @@ func AgentOn(topology *snapshot.Topology, node string) AgentState {
 		return AgentCannotAnswer
 	case agent.CannotFence != "":
 		return AgentCannotFence
-	case agent.StoodDown:
-		return AgentStoodDown
 	}
 	return AgentReady
 }
@@ -52,16 +49,14 @@ func WhyKubeVip(view snapshot.View, holder string) string {
 		return ""
 	case view.Group.Guest:
 		return cmp.Or(view.WhyNoAgent(holder), view.Group.Pinned)
-	case AgentOn(view.Topology, holder) == AgentStoodDown:
-		return cmp.Or(view.WhyNoAgent(holder), "the agent on "+holder+" has stood down, because it hears no balancer")
 	}
 	return cmp.Or(view.WhyNoAgent(holder), "no balancer has given it to the agent on "+holder)
 }
 
-// awaitsHeartbeat reports whether a VIP that was given to the agents may only seem to be kube-vip's again, because the
-// balancer's clock and ours differ.
+// awaitsHeartbeat reports whether a VIP that was given to the agents may only seem to be kube-vip's again, because
+// their clocks and ours differ.
 func (l *Live) awaitsHeartbeat(view snapshot.View) bool {
-	heartbeat := l.Lease(l.HeartbeatKey())
+	heartbeat := l.LastSign()
 	return !view.ByAgent && view.Assignment != nil && view.Assignment.Spec.AnnouncedBy == v1alpha1.Agent &&
 		heartbeat != nil && time.Since(heartbeat.Since) < 2*record.HeartbeatPeriod
 }

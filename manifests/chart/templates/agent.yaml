@@ -34,6 +34,13 @@ rules:
   - apiGroups: [kube-vip-balancer.io]
     resources: [vipassignments]
     verbs: [list, watch]
+  # To follow the pods while no balancer runs.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,0 +1,59 @@
+package decide
+
+import "time"
+
+const (
+	// firstRepeat doubles with each announcement, up to the assignment's interval.
+	firstRepeat = 250 * time.Millisecond
+	// successorWait is how long a Leaving node that reaches the network waits to hear its successor.
+	successorWait = time.Second
+)
+
+// whileActive is rule 2.
+func (s *step) whileActive(v *vip) {
+	switch link := s.linkOf(v); {
+	case link == "":
+		s.become(s.now, v, Backup, v.holderMAC, "kube-vip has removed the address, and this node is no candidate")
+	case s.linkUp[link]:
+		s.sendWhenDue(v, packets{count: len(v.addresses), urgent: v.sent == 0, send: (*step).announce})
+	}
+}
+
+func (s *step) announce(v *vip) {
+	for _, ip := range v.addresses {
+		s.plan.Announce = append(s.plan.Announce, Announcement{Address{s.linkOf(v), ip}, v.sent%2 == 1})
+	}
+	if v.sent == 0 {
+		v.since = s.now
+	}
+	const mostDoublings = 16
+	interval := s.intervalOf(v)
+	wait := firstRepeat << min(v.sent, mostDoublings)
+	if wait >= interval {
+		// All VIPs keep one beat, so that this agent and its backups wake once for all of them.
+		wait = interval - s.now.Sub(s.startedAt)%interval
+	}
+	v.sendAt, v.sent = s.now.Add(wait), v.sent+1
+}
+
+// whileLeaving keeps one node answering on each side of a partition: a node that has lost the network is on another
+// side than its successor, and goes on until it is back. Any other must stop in time, even if no successor has
+// announced. A successor that is asking would otherwise take it for the active node, and each would wait for the other.
+func (s *step) whileLeaving(v *vip) {
+	switch {
+	case s.linkOf(v) == "":
+		s.become(s.now, v, Backup, v.active, "this node has no part in it")
+	case !s.hasPassed(v.since.Add(successorWait)):
+		// The successor may have announced before this node knew it as a candidate.
+		if s.linkUp[s.linkOf(v)] {
+			s.sendWhenDue(v, packets{count: 1, send: (*step).askSuccessor})
+		}
+	case s.reachOf(v) == Connected, s.reachOf(v) == Unproven:
+		s.become(s.now, v, Backup, v.active, "its successor has had time to announce it")
+	}
+}
+
+func (s *step) askSuccessor(v *vip) {
+	s.ask(v, v.active)
+	v.sendAt = s.now.Add(questionSpacing)
+}

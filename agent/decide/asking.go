@@ -1,0 +1,52 @@
+package decide
+
+import "time"
+
+const (
+	// questionSpacing passes between two questions of one round, and is the least that the last one is given.
+	questionSpacing = 100 * time.Millisecond
+	// fewestQuestions must go unanswered before anything is concluded, however long a cap makes that take.
+	fewestQuestions = 3
+)
+
+// doubt is rule 5: something may have happened on the wire that this node has not heard.
+func (a *Agent) doubt(now time.Time, v *vip, cause string) {
+	if v.state == Active || v.state == Backup || v.state == Asking {
+		a.become(now, v, Asking, v.active, cause)
+	}
+}
+
+// whileAsking asks each other candidate by unicast, so that a restart costs the network no broadcast.
+// An answer goes to Heard, which ends the asking.
+func (s *step) whileAsking(v *vip) {
+	switch {
+	case s.linkOf(v) == "" || v.isVacant:
+		s.become(s.now, v, Backup, v.holderMAC, "this node has no part in it")
+	case s.isCutOff(v):
+		// The asking begins when the node is back.
+	case len(v.others) == 0, v.sent >= fewestQuestions && !s.now.Before(v.sendAt):
+		s.endAsking(v)
+	default:
+		s.sendWhenDue(v, packets{count: len(v.others), send: (*step).askCandidates})
+	}
+}
+
+func (s *step) askCandidates(v *vip) {
+	for _, other := range v.others {
+		s.ask(v, other.mac)
+	}
+	v.sendAt, v.sent = s.now.Add(questionSpacing), v.sent+1
+}
+
+// endAsking goes back to what the node believed before, or else to the assignment.
+func (s *step) endAsking(v *vip) {
+	const cause = "no other candidate answered for it"
+	switch {
+	case v.active == self, v.active == "" && v.isHolder:
+		s.become(s.now, v, Active, self, cause)
+	case v.active == "":
+		s.become(s.now, v, Backup, v.holderMAC, cause)
+	default:
+		s.become(s.now, v, Backup, v.active, cause)
+	}
+}
