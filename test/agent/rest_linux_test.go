@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/netip"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mdlayher/arp"
 	"github.com/prometheus/procfs"
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +29,7 @@ const (
 	mostMiB, mostMillicores = 40, 20
 	// settling lets the first announcements pass, and the memory of the listing return.
 	settling, window = 20 * time.Second, 40 * time.Second
+	announceInterval = 3 * time.Second
 
 	auditPolicy = `apiVersion: audit.k8s.io/v1
 kind: Policy
@@ -40,7 +43,8 @@ func BenchmarkRest(b *testing.B) {
 	if binary == "" {
 		b.Skip("run make bench-agent")
 	}
-	t := newLAN(b, 4).T
+	l := newLAN(b, 4)
+	t := l.T
 	c := newCluster(b, bed.Options{Audit: true, APIServerFlags: []string{"--audit-policy-file=" + t.File(auditPolicy)}})
 	var creating errgroup.Group
 	creating.SetLimit(8)
@@ -52,6 +56,8 @@ func BenchmarkRest(b *testing.B) {
 	metrics, metricsErr := bed.FreeAddress("127.0.0.1")
 	t.Must(creating.Wait(), bed.WriteKubeconfig(kubeconfig, c.agentConfig), healthErr, metricsErr)
 	c.beat()
+	l.announceHeldBy(2)
+	l.announceHeldBy(3)
 	process := c.NewProcess("agent", binary, "--kubeconfig", kubeconfig, "--node-name", "n1",
 		"--health-probe-bind-address", health, "--metrics-bind-address", metrics)
 	t.Must(process.Start(), bed.Sleep(b.Context(), settling))
@@ -95,6 +101,39 @@ func BenchmarkRest(b *testing.B) {
 	t.Must(process.Stop())
 }
 
+// announceHeldBy announces the VIPs of a host as its agent would, all on one beat, until the benchmark ends.
+func (l *lan) announceHeldBy(host int) {
+	var client *arp.Client
+	l.on(host, func() error {
+		eth0, err := net.InterfaceByName("eth0")
+		if err == nil {
+			client, err = arp.Dial(eth0)
+		}
+		return err
+	})
+	everybody := net.HardwareAddr{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
+	var announcing errgroup.Group
+	announcing.Go(func() error {
+		for bed.Sleep(l.Context(), announceInterval) == nil {
+			for i := host - 1; i < assignments; i += 3 {
+				packet, err := arp.NewPacket(arp.OperationRequest, client.HardwareAddr(), vipAtRest(i), everybody, vipAtRest(i))
+				if err == nil {
+					err = client.WriteTo(packet, everybody)
+				}
+				if err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	l.Cleanup(func() { l.Must(announcing.Wait(), client.Close()) })
+}
+
+func vipAtRest(i int) netip.Addr {
+	return netip.AddrFrom4([4]byte{198, 18, byte(1 + i/250), byte(1 + i%250)})
+}
+
 // get fails unless the page has a text.
 func get(address, path, want string) error {
 	response, err := http.Get("http://" + address + path)
@@ -114,7 +153,7 @@ func atRest(i int) *v1alpha1.VIPAssignment {
 	if holder == standby {
 		standby = "n2"
 	}
-	a := assignment(netip.AddrFrom4([4]byte{198, 18, byte(1 + i/250), byte(1 + i%250)}), holder, standby)
+	a := assignment(vipAtRest(i), holder, standby)
 	a.Spec.Witnesses, a.Spec.Links = []string{ipv4Of(4).String()}, nil
 	for host := 1; host <= 3; host++ {
 		a.Spec.Links = append(a.Spec.Links, v1alpha1.NodeLink{
