@@ -12,9 +12,10 @@ import (
 	"testing"
 )
 
+const protocol = "../../agent/decide/"
+
 // Each guard is cut out of the product's source through a build overlay, so the product needs no switch for it.
 func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
-	const decide = "../../agent/decide/"
 	// Few schedules call on these guards.
 	needs := map[string]string{
 		"the epoch":                 "two nodes are partitioned",
@@ -22,7 +23,6 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 		"rule 4's need of a signal": "two nodes are partitioned",
 		"rule 5":                    "node dies",
 		"the lasting fence":         "agent restarts",
-		"following the pods":        "pod fails;balancer is dead",
 	}
 	for guard, mutant := range map[string]struct{ file, old, new, violation string }{
 		"passing over a silent node": {
@@ -51,42 +51,26 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 			"../../internal/assignment/agents.go", "view.Assignment.Spec.Epoch + 1", "view.Assignment.Spec.Epoch",
 			"misplaced",
 		},
-		"rule 1": {decide + "agent.go", "case v.term != before.term:", "case before.term == \"\":", "any"},
-		"rule 2": {decide + "active.go", "s.now.Add(wait)", "s.now.Add(wait + time.Hour)", "any"},
+		"rule 1": {protocol + "agent.go", "case v.term != before.term:", "case before.term == \"\":", "any"},
+		"rule 2": {protocol + "active.go", "s.now.Add(wait)", "s.now.Add(wait + time.Hour)", "any"},
 		"rule 3": {
-			decide + "claims.go", `a.become(now, v, Backup, claim.MAC, "another node announced it")`, "", "any",
+			protocol + "claims.go", `a.become(now, v, Backup, claim.MAC, "another node announced it")`, "", "any",
 		},
-		"rule 4's pings":     {decide + "backup.go", "case s.activeIsDead(v, pings):", "case false:", "broken promise"},
-		"rule 4's questions": {decide + "backup.go", "case s.activeIsMute(v):", "case false:", "down"},
+		"rule 4's pings":     {protocol + "backup.go", "case s.activeIsDead(v, pings):", "case false:", "broken promise"},
+		"rule 4's questions": {protocol + "backup.go", "case s.activeIsMute(v):", "case false:", "down"},
 		"rule 4's need of a signal": {
-			decide + "backup.go", "hasHeardIt := !v.claimedAt.IsZero()", "hasHeardIt := true\nv.claimedAt = v.since", "any",
+			protocol + "backup.go", "hasHeardIt := !v.claimedAt.IsZero()", "hasHeardIt := true\nv.claimedAt = v.since", "any",
 		},
 		"rule 5": {
-			decide + "agent.go", `a.become(now, v, Asking, active, "the agent has started")`,
+			protocol + "agent.go", `a.become(now, v, Asking, active, "the agent has started")`,
 			"_ = active\na.beginEpoch(now, v)", "any",
 		},
 		"the lasting fence": {
 			"../../internal/record/agent.go", "AgentGrace = 15 * time.Second", "AgentGrace = 2 * time.Second", "any",
 		},
-		"following the pods": {decide + "backup.go", "case s.activeLacksPods(v):", "case false:", "down"},
 	} {
 		t.Run(guard, func(t *testing.T) {
-			path, err := filepath.Abs(mutant.file)
-			if err != nil {
-				t.Fatal(err)
-			}
-			source, err := os.ReadFile(path)
-			if err != nil || strings.Count(string(source), mutant.old) != 1 {
-				t.Fatalf("%s does not hold %q exactly once (%v)", mutant.file, mutant.old, err)
-			}
-			mutated, overlay := filepath.Join(t.TempDir(), "mutated.go"), filepath.Join(t.TempDir(), "overlay.json")
-			replace, _ := json.Marshal(map[string]any{"Replace": map[string]string{path: mutated}})
-			cut := strings.Replace(string(source), mutant.old, mutant.new, 1)
-			for name, content := range map[string]string{mutated: cut, overlay: string(replace)} {
-				if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
-					t.Fatal(err)
-				}
-			}
+			overlay := overlayThatReplaces(t, mutant.file, mutant.old, mutant.new)
 			output, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay,
 				"-run", "^TestSchedules$", ".", "-schedules", "20000", "-faults", needs[guard],
 				"-stop-at", mutant.violation).CombinedOutput()
@@ -105,4 +89,34 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 			t.Fatalf("each schedule that fails without it fails with it too:\n%.2000s", output)
 		})
 	}
+}
+
+// The schedules do not notice this rule's loss within their limits, so the protocol's own tests must.
+func TestTheStoriesNoticeThatNoAgentFollowsThePods(t *testing.T) {
+	overlay := overlayThatReplaces(t, protocol+"backup.go", "case s.activeLacksPods(v):", "case false:")
+	output, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, protocol).
+		CombinedOutput()
+	if err == nil || !strings.Contains(string(output), "--- FAIL") {
+		t.Fatalf("no test fails without it (%v):\n%.2000s", err, output)
+	}
+}
+
+func overlayThatReplaces(t *testing.T, file, guard, replacement string) string {
+	path, err := filepath.Abs(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	source, err := os.ReadFile(path)
+	if err != nil || strings.Count(string(source), guard) != 1 {
+		t.Fatalf("%s does not hold %q exactly once (%v)", file, guard, err)
+	}
+	mutated, overlay := filepath.Join(t.TempDir(), "mutated.go"), filepath.Join(t.TempDir(), "overlay.json")
+	replace, _ := json.Marshal(map[string]any{"Replace": map[string]string{path: mutated}})
+	cut := strings.Replace(string(source), guard, replacement, 1)
+	for name, content := range map[string]string{mutated: cut, overlay: string(replace)} {
+		if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return overlay
 }
