@@ -158,7 +158,12 @@ func TestAnAgentAndItsAPIServer(t *testing.T) {
 	t.Parallel()
 	c, ctx := newCluster(t, bed.Options{}), t.Context()
 	first, second := netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2")
-	c.Must(c.Client.Create(ctx, assignment(first, "n1", "n2")))
+	// Whenever the agent misses the balancer's heartbeat, it lets go of an address that has no Service.
+	service := bed.ServiceSpec{Namespace: "shop", Name: "web", VIP: first.String()}.Object()
+	c.Must(c.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}),
+		c.Client.Create(ctx, service), c.SetEndpoints(ctx, "shop", "web", "n1", "n2"),
+		c.Client.Create(ctx, bed.ServiceSpec{Namespace: "shop", Name: "api", VIP: second.String()}.Object()),
+		c.Client.Create(ctx, assignment(first, "n1", "n2")))
 
 	stopBeating := c.beat()
 	old := c.startAgent()
@@ -177,7 +182,7 @@ func TestAnAgentAndItsAPIServer(t *testing.T) {
 	t.Log("It leaves a connection that has fallen silent, and reports an interface that a VIP names.")
 	n.generation.Add(1)
 	named := assignment(second, "n1", "n2")
-	named.Spec.Interface = "eth9"
+	named.Spec.Interface, named.Spec.Services[0].Name = "eth9", "api"
 	c.Must(c.Client.Create(ctx, named))
 	c.Eventually(n.answers(first, second))
 	c.Eventually(c.reportIs("n1", func(r record.Report) bool { return len(r.Links) == 2 }))
@@ -193,11 +198,8 @@ func TestAnAgentAndItsAPIServer(t *testing.T) {
 	c.Eventually(c.reportIs("n1", func(r record.Report) bool { return len(r.Links) == 1 }))
 
 	t.Log("Without a balancer it takes a VIP from a node without a pod, and lets go of one that its Service has not.")
-	service := bed.ServiceSpec{Namespace: "shop", Name: "web", VIP: first.String()}.Object()
 	moved := &v1alpha1.VIPAssignment{}
-	c.Must(c.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}),
-		c.Client.Create(ctx, service), c.SetEndpoints(ctx, "shop", "web", "n1", "n2"),
-		c.Client.Get(ctx, client.ObjectKey{Name: first.String()}, moved))
+	c.Must(c.Client.Get(ctx, client.ObjectKey{Name: first.String()}, moved))
 	moved.Spec.Holder, moved.Spec.Standby, moved.Spec.Epoch = "n2", "n1", 2
 	moved.Spec.Links = append(moved.Spec.Links,
 		v1alpha1.NodeLink{Node: "n2", Interface: "eth0", MAC: "02:00:00:00:00:02", Addresses: []string{}})
