@@ -5,6 +5,8 @@ import "time"
 const (
 	// firstRepeat doubles with each announcement, up to the assignment's interval.
 	firstRepeat = 250 * time.Millisecond
+	// mostDoublings takes firstRepeat past any interval.
+	mostDoublings = 16
 	// successorWait is how long a Leaving node that reaches the network waits to hear its successor.
 	successorWait = time.Second
 )
@@ -26,7 +28,6 @@ func (s *step) announce(v *vip) {
 	if v.sent == 0 {
 		v.since = s.now
 	}
-	const mostDoublings = 16
 	interval := s.intervalOf(v)
 	wait := firstRepeat << min(v.sent, mostDoublings)
 	if wait >= interval {

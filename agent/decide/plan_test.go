@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
@@ -207,5 +208,29 @@ func TestAnAssignmentThatWasStoredWithoutCandidatesHasItsStandbyAsOne(t *testing
 	}
 	if plan := r.Next(r.now); len(plan.Answer) != 1 || !plan.Reports[a.Name].Witnessed {
 		t.Errorf("got %+v", plan)
+	}
+}
+
+func TestARestartedAgentRepeatsItsAnnouncementOnlyIfClientsMayHaveToFollow(t *testing.T) {
+	for name, test := range map[string]struct {
+		ready, answered bool
+		want            int
+	}{
+		"the node has answered all along": {ready: true, answered: true, want: 1},
+		"the address has run out":         {ready: true, want: 4},
+		"the VIP has come meanwhile":      {answered: true, want: 4},
+	} {
+		r, a := &running{New(Options{Node: "n1"}), start}, assigned(1, "n1", "n2")
+		if test.ready {
+			a.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue}}
+		}
+		r.SetLinks(start, map[string]bool{"eth0": true}, nil)
+		r.SetAssignment(start, a)
+		r.Start(start, map[netip.Addr]bool{address: test.answered})
+		got := 0
+		r.wait(defaultInterval-tick, func(plan Plan) { got += len(plan.Announce) })
+		if got != test.want {
+			t.Errorf("%s: %d announcements in the first interval, want %d", name, got, test.want)
+		}
 	}
 }
