@@ -149,11 +149,10 @@ func (f Facts) awaitsBackOff(holder string) bool {
 	return false
 }
 
-// formerLetsGo is when the kube-vip that was displaced has dropped the address, if no agent silences it before.
-// A holder's agent would take its announcements for a takeover.
-func (f Facts) formerLetsGo() time.Time {
-	if agent := f.Topology.Agent(f.at.Former); agent == nil || agent.CannotFence == "" {
-		return time.Time{}
-	}
-	return f.Lease.DisplacedAt.Add(f.Timings(f.at.Former).ReleaseDelay())
+// agentsCanMove reports whether the target's agent can announce the VIP without a fight.
+func (f Facts) agentsCanMove(from, to string) bool {
+	gone := !f.IsAlive(from) || f.Topology.Agent(from) == nil
+	// A global election leaves no address behind, so only its leader needs a fence.
+	keepsSilent := f.Topology.Fences(from) || (gone || f.Topology.Fleet.Only(kubevip.Global)) && !f.renewedBy(from)
+	return to != "" && f.WhyNoAgent(to) == "" && keepsSilent
 }

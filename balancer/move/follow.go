@@ -8,37 +8,37 @@ import (
 
 // follow brings the Lease to the holder, so that kube-vip is on the right node if the agents go.
 // No client waits for it.
-func (f Facts) follow(holder string, step Step) Step {
-	if !f.follows || f.ReadOnly {
+func (p assignmentPlanner) follow(holder string, step Step) Step {
+	if !p.follows || p.ReadOnly {
 		return step
 	}
-	node, next := f.Lease.Node(f.Topology), f.nextRecord()
+	node, next := p.Lease.Node(p.Topology), p.nextRecord()
 	_, failedBefore := next.BackOffs[holder]
-	switch retryAt := f.Lease.BackOffEnd(holder); {
-	case f.Lease.Phase == snapshot.Held && (node == holder || node == ""):
+	switch retryAt := p.Lease.BackOffEnd(holder); {
+	case p.Lease.Phase == snapshot.Held && (node == holder || node == ""):
 		return step
-	case f.Lease.Phase == snapshot.Held && f.mayAnnounceUnfenced(node):
+	case p.Lease.Phase == snapshot.Held && p.mayAnnounceUnfenced(node):
 		// Displaced, it would go on announcing for its renew deadline, and draw the VIP to a node that is about to drop it.
-		return step.until(f.Lease.Since.Add(f.Timings(node).RenewalWindow())).orRenewal()
-	case f.Lease.Phase == snapshot.Assigned && node == holder:
-		if due := f.silentSince().Add(f.Timings(holder).PickupWindow()); f.Now.Before(due) {
+		return step.until(p.Lease.Since.Add(p.Timings(node).RenewalWindow())).orRenewal()
+	case p.Lease.Phase == snapshot.Assigned && node == holder:
+		if due := p.silentSince().Add(p.Timings(holder).PickupWindow()); p.Now.Before(due) {
 			return step.until(due)
 		}
 		// Some kube-vip should have the Lease, even one that is fenced.
-		next = f.newMove(record.Release, placement.FailedPickup, holder, "")
-		f.backOff(next, holder, placement.FailedPickup)
+		next = p.newMove(record.Release, placement.FailedPickup, holder, "")
+		p.backOff(next, holder, placement.FailedPickup)
 		return step.write(next, "", 1)
-	case failedBefore && (retryAt.IsZero() || f.Now.Before(retryAt)):
+	case failedBefore && (retryAt.IsZero() || p.Now.Before(retryAt)):
 		return step.until(retryAt)
-	case f.Lease.Phase == snapshot.Held && !f.agentRenewedAfter(holder, f.Lease.HeldSince):
+	case p.Lease.Phase == snapshot.Held && !p.agentRenewedAfter(holder, p.Lease.HeldSince):
 		// That kube-vip may have won because the holder is gone, and is then all that the VIP has left.
-		return step.until(f.Now.Add(heartbeatPoll))
+		return step.until(p.Now.Add(heartbeatPoll))
 	}
-	return f.assign(step, f.settle(f.newMove(record.Follow, placement.NotHolder, node, holder)))
+	return p.assign(step, p.settle(p.newMove(record.Follow, placement.NotHolder, node, holder)))
 }
 
 // mayAnnounceUnfenced reports whether the Lease's holder lacks a fence, and has yet to miss a renewal.
-func (f Facts) mayAnnounceUnfenced(node string) bool {
-	isAllowed := f.Group.Decision.BrokenRule(node) == nil
-	return isAllowed && !f.Topology.Fences(node) && f.Now.Before(f.Lease.Since.Add(f.Timings(node).RenewalWindow()))
+func (p assignmentPlanner) mayAnnounceUnfenced(node string) bool {
+	isAllowed := p.Group.Decision.BrokenRule(node) == nil
+	return isAllowed && !p.Topology.Fences(node) && p.Now.Before(p.Lease.Since.Add(p.Timings(node).RenewalWindow()))
 }

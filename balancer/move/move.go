@@ -1,5 +1,8 @@
 // Package move decides the next step for one Lease. It is pure: no I/O and no clock.
 //
+// Start at Next. It calls one of two planners: assignmentPlanner for a VIP that the agents announce, and leasePlanner
+// for one that kube-vip announces. They share the Facts, and with them the answer to where the VIP belongs.
+//
 // The balancer carries the step out. The operator's commands print its state and reason.
 package move
 
@@ -128,7 +131,7 @@ func Next(f Facts) Step {
 	}
 	completed := f.completed()
 	f.Memory = f.remember()
-	step := f.byPhase()
+	step := f.plan()
 	if first.Action != Wait {
 		step = wait(step.State, "%s", step.Reason).orChore(first)
 	}
@@ -142,25 +145,12 @@ func Next(f Facts) Step {
 	return f.explain(step).until(f.Group.Until)
 }
 
-func (f Facts) byPhase() Step {
-	switch {
-	case f.ByAgent:
-		return f.byAgent()
-	case f.HasGlobalElection():
-		return f.global()
-	case f.Lease == nil:
-		return f.missing()
+// plan chooses the planner. A global election has no Lease to steer, so there only the agents can place a VIP.
+func (f Facts) plan() Step {
+	if f.ByAgent || f.HasGlobalElection() {
+		return assignmentPlanner{f}.next()
 	}
-	switch f.Lease.Phase {
-	case snapshot.Released:
-		return f.released()
-	case snapshot.Placeholder:
-		return f.placeholder()
-	case snapshot.Assigned:
-		return f.assigned()
-	default:
-		return f.held()
-	}
+	return leasePlanner{f}.next()
 }
 
 func wait(state State, format string, args ...any) Step {

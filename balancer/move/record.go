@@ -1,12 +1,10 @@
 package move
 
 import (
-	"cmp"
 	"fmt"
 	"hash/crc64"
 	"maps"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
@@ -117,38 +115,6 @@ func (f Facts) keepRecord(holder string, awaited record.Failback) Step {
 		return Step{Action: WriteFailback, Assignment: assignment.WithFailback(f.Assignment, next)}
 	}
 	return Step{}
-}
-
-// withKeptFailback returns the Lease, or a blank one, with the failback that the VIPAssignment keeps in its record.
-func (f Facts) withKeptFailback() *snapshot.Lease {
-	lease := *cmp.Or(f.Lease, &snapshot.Lease{Object: &coordinationv1.Lease{}})
-	lease.Record = assignment.Record(f.View)
-	return &lease
-}
-
-// returnFailbackToLease copies a failback from the VIPAssignment to a Lease that has come into use, and then drops it.
-func (f Facts) returnFailbackToLease() Step {
-	if f.leaseless || f.Lease == nil || f.ReadOnly || !f.Leads() || !assignment.KeepsFailback(f.View) {
-		return Step{}
-	}
-	if kept := assignment.Record(f.View); kept.Settled != f.Lease.Record.Settled {
-		return Step{Action: WriteRecord, Record: kept}
-	}
-	without := f.Assignment.DeepCopy()
-	without.Status.Failback = nil
-	return Step{Action: WriteFailback, Assignment: without}
-}
-
-// passOverUnclaiming backs off a node that let another win the new Lease which the gate had kept for it.
-func (f Facts) passOverUnclaiming(step Step) Step {
-	node, next := f.Memory.unclaimedBy, f.nextRecord()
-	if _, known := next.BackOffs[node]; node == "" || known || f.ReadOnly {
-		return step
-	}
-	f.backOff(next, node, placement.FailedPickup)
-	return step.orChore(Step{Action: WriteRecord, Record: next}).warn(string(placement.FailedPickup), node,
-		"kube-vip on %s did not claim the new Lease, so the node is passed over for %s. "+
-			"Check its log, and that the node has the Service's interface.", node, next.BackOffs[node].Duration())
 }
 
 // worthRecording spares the write when a Lease that has no record yet is about to be moved anyway.

@@ -11,32 +11,6 @@ import (
 
 // This file is what hard rules and VIPPolicies add to the steps.
 
-// leaveForbidden is the step for a Lease that is held on a node which a hard rule forbids.
-func (f Facts) leaveForbidden(holder string) Step {
-	target := f.Group.Decision.Target
-	byAgents := f.Leads() && len(f.Addresses) > 0 && f.agentsCanMove(holder, target) && f.unfencedRival(target) == nil
-	switch {
-	case byAgents && f.Assignment == nil:
-		return f.failingOver(holder, target, placement.NotAllowed)
-	case byAgents:
-		return f.failOverByAgent(record.Failover, placement.NotAllowed, holder)
-	case target != "":
-		return f.failOver(record.Failover, placement.NotAllowed, holder)
-	}
-	// Without the gate it takes the Lease straight back, so there is no use in trying often.
-	step, last := wait(Stuck, "is on %s, although %s", holder, Meaning(f.View, f.Group.Decision.Of(holder))),
-		f.Lease.Record.Move
-	if f.SharesLease() {
-		return step
-	}
-	due := last.Started.Add(f.Timings(holder).Duration)
-	if last.Kind == record.Release && last.Reason == placement.NotAllowed && f.Now.Before(due) &&
-		!f.Now.Before(last.Started.Time) {
-		return step.until(due)
-	}
-	return step.write(f.newMove(record.Release, placement.NotAllowed, holder, ""), "", 1)
-}
-
 // barred is the state of a VIP that only its hard rules keep off every node.
 func (f Facts) barred() Step {
 	return wait(Unheld, "is on no node, because none that is able meets %s", placement.DescribeRules(f.Group.Rules))

@@ -1,8 +1,6 @@
 package move
 
 import (
-	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
@@ -26,33 +24,6 @@ func (f Facts) starting() bool {
 
 func (f Facts) startedBy() time.Time {
 	return f.Services[len(f.Services)-1].CreationTimestamp.Add(startGrace)
-}
-
-// missing is the step for a Lease that does not exist.
-func (f Facts) missing() Step {
-	pod := f.Topology.Fleet.Like(f.Group.Decision.Target)
-	cure := fmt.Sprintf("see why with: kubectl -n %s logs %s", pod.Pod.Namespace, pod.Pod.Name)
-	if pod.Election == "" {
-		cure = "check that kube-vip runs with per-Service election; to turn that on, " + pod.HowToElectPerService()
-	}
-	until := cmp.Or(f.whatKubeVipLacks(), fmt.Sprintf("kube-vip creates Lease %s; %s", f.Key, cure))
-	step := wait(NoLease, "cannot be placed until %s", until)
-	switch due := f.Memory.vacancy.since.Add(leaseGrace); {
-	case f.Memory.vacancy.node == "":
-		return step
-	case f.Now.Before(due):
-		return step.until(due)
-	}
-	return step.warn(reasonNoLease, "", "This VIP cannot be placed until %s", until)
-}
-
-// unserved is the step for a Service that the leader of a global election has yet to take up.
-func (f Facts) unserved() Step {
-	until := "kube-vip's leader writes the address into the Service's status"
-	if f.Leader != nil && !f.Group.Serves(f.Leader.Node(f.Topology)) {
-		until += ", which under policy Local takes a pod on its node, " + f.Leader.Node(f.Topology)
-	}
-	return wait(Unheld, "cannot be placed until %s", cmp.Or(f.whatKubeVipLacks(), until))
 }
 
 // whatKubeVipLacks completes "until", if something is known to keep kube-vip from serving the Services.

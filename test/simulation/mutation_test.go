@@ -23,6 +23,7 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 		"rule 4's need of a signal": "two nodes are partitioned",
 		"rule 5":                    "node dies",
 		"the lasting fence":         "agent restarts",
+		"following the pods":        "pod fails without a balancer",
 	}
 	for guard, mutant := range map[string]struct{ file, old, new, violation string }{
 		"passing over a silent node": {
@@ -38,13 +39,13 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 			"../../webhook/denials.go", ">= window", ">= time.Hour+window", "worse than alone",
 		},
 		"the placeholder": {
-			"../../balancer/move/handover.go", "if !switchAt.After(f.Now.Add(writeSlack)) {", "if true {", "long overlap",
+			"../../balancer/move/handover.go", "if !switchAt.After(p.Now.Add(writeSlack)) {", "if true {", "long overlap",
 		},
 		"the holder's probe": {
 			"../../internal/liveness/probe.go", "return !answers[0] && slices", "return slices", "long overlap",
 		},
 		"the target's probe": {
-			"../../balancer/move/failover.go", "case !checked:", "case !checked && kind == record.EarlyFailover:",
+			"../../balancer/move/destination.go", "case !checked:", "case !checked && kind == record.EarlyFailover:",
 			"failover to a dead node",
 		},
 		"the epoch": {
@@ -65,6 +66,7 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 			protocol + "agent.go", `a.become(now, v, Asking, active, "the agent has started")`,
 			"_ = active\na.beginEpoch(now, v)", "any",
 		},
+		"following the pods": {protocol + "backup.go", "case s.activeLacksPods(v):", "case false:", "broken promise"},
 		"the lasting fence": {
 			"../../internal/record/agent.go", "AgentGrace = 15 * time.Second", "AgentGrace = 2 * time.Second", "any",
 		},
@@ -88,16 +90,6 @@ func TestTheSimulationNoticesAMissingGuard(t *testing.T) {
 			}
 			t.Fatalf("each schedule that fails without it fails with it too:\n%.2000s", output)
 		})
-	}
-}
-
-// The schedules do not notice this rule's loss within their limits, so the protocol's own tests must.
-func TestTheStoriesNoticeThatNoAgentFollowsThePods(t *testing.T) {
-	overlay := overlayThatReplaces(t, protocol+"backup.go", "case s.activeLacksPods(v):", "case false:")
-	output, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, protocol).
-		CombinedOutput()
-	if err == nil || !strings.Contains(string(output), "--- FAIL") {
-		t.Fatalf("no test fails without it (%v):\n%.2000s", err, output)
 	}
 }
 
