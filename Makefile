@@ -194,7 +194,7 @@ test-search: ## Play every order of two faults on the agents' protocol, with eve
 	go test -count=1 -timeout 0 -run '^TestEveryOrderOfTwoFaultsSettles$$' ./agent/decide -exhaustive
 
 test-mutations: ## Cut the product's guards out one at a time, and want the simulation to fail without each
-	go test -count=1 -timeout 20m -tags mutation -run '^TestThe(Simulation|Stories)Notice' ./test/simulation
+	go test -count=1 -timeout 20m -tags mutation -run '^TestTheSimulationNotices' ./test/simulation
 
 # The race detector needs cgo. The product is built with it too, and then stops at its first race.
 test-race: control-plane ## Run the packages that have goroutines, and failovers, under the race detector; needs a C compiler

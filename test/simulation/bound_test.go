@@ -100,7 +100,7 @@ func (w *world) needsAlone() bool {
 
 // judge plays kube-vip alone only if the verdict or the caller needs that.
 func judge(s schedule, bothWays bool) verdict {
-	result := verdict{ours: play(s, true)}
+	result := verdict{ours: play(s)}
 	if s.agentsCanAnnounce() {
 		for i, v := range result.ours.vips {
 			v.checkLimits(s)
@@ -109,14 +109,14 @@ func judge(s schedule, bothWays bool) verdict {
 			}
 		}
 		if bothWays {
-			result.alone = play(s, false)
+			result.alone = playAlone(s, result.ours)
 		}
 		return result
 	}
 	if !bothWays && !result.ours.needsAlone() {
 		return result
 	}
-	result.alone = play(s, false)
+	result.alone = playAlone(s, result.ours)
 	check := func(invariant, name, state string, ours, alone *timeline) comparison {
 		c := compare(ours, alone, result.ours.unattended)
 		for _, a := range c.granted {

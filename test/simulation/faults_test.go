@@ -42,6 +42,10 @@ var agentFaults = []faultKind{
 			each.everFaulty, each.agentCutOff = true, each.agentCutOff+by
 		}
 	}},
+	{"pod fails without a balancer", hitsNode, &promise{outage: time.Second}, func(n *node, _ fault, by int) {
+		n.stopBalancers(by)
+		n.after(5*time.Second, func() { n.failPod(by) })
+	}},
 	{"agents are upgraded", sparesKubeVip, unnoticed, upgradeAgents},
 	{"balancer's writes are refused", sparesKubeVip, unnoticed, refuseWrites},
 	{"etcd is restored", sparesKubeVip, nil, restoreAssignments},

@@ -187,7 +187,11 @@ func (e *elector) lose(giveUp time.Duration) {
 	e.node.everFaulty = e.node.everFaulty || e.neverCompetesAgain || e.leads() && e.api.linkFrom(e.node) == up
 	e.usedUp = e.neverCompetesAgain
 	e.vip.onLoss(e.node)
-	e.stop(true)
+	// client-go returns from its election only after the release, so the next election cannot overtake that.
+	if e.leads() && e.api.linkFrom(e.node) == up {
+		e.release()
+	}
+	e.stop(false)
 	e.later(2*e.latency()+20*time.Millisecond, e.follow)
 }
 

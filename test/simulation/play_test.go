@@ -77,9 +77,28 @@ func newWorld(s schedule, withProduct bool) *world {
 	return w
 }
 
-// play starts with each VIP on its preferred node, with the product or without.
-func play(s schedule, withProduct bool) *world {
-	w := newWorld(s, withProduct)
+// play starts with each VIP on its preferred node.
+func play(s schedule) *world {
+	w := newWorld(s, true)
+	w.playFaults(s)
+	w.settle()
+	return w.end()
+}
+
+// playAlone is the same schedule without the product. Its faults meet the kubelets' heartbeats at the same phase as
+// in ours, or a node would turn NotReady 10 s sooner in one of the two.
+func playAlone(s schedule, ours *world) *world {
+	w := newWorld(s, false)
+	lead := (ours.faultsFrom - w.now) % heartbeatPeriod
+	w.runFor((lead + heartbeatPeriod) % heartbeatPeriod)
+	w.playFaults(s)
+	w.runFor(2 * recovery)
+	return w.end()
+}
+
+// playFaults returns when the last has healed.
+func (w *world) playFaults(s schedule) {
+	w.faultsFrom = w.now
 	var lastHealed time.Duration
 	for _, f := range s.faults {
 		n := w.nodes[f.node]
@@ -112,11 +131,9 @@ func play(s schedule, withProduct bool) *world {
 		lastHealed = max(lastHealed, f.at+f.lasts)
 	}
 	w.runFor(lastHealed)
-	if withProduct {
-		w.settle()
-	} else {
-		w.runFor(2 * recovery)
-	}
+}
+
+func (w *world) end() *world {
 	for _, v := range w.vips {
 		v.account()
 	}

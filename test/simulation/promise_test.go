@@ -29,6 +29,8 @@ const (
 // It is not counted against kube-vip alone. Each new epoch adds watchSkew.
 type promise struct {
 	gap, overlap time.Duration
+	// outage, unless zero, limits the time for which a client gets no answer although a node answers for the VIP.
+	outage time.Duration
 	// still is set if no VIP may move.
 	still bool
 }
@@ -82,6 +84,9 @@ func (v *vip) checkPromise(p promise) {
 	}
 	if v.doubled > p.overlap+skew {
 		v.violate("broken promise", "%s was on two nodes for %.2f s", v.name, v.doubled.Seconds())
+	}
+	if outage := v.spells[slices.Index(badStates, down)].longest; p.outage > 0 && outage > p.outage {
+		v.violate("broken promise", "the client of %s had no answer for %.2f s", v.name, outage.Seconds())
 	}
 	if p.still && v.switches > 0 {
 		v.violate("needless move", "the client of %s switched %d times", v.name, v.switches)

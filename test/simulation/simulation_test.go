@@ -120,7 +120,7 @@ func TestASeedReplaysExactly(t *testing.T) {
 	for seed := range uint64(50) {
 		s := newSchedule(seed)
 		s.traced = true
-		if diff := cmp.Diff(play(s, true).trace, play(s, true).trace); diff != "" {
+		if diff := cmp.Diff(play(s).trace, play(s).trace); diff != "" {
 			t.Fatalf("seed %d:\n%s", seed, diff)
 		}
 	}

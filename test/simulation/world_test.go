@@ -16,6 +16,8 @@ const never = time.Duration(1 << 62)
 
 // world is single-threaded: everything that happens is an event in its queue.
 type world struct {
+	// faultsFrom is the moment from which the times of the schedule count.
+	faultsFrom time.Duration
 	setup
 	now    time.Duration
 	rand   *rand.Rand
