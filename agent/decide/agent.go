@@ -159,7 +159,7 @@ func (a *Agent) SetLinks(now time.Time, up map[string]bool, present map[netip.Ad
 		before, wasKnown := wasUp[a.linkOf(v)]
 		switch isUp := up[a.linkOf(v)]; {
 		case isUp && wasKnown && !before:
-			a.doubt(now, v, "the link has carrier again")
+			a.rejoin(now, v, "the link has carrier again")
 		case !isUp && before:
 			a.doubt(now, v, "the link has lost carrier")
 		}

@@ -16,6 +16,16 @@ func (a *Agent) doubt(now time.Time, v *vip, cause string) {
 	}
 }
 
+// rejoin is doubt for a node that is back on the network. One that an epoch has only just made active announces again
+// instead. The former holder may not have seen that epoch yet, and its answer would pass for a takeover.
+func (a *Agent) rejoin(now time.Time, v *vip, cause string) {
+	if v.state == Active && now.Sub(v.since) < young {
+		v.startRound(now)
+		return
+	}
+	a.doubt(now, v, cause)
+}
+
 // whileAsking asks each other candidate by unicast, so that a restart costs the network no broadcast.
 // An answer goes to Heard, which ends the asking.
 func (s *step) whileAsking(v *vip) {

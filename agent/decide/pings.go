@@ -59,13 +59,13 @@ func (a *Agent) SetReach(now time.Time, segment Segment, reach Reach) {
 	if wasIsolated == (reach == Isolated) {
 		return
 	}
-	cause := "the node hears no host"
-	if wasIsolated {
-		cause = "the node hears other hosts again"
-	}
 	for _, v := range a.inOrder() {
-		if a.segmentOf(v) == segment {
-			a.doubt(now, v, cause)
+		switch {
+		case a.segmentOf(v) != segment:
+		case wasIsolated:
+			a.rejoin(now, v, "the node hears other hosts again")
+		default:
+			a.doubt(now, v, "the node hears no host")
 		}
 	}
 }

@@ -235,7 +235,7 @@ func TestMovesByAgent(t *testing.T) {
 			w.assign()
 			w.says("n3", record.VIPReport{HolderUnheard: true})
 			w.pass(10)
-		}, "Stuck: wait for 2.3 s +HolderUnheard"},
+		}, "Stuck: wait for 1.0 s +HolderUnheard"},
 		"one whose Lease has gone": {
 			func(w *world) {
 				tookOver(w, true)

@@ -2,6 +2,7 @@ package move
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,8 +26,8 @@ func (p assignmentPlanner) next() Step {
 const (
 	// heartbeatPoll is how soon to ask again whether an agent has renewed its Lease.
 	heartbeatPoll = 250 * time.Millisecond
-	// rivalPoll is how often to see whether a kube-vip that cannot be fenced has renewed its Lease.
-	rivalPoll = time.Second
+	// renewalPoll is how often to see whether a late agent, or a kube-vip that cannot be fenced, has renewed its Lease.
+	renewalPoll = time.Second
 	// mostTargets is how many nodes a failover looks at for one whose agent answers.
 	mostTargets = 4
 )
@@ -65,8 +66,10 @@ func (p assignmentPlanner) announced() Step {
 	if !p.at.Ready {
 		step = step.until(later(p.announcementDue(holder), p.Now.Add(heartbeatPoll)))
 	}
-	if p.agentIsLost(holder) || p.unfencedRival(holder) != nil {
-		step = step.until(p.Now.Add(rivalPoll))
+	// A late agent's report does not count, and a renewal that changes nothing in it wakes nobody.
+	aReporterIsLate := slices.ContainsFunc(slices.Collect(maps.Keys(p.Reports)), p.agentIsLate)
+	if p.agentIsLost(holder) || p.unfencedRival(holder) != nil || aReporterIsLate {
+		step = step.until(p.Now.Add(renewalPoll))
 	}
 	return step
 }

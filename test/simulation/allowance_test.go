@@ -102,10 +102,7 @@ func (v *vip) onOutage(requests link) {
 // onRecovery sees the end of a fault that kept some kube-vip from competing.
 func (v *vip) onRecovery(reconnected bool) {
 	v.allowGap("a fault ends", v.window(), 0)
-	gone := func(e *elector) bool {
-		isStillCutOff := reconnected && v.api.linkFrom(e.node) != up
-		return e.node.name == v.leaseHolder() && (!e.running || isStillCutOff)
-	}
+	gone := func(e *elector) bool { return e.node.name == v.leaseHolder() && !e.running }
 	switch {
 	case !slices.ContainsFunc(v.electors, gone):
 	case reconnected:

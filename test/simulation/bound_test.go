@@ -87,58 +87,70 @@ func (c comparison) excess() time.Duration { return c.ours - c.alone - c.allowed
 type verdict struct {
 	ours, alone    *world
 	gaps, overlaps []comparison
-}
-
-// needsAlone reports whether a play's verdict depends on how kube-vip alone would have fared.
-func (w *world) needsAlone() bool {
-	return slices.ContainsFunc(w.vips, func(v *vip) bool {
-		// Against its own allowances, every one counts as shared.
-		gaps := compare(&v.gaps, &timeline{allowances: v.gaps.allowances}, w.unattended)
-		return gaps.excess() > 0 || compare(&v.overlaps, &timeline{}, w.unattended).excess() > 0
-	})
+	// draws are the plays of kube-vip alone that the bound has needed.
+	draws []*world
 }
 
 // judge plays kube-vip alone only if the verdict or the caller needs that.
 func judge(s schedule, bothWays bool) verdict {
 	result := verdict{ours: play(s)}
-	if s.agentsCanAnnounce() {
-		for i, v := range result.ours.vips {
-			v.checkLimits(s)
-			if promised := s.promised(); promised != nil && i < len(result.ours.nodes) {
-				v.checkPromise(*promised)
-			}
-		}
-		if bothWays {
-			result.alone = playAlone(s, result.ours)
-		}
-		return result
+	if bothWays {
+		result.alone = playAlone(s, result.ours, 0)
 	}
-	if !bothWays && !result.ours.needsAlone() {
+	if !s.agentsCanAnnounce() {
+		result.checkBound(s)
 		return result
-	}
-	result.alone = playAlone(s, result.ours)
-	check := func(invariant, name, state string, ours, alone *timeline) comparison {
-		c := compare(ours, alone, result.ours.unattended)
-		for _, a := range c.granted {
-			if ours.within(a.span) > 0 {
-				result.ours.logf("%s may be on %s from %.3f to %.3f: %s",
-					name, state, a.from.Seconds(), a.to.Seconds(), a.cause)
-			}
-		}
-		if c.excess() > 0 {
-			result.ours.violate(invariant, "%s was on %s for %.1f s, against %.1f s alone and %.1f s allowed",
-				name, state, c.ours.Seconds(), c.alone.Seconds(), c.allowed.Seconds())
-		}
-		return c
 	}
 	for i, v := range result.ours.vips {
-		alone := result.alone.vips[i]
-		result.gaps = append(result.gaps,
-			check("worse than alone", v.name, "no node", &v.gaps, &alone.gaps))
-		result.overlaps = append(result.overlaps,
-			check("long overlap", v.name, "two nodes", &v.overlaps, &alone.overlaps))
+		v.checkLimits(s)
+		if promised := s.promised(); promised != nil && i < len(result.ours.nodes) {
+			v.checkPromise(*promised)
+		}
 	}
 	return result
+}
+
+// mostDraws is how often kube-vip alone is played before the bound counts as broken. What a fault costs it depends on
+// its random waits, by as much as a Lease duration, so one lucky play proves nothing about the product.
+const mostDraws = 20
+
+func (r *verdict) checkBound(s schedule) {
+	for i, v := range r.ours.vips {
+		gaps := func(w *world) *timeline { return &w.vips[i].gaps }
+		overlaps := func(w *world) *timeline { return &w.vips[i].overlaps }
+		// Against its own allowances, every one counts as shared.
+		if compare(&v.gaps, &timeline{allowances: v.gaps.allowances}, r.ours.unattended).excess() > 0 {
+			r.checkAgainstAlone(s, "worse than alone", v.name+" was on no node", gaps)
+		}
+		if compare(&v.overlaps, &timeline{}, r.ours.unattended).excess() > 0 {
+			r.checkAgainstAlone(s, "long overlap", v.name+" was on two nodes", overlaps)
+		}
+		if r.alone != nil {
+			r.gaps = append(r.gaps, compare(&v.gaps, gaps(r.alone), r.ours.unattended))
+			r.overlaps = append(r.overlaps, compare(&v.overlaps, overlaps(r.alone), r.ours.unattended))
+		}
+	}
+}
+
+func (r *verdict) checkAgainstAlone(s schedule, invariant, harm string, timelineIn func(*world) *timeline) {
+	var closest comparison
+	for draw := range uint64(mostDraws) {
+		if draw == uint64(len(r.draws)) {
+			r.draws = append(r.draws, playAlone(s, r.ours, draw))
+		}
+		c := compare(timelineIn(r.ours), timelineIn(r.draws[draw]), r.ours.unattended)
+		if c.excess() <= 0 {
+			return
+		}
+		if draw == 0 || c.excess() < closest.excess() {
+			closest = c
+		}
+	}
+	for _, a := range closest.granted {
+		r.ours.logf("%s: allowed from %.3f to %.3f: %s", harm, a.from.Seconds(), a.to.Seconds(), a.cause)
+	}
+	r.ours.violate(invariant, "%s for %.1f s, against %.1f s alone and %.1f s allowed",
+		harm, closest.ours.Seconds(), closest.alone.Seconds(), closest.allowed.Seconds())
 }
 
 // watchBalancers notes the spans in which no balancer leads with a working connection and current caches.

@@ -86,9 +86,10 @@ func play(s schedule) *world {
 }
 
 // playAlone is the same schedule without the product. Its faults meet the kubelets' heartbeats at the same phase as
-// in ours, or a node would turn NotReady 10 s sooner in one of the two.
-func playAlone(s schedule, ours *world) *world {
+// in ours, or a node would turn NotReady 10 s sooner in one of the two. Each draw has other random waits.
+func playAlone(s schedule, ours *world, draw uint64) *world {
 	w := newWorld(s, false)
+	w.rand = rand.New(rand.NewPCG(s.seed, 2+draw))
 	lead := (ours.faultsFrom - w.now) % heartbeatPeriod
 	w.runFor((lead + heartbeatPeriod) % heartbeatPeriod)
 	w.playFaults(s)
