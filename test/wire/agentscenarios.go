@@ -98,9 +98,9 @@ var agentScenarios = slices.Concat(
 			agents: &limits{outcomes: oneMove, times: []threshold{neverOver(firstToLast, 0.2)}},
 		},
 	},
-	falseAlarmScenarios, fallbackScenarios, ownFaultScenarios(), deathScenarios(),
+	falseAlarmScenarios, fallbackScenarios, ownFaultScenarios(), deathScenarios(), partitionScenarios(),
 	[]scenario{longWithoutBalancerScenario, upgradeScenario, broadcastsScenario},
-	ipv6OwnFaultsVariant.withAgentsOnly(slices.Concat(ownFaultScenarios(), deathScenarios())...),
+	ipv6OwnFaultsVariant.withAgentsOnly(slices.Concat(ownFaultScenarios(), deathScenarios(), partitionScenarios())...),
 	ipv6Variant.withAgentsOnly(movingScenarios()...), dualStackVariant.withAgentsOnly(movingScenarios()...),
 )
 

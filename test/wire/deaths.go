@@ -5,7 +5,7 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -15,18 +15,12 @@ import (
 
 const deathsGroup = "two-deaths"
 
-// deathScenarios take the holder and the standby, and cut the path between them.
+// deathScenarios take the holder and the standby.
 func deathScenarios() []scenario {
 	return []scenario{
 		twoDeaths("die-in-turn", "n3 and then n2 die", 3*time.Second, false),
 		twoDeaths("die-together-without-api", "n3 and n2 die together, without the API", 0, true),
 		twoDeaths("die-in-turn-without-api", "n3 and then n2 die, without the API", 3*time.Second, true),
-		{
-			name: "path-cut", title: "The path between n3 and n2 is cut", group: "fallbacks", takes: 35 * time.Second,
-			run: startingOnN3(pathCut), agentsOnly: true, rows: []row{outageRow, onTwoNodesRow},
-			// n2 takes over once, and is overruled.
-			agents: &limits{times: []threshold{neverOver(untilSettled, alarmTime.Seconds())}},
-		},
 	}
 }
 
@@ -46,7 +40,8 @@ func twoDeaths(name, title string, pause time.Duration, withoutAPI bool) scenari
 	}
 	return scenario{
 		name: name, title: title, group: deathsGroup, run: startingOnN3(run), takes: 25 * time.Second, agentsOnly: true,
-		gateway: true, rows: []row{outageRow}, agents: &limits{times: []threshold{neverOver(longestGap, secondTurnLimit)}},
+		gateway: controlPlaneAddress, rows: []row{outageRow},
+		agents: &limits{times: []threshold{neverOver(longestGap, secondTurnLimit)}},
 	}
 }
 
@@ -54,26 +49,13 @@ func twoDeaths(name, title string, pause time.Duration, withoutAPI bool) scenari
 const secondTurnLimit = 1.2
 
 // addGateway gives the last node that lives a host by which to tell that it is not the one that is cut off.
-func (t *trial) addGateway() (err error) {
+func (t *trial) addGateway(host netip.Addr) (err error) {
 	for _, n := range t.nodes {
-		for _, gateway := range t.addresses(controlPlaneAddress) {
+		for _, gateway := range t.addresses(host) {
 			route := &netlink.Route{Gw: gateway.AsSlice()}
 			err = errors.Join(err, n.inside(func() error { return netlink.RouteAdd(route) }))
 			t.cleanUps = append(t.cleanUps, func() error { return n.inside(func() error { return netlink.RouteDel(route) }) })
 		}
 	}
 	return err
-}
-
-// pathCut drops each of the two nodes' frames on the way to the other, broadcasts included.
-func pathCut(ctx context.Context, t *trial) error {
-	rules := ""
-	for to, from := range map[string]string{n2: n3, n3: n2} {
-		rules += fmt.Sprintf("chain to-%[1]s { type filter hook egress device %[1]q priority 0; ether saddr %[2]s drop; }\n",
-			to, t.nodes[from].link.HardwareAddr)
-	}
-	t.startMeasuring()
-	return withRules(nft, "netdev", rules, func() error {
-		return t.finishMeasuring(ctx, ending{right: n3, watch: alarmTime + t.failbackTime()})
-	})
 }

@@ -114,7 +114,7 @@ var (
 	}
 	twoNodesDieScenario = scenario{
 		name: "two-nodes-die", title: "n3 and n2 die together", group: "next-node-dead",
-		run: startingOnN3(twoNodesDie), gateway: true, takes: 65 * time.Second, printsRatio: true,
+		run: startingOnN3(twoNodesDie), gateway: controlPlaneAddress, takes: 65 * time.Second, printsRatio: true,
 		rows: pastDeadNodeRows, outcomes: pastDeadNodeOutcomes,
 		times:  []threshold{atMostTimes(outage, 1, alone)},
 		agents: doubleDeath,

@@ -35,8 +35,12 @@ func (t *trial) keepalivedOn(n *node) (*bed.Process, error) {
 		}
 		`, version, hostInterface, 100+50*slices.Index(nodeNames, n.name), tuning, strings.Join(vips, "\n"))
 	}
-	// Files of its own for each trial, since the child of a killed keepalived removes them late.
-	files := filepath.Join(n.home, t.namespace)
+	// Files of its own for each start, since the child of a killed keepalived removes them late.
+	folder, err := os.MkdirTemp(n.home, "keepalived")
+	if err != nil {
+		return nil, err
+	}
+	files := filepath.Join(folder, t.namespace)
 	return t.bed.NewProcess("keepalived-"+n.name, t.opts.peers.keepalived,
 		"--dont-fork", "--log-console", "--no-syslog", "--vrrp", "--use-file="+files+".conf",
 		"--pid="+files+".pid", "--vrrp_pid="+files+"-vrrp.pid",

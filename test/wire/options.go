@@ -163,7 +163,7 @@ func (o options) scenariosIn(c column) []scenario {
 }
 
 func (o options) soaks() bool {
-	return slices.Contains(scenarioNames(o.scenarios), soakName)
+	return slices.ContainsFunc(o.scenarios, func(s scenario) bool { return s.layout.has(enduring) })
 }
 
 func (o options) local() bool {

@@ -39,6 +39,11 @@ func ownFaultScenarios() []scenario {
 			run: podFailsWithoutBalancer, takes: 15 * time.Second, agentsOnly: true,
 			rows: []row{outageRow}, agents: &limits{outcomes: oneMove, times: []threshold{neverOver(outage, 1)}},
 		}),
+		inOneTrial(scenario{
+			name: "slow-reboot", title: "n3 is Ready again long before its agent runs", group: ownFaultsGroup,
+			run: slowReboot, takes: 70 * time.Second, agentsOnly: true,
+			agents: &limits{outcomes: plannedMove.outcomes, times: []threshold{neverOver(lostPackets, 0)}},
+		}),
 		inOneTrial(agentStaysDead("holders-agent-stays-dead", n3)),
 		inOneTrial(agentStaysDead("other-agent-stays-dead", n1)),
 	)
@@ -125,6 +130,20 @@ func podFailsWithoutBalancer(ctx context.Context, t *trial) error {
 		return err
 	}
 	return podFails(ctx, t)
+}
+
+// slowReboot measures from when the kubelet is back. The VIPs may return only once the agent is back too.
+func slowReboot(ctx context.Context, t *trial) error {
+	n := t.nodes[n3]
+	if err := errors.Join(t.kill(n3), t.awaitServedBy(ctx, n2), bed.Sleep(ctx, goneLimit)); err != nil {
+		return err
+	}
+	t.startMeasuring()
+	staysOnN2 := func() error { return t.checkServedBy([]string{n2}) }
+	return errors.Join(
+		n.plugIn(), n.kubelet.Revive(ctx), bed.Throughout(ctx, 2*t.failbackTime(), staysOnN2),
+		t.startAgents(ctx), n.startKubeVIP(ctx), t.finishMeasuring(ctx, ending{right: n3}),
+	)
 }
 
 func agentStaysDead(name, node string) scenario {

@@ -37,21 +37,13 @@ func (p peerPaths) validate() (err error) {
 
 // startPeer runs the column's program on every node, in place of kube-vip, and waits until they agree on n3.
 func (t *trial) startPeer(ctx context.Context) error {
-	prepare := t.keepalivedOn
 	if t.column == metalLB {
-		prepare = t.speakerOn
 		if err := t.createServices(ctx); err != nil {
 			return err
 		}
 	}
 	for _, name := range slices.Backward(nodeNames) {
-		n := t.nodes[name]
-		process, err := prepare(n)
-		if err != nil {
-			return err
-		}
-		n.peer, process.BeforeStart = process, n.boot
-		if err := process.Start(); err != nil {
+		if err := t.startPeerOn(t.nodes[name]); err != nil {
 			return err
 		}
 	}
@@ -60,4 +52,17 @@ func (t *trial) startPeer(ctx context.Context) error {
 	return bed.Until(ctx, t.settleTimeout(), func() error {
 		return bed.Throughout(ctx, agreed, func() error { return t.checkServedBy([]string{n3}) })
 	})
+}
+
+func (t *trial) startPeerOn(n *node) error {
+	prepare := t.keepalivedOn
+	if t.column == metalLB {
+		prepare = t.speakerOn
+	}
+	process, err := prepare(n)
+	if err != nil {
+		return err
+	}
+	n.peer, process.BeforeStart = process, n.boot
+	return process.Start()
 }

@@ -62,6 +62,7 @@ const (
 	rewritten        measure = "rewritten"
 	onForbidden      measure = "onForbidden"
 	drainRefused     measure = "drainRefused"
+	oneOnEachSide    measure = "oneOnEachSide"
 	// Counts, for each round.
 	imbalance     measure = "imbalance"
 	needlessMoves measure = "needlessMoves"

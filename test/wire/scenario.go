@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -30,8 +31,8 @@ type scenario struct {
 	// stock has kube-vip start without svc_election. With agents its leader is then n1, unless leader names another.
 	stock  bool
 	leader string
-	// gateway gives the nodes a default route.
-	gateway bool
+	// gateway is the host that the nodes' default route goes to, if they have one.
+	gateway netip.Addr
 	// createsVIPs means that it judges where a new VIP goes first.
 	createsVIPs bool
 	// localOnly and needsBIRD have it skipped under policy Cluster, and without that program.
@@ -131,6 +132,8 @@ func (s scenario) runsIn(c column, opts options) bool {
 // round gives it no median. At fastTiming that phase would decide the verdict, and so would the agent's.
 func (s scenario) rounds(c column) int {
 	switch {
+	case s.layout.has(enduring):
+		return 1
 	case c == fastKeepalived:
 		return 5
 	case c == keepalived, c == withFastAgents && s.peers != nil:
@@ -143,6 +146,8 @@ func (s scenario) rounds(c column) int {
 // takesIn is a rough figure too. With agents a scenario of both columns waits less for kube-vip.
 func (s scenario) takesIn(c column) time.Duration {
 	switch {
+	case s.layout.has(enduring):
+		return s.takes
 	case c.isPeer() || c == withFastAgents:
 		return time.Duration(s.rounds(c)) * 15 * time.Second
 	case c == withAgents && (s.outcomes != nil || s.times != nil):
@@ -165,7 +170,7 @@ const basicGroup, targetsGroup, ipv4TargetsGroup = "basic", "targets", "targets-
 // scenarios run in this order.
 var scenarios = slices.Concat(basicScenarios, faultScenarios, maintenanceScenarios, agentScenarios,
 	stockScenarios, sharingScenarios, unfitScenarios, editScenarios, routedScenarios, setupScenarios,
-	policyScenarios, controlPlaneScenarios, []scenario{soakScenario})
+	policyScenarios, controlPlaneScenarios, soakScenarios)
 
 // selectScenarios takes the names of scenarios and of groups, and adds the scenarios that those continue.
 func selectScenarios(names []string) ([]scenario, error) {

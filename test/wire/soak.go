@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	soakName     = "soak"
 	soakServices = 50
 	// leastSoakLength gives each quarter of a process's life some readings.
 	leastSoakLength = 2 * time.Minute
@@ -20,19 +19,27 @@ const (
 	fightLimit = time.Second
 )
 
-var soakScenario = scenario{
-	name: soakName, title: "Soak", run: startingOnN3(soaks), takes: 30 * time.Minute, layout: enduring,
-	agentsOnly: true, byNameOnly: true, gateway: true, localOnly: true, lacks: lacksRealKubeVIP,
-	rows: []row{
-		outageRow, {forcedOutage, "further outage with the switch down, s"}, {longestOutage, "longest outage, s"},
-		onTwoNodesRow, {longestFight, "longest time on two nodes whose agents run, s"},
-		movesRow,
-		{memoryGrowth, "growth of a process's memory, %"}, {goroutineGrowth, "growth of its goroutines, %"},
-	},
-	agents: limits{times: []threshold{
-		neverOver(longestFight, fightLimit.Seconds()), sumAtMostTimes(outage, 0.05, alone),
-		neverOver(memoryGrowth, 20), neverOver(goroutineGrowth, 10),
-	}}.untargeted(),
+var soakScenarios = []scenario{
+	soakOf("soak", "Soak", faultKinds, nil, sumAtMostTimes(outage, 0.05, alone)),
+	soakOf("soak-with-peers", "Soak of nodes and networks", infrastructureFaultKinds, []column{keepalived, metalLB},
+		sumAtMostTimes(outage, 0.5, keepalived), sumAtMostTimes(outage, 0.5, metalLB)),
+}
+
+func soakOf(name, title string, kinds []faultKind, peers []column, targets ...threshold) scenario {
+	run := func(ctx context.Context, t *trial) error { return soaks(ctx, t, kinds) }
+	targets = append(targets,
+		neverOver(longestFight, fightLimit.Seconds()), neverOver(memoryGrowth, 20), neverOver(goroutineGrowth, 10))
+	return scenario{
+		name: name, title: title, run: startingOnN3(run), takes: 30 * time.Minute, layout: enduring, peers: peers,
+		agentsOnly: true, byNameOnly: true, gateway: controlPlaneAddress, localOnly: true, lacks: lacksRealKubeVIP,
+		rows: []row{
+			outageRow, {forcedOutage, "further outage with the switch down, s"}, {longestOutage, "longest outage, s"},
+			onTwoNodesRow, {longestFight, "longest time on two nodes whose agents run, s"},
+			movesRow,
+			{memoryGrowth, "growth of a process's memory, %"}, {goroutineGrowth, "growth of its goroutines, %"},
+		},
+		agents: limits{times: targets}.untargeted(),
+	}
 }
 
 func lacksRealKubeVIP(b kubeVIPBinary) string {
@@ -56,8 +63,8 @@ type soak struct {
 	lives         []*life
 }
 
-func soaks(ctx context.Context, t *trial) error {
-	schedule := drawSchedule(t.opts.soakSeed, t.opts.soakLength, len(t.services))
+func soaks(ctx context.Context, t *trial, kinds []faultKind) error {
+	schedule := drawSchedule(kinds, t.opts.soakSeed, t.opts.soakLength, len(t.services))
 	s := &soak{trial: t, schedule: schedule, played: make([]span, len(schedule)), agentAbsences: map[string][]span{}}
 	for range schedule {
 		s.done = append(s.done, make(chan struct{}))

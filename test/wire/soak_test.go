@@ -11,7 +11,9 @@ import (
 const testedLength = 30 * time.Minute
 
 func TestASeedAlwaysGivesTheSameSchedule(t *testing.T) {
-	draw := func(seed uint64) string { return describeSchedule(drawSchedule(seed, testedLength, soakServices)) }
+	draw := func(seed uint64) string {
+		return describeSchedule(drawSchedule(faultKinds, seed, testedLength, soakServices))
+	}
 	if first, again, other := draw(1), draw(1), draw(2); first != again || first == other {
 		t.Errorf("seed 1 gave:\n%s\nthen:\n%s\nand seed 2:\n%s", first, again, other)
 	}
@@ -19,7 +21,7 @@ func TestASeedAlwaysGivesTheSameSchedule(t *testing.T) {
 
 func TestASchedulePlaysEveryKindAndAlwaysLeavesANode(t *testing.T) {
 	for seed := range uint64(50) {
-		schedule := drawSchedule(seed, testedLength, soakServices)
+		schedule := drawSchedule(faultKinds, seed, testedLength, soakServices)
 		kinds, mostAtOnce := map[string]bool{}, 0
 		for _, f := range schedule {
 			kinds[f.name] = true

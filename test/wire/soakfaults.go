@@ -38,7 +38,10 @@ var (
 	wayToAPI = []part{apiPart, linkPart, uplinkPart}
 )
 
-var faultKinds = []faultKind{
+var faultKinds = slices.Concat(infrastructureFaultKinds, softwareFaultKinds)
+
+// infrastructureFaultKinds strike nodes and networks, so keepalived and MetalLB can be put through them too.
+var infrastructureFaultKinds = []faultKind{
 	{
 		name: "node-dies", least: 10 * time.Second, most: 45 * time.Second, onOneNode: true, restarts: true,
 		takes: nodeParts, needsAtEnd: theAPI, play: (*soak).nodeDies,
@@ -73,6 +76,10 @@ var faultKinds = []faultKind{
 		name: "packet-loss", least: 5 * time.Second, most: 15 * time.Second, takes: []part{segmentPart},
 		play: (*soak).packetLoss,
 	},
+}
+
+// softwareFaultKinds strike pods, the API server, kube-vip and the product, or are an operator's changes.
+var softwareFaultKinds = []faultKind{
 	podFault("pods-fail", (*soak).podsFail),
 	podFault("pods-roll-away", (*soak).podsRollAway),
 	podFault("drain", (*soak).drain),
@@ -164,8 +171,11 @@ var faultKinds = []faultKind{
 func (s *soak) nodeDies(ctx context.Context, f fault, hold func() error) error {
 	n := s.nodes[f.node]
 	return s.whileAgentAbsent(f.node, func() error {
-		return errors.Join(n.die(), hold(), n.plugIn(), s.reviveKubelet(ctx, n), s.restartKubeVIP(ctx, n),
-			s.restartAgent(ctx, n))
+		err := errors.Join(n.die(), hold(), n.plugIn(), s.reviveKubelet(ctx, n))
+		if s.isPeer() {
+			return errors.Join(err, s.startPeerOn(n))
+		}
+		return errors.Join(err, s.restartKubeVIP(ctx, n), s.restartAgent(ctx, n))
 	})
 }
 

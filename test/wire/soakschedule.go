@@ -52,7 +52,7 @@ type fault struct {
 }
 
 // drawSchedule deals the kinds from a shuffled deck, so that each has its turn before any has another.
-func drawSchedule(seed uint64, length time.Duration, services int) []fault {
+func drawSchedule(kinds []faultKind, seed uint64, length time.Duration, services int) []fault {
 	random := rand.New(rand.NewPCG(seed, 0))
 	between := func(least, most time.Duration) time.Duration {
 		return (least + time.Duration(random.Int64N(int64(most-least)+1))).Round(100 * time.Millisecond)
@@ -62,13 +62,13 @@ func drawSchedule(seed uint64, length time.Duration, services int) []fault {
 	for now := leastFaultGap; now < length; now += between(leastFaultGap, mostFaultGap) {
 		mayRestart := now < length/3
 		if !mayRestart {
-			deck = slices.DeleteFunc(deck, func(i int) bool { return faultKinds[i].restarts && !faultKinds[i].onOneNode })
+			deck = slices.DeleteFunc(deck, func(i int) bool { return kinds[i].restarts && !kinds[i].onOneNode })
 		}
 		if len(deck) == 0 {
-			deck = random.Perm(len(faultKinds))
+			deck = random.Perm(len(kinds))
 		}
 		for position, i := range deck {
-			kind, order := &faultKinds[i], slices.Clone(nodeNames)
+			kind, order := &kinds[i], slices.Clone(nodeNames)
 			random.Shuffle(len(order), func(a, b int) { order[a], order[b] = order[b], order[a] })
 			f := fault{
 				faultKind: kind, from: now, to: now + between(kind.least, kind.most),

@@ -11,7 +11,7 @@ import (
 var yesOrNo = []measure{
 	wentStraight, endedRight, endedServed, moved, hadOutage, secondOutage,
 	caughtMidway, stayedServed, explained, editFailed, malformedRefused, leftBehind, sentToDeadNode, servedMeanwhile,
-	steeredLease, withKubeVIP, heldOneLease, heldBothLeases, answeredARP, advertisedByAll,
+	steeredLease, withKubeVIP, heldOneLease, heldBothLeases, answeredARP, advertisedByAll, oneOnEachSide,
 }
 
 // printTable writes Markdown that also lines up in a terminal.

@@ -101,8 +101,8 @@ func (c *cluster) newTrial(ctx context.Context, of scenario, number int) (*trial
 			err = errors.Join(err, t.addPod(ctx, s, s.podOn(node), node))
 		}
 	}
-	if err == nil && of.gateway {
-		err = t.addGateway()
+	if err == nil && of.gateway.IsValid() {
+		err = t.addGateway(of.gateway)
 	}
 	if err != nil {
 		return t, err
