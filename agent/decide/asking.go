@@ -16,14 +16,19 @@ func (a *Agent) doubt(now time.Time, v *vip, cause string) {
 	}
 }
 
-// rejoin is doubt for a node that is back on the network. One that an epoch has only just made active announces again
-// instead. The former holder may not have seen that epoch yet, and its answer would pass for a takeover.
+// rejoin is rule 5 for a node that is back on the network.
 func (a *Agent) rejoin(now time.Time, v *vip, cause string) {
-	if v.state == Active && now.Sub(v.since) < young {
+	hasNewEpoch := v.state == Active && v.isHolder && !v.ready && now.Sub(v.since) < young
+	switch {
+	case hasNewEpoch:
+		// The former holder may not have seen that epoch yet, and its answer would pass for a takeover.
 		v.startRound(now)
-		return
+	case v.state == Leaving:
+		// It asks its successor again, who could not hear it so far.
+		a.become(now, v, Leaving, v.active, cause)
+	default:
+		a.doubt(now, v, cause)
 	}
-	a.doubt(now, v, cause)
 }
 
 // whileAsking asks each other candidate by unicast, so that a restart costs the network no broadcast.

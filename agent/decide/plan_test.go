@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
@@ -222,7 +221,7 @@ func TestARestartedAgentRepeatsItsAnnouncementOnlyIfClientsMayHaveToFollow(t *te
 	} {
 		r, a := &running{New(Options{Node: "n1"}), start}, assigned(1, "n1", "n2")
 		if test.ready {
-			a.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue}}
+			a = ready(a)
 		}
 		r.SetLinks(start, map[string]bool{"eth0": true}, nil)
 		r.SetAssignment(start, a)

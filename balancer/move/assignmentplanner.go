@@ -97,15 +97,10 @@ func (p assignmentPlanner) failure(holder placement.Verdict) (record.Kind, place
 	return "", ""
 }
 
-// announcementDue is when a new holder should have reported that it has announced the VIP. After an outage of the
-// network every agent is late, and the first to report again must not draw the VIP to itself. So one that was late
-// already when it was chosen has a whole heartbeat from then.
+// announcementDue is when a new holder should have reported that it has announced the VIP. It has a whole heartbeat
+// even if its agent looks late, as every agent does after an outage of the network or behind a slow watch.
 func (p assignmentPlanner) announcementDue(holder string) time.Time {
-	due, chosenAt := p.agentDue(holder), p.Memory.moving.Started.Time
-	if due.After(chosenAt) {
-		return due
-	}
-	return chosenAt.Add(record.HeartbeatPeriod + kubevip.RenewalSlack)
+	return later(p.agentDue(holder), p.Memory.assignedAt.Add(record.HeartbeatPeriod+kubevip.RenewalSlack))
 }
 
 // wouldBeHeardInstead reports whether the next node reaches the network, and has listened for the holder in vain.

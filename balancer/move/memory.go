@@ -15,6 +15,8 @@ type Memory struct {
 	started bool
 	// moving is the move that waits for its target to pick up.
 	moving record.Move
+	// assignedAt is when this process last began an epoch of the VIPAssignment.
+	assignedAt time.Time
 	// better has the best few nodes that outrank the holder, best first.
 	better []betterNode
 	// vacancy is the present one, in which a node is able to take the Lease and none has it.
@@ -50,7 +52,9 @@ type betterNode struct {
 func (s Step) Done(f Facts) Memory {
 	memory := s.Memory
 	switch {
-	case s.Action == WriteHolder && !f.ByAgent, s.Action == WriteAssignment:
+	case s.Action == WriteAssignment:
+		memory.moving, memory.assignedAt = s.Record.Move, f.Now
+	case s.Action == WriteHolder && !f.ByAgent:
 		memory.moving = s.Record.Move
 	case s.Annotation.Key == kubevip.VIPHostKey:
 		memory.corrected = s.Annotation.cause

@@ -65,7 +65,8 @@ func (v *vip) isOutOfReach(n *node) bool {
 	hasLease := v.electors[n.index].elected && n.api.linkFrom(n) == up
 	hasLostClients := !n.onNetwork()
 	lacksPod := v.stock && !n.serves()
-	return hasLease && (hasLostClients || lacksPod || n.forbidden > 0) && !v.allAgentsWork()
+	hasNoOrders := v.api.assignments[v.address] == nil && !v.attended
+	return hasLease && (hasLostClients || lacksPod || n.forbidden > 0) && (!v.allAgentsWork() || hasNoOrders)
 }
 
 // allAgentsWork goes by the schedule alone, so it is the same with the product and without.

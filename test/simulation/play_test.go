@@ -31,7 +31,8 @@ const (
 	writesForRetries = 3 * 3
 )
 
-func newWorld(s schedule, withProduct bool) *world {
+// newWorld has the same kubelets for every draw. All other random waits differ.
+func newWorld(s schedule, withProduct bool, draw uint64) *world {
 	w := &world{setup: s.setup, tracing: s.traced, rand: rand.New(rand.NewPCG(s.seed, 1))}
 	w.api = &api{
 		world: w, leaderRenewed: -time.Hour,
@@ -49,6 +50,9 @@ func newWorld(s schedule, withProduct bool) *world {
 		if withProduct && i < 2 {
 			w.replicas = append(w.replicas, &replica{world: w, node: n})
 		}
+	}
+	if draw > 0 {
+		w.rand = rand.New(rand.NewPCG(s.seed, 1+draw))
 	}
 	for len(w.vips) < len(w.nodes) && (!w.stock || len(w.vips) == 0) {
 		w.runFor(between(w.rand, 0, w.timings.RetryPeriod))
@@ -79,17 +83,16 @@ func newWorld(s schedule, withProduct bool) *world {
 
 // play starts with each VIP on its preferred node.
 func play(s schedule) *world {
-	w := newWorld(s, true)
+	w := newWorld(s, true, 0)
 	w.playFaults(s)
 	w.settle()
 	return w.end()
 }
 
 // playAlone is the same schedule without the product. Its faults meet the kubelets' heartbeats at the same phase as
-// in ours, or a node would turn NotReady 10 s sooner in one of the two. Each draw has other random waits.
+// in ours, or a node would turn NotReady 10 s sooner in one of the two.
 func playAlone(s schedule, ours *world, draw uint64) *world {
-	w := newWorld(s, false)
-	w.rand = rand.New(rand.NewPCG(s.seed, 2+draw))
+	w := newWorld(s, false, draw)
 	lead := (ours.faultsFrom - w.now) % heartbeatPeriod
 	w.runFor((lead + heartbeatPeriod) % heartbeatPeriod)
 	w.playFaults(s)
