@@ -49,7 +49,7 @@ func (s *step) whileLeaving(v *vip) {
 		if s.linkUp[s.linkOf(v)] {
 			s.sendWhenDue(v, packets{count: 1, send: (*step).askSuccessor})
 		}
-	case s.reachOf(v) == Connected, s.reachOf(v) == Unproven:
+	case s.reachOf(v) == Connected, s.reachOf(v) == Unproven, s.isVouchedFor(v):
 		s.become(s.now, v, Backup, v.active, "its successor has had time to announce it")
 	}
 }

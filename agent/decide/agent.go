@@ -109,6 +109,9 @@ func (a *Agent) SetAssignment(now time.Time, assignment *v1alpha1.VIPAssignment)
 		a.beginEpoch(now, v)
 	case v.state == Active && (v.link != before.link || !slices.Equal(v.addresses, before.addresses)):
 		v.startRound(now)
+	case v.state == Backup && v.isCandidate && !before.isCandidate:
+		// It has not listened for the active node so far, so it must not report that as unheard yet.
+		v.since = now
 	}
 }
 

@@ -42,12 +42,14 @@ func (s *step) whileBackup(v *vip) {
 // isLastResort reports whether the node must see to it that its fence is not all that keeps the VIP down.
 func (s *step) isLastResort(v *vip) bool { return s.isPresent(v) && !s.balancerRuns(s.now) }
 
-// isCutOff reports whether the node must keep out of a VIP for want of the network. The last survivor on a link without
-// a gateway hears no host either. If kube-vip and the API server vouch for it, it does what kube-vip alone would.
-func (s *step) isCutOff(v *vip) bool {
-	isVouchedFor := s.isLastResort(v) && !s.apiIsAway && s.linkUp[s.linkOf(v)]
-	return s.reachOf(v) == Isolated && !isVouchedFor
+// isVouchedFor reports whether kube-vip and the API server speak for a node that may seem cut off, as the last survivor
+// on a link without a gateway does. It then does what kube-vip alone would.
+func (s *step) isVouchedFor(v *vip) bool {
+	return s.isLastResort(v) && !s.apiIsAway && s.linkUp[s.linkOf(v)]
 }
+
+// isCutOff reports whether the node must keep out of a VIP for want of the network.
+func (s *step) isCutOff(v *vip) bool { return s.reachOf(v) == Isolated && !s.isVouchedFor(v) }
 
 func (s *step) activeIsDead(v *vip, pings finding) bool {
 	isSilent := pings.verdict == Dead || pings.verdict == DeadWithoutWitness

@@ -37,7 +37,8 @@ type vip struct {
 	state State
 	// active is the MAC address of the host that is believed to answer, or self, or "" if none is known.
 	active string
-	// since is when state or active last changed. For an Active node it is when it first announced.
+	// since is when state or active last changed. For an Active node it is when it first announced,
+	// and for a Backup it is no earlier than when it became a candidate.
 	since time.Time
 	// pinged is set once the active node has answered a ping. claimedAt is when it last announced or answered for the
 	// VIP, or zero. Both start afresh when another node becomes active.
