@@ -220,8 +220,10 @@ func (a *agent) sendServices() {
 	}
 	services := map[types.NamespacedName]decide.Service{}
 	for _, v := range a.vips {
-		key := types.NamespacedName{Namespace: namespace, Name: v.name}
-		services[key] = decide.Service{Addresses: []netip.Addr{v.ip}, ReadyOn: readyOn}
+		for _, name := range v.serviceNames() {
+			key := types.NamespacedName{Namespace: namespace, Name: name}
+			services[key] = decide.Service{Addresses: []netip.Addr{v.ip}, ReadyOn: readyOn}
+		}
 	}
 	a.services.send(func() {
 		a.run(func() {
@@ -254,7 +256,7 @@ func (n *node) linksChanged() {
 func (a *agent) readLinks() {
 	present := map[netip.Addr]string{}
 	for _, v := range a.vips {
-		if v.electors[a.node.index].isOnInterface() && a.decider.IsVIP(v.ip) {
+		if v.onNode(a.node, (*elector).isOnInterface) && a.decider.IsVIP(v.ip) {
 			present[v.ip] = interfaceName
 		}
 	}

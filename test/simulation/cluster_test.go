@@ -72,6 +72,17 @@ func (w *world) nodeNamed(name string) *node {
 	return w.nodes[slices.IndexFunc(w.nodes, func(n *node) bool { return n.name == name })]
 }
 
+func (n *node) electors() (own []*elector) {
+	for _, v := range n.vips {
+		for _, e := range v.electors {
+			if e.node == n {
+				own = append(own, e)
+			}
+		}
+	}
+	return own
+}
+
 func (n *node) podReady() bool   { return n.podServing() && n.draining == 0 }
 func (n *node) podServing() bool { return n.unready == 0 && !n.notReady }
 
@@ -159,7 +170,8 @@ type vip struct {
 	ip            netip.Addr
 	leaseKey      snapshot.Key
 	priority      []string
-	electors      []*elector
+	// electors has one for each node, in their order. Those of a Service that shares the address come after them.
+	electors []*elector
 	// stored has every version of its VIPAssignment.
 	stored []storedAssignment
 
@@ -201,21 +213,48 @@ func (w *world) addVIP(headStart time.Duration) {
 	}
 	w.vips = append(w.vips, v)
 	v.publishService()
-	for _, n := range w.nodes {
-		e := &elector{world: w, node: n, vip: v, notBefore: w.now}
-		if n.name != leader {
-			e.notBefore += headStart
-		}
-		v.electors = append(v.electors, e)
+	v.addElectors(v.leaseKey, leader, headStart)
+	if w.shared && !w.stock {
+		v.addElectors(snapshot.Key{Namespace: namespace, Name: v.leaseKey.Name + twinSuffix}, leader, 0)
 	}
 	v.account()
 	v.publishEndpoints()
 }
 
+func (v *vip) addElectors(lease snapshot.Key, leader string, headStart time.Duration) {
+	for _, n := range v.nodes {
+		e := &elector{world: v.world, node: n, vip: v, leaseKey: lease, notBefore: v.now}
+		if n.name != leader {
+			e.notBefore += headStart
+		}
+		v.electors = append(v.electors, e)
+	}
+}
+
+// onNode reports whether something holds for any of a node's elections for the address.
+func (v *vip) onNode(n *node, holds func(*elector) bool) bool {
+	return slices.ContainsFunc(v.electors, func(e *elector) bool { return e.node == n && holds(e) })
+}
+
+const twinSuffix = "-udp"
+
+func (v *vip) serviceNames() []string {
+	if v.shared {
+		return []string{v.name, v.name + twinSuffix}
+	}
+	return []string{v.name}
+}
+
 func (v *vip) publishService() {
+	for _, name := range v.serviceNames() {
+		v.api.put(serviceKind, v.service(name))
+	}
+}
+
+func (v *vip) service(name string) *corev1.Service {
 	service := &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: namespace, Name: v.name, UID: types.UID(v.name),
+			Namespace: namespace, Name: name, UID: types.UID(name),
 			Annotations: map[string]string{
 				"kubeVipBalancePriority": strings.Join(v.priority, ","), "kubeVipBalanceFailback": v.failback,
 			},
@@ -229,12 +268,21 @@ func (v *vip) publishService() {
 	if v.spread {
 		service.Annotations["kubeVipBalancePriority"], service.Annotations["kubeVipBalanceSpread"] = "*", "all"
 	}
-	v.api.put(serviceKind, service)
+	return service
 }
 
 func (v *vip) publishEndpoints() {
+	for _, name := range v.serviceNames() {
+		v.api.put(sliceKind, v.endpoints(name))
+	}
+	for _, e := range v.electors {
+		v.after(v.latency(), e.follow)
+	}
+}
+
+func (v *vip) endpoints(name string) *discoveryv1.EndpointSlice {
 	slice := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{
-		Namespace: namespace, Name: v.name, Labels: map[string]string{discoveryv1.LabelServiceName: v.name},
+		Namespace: namespace, Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: name},
 	}}
 	for _, n := range v.nodes {
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
@@ -242,8 +290,5 @@ func (v *vip) publishEndpoints() {
 			Conditions: discoveryv1.EndpointConditions{Ready: ptr.To(n.podReady()), Serving: ptr.To(n.podServing())},
 		})
 	}
-	v.api.put(sliceKind, slice)
-	for _, e := range v.electors {
-		v.after(v.latency(), e.follow)
-	}
+	return slice
 }

@@ -102,8 +102,7 @@ func loseCarrier(n *node, _ fault, by int) {
 }
 
 func killKubeVip(n *node, _ fault, by int) {
-	for _, v := range n.vips {
-		e := v.electors[n.index]
+	for _, e := range n.electors() {
 		e.leftBehind = e.isOnInterface()
 	}
 	n.kubeVipDown += by

@@ -54,9 +54,11 @@ func (v *vip) awaitsRestart() bool {
 		slices.ContainsFunc(v.electors, func(e *elector) bool { return e.usedUp })
 }
 
-// isBeyondReach reports whether a node answers for an address that a killed kube-vip left, and no agent can stop it.
+// isBeyondReach reports whether a node answers for an address that kube-vip has left there, or has for a
+// second Service, and no agent can stop it.
 func (v *vip) isBeyondReach(n *node) bool {
-	if !v.electors[n.index].leftBehind || n.answered.has(v) {
+	isSurplus := func(e *elector) bool { return e.leftBehind || e.hasAddress && e.leaseKey != v.leaseKey }
+	if !v.onNode(n, isSurplus) || n.answered.has(v) {
 		return false
 	}
 	stored := v.api.assignments[v.address]

@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
 // hangPoll is how soon a hanging request notices that it can go on.
@@ -18,12 +20,13 @@ type elector struct {
 	*world
 	node      *node
 	vip       *vip
+	leaseKey  snapshot.Key
 	notBefore time.Duration
 
 	// term voids the timers of an election that has ended.
 	term                                 int
 	running, elected, hasAddress, usedUp bool
-	// leftBehind is an address that a killed kube-vip left on the interface.
+	// leftBehind is an address that kube-vip left on the interface: it was killed, or the address is shared.
 	leftBehind, ticking bool
 	observed            coordinationv1.LeaseSpec
 	observedAt          time.Duration
@@ -71,8 +74,14 @@ func (e *elector) follow() {
 		e.vip.account()
 		e.campaign()
 	case !wanted && e.running:
+		e.keepSharedAddress()
 		e.quit(true)
 	}
+}
+
+// keepSharedAddress is for an election that ends. kube-vip does not remove an address that another Service has too.
+func (e *elector) keepSharedAddress() {
+	e.leftBehind = e.leftBehind || e.hasAddress && e.shared && !e.stock
 }
 
 func (e *elector) hasEndpoint() bool {
@@ -125,7 +134,7 @@ func (e *elector) stop(graceful bool) {
 }
 
 func (e *elector) release() {
-	lease := e.api.leases[e.vip.leaseKey].DeepCopy()
+	lease := e.api.leases[e.leaseKey].DeepCopy()
 	lease.Spec = coordinationv1.LeaseSpec{
 		HolderIdentity: ptr.To(""), LeaseDurationSeconds: ptr.To[int32](1), RenewTime: e.node.stamp(),
 	}
@@ -187,6 +196,7 @@ func (e *elector) lose(giveUp time.Duration) {
 	e.node.everFaulty = e.node.everFaulty || e.neverCompetesAgain || e.leads() && e.api.linkFrom(e.node) == up
 	e.usedUp = e.neverCompetesAgain
 	e.vip.onLoss(e.node)
+	e.keepSharedAddress()
 	// client-go returns from its election only after the release, so the next election cannot overtake that.
 	if e.leads() && e.api.linkFrom(e.node) == up {
 		e.release()
@@ -206,9 +216,9 @@ func (e *elector) try(done func(won bool)) {
 		return
 	case up:
 	}
-	stored := e.api.leases[e.vip.leaseKey]
+	stored := e.api.leases[e.leaseKey]
 	claim := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
-		Namespace: e.vip.leaseKey.Namespace, Name: e.vip.leaseKey.Name,
+		Namespace: e.leaseKey.Namespace, Name: e.leaseKey.Name,
 	}}
 	if stored != nil {
 		e.observe(stored.Spec)

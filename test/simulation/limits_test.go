@@ -62,7 +62,7 @@ func (v *vip) isFaultless(n *node) bool {
 // isOutOfReach reports whether kube-vip renews the Lease on a node that cannot serve. Only that node's agent could
 // tell, or silence it, and only a balancer could move the Lease.
 func (v *vip) isOutOfReach(n *node) bool {
-	hasLease := v.electors[n.index].elected && n.api.linkFrom(n) == up
+	hasLease := v.onNode(n, func(e *elector) bool { return e.elected }) && n.api.linkFrom(n) == up
 	hasLostClients := !n.onNetwork()
 	lacksPod := v.stock && !n.serves()
 	hasNoOrders := v.api.assignments[v.address] == nil && !v.attended

@@ -30,7 +30,7 @@ func (w *world) nodeWith(ip netip.Addr) *node { return w.nodes[ip.As4()[3]-1] }
 
 // answers is what it means for a node to hold a VIP.
 func (n *node) answers(v *vip) bool {
-	return n.answered.has(v) || v.electors[n.index].isOnInterface() && !n.fenced.has(v)
+	return n.answered.has(v) || v.onNode(n, (*elector).isOnInterface) && !n.fenced.has(v)
 }
 
 func (w *world) isLost() bool { return w.lossy > 0 && w.rand.IntN(5) == 0 }

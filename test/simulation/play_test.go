@@ -243,7 +243,8 @@ func (w *world) misplaced() string {
 			byAgent != (a.Spec.AnnouncedBy == v1alpha1.Agent) || byAgent != holder.answered.has(v) {
 			return fmt.Sprintf("%s is on %v, and its assignment says %+v %+v", v.name, holder, a.Spec, a.Status)
 		}
-		if v.leaseHolder() != holder.name && !w.stock || !v.isOnKubeVip(v.leaseHolder()) || v.cached != holder {
+		leaseFollows := !w.stock && !w.shared
+		if leaseFollows && v.leaseHolder() != holder.name || !v.isOnKubeVip(v.leaseHolder()) || v.cached != holder {
 			return fmt.Sprintf("%s is on %v, its Lease on %q and the client on %v", v.name, holder, v.leaseHolder(), v.cached)
 		}
 		load[holder.index]++

@@ -27,6 +27,8 @@ type setup struct {
 	agents       agentSetup
 	// stock has kube-vip hold a global election. There is then one VIP, whose Lease is that election's.
 	stock bool
+	// shared puts a second Service on each address, with an election of its own.
+	shared bool
 	// oddNode is the one that has no agent, or cannot fence.
 	oddNode   int
 	nodeCount int
@@ -146,6 +148,7 @@ func newSchedule(seed uint64) schedule {
 	if s.stock {
 		s.spread = false
 	}
+	s.shared = s.agents == onEveryNode && s.agentsCanAnnounce() && !s.neverCompetesAgain && r.IntN(6) == 0
 	return s
 }
 
@@ -280,8 +283,7 @@ func (n *node) restartKubeVip(by int, graceful bool) {
 	if by < 0 && n.dead+n.kubeVipDown == 0 {
 		n.restarts++
 	}
-	for _, v := range n.vips {
-		e := v.electors[n.index]
+	for _, e := range n.electors() {
 		e.usedUp, e.leftBehind = false, e.leftBehind && n.dead == 0
 		e.quit(graceful)
 	}

@@ -21,6 +21,7 @@ var (
 	firstSeed  = flag.Uint64("from", 1, "the first seed")
 	stopAt     = flag.String("stop-at", "", "stop at the first schedule that breaks this invariant, or \"any\"")
 	withFaults = flag.String("faults", "", "skip schedules that lack one of these faults, separated by semicolons")
+	onlyShared = flag.Bool("shared", false, "skip schedules without shared addresses")
 	replay     = flag.Uint64("seed", 0, "play only this schedule, and print all that happens")
 )
 
@@ -45,7 +46,7 @@ func TestSchedules(t *testing.T) {
 	players.SetLimit(runtime.GOMAXPROCS(0))
 	for seed := first; seed <= last && !stopped.Load(); seed++ {
 		s := newSchedule(seed)
-		if !s.has(*withFaults) {
+		if !s.has(*withFaults) || *onlyShared && !s.shared {
 			continue
 		}
 		players.Go(func() error {

@@ -27,6 +27,7 @@ type storedSchedule struct {
 
 	Nodes, Preferred, OddNode                                                         int
 	Spread, EarlyFailover, NeverCompetesAgain, SamePriority, Stock, Gateway, HardRule bool
+	Shared                                                                            bool
 
 	Faults []storedFault
 }
@@ -42,7 +43,7 @@ func (s schedule) store() string {
 		Seed: s.seed, Timings: s.timings, Policy: s.policy, Failback: s.failback, Image: s.image, Skews: s.skews,
 		Agents: s.agents, ARPRate: s.arpRate, Nodes: s.nodeCount, Preferred: s.preferred, OddNode: s.oddNode,
 		Spread: s.spread, EarlyFailover: s.earlyFailover, NeverCompetesAgain: s.neverCompetesAgain,
-		SamePriority: s.samePriority, Stock: s.stock, Gateway: s.hasGateway, HardRule: s.hasHardRule,
+		SamePriority: s.samePriority, Stock: s.stock, Gateway: s.hasGateway, HardRule: s.hasHardRule, Shared: s.shared,
 	}
 	for _, f := range s.faults {
 		stored.Faults = append(stored.Faults, storedFault{f.kind.name, f.node, f.count, f.at, f.lasts})
@@ -65,6 +66,7 @@ func loadSchedule(t *testing.T, path string) schedule {
 		agents: in.Agents, arpRate: in.ARPRate, nodeCount: in.Nodes, preferred: in.Preferred, oddNode: in.OddNode,
 		spread: in.Spread, earlyFailover: in.EarlyFailover, neverCompetesAgain: in.NeverCompetesAgain,
 		samePriority: in.SamePriority, stock: in.Stock, hasGateway: in.Gateway, hasHardRule: in.HardRule,
+		shared: in.Shared,
 	}}
 	for _, f := range in.Faults {
 		i := slices.IndexFunc(allFaults, func(kind faultKind) bool { return kind.name == f.Kind })
