@@ -99,7 +99,7 @@ var agentScenarios = slices.Concat(
 		},
 	},
 	falseAlarmScenarios, fallbackScenarios, ownFaultScenarios(), deathScenarios(), partitionScenarios(),
-	[]scenario{longWithoutBalancerScenario, upgradeScenario, broadcastsScenario},
+	[]scenario{longWithoutBalancerScenario, upgradeScenario, broadcastsScenario, privateVLANScenario},
 	ipv6OwnFaultsVariant.withAgentsOnly(slices.Concat(ownFaultScenarios(), deathScenarios(), partitionScenarios())...),
 	ipv6Variant.withAgentsOnly(movingScenarios()...), dualStackVariant.withAgentsOnly(movingScenarios()...),
 )

@@ -25,6 +25,7 @@ import (
 const (
 	bridgeName    = "segment"
 	hostInterface = "eth0"
+	proberName    = "prober"
 	// hostBits is the same in both families.
 	hostBits = 16
 )
@@ -35,6 +36,8 @@ var (
 	proberAddress       = netip.MustParseAddr("10.77.0.3")
 	controlPlaneVIP     = netip.MustParseAddr("10.77.0.4")
 	vipRange            = netip.MustParsePrefix("10.77.128.0/17")
+	// Without a fixed address a bridge takes the lowest of its ports', which changes as hosts join.
+	bridgeMAC = net.HardwareAddr{2, 0, 0, 0, 0, 1}
 )
 
 // ipv6Twin puts an IPv4 address in the last bits of a private IPv6 one.
@@ -78,8 +81,7 @@ func addBridge() error {
 	if own == parents {
 		return errors.New("a worker needs a network namespace of its own: do not pass -worker-dir yourself")
 	}
-	// Without a fixed address a bridge takes the lowest of its ports', which changes as hosts join.
-	attributes := netlink.LinkAttrs{Name: bridgeName, HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 1}}
+	attributes := netlink.LinkAttrs{Name: bridgeName, HardwareAddr: bridgeMAC}
 	if err := netlink.LinkAdd(&netlink.Bridge{LinkAttrs: attributes}); err != nil {
 		return fmt.Errorf("add the bridge: %w", err)
 	}

@@ -40,7 +40,7 @@ type prober struct {
 
 // startProber needs the nodes to be there.
 func (c *cluster) startProber() (*prober, error) {
-	h, err := addHost("prober", c.addresses(proberAddress))
+	h, err := addHost(proberName, c.addresses(proberAddress))
 	if err != nil {
 		return nil, err
 	}
