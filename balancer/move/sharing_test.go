@@ -34,7 +34,13 @@ func TestASharedAddressWithAgents(t *testing.T) {
 		"is taken up from two nodes": {func(w *world) { w.withAgents(); w.share(twin, "n1") }, "Placed: Agent on n3"},
 		"but not from one without a fence": {
 			func(w *world) { w.withAgents(); w.share(twin, "n1"); lost(w, "n1") }, "TwoNodes: wait +SharedAddress"},
-		"is handed over":           {func(w *world) { w.byAgents(); w.share(twin, "n1"); edit(w) }, handedOver},
+		"is handed over": {func(w *world) { w.byAgents(); w.share(twin, "n1"); edit(w) }, handedOver},
+		"also in a spread group, which was planned while it was pinned": {func(w *world) {
+			w.withAgents()
+			w.share(twin, "n3")
+			w.annotate("kubeVipBalancePriority=n2, n3", "kubeVipBalanceSpread=all")
+			w.take()
+		}, handedOver},
 		"across namespaces too":    {func(w *world) { w.byAgents(); w.share(guest, "n1"); edit(w) }, handedOver},
 		"and leaves its Leases be": {func(w *world) { w.byAgents(); w.share(twin, "n3"); edit(w); w.rest() }, "Placed: wait"},
 		"passes over a node without an agent": {

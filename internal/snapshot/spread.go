@@ -80,9 +80,8 @@ func (s *Snapshot) spreadGroup(t *Topology, group *Group, wait bool) *Group {
 			p.topology.rankChanges < t.rankChanges || p.topology.State != t.State {
 			return nil
 		}
-		// A plan that was made during a takeover may not know of it, and would send the VIP on.
-		decided, holder := p.groups[group.Lead.Key], agentHolder(group.assignment)
-		if decided != nil && holder != "" && holder != agentHolder(decided.assignment) && holder != decided.Decision.Target {
+		decided := p.groups[group.Lead.Key]
+		if decided == nil || isOvertaken(decided, group) {
 			return nil
 		}
 		return decided
@@ -113,6 +112,16 @@ func (s *Snapshot) spreadGroup(t *Topology, group *Group, wait bool) *Group {
 		s.spreads.Delete(name)
 	}
 	return p.groups[group.Lead.Key]
+}
+
+// isOvertaken reports whether a group's VIPAssignment has changed in a way that its plan did not foresee.
+func isOvertaken(planned, present *Group) bool {
+	before, holder := agentHolder(planned.assignment), agentHolder(present.assignment)
+	// Other rules hold under the agents. For example, a shared address is no longer pinned to its node.
+	wentToAgents := before == "" && holder != ""
+	// A plan that was made during a takeover may not know of it, and would send the VIP on.
+	wasTakenOver := holder != "" && holder != before && holder != planned.Decision.Target
+	return wentToAgents || wasTakenOver
 }
 
 // makePlan includes the group that is asked about, although that may have left the spread group since.

@@ -9,9 +9,12 @@ import (
 	"slices"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 )
 
@@ -66,6 +69,11 @@ var sharingScenarios = slices.Concat(
 			agentsOnly: true, agents: also(neverOver(drops, 0)),
 		},
 		{
+			name: "twins-edited-at-install", title: "Services on one IP are edited just after the install",
+			group: sharedVariant.group, sharing: withinNamespace, run: editedAtInstall, takes: 25 * time.Second,
+			agentsOnly: true, agents: also(),
+		},
+		{
 			name: "twins-on-one-lease", title: "Cluster Services on one IP and one Lease", group: sharedVariant.group,
 			sharing: withinNamespace, run: twinsOnOneLease, takes: 35 * time.Second, lacks: lacksLeaseNames,
 			// The gate does not see a Lease of another name being made, so its first node is chance. Only agents leave that.
@@ -111,6 +119,28 @@ func (t *trial) createTwin(ctx context.Context, s *service) error {
 func (t *trial) createWithEndpoints(ctx context.Context, object *corev1.Service, nodes ...string) error {
 	object.Spec.Selector = nil
 	return errors.Join(t.bed.SetEndpoints(ctx, object.Namespace, object.Name, nodes...), t.create(ctx, object))
+}
+
+// editedAtInstall spreads the edits over the time in which the balancer first gives the VIPs to the agents.
+func editedAtInstall(ctx context.Context, t *trial) error {
+	const handingOver = 3 * time.Second
+	err := errors.Join(killBalancer(ctx, t), killAgents(ctx, t),
+		t.bed.Client.DeleteAllOf(ctx, &coordinationv1.Lease{}, client.InNamespace(agentNamespace)),
+		t.createWithKubeVIPOn(ctx, nodeNames...), t.awaitHolders(ctx, func(holders int) bool { return holders > 0 }))
+	if err != nil {
+		return err
+	}
+	t.startMeasuring()
+	prefersN2 := func(service *corev1.Service) { service.Annotations[bed.PriorityAnnotation] = n2First }
+	return errors.Join(
+		t.reviveProduct(ctx), t.startAgents(ctx),
+		t.bed.Client.Create(ctx, t.newPolicy(v1alpha1.VIPPolicySpec{Priority: "*", Spread: "all"})),
+		t.staggered(ctx, handingOver, func(s *service) error {
+			return errors.Join(t.setPriority(ctx, s, n2First),
+				t.bed.UpdateService(ctx, t.namespace, s.name+twinSuffix, prefersN2))
+		}),
+		t.finishMeasuring(ctx, ending{right: n2}),
+	)
 }
 
 // sampleHolder notes for each Service whether a node answers for its address now.
