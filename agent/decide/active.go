@@ -37,6 +37,9 @@ func (s *step) announce(v *vip) {
 	v.sendAt, v.sent = s.now.Add(wait), v.sent+1
 }
 
+// skipQuickRepeats counts the back-off as done, so that the next announcement is followed by a whole interval.
+func (v *vip) skipQuickRepeats() { v.sent = mostDoublings }
+
 // whileLeaving keeps one node answering on each side of a partition: a node that has lost the network is on another
 // side than its successor, and goes on until it is back. Any other must stop in time, even if no successor has
 // announced. A successor that is asking would otherwise take it for the active node, and each would wait for the other.
@@ -49,7 +52,7 @@ func (s *step) whileLeaving(v *vip) {
 		if s.linkUp[s.linkOf(v)] {
 			s.sendWhenDue(v, packets{count: 1, send: (*step).askSuccessor})
 		}
-	case s.reachOf(v) == Connected, s.reachOf(v) == Unproven, s.isVouchedFor(v):
+	case s.reachOf(v) != WithoutGateway && !s.isCutOff(v):
 		s.become(s.now, v, Backup, v.active, "its successor has had time to announce it")
 	}
 }

@@ -56,12 +56,13 @@ func (s *step) askCandidates(v *vip) {
 // endAsking goes back to what the node believed before, or else to the assignment.
 func (s *step) endAsking(v *vip) {
 	const cause = "no other candidate answered for it"
-	hasAnsweredAllAlong := v.active == self && v.isHolder && v.ready && v.since.Equal(s.startedAt)
+	hasAskedSinceStart := v.since.Equal(s.startedAt)
+	hasAnsweredAllAlong := v.active == self && v.isHolder && v.ready && hasAskedSinceStart
 	switch {
 	case hasAnsweredAllAlong:
 		// Only the agent is new. No client has to follow, so the quick repeats would be wasted broadcasts.
 		s.become(s.now, v, Active, self, cause)
-		v.sent = mostDoublings
+		v.skipQuickRepeats()
 	case v.active == self, v.active == "" && v.isHolder:
 		s.become(s.now, v, Active, self, cause)
 	case v.active == "":

@@ -9,7 +9,8 @@
 //     second, and is earlier in the list, announces again instead.
 //  4. A backup takes over when the active node answers no pings, or has missed an announcement and answers no
 //     questions either. Backups take turns.
-//  5. An agent that has just started, was stalled or was cut off first asks who is active.
+//  5. An agent that has just started, was stalled or was cut off first asks who is active, unless a new epoch has
+//     just made it the holder.
 //
 // The invariants:
 //

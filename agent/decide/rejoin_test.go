@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"net/netip"
 	"testing"
 	"time"
 
@@ -43,5 +44,19 @@ func TestAHolderThatIsBackAsksFirstUnlessItsEpochIsNew(t *testing.T) {
 		if got := r.vips[address.String()].state; got != want {
 			t.Errorf("with the conditions %v it is %s, want %s", a.Status.Conditions, got, want)
 		}
+	}
+}
+
+func TestAFormerHolderGoesOnAnsweringItsSideWhenTheBalancerGoes(t *testing.T) {
+	r := run(Options{Node: "n1"})
+	r.SetLinks(r.now, map[string]bool{"eth0": true}, map[netip.Addr]string{address: "eth0"})
+	r.assign(assigned(1, "n1", "n2"))
+	r.SetReach(r.now, segment, WithoutGateway)
+	r.assign(assigned(2, "n2", "n1"))
+	r.wait(10*time.Second, ignore)
+
+	r.Next(r.now.Add(10 * time.Second))
+	if got := r.vips[address.String()].state; got != Leaving {
+		t.Errorf("it is %s, want %s", got, Leaving)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/feed"
@@ -175,6 +176,15 @@ func TestMovesByAgent(t *testing.T) {
 				w.dead = "n2"
 			},
 			"Moving: Agent on n1 by Failover(AgentAbsent) draining n2"},
+		"a balancer that has just begun to lead waits for it too": {func(w *world) {
+			failed(w)
+			w.take()
+			w.take()
+			w.heldBy("n2")
+			w.pass(6)
+			w.dead = "n2"
+			w.facts.Memory = move.Memory{}
+		}, "Moving: wait for 2.3 s"},
 		"the target's agent is lost": {
 			func(w *world) { failed(w); lost(w, "n2") }, "Moving: Agent on n1 by Failover(NoReadyEndpoint)"},
 		"and so is every other": {func(w *world) { failed(w); lost(w, "n1", "n2") }, "Stuck: KubeVip on n3 +NoAbleNode"},

@@ -66,7 +66,7 @@ func (p assignmentPlanner) announced() Step {
 	if !p.at.Ready {
 		step = step.until(later(p.announcementDue(holder), p.Now.Add(heartbeatPoll)))
 	}
-	// A late agent's report does not count, and a renewal that changes nothing in it wakes nobody.
+	// A takeover counts only once its agent is no longer late, and a renewal with the same report wakes nobody.
 	aReporterIsLate := slices.ContainsFunc(slices.Collect(maps.Keys(p.Reports)), p.agentIsLate)
 	if p.agentIsLost(holder) || p.unfencedRival(holder) != nil || aReporterIsLate {
 		step = step.until(p.Now.Add(renewalPoll))
@@ -100,7 +100,7 @@ func (p assignmentPlanner) failure(holder placement.Verdict) (record.Kind, place
 // announcementDue is when a new holder should have reported that it has announced the VIP. It has a whole heartbeat
 // even if its agent looks late, as every agent does after an outage of the network or behind a slow watch.
 func (p assignmentPlanner) announcementDue(holder string) time.Time {
-	return later(p.agentDue(holder), p.Memory.assignedAt.Add(record.HeartbeatPeriod+kubevip.RenewalSlack))
+	return later(p.agentDue(holder), p.Memory.epochSeenAt.Add(record.HeartbeatPeriod+kubevip.RenewalSlack))
 }
 
 // wouldBeHeardInstead reports whether the next node reaches the network, and has listened for the holder in vain.

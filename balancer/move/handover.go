@@ -31,8 +31,8 @@ func (p leasePlanner) startHandover(holder, target string) Step {
 	_, wasFoundSilent := p.Topology.State.Silent[target]
 	switch {
 	case wasFoundSilent:
-		// Only a renewal has spoken for it since, and a slow watch may have brought that from before its death.
-		return step.orRenewal()
+		// The target's kube-vip has renewed a Lease since, but a slow watch may have brought that from before a death.
+		return wait(Moving, "goes to %s once that node's kubelet has reported again", target).orRenewal()
 	case !p.Lease.SawChange || p.Now.After(renewed.Add(old.RenewalWindow())):
 		return step.orRenewal() // the timing counts from the holder's last renewal
 	case renewed.Equal(p.Lease.HeldSince), p.Lease.Resumed:

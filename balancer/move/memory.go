@@ -15,8 +15,9 @@ type Memory struct {
 	started bool
 	// moving is the move that waits for its target to pick up.
 	moving record.Move
-	// assignedAt is when this process last began an epoch of the VIPAssignment.
-	assignedAt time.Time
+	// epoch is the VIPAssignment's Term, and epochSeenAt is when this process first saw it.
+	epoch       string
+	epochSeenAt time.Time
 	// better has the best few nodes that outrank the holder, best first.
 	better []betterNode
 	// vacancy is the present one, in which a node is able to take the Lease and none has it.
@@ -52,9 +53,7 @@ type betterNode struct {
 func (s Step) Done(f Facts) Memory {
 	memory := s.Memory
 	switch {
-	case s.Action == WriteAssignment:
-		memory.moving, memory.assignedAt = s.Record.Move, f.Now
-	case s.Action == WriteHolder && !f.ByAgent:
+	case s.Action == WriteHolder && !f.ByAgent, s.Action == WriteAssignment:
 		memory.moving = s.Record.Move
 	case s.Annotation.Key == kubevip.VIPHostKey:
 		memory.corrected = s.Annotation.cause
@@ -84,6 +83,9 @@ func (f Facts) remember() Memory {
 	switch {
 	case f.ByAgent:
 		memory.better = f.betterNodes(f.at.Holder)
+		if epoch := f.Assignment.Term(); epoch != memory.epoch {
+			memory.epoch, memory.epochSeenAt = epoch, f.Now
+		}
 		if f.completed().To != "" {
 			memory.moving = record.Move{}
 		}

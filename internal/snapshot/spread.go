@@ -117,11 +117,11 @@ func (s *Snapshot) spreadGroup(t *Topology, group *Group, wait bool) *Group {
 // isOvertaken reports whether a group's VIPAssignment has changed in a way that its plan did not foresee.
 func isOvertaken(planned, present *Group) bool {
 	before, holder := agentHolder(planned.assignment), agentHolder(present.assignment)
-	// Other rules hold under the agents. For example, a shared address is no longer pinned to its node.
-	wentToAgents := before == "" && holder != ""
+	// A shared address is pinned to its node only until the agents take it up.
+	pinHasChanged := planned.Pinned != present.Pinned
 	// A plan that was made during a takeover may not know of it, and would send the VIP on.
 	wasTakenOver := holder != "" && holder != before && holder != planned.Decision.Target
-	return wentToAgents || wasTakenOver
+	return pinHasChanged || wasTakenOver
 }
 
 // makePlan includes the group that is asked about, although that may have left the spread group since.
