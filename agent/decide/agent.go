@@ -37,14 +37,16 @@ type Agent struct {
 	vanished map[string]time.Time
 
 	// These are as last told. present has the interface on which kube-vip has put each address.
-	verdicts  map[Address]finding
-	reaches   map[Segment]Reach
-	linkUp    map[string]bool
-	present   map[netip.Addr]string
-	connected map[netip.Addr]bool
-	services  map[types.NamespacedName]knownService
-	apiIsAway bool
-	beatAt    time.Time
+	verdicts map[Address]finding
+	reaches  map[Segment]Reach
+	// reconnectedAt is when the node last became Connected on each Segment.
+	reconnectedAt map[Segment]time.Time
+	linkUp        map[string]bool
+	present       map[netip.Addr]string
+	connected     map[netip.Addr]bool
+	services      map[types.NamespacedName]knownService
+	apiIsAway     bool
+	beatAt        time.Time
 
 	// startedAt is zero until Start.
 	startedAt time.Time
@@ -59,7 +61,7 @@ func New(options Options) *Agent {
 	return &Agent{
 		options: options, budget: budget{rate: options.ARPRate},
 		vips: map[string]*vip{}, byAddress: map[netip.Addr]*vip{}, vanished: map[string]time.Time{},
-		verdicts: map[Address]finding{}, reaches: map[Segment]Reach{},
+		verdicts: map[Address]finding{}, reaches: map[Segment]Reach{}, reconnectedAt: map[Segment]time.Time{},
 	}
 }
 

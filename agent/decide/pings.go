@@ -55,6 +55,9 @@ func (a *Agent) SetVerdict(now time.Time, peer Address, verdict Verdict, lastHea
 // SetReach takes in a change in what pings say about a Segment.
 func (a *Agent) SetReach(now time.Time, segment Segment, reach Reach) {
 	wasIsolated := a.reaches[segment] == Isolated
+	if reach == Connected && a.reaches[segment] != Connected {
+		a.reconnectedAt[segment] = now
+	}
 	a.reaches[segment] = reach
 	if wasIsolated == (reach == Isolated) {
 		return

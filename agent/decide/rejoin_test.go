@@ -60,3 +60,20 @@ func TestAFormerHolderGoesOnAnsweringItsSideWhenTheBalancerGoes(t *testing.T) {
 		t.Errorf("it is %s, want %s", got, Leaving)
 	}
 }
+
+func TestABackupThatIsBackListensAgainBeforeItCallsTheHolderUnheard(t *testing.T) {
+	for _, reach := range []Reach{Isolated, Unproven, WithoutGateway} {
+		r := run(Options{Node: "n2"})
+		r.SetReach(r.now, segment, reach)
+		r.assign(assigned(1, "n1", "n2"))
+		r.wait(time.Minute, ignore)
+
+		r.SetReach(r.now, segment, Connected)
+		if r.wait(time.Second, ignore).Reports[address.String()].HolderUnheard {
+			t.Errorf("a second after reach %d, the holder is reported as unheard", reach)
+		}
+		if !r.wait(10*time.Second, ignore).Reports[address.String()].HolderUnheard {
+			t.Errorf("long after reach %d, the holder is not reported as unheard", reach)
+		}
+	}
+}

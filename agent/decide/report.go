@@ -50,7 +50,9 @@ func (s *step) reportProtocol(v *vip) (report record.VIPReport) {
 	case v.state == Backup && v.isHolder:
 		report.YieldedTo = v.active
 	case v.state == Backup && v.isCandidate && v.claimedAt.IsZero():
-		report.HolderUnheard = s.hasPassed(v.since.Add(s.intervalOf(v) + unanswered))
+		// What a node has not heard while it was cut off says nothing about the holder now.
+		listeningSince := latest(v.since, s.reconnectedAt[s.segmentOf(v)])
+		report.HolderUnheard = s.hasPassed(listeningSince.Add(s.intervalOf(v) + unanswered))
 		report.Unsure = !report.HolderUnheard
 	}
 	strangerPersists := v.stranger.at.Sub(v.stranger.since) > young
