@@ -102,14 +102,20 @@ func (v *vip) onOutage(requests link) {
 // onRecovery sees the end of a fault that kept some kube-vip from competing.
 func (v *vip) onRecovery(reconnected bool) {
 	v.allowGap("a fault ends", v.window(), 0)
-	gone := func(e *elector) bool { return e.node.name == v.leaseHolder() && !e.running }
-	switch {
-	case !slices.ContainsFunc(v.electors, gone):
-	case reconnected:
+	if reconnected && v.holderIsGone() {
 		v.allowGap("expiry counts anew after an outage", v.timings.Duration+roundTrips, 2*v.window())
-	default:
+	}
+}
+
+// onCampaign sees a kube-vip begin an election, as it does at its start and after it has lost one.
+func (v *vip) onCampaign() {
+	if v.holderIsGone() {
 		v.allowGap("a restarted kube-vip counts expiry anew", 0, v.timings.Duration+v.window())
 	}
+}
+
+func (v *vip) holderIsGone() bool {
+	return slices.ContainsFunc(v.electors, func(e *elector) bool { return e.node.name == v.leaseHolder() && !e.running })
 }
 
 // onAdmission sees the API server's answer to a claim on the given version of the Lease.

@@ -71,6 +71,7 @@ func (e *elector) follow() {
 		e.setAddress(e.hasEndpoint())
 	case wanted && !e.running && !e.usedUp:
 		e.running, e.observed = true, coordinationv1.LeaseSpec{}
+		e.vip.onCampaign()
 		e.vip.account()
 		e.campaign()
 	case !wanted && e.running:
