@@ -141,6 +141,10 @@ func (h *history) path(window span) []string {
 			}
 			last = taker
 		}
+		if len(c.holders) == 1 && c.at.Before(window.from) {
+			// Another node may have joined it, and left again.
+			last = c.holders[0]
+		}
 		before = c.holders
 	}
 	return path

@@ -81,3 +81,15 @@ func TestASecondNodeThatGoesOnAnsweringFailsTheEnding(t *testing.T) {
 		t.Errorf("got %v, want twoAtRest 1 and endedRight 0, though the client is served by n2", got)
 	}
 }
+
+func TestAnOverlapBeforeTheWindowDoesNotMakeAReturnAMove(t *testing.T) {
+	h := &history{}
+	h.setHolders(at(1), n3)
+	h.setHolders(at(1), n3, n1)
+	h.setHolders(at(2), n3)
+	h.setHolders(at(10))
+	h.setHolders(at(20), n3)
+	if path := h.path(span{at(5), at(30)}); len(path) != 0 {
+		t.Errorf("the address went to %v, want no move", path)
+	}
+}
