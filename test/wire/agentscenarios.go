@@ -101,6 +101,8 @@ var agentScenarios = slices.Concat(
 	falseAlarmScenarios, fallbackScenarios, ownFaultScenarios(), deathScenarios(), partitionScenarios(),
 	[]scenario{longWithoutBalancerScenario, upgradeScenario, broadcastsScenario, privateVLANScenario},
 	ipv6OwnFaultsVariant.withAgentsOnly(slices.Concat(ownFaultScenarios(), deathScenarios(), partitionScenarios())...),
+	ipv6OwnFaultsVariant.withAgentsOnly(productGoneScenario),
+	ipv6LongVariant.withAgentsOnly(longWithoutBalancerScenario, broadcastsScenario),
 	ipv6Variant.withAgentsOnly(movingScenarios()...), dualStackVariant.withAgentsOnly(movingScenarios()...),
 )
 
