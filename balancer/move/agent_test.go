@@ -141,6 +141,14 @@ func TestWhoAnnounces(t *testing.T) {
 func TestMovesByAgent(t *testing.T) {
 	failed := func(w *world) { w.byAgents(); w.pods("n1", "n2") }
 	announced := func(w *world) { failed(w); w.take(); w.says("n2", record.VIPReport{Announced: true}); w.take() }
+	neverAnnounced := func(w *world) {
+		failed(w)
+		w.take()
+		w.take()
+		w.heldBy("n2")
+		w.pass(6)
+		w.dead = "n2"
+	}
 	tookOver := func(w *world, holderDies bool) {
 		w.byAgents()
 		w.says("n2", record.VIPReport{TookOver: true, Witnessed: true})
@@ -166,23 +174,9 @@ func TestMovesByAgent(t *testing.T) {
 				w.Renew(web, "n1")
 			},
 			"Fallback: wait for 29.1 s +FailedPickup"},
-		"the new holder's agent says nothing": {
-			func(w *world) {
-				failed(w)
-				w.take()
-				w.take()
-				w.heldBy("n2")
-				w.pass(6)
-				w.dead = "n2"
-			},
-			"Moving: Agent on n1 by Failover(AgentAbsent) draining n2"},
+		"the new holder's agent says nothing": {neverAnnounced, "Moving: Agent on n1 by Failover(AgentAbsent) draining n2"},
 		"a balancer that has just begun to lead waits for it too": {func(w *world) {
-			failed(w)
-			w.take()
-			w.take()
-			w.heldBy("n2")
-			w.pass(6)
-			w.dead = "n2"
+			neverAnnounced(w)
 			w.facts.Memory = move.Memory{}
 		}, "Moving: wait for 2.3 s"},
 		"the target's agent is lost": {

@@ -87,7 +87,7 @@ func (c comparison) excess() time.Duration { return c.ours - c.alone - c.allowed
 type verdict struct {
 	ours, alone    *world
 	gaps, overlaps []comparison
-	// draws are the plays of kube-vip alone that the bound has needed.
+	// draws are the plays of kube-vip alone so far, of which alone is the first.
 	draws []*world
 }
 
@@ -96,6 +96,7 @@ func judge(s schedule, bothWays bool) verdict {
 	result := verdict{ours: play(s)}
 	if bothWays {
 		result.alone = playAlone(s, result.ours, 0)
+		result.draws = []*world{result.alone}
 	}
 	if !s.agentsCanAnnounce() {
 		result.checkBound(s)
