@@ -52,10 +52,13 @@ func (s *step) whileLeaving(v *vip) {
 		if s.linkUp[s.linkOf(v)] {
 			s.sendWhenDue(v, packets{count: 1, send: (*step).askSuccessor})
 		}
-	case s.reachOf(v) != WithoutGateway && !s.isCutOff(v):
+	case !s.isOnFarSide(v):
 		s.become(s.now, v, Backup, v.active, "its successor has had time to announce it")
 	}
 }
+
+// isOnFarSide reports whether a partition seems to lie between this node and the rest of the VIP's network.
+func (s *step) isOnFarSide(v *vip) bool { return s.reachOf(v) == WithoutGateway || s.isCutOff(v) }
 
 func (s *step) askSuccessor(v *vip) {
 	s.ask(v, v.active)

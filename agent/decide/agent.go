@@ -37,17 +37,17 @@ type Agent struct {
 	vanished map[string]time.Time
 
 	// These are as last told. present has the interface on which kube-vip has put each address.
-	verdicts map[Address]finding
-	reaches  map[Segment]Reach
+	verdicts  map[Address]finding
+	reaches   map[Segment]Reach
+	linkUp    map[string]bool
+	present   map[netip.Addr]string
+	connected map[netip.Addr]bool
+	services  map[types.NamespacedName]knownService
+	apiIsAway bool
+	beatAt    time.Time
+
 	// reconnectedAt is when the node last became Connected on each Segment.
 	reconnectedAt map[Segment]time.Time
-	linkUp        map[string]bool
-	present       map[netip.Addr]string
-	connected     map[netip.Addr]bool
-	services      map[types.NamespacedName]knownService
-	apiIsAway     bool
-	beatAt        time.Time
-
 	// startedAt is zero until Start.
 	startedAt time.Time
 	// lookAgain is that of the last Plan.

@@ -24,7 +24,7 @@ func (a *Agent) rejoin(now time.Time, v *vip, cause string) {
 		// The former holder may not have seen that epoch yet, and its answer would pass for a takeover.
 		v.startRound(now)
 	case v.state == Leaving:
-		// It asks its successor again, who could not hear it so far.
+		// Its earlier questions could not reach its successor, so it starts to ask afresh.
 		a.become(now, v, Leaving, v.active, cause)
 	default:
 		a.doubt(now, v, cause)

@@ -31,7 +31,8 @@ func (p leasePlanner) startHandover(holder, target string) Step {
 	_, wasFoundSilent := p.Topology.State.Silent[target]
 	switch {
 	case wasFoundSilent:
-		// The target's kube-vip has renewed a Lease since, but a slow watch may have brought that from before a death.
+		// The target counts as able because its kube-vip has renewed a Lease. A slow watch can deliver such a
+		// renewal after the node has died.
 		return wait(Moving, "goes to %s once that node's kubelet has reported again", target).orRenewal()
 	case !p.Lease.SawChange || p.Now.After(renewed.Add(old.RenewalWindow())):
 		return step.orRenewal() // the timing counts from the holder's last renewal
