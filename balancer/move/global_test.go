@@ -6,6 +6,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/feed"
@@ -110,6 +111,14 @@ func TestAGlobalElection(t *testing.T) {
 				t.Errorf("the assignment still keeps %+v", kept)
 			}
 		}, "FailbackHeld: wait +FailbackHeld"},
+		"a kept failback that no record can hold is dropped": {func(w *world) {
+			w.byAgents()
+			spoilt := w.Assignment(address).DeepCopy()
+			spoilt.Status.Failback = &v1alpha1.Failback{SettledNode: "no node's name"}
+			w.Apply(spoilt)
+			w.pods("n1", "n2")
+			w.take()
+		}, "Moving: Agent on n2 by Failover(NoReadyEndpoint)"},
 		"vipHost is corrected": {
 			func(w *world) { placed(w, "kube-vip.io/vipHost=n1"); w.pass(6) }, "Placed: annotate kube-vip.io/vipHost"},
 		"one node elects for each Service": {

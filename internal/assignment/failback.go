@@ -22,9 +22,13 @@ func Record(view snapshot.View) (r record.Record) {
 		r = view.Lease.Record
 	}
 	if view.Assignment != nil && view.Assignment.Status.Failback != nil {
-		kept := view.Assignment.Status.Failback
-		r.Settled = record.Settled{Node: kept.SettledNode, Policy: kept.Policy}
-		r.Failback = record.Failback{Node: kept.Node, At: ptr.Deref(kept.At, metav1.Time{})}
+		kept, with := view.Assignment.Status.Failback, r
+		with.Settled = record.Settled{Node: kept.SettledNode, Policy: kept.Policy}
+		with.Failback = record.Failback{Node: kept.Node, At: ptr.Deref(kept.At, metav1.Time{})}
+		// Copied to the Lease, one that is not valid would read as none, and so be copied for ever.
+		if with.IsValid() {
+			return with
+		}
 	}
 	return r
 }

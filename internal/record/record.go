@@ -138,14 +138,14 @@ var BackOffReasons = []placement.Reason{placement.FailedPickup, placement.LeaseE
 
 // Read returns a Lease's record. A damaged one reads as none, and the next write replaces it.
 func Read(lease *coordinationv1.Lease) Record {
-	if r := decode[Record](lease.Annotations[Key]); r.valid() {
+	if r := decode[Record](lease.Annotations[Key]); r.IsValid() {
 		return r
 	}
 	return Record{}
 }
 
-// valid refuses what no balancer writes. A tenant may be able to write the Lease.
-func (r Record) valid() bool {
+// IsValid refuses what no balancer writes. A tenant may be able to write the Lease.
+func (r Record) IsValid() bool {
 	move := r.Move
 	nodes := []string{move.From, move.To, r.Settled.Node, r.Failback.Node}
 	times := []time.Time{move.Started.Time, move.Stamp.Time, move.SwitchAt.Time, r.Failback.At.Time}
