@@ -227,6 +227,7 @@ fuzz: ## Fuzz the priority parser and the agent's packet parsers, each for FUZZ_
 	go test -run '^$$' -fuzz '^FuzzParsePriority$$' -fuzztime $(FUZZ_TIME) ./placement
 	go test -run '^$$' -fuzz '^FuzzFrames$$' -fuzztime $(FUZZ_TIME) ./agent/link
 	go test -run '^$$' -fuzz '^FuzzParseReply$$' -fuzztime $(FUZZ_TIME) ./agent/peers
+	go test -run '^$$' -fuzz '^FuzzParseSYNAnswer$$' -fuzztime $(FUZZ_TIME) ./agent/peers
 
 deflake: control-plane build ## Run the tests of PACKAGES (all) RUNS (10) times in random order, up to the first failure
 	@for run in $$(seq $(RUNS)); do \

@@ -29,6 +29,7 @@ func (l *loop) obey(now time.Time, names []string) {
 	for _, name := range names {
 		assignment, ignored := l.screen.Obeyed(name)
 		l.logIgnored(name, ignored)
+		l.Checker.SetAssignment(name, assignment)
 		if assignment == nil {
 			if l.screen.Has(name) {
 				l.agent.IgnoreAssignment(name)

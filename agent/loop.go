@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/netip"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -52,6 +53,7 @@ type loop struct {
 	answering                           answerFault
 	connections                         connections
 	plan                                decide.Plan
+	checks                              record.Checks
 	heartbeat                           heartbeat
 
 	linkFailures, enforceFailures, sendFailures, countFailures, lockFailures failureLog
@@ -98,6 +100,8 @@ func (l *loop) run(ctx context.Context) {
 			l.heard(claim)
 		case <-l.Network.LinksChanged():
 			l.linksOutdated, l.stepAt = true, time.Now()
+		case <-l.Checker.Changed():
+			l.checksChanged()
 		}
 		l.catchUp()
 		now := time.Now()
@@ -230,23 +234,24 @@ func (l *loop) readLinks(now time.Time) {
 		}
 	}
 	l.agent.SetLinks(now, up, present)
+	if !reflect.DeepEqual(links, l.links) {
+		l.Checker.SetLinks(links)
+	}
 	l.links, l.linksKnown, l.linksOutdated = links, true, false
 }
 
 func (l *loop) send(plan decide.Plan) {
 	var failed error
+	for _, question := range plan.Ask {
+		failed = cmp.Or(l.Network.Ask(question), failed)
+	}
+	l.announceFailed = l.announceFailed && len(plan.Announce) == 0
 	for _, announcement := range plan.Announce {
 		if err := l.Network.Announce(announcement); err != nil {
-			failed = err
+			failed, l.announceFailed = err, true
 		} else {
 			l.metrics.announcements.Inc()
 		}
-	}
-	if len(plan.Announce) > 0 {
-		l.announceFailed = failed != nil
-	}
-	for _, question := range plan.Ask {
-		failed = cmp.Or(l.Network.Ask(question), failed)
 	}
 	if len(plan.Announce)+len(plan.Ask) > 0 {
 		l.sendFailures.note(failed)
@@ -276,7 +281,8 @@ func (l *loop) report(plan decide.Plan) {
 		CannotFence: l.Network.CannotFence(), CannotAnswer: l.answering.note(l.steppedAt, l.Network.CannotAnswer()),
 		Links: l.links,
 	}
-	latest := heartbeat{report: record.Report{Host: host, VIPs: plan.Reports}.Encode(), period: plan.HeartbeatPeriod}
+	report := record.Report{Host: host, VIPs: plan.Reports, Checks: l.readChecks(), Hears: plan.Hears}
+	latest := heartbeat{report: report.Encode(), period: heartbeatPeriod(plan.HeartbeatPeriod, report.Checks)}
 	if latest == l.heartbeat {
 		return
 	}

@@ -30,11 +30,13 @@ type heartbeat struct {
 	period time.Duration
 }
 
-// reporter writes the agent's Lease. It never reads it, since two agents share it during an upgrade.
+// reporter writes the agent's Lease. It writes without reading first, since two agents share it during an upgrade.
 type reporter struct {
 	api             *apiClient
 	namespace, node string
 	log             logr.Logger
+	// hasPods is whether the Lease had record.HasPodsLabel after the last write.
+	hasPods bool
 }
 
 // run writes each change at once, and the latest again at its period. It passes on the result of each attempt.
@@ -62,7 +64,7 @@ func (r *reporter) run(ctx context.Context, changes <-chan heartbeat, attempted 
 		failures.note(err)
 		attempted(err)
 		// An API server that is struggling must not get more from every node than it does at rest.
-		next := latest.period
+		next := r.periodOf(latest)
 		retry = min(2*retry, next)
 		if err != nil {
 			next = min(wait.Jitter(retry, 0.25), next)
@@ -74,6 +76,13 @@ func (r *reporter) run(ctx context.Context, changes <-chan heartbeat, attempted 
 	}
 }
 
+func (r *reporter) periodOf(beat heartbeat) time.Duration {
+	if r.hasPods {
+		return record.HeartbeatPeriod
+	}
+	return beat.period
+}
+
 func (r *reporter) write(ctx context.Context, beat heartbeat) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
@@ -82,15 +91,19 @@ func (r *reporter) write(ctx context.Context, beat heartbeat) error {
 		ObjectMeta: metav1.ObjectMeta{Name: r.node, Annotations: map[string]string{record.ReportKey: beat.report}},
 		Spec: coordinationv1.LeaseSpec{
 			HolderIdentity:       &r.node,
-			LeaseDurationSeconds: new(int32(record.MissedHeartbeats * beat.period / time.Second)),
+			LeaseDurationSeconds: new(int32(record.MissedHeartbeats * r.periodOf(beat) / time.Second)),
 			RenewTime:            new(metav1.NowMicro()),
 		},
 	})
 	if err != nil {
 		return err
 	}
+	var stored coordinationv1.Lease
 	err = r.api.leases.Patch(types.MergePatchType).Namespace(r.namespace).Resource("leases").Name(r.node).
-		Timeout(writeTimeout).MaxRetries(0).Body(body).Do(ctx).Error()
+		Timeout(writeTimeout).MaxRetries(0).Body(body).Do(ctx).Into(&stored)
+	if err == nil {
+		r.hasPods = stored.Labels[record.HasPodsLabel] != ""
+	}
 	if apierrors.IsNotFound(err) {
 		err = r.api.leases.Post().Namespace(r.namespace).Resource("leases").SetHeader("Content-Type", "application/json").
 			Timeout(writeTimeout).MaxRetries(0).Body(body).Do(ctx).Error()

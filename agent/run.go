@@ -21,19 +21,20 @@ type Config struct {
 	decide.Options
 	Network Network
 	Pinger  Pinger
+	Checker Checker
 	Log     logr.Logger
 	// Health serves /healthz and /readyz, and Metrics serves /metrics. Either may be nil.
 	Health, Metrics net.Listener
 }
 
-// Run is the agent, until the context ends. It closes the Network and the Pinger. It leaves its Lease and
-// what is in force to the next agent on this node, unless the product is being uninstalled.
+// Run is the agent, until the context ends. It closes the Network, the Pinger and the Checker. It leaves its Lease
+// and what is in force to the next agent on this node, unless the product is being uninstalled.
 func Run(ctx context.Context, config Config) error {
 	api, err := newAPIClient(config.REST)
 	if err == nil {
 		err = run(klog.NewContext(ctx, config.Log), config, api)
 	}
-	return errors.Join(err, config.Pinger.Close(), config.Network.Close())
+	return errors.Join(err, config.Checker.Close(), config.Pinger.Close(), config.Network.Close())
 }
 
 func run(ctx context.Context, config Config, api *apiClient) error {

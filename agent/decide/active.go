@@ -17,7 +17,11 @@ func (s *step) whileActive(v *vip) {
 	case link == "":
 		s.become(s.now, v, Backup, v.holderMAC, "kube-vip has removed the address, and this node is no candidate")
 	case s.linkUp[link]:
-		s.sendWhenDue(v, packets{count: len(v.addresses), urgent: v.sent == 0, send: (*step).announce})
+		due := packets{count: len(v.addresses), urgent: v.sent == 0, send: (*step).announce}
+		if s.conflictProbeIsDue(v) {
+			due.count, due.send = 2*len(v.addresses), (*step).probeAndAnnounce
+		}
+		s.sendWhenDue(v, due)
 	}
 }
 

@@ -87,7 +87,10 @@ func (a *Agent) heardStranger(now time.Time, v *vip, claim Claim) bool {
 		return false
 	}
 	before := v.stranger
-	v.stranger = stranger{mac: claim.MAC, since: now, at: now}
+	v.stranger = stranger{mac: claim.MAC, firstAt: now, since: now, at: now}
+	if claim.MAC == before.mac {
+		v.stranger.firstAt = before.firstAt
+	}
 	if claim.MAC == before.mac && now.Sub(before.at) < strangerMemory {
 		v.stranger.since = before.since
 	}

@@ -69,7 +69,9 @@ type node struct {
 	hasNews bool
 	// These count faults.
 	dead, isolated, killed, stalled int
-	hasKubeVip                      bool
+	// onlyAnswers is set on a host that has the address, and never announces it.
+	onlyAnswers bool
+	hasKubeVip  bool
 	// answers and fences are in force until a time.
 	answers, fences bool
 	until           time.Time
@@ -99,7 +101,7 @@ func (l *lan) reaches(a, b *node) bool {
 
 func (l *lan) holds(n *node) bool {
 	inForce := l.now.Before(n.until)
-	return n.dead == 0 && (inForce && n.answers || n.hasKubeVip && (!inForce || !n.fences))
+	return n.dead == 0 && (n.onlyAnswers || inForce && n.answers || n.hasKubeVip && (!inForce || !n.fences))
 }
 
 func (l *lan) answering() (names []string) {

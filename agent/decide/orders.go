@@ -30,6 +30,8 @@ type orders struct {
 
 	// isVacant is set if no node is the holder.
 	isHolder, isVacant, isDraining, isForbidden bool
+	// isNew is set if the VIP has never left its first node.
+	isNew bool
 	// holderMAC is empty on the holder.
 	holderMAC string
 	// others are the candidates apart from this node, in order.
@@ -59,6 +61,7 @@ func readOrders(assignment *v1alpha1.VIPAssignment, node string) orders {
 		ready:       meta.IsStatusConditionTrue(assignment.Status.Conditions, v1alpha1.ConditionReady),
 		isHolder:    spec.Holder == node,
 		isVacant:    spec.Holder == "",
+		isNew:       spec.FormerHolder == "",
 		isForbidden: spec.AllowedNodes.Excludes(node),
 		witnesses:   parse(spec.Witnesses),
 	}

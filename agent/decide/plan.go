@@ -37,6 +37,8 @@ type Plan struct {
 	// Changes are those since the last Plan.
 	Changes []Change
 	Reports map[string]record.VIPReport
+	// Hears are the nodes among Ping that answer.
+	Hears []string
 	// HeartbeatPeriod is how often to renew the agent's Lease. A changed report is written at once.
 	HeartbeatPeriod time.Duration
 	// LookAgain is when to call Next if nothing happens, or zero.
@@ -69,6 +71,8 @@ type Question struct {
 	Address
 	// MAC is that of the host to ask. Without one, all hosts are asked.
 	MAC string
+	// SeeksConflict is set if the node has the address itself, and wants to know whether another host has it too.
+	SeeksConflict bool
 }
 
 // Change says that a VIP has entered a State, or that another node has become active.

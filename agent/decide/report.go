@@ -59,6 +59,9 @@ func (s *step) reportProtocol(v *vip) (report record.VIPReport) {
 	if v.state == Active && strangerPersists && !s.hasPassed(v.stranger.at.Add(strangerMemory)) {
 		report.Rival = v.stranger.mac
 	}
+	if v.state == Active {
+		report.Conflict = s.conflictOf(v)
+	}
 	return report
 }
 

@@ -79,5 +79,5 @@ func (s *step) send() {
 
 // ask asks about the first address only, since a VIP's addresses move together.
 func (s *step) ask(v *vip, mac string) {
-	s.plan.Ask = append(s.plan.Ask, Question{Address{s.linkOf(v), v.addresses[0]}, mac})
+	s.plan.Ask = append(s.plan.Ask, Question{Address: Address{s.linkOf(v), v.addresses[0]}, MAC: mac})
 }

@@ -67,10 +67,11 @@ type takeover struct {
 	at, lastHeard time.Time
 }
 
-// stranger is the last host to claim the address that is no candidate. It did so first at since, and last at at.
+// stranger is the last host to claim the address that is no candidate. It did so first at firstAt, and last at at.
+// Its present run of frequent claims began at since.
 type stranger struct {
-	mac       string
-	since, at time.Time
+	mac                string
+	firstAt, since, at time.Time
 }
 
 // leftChain is where a node that has left the chain, or become its end, goes on passing packets for a moment. Others

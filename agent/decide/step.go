@@ -104,6 +104,9 @@ func (s *step) keepConnections(v *vip) {
 func (s *step) watch(v *vip) {
 	if peer, found := s.watched(v); found && v.followsProtocol() && !s.plan.pings(peer.Address) {
 		s.plan.Ping = append(s.plan.Ping, peer)
+		if other, _ := v.candidateWith(peer.MAC); s.verdicts[peer.Address].verdict == Alive {
+			s.plan.Hears = append(s.plan.Hears, other.node)
+		}
 	}
 	if s.wantsServices(v) {
 		s.plan.Services = append(s.plan.Services, v.services...)

@@ -103,6 +103,10 @@ func (l *lan) doTo(t *testing.T, n *node, what string) {
 		if n.agent != nil {
 			l.setLinks(n)
 		}
+	case "only answers for the address":
+		n.onlyAnswers = true
+	case "gives the address up":
+		n.onlyAnswers = false
 	case "announces once":
 		l.announce(n)
 	case "answers as a proxy":
@@ -134,7 +138,7 @@ func (l *lan) observe(subject string) string {
 	for word, holds := range map[string]bool{
 		"Announced": report.Announced, "TookOver": report.TookOver, string(report.Cause): report.Cause != "",
 		"Yielded": report.YieldedTo != "", "Unsure": report.Unsure, "HolderUnheard": report.HolderUnheard,
-		"CutOff": report.CutOff, "Rival": report.Rival != "",
+		"CutOff": report.CutOff, "Rival": report.Rival != "", "Conflict": report.Conflict != "",
 	} {
 		if holds {
 			words = append(words, word)

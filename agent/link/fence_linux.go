@@ -101,8 +101,12 @@ func (f *fence) build(plan decide.Plan, ports []port) error {
 		if err != nil {
 			return err
 		}
+		afterExpiry, err := f.addHungRules()
+		if err != nil {
+			return err
+		}
 		for _, p := range ports {
-			if err := f.addChain(p); err != nil {
+			if err := f.addChain(p, afterExpiry); err != nil {
 				return err
 			}
 		}
@@ -119,18 +123,25 @@ func addDiscardChain(t *table) error {
 
 var discard = terms{&expr.Verdict{Kind: expr.VerdictGoto, Chain: discardChain}}
 
-func (f *fence) addChain(p port) error {
+var (
+	isARP      = slices.Concat(meta(expr.MetaKeyPROTOCOL), is(bigEndian(unix.ETH_P_ARP)...))
+	isARPReply = slices.Concat(isARP, field(arpOperation, 2), is(bigEndian(uint16(arp.OperationReply))...))
+	// icmpType matches ICMPv6, and loads its type.
+	icmpType = slices.Concat(meta(expr.MetaKeyPROTOCOL), is(bigEndian(unix.ETH_P_IPV6)...),
+		field(ip6NextHeader, 1), is(unix.IPPROTO_ICMPV6), field(ndpType, 1))
+)
+
+func (f *fence) addChain(p port, afterExpiry terms) error {
 	chain := f.table.addBaseChain(&nftables.Chain{
 		Name: "egress-" + p.name, Device: p.name,
 		Hooknum: nftables.ChainHookEgress, Priority: nftables.ChainPriorityFilter,
-	})
+	}, afterExpiry)
 	rule := func(parts ...terms) { f.table.addRule(chain, parts...) }
 	rule(meta(expr.MetaKeyMARK), is(hostOrder(ownMark)...), verdict(expr.VerdictAccept))
 
-	isARP := slices.Concat(meta(expr.MetaKeyPROTOCOL), is(bigEndian(ipv4.etherType)...))
 	sender, target, isFenced := field(arpSender, 4), field(arpTarget, 4), in(f.fenced4.Set)
 	// An answer, an announcement, a probe for a duplicate, and the kernel's search for a neighbour.
-	rule(isARP, field(arpOperation, 2), is(bigEndian(uint16(arp.OperationReply))...), sender, isFenced, discard)
+	rule(isARPReply, sender, isFenced, discard)
 	rule(isARP, sender, isFenced, target, isFenced, discard)
 	rule(isARP, sender, is(make([]byte, 4)...), target, isFenced, discard)
 	// kube-vip's announcement. The kernel's answers pass, so that the node goes on answering while its agent restarts.
@@ -139,16 +150,17 @@ func (f *fence) addChain(p port) error {
 		return err
 	}
 
-	isICMP := slices.Concat(meta(expr.MetaKeyPROTOCOL), is(bigEndian(ipv6.etherType)...),
-		field(ip6NextHeader, 1), is(unix.IPPROTO_ICMPV6), field(ndpType, 1))
 	sender, target, isFenced = field(ip6Source, 16), field(ndpTarget, 16), in(f.fenced6.Set)
 	// The same for NDP.
-	rule(isICMP, is(advertisement), target, isFenced, discard)
-	rule(isICMP, is(solicitation), sender, is(make([]byte, 16)...), target, isFenced, discard)
+	rule(icmpType, is(advertisement), target, isFenced, discard)
+	isProbe := slices.Concat(icmpType, is(solicitation), sender, is(make([]byte, 16)...))
+	rule(isProbe, target, isFenced, discard)
+	// A frozen former holder would defend the address against kube-vip's probe, and so draw the clients back.
+	rule(isProbe, target, in(f.answered6.Set), discard)
 	// When the kernel defends an address against a probe, it too advertises unsolicited, but from that address.
-	rule(isICMP, is(advertisement), field(ndpFlags, 1), hasNoneOf(solicitedFlag),
+	rule(icmpType, is(advertisement), field(ndpFlags, 1), hasNoneOf(solicitedFlag),
 		target, in(f.answered6.Set), sender, notIn(f.answered6.Set), discard)
-	return f.rewrite(chain, slices.Concat(isICMP, is(solicitation), sender, isFenced), ip6Source, p.sender6)
+	return f.rewrite(chain, slices.Concat(icmpType, is(solicitation), sender, isFenced), ip6Source, p.sender6)
 }
 
 // rewrite makes the node the sender of a question. With a VIP as sender it would move the neighbour's cache back, and

@@ -65,7 +65,7 @@ func (f *forwarder) addRules(t *table) error {
 	// After conntrack has looked the packet up, and before DNAT would make it a connection of this node's.
 	chain := t.addBaseChain(&nftables.Chain{
 		Name: "prerouting", Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityMangle,
-	})
+	}, verdict(expr.VerdictAccept))
 	state := func(bit uint32) terms {
 		return slices.Concat(terms{&expr.Ct{Register: 1, Key: expr.CtKeySTATE}}, hasAnyOf(hostOrder(bit)...))
 	}

@@ -190,7 +190,13 @@ func (n *Network) Ask(a decide.Question) error {
 	if !found || !port.sender(family).IsValid() {
 		return fmt.Errorf("asking for %s: the node has no address of that family on %q", a.IP, a.Interface)
 	}
-	frame, err := family.question(port.mac, port.sender(family), a.IP)
+	sender := port.sender(family)
+	// A router with proxy ARP does not answer a probe that has no sender. IPv6 has such a probe too, but that would make
+	// kube-vip's address fail on a node where it is still tentative.
+	if a.SeeksConflict && a.IP.Is4() {
+		sender = netip.IPv4Unspecified()
+	}
+	frame, err := family.question(port.mac, sender, a.IP)
 	// A solicitation keeps its multicast IPv6 destination, so that a node without the address does not route it on.
 	if to, parseErr := net.ParseMAC(a.MAC); parseErr == nil && len(to) == len(mac{}) {
 		frame.peer = mac(to)

@@ -118,11 +118,11 @@ func (t *table) addSet(set *nftables.Set) error {
 	return t.conn.AddSet(set, nil)
 }
 
-// addBaseChain adds a chain that does nothing unless the table has been renewed.
-func (t *table) addBaseChain(chain *nftables.Chain) *nftables.Chain {
+// addBaseChain adds a chain whose rules apply only while the table is being renewed.
+func (t *table) addBaseChain(chain *nftables.Chain, afterExpiry terms) *nftables.Chain {
 	chain.Table, chain.Type = t.Table, nftables.ChainTypeFilter
 	t.conn.AddChain(chain)
-	t.addRule(chain, meta(expr.MetaKeyPROTOCOL), notIn(t.alive), verdict(expr.VerdictAccept))
+	t.addRule(chain, meta(expr.MetaKeyPROTOCOL), notIn(t.alive), afterExpiry)
 	return chain
 }
 

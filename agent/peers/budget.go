@@ -1,9 +1,12 @@
 package peers
 
 import (
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/agent/decide"
 )
 
 // A switch that inspects ARP shuts a port at 15 packets in a second.
@@ -18,4 +21,12 @@ func NewAskBudget() AskBudget { return AskBudget{rate.NewLimiter(asksPerSecond, 
 // Spend takes one ask if there is one. The last few are kept for those that a verdict waits for.
 func (b AskBudget) Spend(now time.Time, urgent bool) bool {
 	return (urgent || b.limiter.TokensAt(now) >= lastRounds+1) && b.limiter.AllowN(now, 1)
+}
+
+// askBudgets has the budget of each segment, which the Pinger and the Checker share. It is safe for concurrent use.
+type askBudgets struct{ bySegment sync.Map }
+
+func (b *askBudgets) of(segment decide.Segment) AskBudget {
+	known, _ := b.bySegment.LoadOrStore(segment, NewAskBudget())
+	return known.(AskBudget)
 }

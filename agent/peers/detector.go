@@ -1,6 +1,7 @@
 // Package peers tells a dead node from a slow one, a lossy link and this node's own trouble.
 //
 // A Detector judges one peer, with no I/O and no clock. A Pinger runs one for each peer, on real sockets.
+// A Checker runs the network check and the service check of package check on the same kind of sockets.
 package peers
 
 import (

@@ -16,6 +16,7 @@ import (
 const (
 	typeIPv4, typeARP, typeIPv6 = 0x0800, 0x0806, 0x86dd
 	protocolICMP, protocolICMP6 = 1, 58
+	protocolTCP                 = 6
 	// hopLimit is what NDP requires, and pings do not mind.
 	hopLimit = 255
 	// echoLength is that of an ICMP echo with no data.
@@ -48,36 +49,68 @@ func (s *sender) ping(to netip.Addr) (etherType uint16, packet []byte, err error
 }
 
 func (s *sender) ask(to netip.Addr, mac net.HardwareAddr) (etherType uint16, packet []byte, err error) {
-	if to.Is4() {
-		request, err := arp.NewPacket(arp.OperationRequest, s.mac, s.ip, mac, to)
-		if err == nil {
-			packet, err = request.MarshalBinary()
-		}
-		return typeARP, packet, err
+	if to.Is6() {
+		return s.solicit(to, to)
 	}
+	request, err := arp.NewPacket(arp.OperationRequest, s.mac, s.ip, mac, to)
+	if err == nil {
+		packet, err = request.MarshalBinary()
+	}
+	return typeARP, packet, err
+}
+
+// askAll is ask for a host whose MAC address is not known. It also returns the group address to send the packet to.
+func (s *sender) askAll(to netip.Addr) (etherType uint16, packet []byte, group net.HardwareAddr, err error) {
+	if to.Is4() {
+		etherType, packet, err = s.ask(to, make(net.HardwareAddr, len(s.mac)))
+		return etherType, packet, net.HardwareAddr{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}, err
+	}
+	solicitedNode, err := ndp.SolicitedNodeMulticast(to)
+	if err != nil {
+		return 0, nil, nil, err
+	}
+	etherType, packet, err = s.solicit(to, solicitedNode)
+	return etherType, packet, append(net.HardwareAddr{0x33, 0x33}, solicitedNode.AsSlice()[12:]...), err
+}
+
+func (s *sender) solicit(target, destination netip.Addr) (etherType uint16, packet []byte, err error) {
 	options := []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Source, Addr: s.mac}}
-	message, err := ndp.MarshalMessageChecksum(&ndp.NeighborSolicitation{TargetAddress: to, Options: options}, s.ip, to)
-	etherType, packet = s.withHeader(to, message)
+	solicitation := &ndp.NeighborSolicitation{TargetAddress: target, Options: options}
+	message, err := ndp.MarshalMessageChecksum(solicitation, s.ip, destination)
+	etherType, packet = s.withHeader(destination, message)
 	return etherType, packet, err
 }
 
 // withHeader puts an ICMP message into an IP packet.
 func (s *sender) withHeader(to netip.Addr, message []byte) (etherType uint16, packet []byte) {
 	if to.Is6() {
-		header := []byte{ipv6.Version << 4, 0, 0, 0, 0, byte(len(message)), protocolICMP6, hopLimit}
-		return typeIPv6, slices.Concat(header, s.ip.AsSlice(), to.AsSlice(), message)
+		return withIPHeader(s.ip, to, protocolICMP6, message)
+	}
+	return withIPHeader(s.ip, to, protocolICMP, message)
+}
+
+// withIPHeader takes a payload of less than 200 bytes.
+func withIPHeader(from, to netip.Addr, protocol byte, payload []byte) (etherType uint16, packet []byte) {
+	if to.Is6() {
+		header := []byte{ipv6.Version << 4, 0, 0, 0, 0, byte(len(payload)), protocol, hopLimit}
+		return typeIPv6, slices.Concat(header, from.AsSlice(), to.AsSlice(), payload)
 	}
 	const dontFragment, checksumAt = 0x40, 10
-	header := []byte{ipv4.Version<<4 | ipv4.HeaderLen/4, 0, 0, byte(ipv4.HeaderLen + len(message))}
-	header = append(header, 0, 0, dontFragment, 0, hopLimit, protocolICMP, 0, 0)
-	packet = slices.Concat(header, s.ip.AsSlice(), to.AsSlice(), message)
+	header := []byte{ipv4.Version<<4 | ipv4.HeaderLen/4, 0, 0, byte(ipv4.HeaderLen + len(payload))}
+	header = append(header, 0, 0, dontFragment, 0, hopLimit, protocol, 0, 0)
+	packet = slices.Concat(header, from.AsSlice(), to.AsSlice(), payload)
+	binary.BigEndian.PutUint16(packet[checksumAt:], checksum(packet[:ipv4.HeaderLen]))
+	return typeIPv4, packet
+}
+
+// checksum is the Internet checksum of an even number of bytes.
+func checksum(data []byte) uint16 {
 	var sum uint32
-	for word := range slices.Chunk(packet[:ipv4.HeaderLen], 2) {
+	for word := range slices.Chunk(data, 2) {
 		sum += uint32(binary.BigEndian.Uint16(word))
 	}
 	sum = sum>>16 + sum&0xffff
-	binary.BigEndian.PutUint16(packet[checksumAt:], ^uint16(sum+sum>>16))
-	return typeIPv4, packet
+	return ^uint16(sum + sum>>16)
 }
 
 // reply is an answer to one of our pings or, if toAsk is set, to an ARP request or a neighbour solicitation.

@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// An interface's addresses and gateway are read at lookSpacing, or at troubleSpacing while it does not work.
-	lookSpacing, troubleSpacing = 10 * time.Second, 500 * time.Millisecond
 	// stallRounds without a round are a stall.
 	stallRounds = 3
 	// quickAnswer after a round, a peer that has come back is looked for: it may still answer for what it held.
@@ -30,6 +28,7 @@ type Pinger struct {
 	reaches       chan agent.SegmentReach
 	wake, stop    chan struct{}
 	running       sync.WaitGroup
+	budgets       askBudgets
 	// segments belong to the goroutine that runs the rounds.
 	segments map[decide.Segment]*segment
 
@@ -143,27 +142,18 @@ func (p *Pinger) attach() {
 	for key, s := range p.segments {
 		if !wanted[key].IsValid() {
 			delete(p.segments, key)
-			p.noteFailure(key, s, s.close())
+			s.noteFailure(p.log, "Cannot ping", key, s.close())
 		}
 	}
 	for key, ip := range wanted {
 		s := p.segments[key]
 		if s == nil {
-			s = newSegment(p.takeoverAfter)
+			s = newSegment(p.takeoverAfter, p.budgets.of(key))
 			p.segments[key] = s
 		}
-		if since := time.Since(s.lookedAt); since >= lookSpacing || s.troubled && since >= troubleSpacing {
-			p.noteFailure(key, s, s.look(key.Interface, ip))
+		if s.isDueForLook() {
+			s.noteFailure(p.log, "Cannot ping", key, s.look(key.Interface, ip))
 		}
-	}
-}
-
-func (p *Pinger) noteFailure(key decide.Segment, s *segment, err error) {
-	if err == nil {
-		s.failure = ""
-	} else if err.Error() != s.failure {
-		p.log.Error(err, "Cannot ping", "interface", key.Interface)
-		s.failure = err.Error()
 	}
 }
 

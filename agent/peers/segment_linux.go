@@ -2,8 +2,6 @@ package peers
 
 import (
 	"bytes"
-	"cmp"
-	"errors"
 	"net"
 	"net/netip"
 	"slices"
@@ -26,12 +24,8 @@ type peer struct {
 
 // segment is an interface and a family, on which there are peers.
 type segment struct {
-	// sockets is nil while the interface is missing or has no address.
-	sockets  *sockets
-	budget   AskBudget
-	lookedAt time.Time
-	troubled bool
-	failure  string
+	attachedSockets
+	budget AskBudget
 	// pinged and asked have answered since the last round.
 	pinged, asked map[netip.Addr]bool
 
@@ -40,37 +34,9 @@ type segment struct {
 	pingedGateway bool
 }
 
-// look reads how the interface is attached, and opens new sockets if that has changed.
-func (s *segment) look(name string, peer netip.Addr) error {
-	at, err := findAttachment(name, peer)
-	s.lookedAt, s.troubled = time.Now(), err != nil
-	if err != nil {
-		return err
-	}
-	if old := s.sockets; old != nil && old.index == at.index && old.ip == at.ip && bytes.Equal(old.mac, at.mac) {
-		// A link that goes down loses its routes, and its gateway is then a witness that does not answer.
-		at.gateway = cmp.Or(at.gateway, old.gateway)
-		old.attachment = at
-		return nil
-	}
-	closeErr := s.close()
-	s.sockets, err = openSockets(name, at)
-	s.troubled = err != nil
-	return errors.Join(closeErr, err)
-}
-
-func (s *segment) close() error {
-	old := s.sockets
-	s.sockets = nil
-	if old == nil {
-		return nil
-	}
-	return old.close()
-}
-
-func newSegment(takeoverAfter time.Duration) *segment {
+func newSegment(takeoverAfter time.Duration, budget AskBudget) *segment {
 	return &segment{
-		budget: NewAskBudget(), detector: NewReachDetector(takeoverAfter),
+		budget: budget, detector: NewReachDetector(takeoverAfter),
 		pinged: map[netip.Addr]bool{}, asked: map[netip.Addr]bool{},
 	}
 }

@@ -9,13 +9,18 @@ type History struct {
 	// Moves are the latest changes of holder, newest first.
 	// +kubebuilder:validation:MaxItems=20
 	Moves []Move `json:"moves,omitempty"`
-	// Gaps are the latest times on no node after which the VIP came back to the same one, newest first.
+	// Gaps are the latest times on no node after which the VIP came back to the same one, and the latest times in
+	// which its holder did not serve it, newest first.
 	// +kubebuilder:validation:MaxItems=20
 	Gaps []Move `json:"gaps,omitempty"`
 	// Unheld is set while the VIP is on no node, after it has been on one.
 	Unheld *Unheld `json:"unheld,omitempty"`
 	// TotalOnNoNode sums the times on no node that have ended, also those that are no longer listed.
 	TotalOnNoNode metav1.Duration `json:"totalOnNoNode,omitempty,omitzero"`
+	// NotServed is set while the holder answers for the VIP, and does not serve it.
+	NotServed *Unheld `json:"notServed,omitempty"`
+	// TotalNotServed sums such times that have ended.
+	TotalNotServed metav1.Duration `json:"totalNotServed,omitempty,omitzero"`
 }
 
 // Move is one arrival of a VIP on a node.
@@ -23,7 +28,7 @@ type Move struct {
 	Time metav1.Time `json:"time"`
 	From string      `json:"from"`
 	To   string      `json:"to"`
-	// Kind is that of the balancer's move, or Election if kube-vip moved the VIP by itself, or Gap.
+	// Kind is that of the balancer's move, or Election if kube-vip moved the VIP by itself, or Gap, or NotServed.
 	Kind string `json:"kind"`
 	// Reason says why the VIP left its node, if that is known.
 	Reason string `json:"reason,omitempty"`
@@ -33,11 +38,13 @@ type Move struct {
 	Note string `json:"note,omitempty"`
 	// OnNoNode is how long no node had the VIP before. It is left out if nobody could tell.
 	OnNoNode *metav1.Duration `json:"onNoNode,omitempty"`
-	// Estimated is set if that was worked out from renewals, and so may be off by a few seconds.
+	// NotServed is how long the node did not serve the VIP, in an entry of that kind.
+	NotServed *metav1.Duration `json:"notServed,omitempty"`
+	// Estimated is set if the length was worked out from renewals or checks, and so may be off by a few seconds.
 	Estimated bool `json:"estimated,omitempty"`
 }
 
-// Unheld is a time on no node that has not ended.
+// Unheld is a time on no node, or without service, that has not ended.
 type Unheld struct {
 	Since metav1.MicroTime `json:"since"`
 	// Reason and Estimated are as in a Move.

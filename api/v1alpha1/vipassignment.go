@@ -81,10 +81,35 @@ type VIPAssignmentSpec struct {
 	// Draining are former holders that still serve connections, newest first. The holder passes the packets of
 	// connections that it does not know to the first, and each of them to the next.
 	Draining []DrainingNode `json:"draining,omitempty"`
+	// ServiceCheck has the agents find out which nodes serve the VIP. It is absent if no Service can be checked.
+	ServiceCheck *ServiceCheck `json:"serviceCheck,omitempty"`
 	// AllowedNodes is what the hard rules come to, if there are any. The agent of any other node always fences.
 	AllowedNodes *NodeSet `json:"allowedNodes,omitempty"`
 	// ManualMove is written by the command move, and removed when it ends.
 	ManualMove *ManualMove `json:"manualMove,omitempty"`
+}
+
+// ServiceCheck says where to send a TCP SYN for the VIP's first address.
+type ServiceCheck struct {
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	Port int32 `json:"port"`
+	// Nodes should serve the VIP, and check each other.
+	Nodes []CheckingNode `json:"nodes"`
+	// Prober reports whether the holder serves this very VIP.
+	Prober CheckingNode `json:"prober"`
+}
+
+// Lists reports whether a node is among the Nodes. None is in the nil check.
+func (c *ServiceCheck) Lists(node string) bool {
+	return c != nil && slices.ContainsFunc(c.Nodes, func(listed CheckingNode) bool { return listed.Node == node })
+}
+
+// CheckingNode is the interface of a node that takes part in a ServiceCheck.
+type CheckingNode struct {
+	Node      string `json:"node"`
+	Interface string `json:"interface"`
+	MAC       string `json:"mac"`
 }
 
 // NodeSet lists the nodes that are in it, or else, if those are most of a large cluster, the others.

@@ -34,7 +34,7 @@ type flags struct {
 	kubeconfig, namespace        string
 	metricsAddress, probeAddress string
 	logLevel                     slog.Level
-	version                      bool
+	serviceCheck, version        bool
 }
 
 // parseFlags returns pflag.ErrHelp once it has written the help.
@@ -53,6 +53,8 @@ func parseFlags(args []string, help io.Writer) (f flags, err error) {
 	set.Float64Var(&f.ARPRate, "arp-rate", 0, "most announcements to send in a second, or 0 for no cap")
 	set.BoolVar(&f.KeepConnections, "keep-connections", true,
 		"after a planned move, pass open TCP connections on to the former holder")
+	set.BoolVar(&f.serviceCheck, "service-check", true,
+		"send TCP SYNs for the VIPs to the other nodes, to find one that answers for a VIP and does not serve it")
 	set.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info or error")
 	set.BoolVar(&f.version, "version", false, "print the version")
 	if err := set.Parse(args); err != nil || f.version {

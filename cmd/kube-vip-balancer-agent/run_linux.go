@@ -44,7 +44,8 @@ func run(ctx context.Context, f flags, log logr.Logger) error {
 	if err != nil {
 		return fmt.Errorf("opening the node's network, which needs NET_ADMIN and NET_RAW: %w", err)
 	}
-	config.Pinger = peers.New(f.TakeoverAfter, log)
+	pinger := peers.New(f.TakeoverAfter, log)
+	config.Pinger, config.Checker = pinger, pinger.NewChecker(f.Node, f.serviceCheck)
 	return agent.Run(ctx, config)
 }
 

@@ -10,6 +10,9 @@ import (
 const (
 	// ReportKey is the annotation that holds the Report on an agent's Lease, which has its node's name.
 	ReportKey = "kube-vip-balancer.io/report"
+	// HasPodsLabel, which the balancer puts on an agent's Lease, has the agent renew it every HeartbeatPeriod. Its node
+	// has pods that are to be withdrawn if it dies.
+	HasPodsLabel = "kube-vip-balancer.io/has-pods"
 	// HeartbeatLease, beside the agents' Leases, is renewed for as long as a balancer is at work.
 	HeartbeatLease = "balancer.kube-vip-balancer.io"
 
@@ -35,7 +38,10 @@ type Report struct {
 	Version Version `json:"v"`
 	Host
 	// VIPs has what there is to say about a VIPAssignment, by name. At rest it is empty.
-	VIPs map[string]VIPReport `json:"vips,omitempty"`
+	VIPs   map[string]VIPReport `json:"vips,omitempty"`
+	Checks Checks               `json:"checks,omitzero"`
+	// Hears has the nodes that the agent pings, and that answer.
+	Hears []string `json:"hears,omitempty"`
 }
 
 // Host is the part of a Report that bears on every VIP.
@@ -86,6 +92,8 @@ type VIPReport struct {
 	HolderUnheard bool `json:"holderUnheard,omitempty"`
 	// Rival is the MAC address of another host that keeps announcing the VIP.
 	Rival string `json:"rival,omitempty"`
+	// Conflict is the MAC address of a host that is no candidate, and has claimed the VIP in the last few minutes.
+	Conflict string `json:"conflict,omitempty"`
 	// Stray is set by a node that has the address on an interface, unfenced or without a Service, and is not its holder.
 	// Missing is set by the holder of a VIP that kube-vip is to announce, if it has not.
 	Stray   bool `json:"stray,omitempty"`

@@ -1,6 +1,8 @@
 package record
 
 import (
+	"slices"
+
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -26,6 +28,8 @@ type State struct {
 	KubeVipAccounts []string `json:"kubeVipAccounts,omitempty"`
 	// LostAgents are the nodes whose agent has stopped renewing its Lease, sorted.
 	LostAgents []string `json:"lostAgents,omitempty"`
+	// FailedChecks has, by node, the checks that it fails while other nodes pass them.
+	FailedChecks map[string][]FailedCheck `json:"failedChecks,omitempty"`
 }
 
 // Settings are the balancer's flags that bear on a decision.
@@ -44,10 +48,15 @@ type Settings struct {
 
 // Silence keeps a node from all Leases until its next sign of life.
 type Silence struct {
-	// Unreachable is set if the node is also off the network, so that it cannot be serving.
+	// Unreachable is set if the node is also off the network or frozen, so that it cannot be serving.
 	Unreachable bool `json:"unreachable,omitempty"`
 	// Heartbeat is the node's last one before the silence. Any other is a sign of life, whatever its clock says.
 	Heartbeat metav1.MicroTime `json:"heartbeat,omitzero"`
+}
+
+// Fails reports whether a node has a FailedCheck with a reason.
+func (s *State) Fails(node string, reason placement.Reason) bool {
+	return slices.ContainsFunc(s.FailedChecks[node], func(failed FailedCheck) bool { return failed.Reason == reason })
 }
 
 // ReadState returns the State in a Lease. A damaged one reads as the zero State.

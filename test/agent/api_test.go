@@ -27,6 +27,7 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
+	"github.com/kube-vip-balancer/kube-vip-balancer/test/standin"
 )
 
 // node is the Network and the Pinger of an agent on n1, and its way to the API server.
@@ -129,7 +130,8 @@ func (c *cluster) startAgentOn(n *node) *node {
 	go func() {
 		result <- agent.Run(ctx, agent.Config{
 			REST: api, Namespace: namespace, Options: decide.Options{Node: "n1"}, Network: n, Pinger: n,
-			Log: testr.NewWithInterface(c.TB, testr.Options{}),
+			Checker: standin.NewChecker(),
+			Log:     testr.NewWithInterface(c.TB, testr.Options{}),
 		})
 	}()
 	n.stop = sync.OnceFunc(func() {

@@ -24,6 +24,9 @@ type AgentConfig struct {
 
 // Agent is the real agent, running in this process on a Segment.
 type Agent struct {
+	// Checker has the results of its checks.
+	Checker *Checker
+
 	network *agentNetwork
 	pinger  *pinger
 	link    *apiLink
@@ -36,7 +39,7 @@ func (s *Segment) StartAgent(config AgentConfig) *Agent {
 	ctx, stop := context.WithCancel(context.Background())
 	a := &Agent{
 		network: s.newAgentNetwork(config.Node, config.CannotFence), pinger: s.newPinger(config.Node),
-		link: newAPILink(), stop: stop, stopped: make(chan struct{}),
+		link: newAPILink(), stop: stop, stopped: make(chan struct{}), Checker: NewChecker(),
 	}
 	api := rest.CopyConfig(config.API)
 	api.Wrap(a.link.wrap)
@@ -45,7 +48,7 @@ func (s *Segment) StartAgent(config AgentConfig) *Agent {
 		if err := agent.Run(ctx, agent.Config{
 			REST: api, Namespace: config.Namespace,
 			Options: decide.Options{Node: config.Node, KeepConnections: true, TakeoverAfter: missedPings * pingInterval},
-			Network: a.network, Pinger: a.pinger, Log: config.Log,
+			Network: a.network, Pinger: a.pinger, Checker: a.Checker, Log: config.Log,
 		}); err != nil {
 			config.Log.Error(err, "The agent failed")
 		}

@@ -199,6 +199,53 @@ spec:
                 required:
                 - node
                 type: object
+              serviceCheck:
+                description: ServiceCheck has the agents find out which nodes serve
+                  the VIP. It is absent if no Service can be checked.
+                properties:
+                  nodes:
+                    description: Nodes should serve the VIP, and check each other.
+                    items:
+                      description: CheckingNode is the interface of a node that takes
+                        part in a ServiceCheck.
+                      properties:
+                        interface:
+                          type: string
+                        mac:
+                          type: string
+                        node:
+                          type: string
+                      required:
+                      - interface
+                      - mac
+                      - node
+                      type: object
+                    type: array
+                  port:
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  prober:
+                    description: Prober reports whether the holder serves this very
+                      VIP.
+                    properties:
+                      interface:
+                        type: string
+                      mac:
+                        type: string
+                      node:
+                        type: string
+                    required:
+                    - interface
+                    - mac
+                    - node
+                    type: object
+                required:
+                - nodes
+                - port
+                - prober
+                type: object
               services:
                 description: Services share the addresses or a Lease, oldest first.
                 items:
@@ -323,20 +370,25 @@ spec:
                     type: string
                 type: object
               gaps:
-                description: Gaps are the latest times on no node after which the
-                  VIP came back to the same one, newest first.
+                description: |-
+                  Gaps are the latest times on no node after which the VIP came back to the same one, and the latest times in
+                  which its holder did not serve it, newest first.
                 items:
                   description: Move is one arrival of a VIP on a node.
                   properties:
                     estimated:
-                      description: Estimated is set if that was worked out from renewals,
-                        and so may be off by a few seconds.
+                      description: Estimated is set if the length was worked out from
+                        renewals or checks, and so may be off by a few seconds.
                       type: boolean
                     from:
                       type: string
                     kind:
                       description: Kind is that of the balancer's move, or Election
-                        if kube-vip moved the VIP by itself, or Gap.
+                        if kube-vip moved the VIP by itself, or Gap, or NotServed.
+                      type: string
+                    notServed:
+                      description: NotServed is how long the node did not serve the
+                        VIP, in an entry of that kind.
                       type: string
                     note:
                       description: Note is the reason that the author of a manual
@@ -377,14 +429,18 @@ spec:
                   description: Move is one arrival of a VIP on a node.
                   properties:
                     estimated:
-                      description: Estimated is set if that was worked out from renewals,
-                        and so may be off by a few seconds.
+                      description: Estimated is set if the length was worked out from
+                        renewals or checks, and so may be off by a few seconds.
                       type: boolean
                     from:
                       type: string
                     kind:
                       description: Kind is that of the balancer's move, or Election
-                        if kube-vip moved the VIP by itself, or Gap.
+                        if kube-vip moved the VIP by itself, or Gap, or NotServed.
+                      type: string
+                    notServed:
+                      description: NotServed is how long the node did not serve the
+                        VIP, in an entry of that kind.
                       type: string
                     note:
                       description: Note is the reason that the author of a manual
@@ -418,6 +474,21 @@ spec:
               movingTo:
                 description: MovingTo is the target of the move that is under way.
                 type: string
+              notServed:
+                description: NotServed is set while the holder answers for the VIP,
+                  and does not serve it.
+                properties:
+                  estimated:
+                    type: boolean
+                  reason:
+                    description: Reason and Estimated are as in a Move.
+                    type: string
+                  since:
+                    format: date-time
+                    type: string
+                required:
+                - since
+                type: object
               preferredNode:
                 description: PreferredNode is the best able node. It is empty if no
                   node is able.
@@ -425,6 +496,9 @@ spec:
               serviceNames:
                 description: ServiceNames has the first few Services, for kubectl
                   to print.
+                type: string
+              totalNotServed:
+                description: TotalNotServed sums such times that have ended.
                 type: string
               totalOnNoNode:
                 description: TotalOnNoNode sums the times on no node that have ended,
