@@ -2,6 +2,7 @@ package balancer
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -34,6 +35,8 @@ type API interface {
 	// WriteAssignment creates one if before is nil, and deletes it if after is.
 	WriteAssignment(ctx context.Context, before, after *v1alpha1.VIPAssignment) error
 	WritePolicyStatus(ctx context.Context, policy *v1alpha1.VIPPolicy) error
+	// WithdrawPod sets a pod's condition Ready to false, and reports whether it was ready and on that node.
+	WithdrawPod(ctx context.Context, key snapshot.Key, node string) (bool, error)
 	// MayServeServices reports whether an account may write the status of every Service, as kube-vip must.
 	MayServeServices(ctx context.Context, account string) (bool, error)
 }
@@ -140,6 +143,26 @@ func (k kubeAPI) WriteAssignment(ctx context.Context, before, after *v1alpha1.VI
 
 func (k kubeAPI) WritePolicyStatus(ctx context.Context, policy *v1alpha1.VIPPolicy) error {
 	return k.client.Status().Update(ctx, policy)
+}
+
+func (k kubeAPI) WithdrawPod(ctx context.Context, key snapshot.Key, node string) (bool, error) {
+	// A tenant can write an EndpointSlice, so only the pod itself says where it is.
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+	if err := k.client.SubResource("status").Get(ctx, pod, pod); err != nil {
+		return false, err
+	}
+	ready := slices.IndexFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
+	})
+	if ready < 0 || pod.Spec.NodeName != node {
+		return false, nil
+	}
+	patch := client.StrategicMergeFrom(pod.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	condition := &pod.Status.Conditions[ready]
+	condition.Status, condition.LastTransitionTime = corev1.ConditionFalse, metav1.Now()
+	condition.Reason, condition.Message = withdrawnReason, withdrawnMessage
+	err := k.client.Status().Patch(ctx, pod, patch)
+	return err == nil, err
 }
 
 func (k kubeAPI) MayServeServices(ctx context.Context, account string) (bool, error) {

@@ -6,6 +6,7 @@ package balancer
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/liveness"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/nodecheck"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/notice"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
@@ -28,15 +30,17 @@ type Options struct {
 	// Namespace is that of the balancer's own Leases.
 	Namespace     string
 	EarlyFailover bool
+	WithdrawPods  bool
 	LeaderElect   bool
 }
 
 // Dependencies connect a Balancer to the world.
 type Dependencies struct {
-	Clock  clock.PassiveClock
-	API    API
-	Prober liveness.Prober
-	Events events.EventRecorder
+	Clock clock.PassiveClock
+	API   API
+	// Prober opens a connection to a kubelet. Handshaker, which may be nil, also wants an answer from the program.
+	Prober, Handshaker liveness.Prober
+	Events             events.EventRecorder
 	// Each of these schedules a call of the Reconcile method of the same name.
 	WakeLease                                         func(snapshot.Key)
 	WakeNode, WakeAssignment, WakeAccount, WakePolicy func(string)
@@ -57,6 +61,8 @@ type Balancer struct {
 	state      ownState
 	heartbeat  heartbeat
 	pacer      pacer
+	// judge belongs to the worker that has the state Lease.
+	judge nodecheck.Judge
 	// memories has a *memory for each Lease that is managed, or being abandoned.
 	memories sync.Map
 }
@@ -70,11 +76,15 @@ func New(dependencies Dependencies, options Options) *Balancer {
 	if !options.EarlyFailover {
 		b.Prober = nil
 	}
-	b.Liveness = liveness.New(liveness.Dependencies{
-		Clock: b.Clock, Snapshot: b.Snapshot, Prober: b.Prober,
+	connections := liveness.Dependencies{
+		Clock: b.Clock, Snapshot: b.Snapshot, Prober: b.Prober, Handshaker: b.Handshaker,
 		GetLease: b.getLease, SetSilence: b.setSilence, SetAgentLost: b.setAgentLost,
 		Leading: b.leading, WakeNode: b.WakeNode, Expired: b.WakeLease,
-	})
+	}
+	if b.withdrawsPods() {
+		connections.Withdraw = b.withdrawPods
+	}
+	b.Liveness = liveness.New(connections)
 	return b
 }
 
@@ -90,27 +100,34 @@ func (b *Balancer) Start() {
 func (b *Balancer) ReconcileNode(ctx context.Context, node string) (time.Time, error) {
 	lookAgain, err := b.Liveness.Reconcile(ctx, node)
 	if err == nil && b.leading() {
-		b.tieAgentLeaseToNode(ctx, node)
+		b.markAgentLease(ctx, node)
 	}
 	return lookAgain, err
 }
 
-// tieAgentLeaseToNode has the Lease collected with its Node. The agent may not read Nodes, so it cannot see to that.
-// After a failure the agent's next heartbeat brings another try.
-func (b *Balancer) tieAgentLeaseToNode(ctx context.Context, name string) {
+// markAgentLease has the Lease collected with its Node, and says on it whether the node has pods to withdraw. The agent
+// may read neither. After a failure the agent's next heartbeat brings another try.
+func (b *Balancer) markAgentLease(ctx context.Context, name string) {
 	key := b.Snapshot.AgentKey(name)
 	node, lease := b.Snapshot.Node(name), b.Snapshot.Lease(key)
 	if node == nil || node.UID == "" || lease == nil || b.options.DryRun {
 		return
 	}
-	owned := lease.Object.DeepCopy()
-	owned.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: name, UID: node.UID}}
-	if slices.Equal(owned.OwnerReferences, lease.Object.OwnerReferences) {
+	marked := lease.Object.DeepCopy()
+	marked.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: name, UID: node.UID}}
+	// A change to the Lease of an agent that is late would pass for a sign of life.
+	if b.Snapshot.AgentIsOnTime(name) {
+		delete(marked.Labels, record.HasPodsLabel)
+		if b.withdrawsPods() && b.Snapshot.HasBackingPods(name) {
+			metav1.SetMetaDataLabel(&marked.ObjectMeta, record.HasPodsLabel, "true")
+		}
+	}
+	if slices.Equal(marked.OwnerReferences, lease.Object.OwnerReferences) && maps.Equal(marked.Labels, lease.Object.Labels) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, stall)
 	defer cancel()
-	if err := b.API.PatchLease(ctx, lease.Object, owned); err != nil && !isOvertaken(err) {
-		log.FromContext(ctx).Error(err, "Cannot make the Node the owner of its agent's Lease", "lease", key)
+	if err := b.API.PatchLease(ctx, lease.Object, marked); err != nil && !isOvertaken(err) {
+		log.FromContext(ctx).Error(err, "Cannot mark an agent's Lease", "lease", key)
 	}
 }

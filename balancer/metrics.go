@@ -7,12 +7,14 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
 type moveMetrics struct {
-	moves    *prometheus.CounterVec
-	duration *prometheus.HistogramVec
-	gaps     *prometheus.HistogramVec
+	moves       *prometheus.CounterVec
+	duration    *prometheus.HistogramVec
+	gaps        *prometheus.HistogramVec
+	withdrawals prometheus.Counter
 }
 
 func newMoveMetrics() *moveMetrics {
@@ -31,6 +33,10 @@ func newMoveMetrics() *moveMetrics {
 			Help:    "Each time that the Service's VIP was on no node, counted when that ends.",
 			Buckets: []float64{0.25, 1, 2.5, 5, 15, 60, 300},
 		}, []string{"namespace", "service"}),
+		withdrawals: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "kube_vip_balancer_pods_withdrawn_total",
+			Help: "Pods of dead nodes that were marked as not ready.",
+		}),
 	}
 }
 
@@ -60,6 +66,16 @@ var (
 
 	unheldTimeDesc = prometheus.NewDesc("kube_vip_balancer_vip_unheld_seconds_total",
 		"Time that the Service's VIP has been on no node since it was first on one.", []string{"namespace", "service"}, nil)
+	notServedDesc = prometheus.NewDesc("kube_vip_balancer_vip_not_served",
+		"1 if a node has the Service's VIP, and is known not to serve it.", []string{"namespace", "service"}, nil)
+	notServedTimeDesc = prometheus.NewDesc("kube_vip_balancer_vip_not_served_seconds_total",
+		"Time that the Service's VIP has been on a node that did not serve it.", []string{"namespace", "service"}, nil)
+	conflictDesc = prometheus.NewDesc("kube_vip_balancer_vip_address_conflict",
+		"1 if another host has the Service's VIP, or two Services have one port on it.",
+		[]string{"namespace", "service"}, nil)
+	failedCheckDesc = prometheus.NewDesc("kube_vip_balancer_node_check_failing",
+		"1 while the node fails the network check or the service check, which other nodes pass.",
+		[]string{"node", "check"}, nil)
 	barredDesc = prometheus.NewDesc("kube_vip_balancer_vip_no_allowed_node",
 		"1 if only hard rules leave the Service's VIP without a node.", []string{"namespace", "service"}, nil)
 	byAgentDesc = prometheus.NewDesc("kube_vip_balancer_vip_announced_by_agent",
@@ -81,9 +97,11 @@ func (b *Balancer) Describe(descs chan<- *prometheus.Desc) {
 	b.metrics.moves.Describe(descs)
 	b.metrics.duration.Describe(descs)
 	b.metrics.gaps.Describe(descs)
+	b.metrics.withdrawals.Describe(descs)
 	for _, desc := range []*prometheus.Desc{
 		leaderDesc, vipsDesc, silentDesc, preferredDesc, unheldDesc, unheldTimeDesc, barredDesc,
 		byAgentDesc, unheardDesc, rivalDesc, agentUpDesc, cannotFenceDesc, linkDownDesc,
+		notServedDesc, notServedTimeDesc, conflictDesc, failedCheckDesc,
 	} {
 		descs <- desc
 	}
@@ -94,6 +112,7 @@ func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 	b.metrics.moves.Collect(metrics)
 	b.metrics.duration.Collect(metrics)
 	b.metrics.gaps.Collect(metrics)
+	b.metrics.withdrawals.Collect(metrics)
 	flag := func(desc *prometheus.Desc, set bool, labels ...string) {
 		value := 0.0
 		if set {
@@ -122,6 +141,9 @@ func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 		held[holder]++
 		// The end of a gap is stored a moment after it, and a counter must not go back.
 		unheldTime := assignment.TimeOnNoNode(view.History(), b.Clock.Now().Add(-overdue))
+		notServedTime := assignment.TimeNotServed(view.History(), b.Clock.Now().Add(-overdue))
+		notServed := assignment.OutageOn(view, holder, b.Clock.Now()).Reason != ""
+		conflict := view.ConflictingHost() != "" || view.Group.PortConflict.Address.IsValid()
 		barred := view.Group.Decision.IsBarred()
 		for _, report := range view.Reports {
 			unheard, rival = unheard || report.HolderUnheard, rival || report.Rival != ""
@@ -136,6 +158,10 @@ func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 				flag(barredDesc, barred, service.Namespace, service.Name)
 				metrics <- prometheus.MustNewConstMetric(unheldTimeDesc, prometheus.CounterValue, unheldTime.Seconds(),
 					service.Namespace, service.Name)
+				flag(notServedDesc, notServed, service.Namespace, service.Name)
+				metrics <- prometheus.MustNewConstMetric(notServedTimeDesc, prometheus.CounterValue, notServedTime.Seconds(),
+					service.Namespace, service.Name)
+				flag(conflictDesc, conflict, service.Namespace, service.Name)
 				flag(byAgentDesc, view.ByAgent, service.Namespace, service.Name)
 				flag(unheardDesc, unheard, service.Namespace, service.Name)
 				flag(rivalDesc, rival, service.Namespace, service.Name)
@@ -152,6 +178,8 @@ func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
 			flag(agentUpDesc, agent != nil, node.Name)
 			flag(cannotFenceDesc, agent != nil && agent.CannotFence != "", node.Name)
 			flag(linkDownDesc, node.DownLinks.Has(""), node.Name)
+			flag(failedCheckDesc, topology.State.Fails(node.Name, placement.NetworkUnreachable), node.Name, "network")
+			flag(failedCheckDesc, topology.State.Fails(node.Name, placement.NotServing), node.Name, "service")
 		}
 	}
 }

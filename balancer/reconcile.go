@@ -38,7 +38,7 @@ func (m *memory) isBehind(view snapshot.View) bool {
 func (b *Balancer) ReconcileLease(ctx context.Context, key snapshot.Key) (time.Time, error) {
 	switch key {
 	case b.Snapshot.StateKey():
-		return b.publishState(ctx)
+		return b.reconcileState(ctx)
 	case b.Snapshot.HeartbeatKey():
 		return b.beat(ctx)
 	}
@@ -88,7 +88,7 @@ func (b *Balancer) check(ctx context.Context, view snapshot.View, check move.Che
 	case move.AgentLives:
 		return b.Liveness.AgentLives(ctx, namespace, check.To, check.From)
 	case move.PassOverHolder:
-		return true, b.Liveness.NoteTakeover(ctx, namespace, check.From)
+		return true, b.Liveness.NoteTakeover(ctx, namespace, check.From, view.Reports[check.To].SilentSince())
 	default:
 		return b.Liveness.Answers(ctx, namespace, check.To, check.From)
 	}

@@ -50,7 +50,7 @@ func Setup(ctx context.Context, mgr manager.Manager, watches *watch.Watches, opt
 	nodes, accounts := newQueue[string]("nodes", nil), newQueue[string]("accounts", nil)
 	assignments, policies := newQueue[string]("assignments", nil), newQueue[string]("policies", nil)
 	b := New(Dependencies{
-		Clock: clock.RealClock{}, API: kubeAPI{api}, Prober: liveness.ProbeTCP,
+		Clock: clock.RealClock{}, API: kubeAPI{api}, Prober: liveness.ProbeTCP, Handshaker: liveness.ProbeTLS,
 		Events:    mgr.GetEventRecorder("kube-vip-balancer"),
 		WakeLease: leases.Add, WakeNode: nodes.Add, WakeAssignment: assignments.Add, WakeAccount: accounts.Add,
 		WakePolicy: func(name string) { policies.AddAfter(name, statusDelay) },

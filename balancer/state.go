@@ -50,7 +50,7 @@ func (b *Balancer) Lead() {
 	b.state.mu.Lock()
 	b.state.current.Store(&record.State{
 		Settings: b.options.Settings, Silent: silent, KubeVipAccounts: sets.List(b.state.accounts),
-		LostAgents: b.Snapshot.PublishedState().LostAgents,
+		LostAgents: b.Snapshot.PublishedState().LostAgents, FailedChecks: b.Snapshot.PublishedState().FailedChecks,
 	})
 	b.state.mu.Unlock()
 	b.Snapshot.Replay()

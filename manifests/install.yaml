@@ -271,6 +271,53 @@ spec:
                 required:
                 - node
                 type: object
+              serviceCheck:
+                description: ServiceCheck has the agents find out which nodes serve
+                  the VIP. It is absent if no Service can be checked.
+                properties:
+                  nodes:
+                    description: Nodes should serve the VIP, and check each other.
+                    items:
+                      description: CheckingNode is the interface of a node that takes
+                        part in a ServiceCheck.
+                      properties:
+                        interface:
+                          type: string
+                        mac:
+                          type: string
+                        node:
+                          type: string
+                      required:
+                      - interface
+                      - mac
+                      - node
+                      type: object
+                    type: array
+                  port:
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  prober:
+                    description: Prober reports whether the holder serves this very
+                      VIP.
+                    properties:
+                      interface:
+                        type: string
+                      mac:
+                        type: string
+                      node:
+                        type: string
+                    required:
+                    - interface
+                    - mac
+                    - node
+                    type: object
+                required:
+                - nodes
+                - port
+                - prober
+                type: object
               services:
                 description: Services share the addresses or a Lease, oldest first.
                 items:
@@ -395,20 +442,25 @@ spec:
                     type: string
                 type: object
               gaps:
-                description: Gaps are the latest times on no node after which the
-                  VIP came back to the same one, newest first.
+                description: |-
+                  Gaps are the latest times on no node after which the VIP came back to the same one, and the latest times in
+                  which its holder did not serve it, newest first.
                 items:
                   description: Move is one arrival of a VIP on a node.
                   properties:
                     estimated:
-                      description: Estimated is set if that was worked out from renewals,
-                        and so may be off by a few seconds.
+                      description: Estimated is set if the length was worked out from
+                        renewals or checks, and so may be off by a few seconds.
                       type: boolean
                     from:
                       type: string
                     kind:
                       description: Kind is that of the balancer's move, or Election
-                        if kube-vip moved the VIP by itself, or Gap.
+                        if kube-vip moved the VIP by itself, or Gap, or NotServed.
+                      type: string
+                    notServed:
+                      description: NotServed is how long the node did not serve the
+                        VIP, in an entry of that kind.
                       type: string
                     note:
                       description: Note is the reason that the author of a manual
@@ -449,14 +501,18 @@ spec:
                   description: Move is one arrival of a VIP on a node.
                   properties:
                     estimated:
-                      description: Estimated is set if that was worked out from renewals,
-                        and so may be off by a few seconds.
+                      description: Estimated is set if the length was worked out from
+                        renewals or checks, and so may be off by a few seconds.
                       type: boolean
                     from:
                       type: string
                     kind:
                       description: Kind is that of the balancer's move, or Election
-                        if kube-vip moved the VIP by itself, or Gap.
+                        if kube-vip moved the VIP by itself, or Gap, or NotServed.
+                      type: string
+                    notServed:
+                      description: NotServed is how long the node did not serve the
+                        VIP, in an entry of that kind.
                       type: string
                     note:
                       description: Note is the reason that the author of a manual
@@ -490,6 +546,21 @@ spec:
               movingTo:
                 description: MovingTo is the target of the move that is under way.
                 type: string
+              notServed:
+                description: NotServed is set while the holder answers for the VIP,
+                  and does not serve it.
+                properties:
+                  estimated:
+                    type: boolean
+                  reason:
+                    description: Reason and Estimated are as in a Move.
+                    type: string
+                  since:
+                    format: date-time
+                    type: string
+                required:
+                - since
+                type: object
               preferredNode:
                 description: PreferredNode is the best able node. It is empty if no
                   node is able.
@@ -497,6 +568,9 @@ spec:
               serviceNames:
                 description: ServiceNames has the first few Services, for kubectl
                   to print.
+                type: string
+              totalNotServed:
+                description: TotalNotServed sums such times that have ended.
                 type: string
               totalOnNoNode:
                 description: TotalOnNoNode sums the times on no node that have ended,
@@ -963,6 +1037,10 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, pods]
     verbs: [list, watch]
+  # To mark a dead node's pods as not ready.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [get, patch]
   # patch: to correct kube-vip.io/vipHost.
   - apiGroups: [""]
     resources: [services]
@@ -1258,6 +1336,7 @@ spec:
             - --takeover-after=0.7s
             - --arp-rate=0
             - --keep-connections=true
+            - --service-check=true
           image: "kube-vip-balancer:0.3.0"
           imagePullPolicy: IfNotPresent
           env:
@@ -1887,6 +1966,40 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: kube-vip-balancer-pods
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.3.0
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
+  matchConditions:
+    - name: the-balancer
+      expression: request.userInfo.username == 'system:serviceaccount:kube-vip-balancer:kube-vip-balancer'
+  variables:
+    - {name: before, expression: dyn(oldObject.status)}
+    - {name: after, expression: dyn(object.status)}
+  validations:
+    - expression: >-
+        [variables.before, variables.after].all(side, side.all(field, field == 'conditions' ||
+        variables.before[?field] == variables.after[?field])) &&
+        variables.before.conditions.filter(c, c.type != 'Ready') == variables.after.conditions.filter(c, c.type != 'Ready') &&
+        variables.after.conditions.filter(c, c.type == 'Ready').map(c, c.status) == ['False'] &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        [object, oldObject].all(side, side.metadata.?annotations.orValue({}).all(key, key in [] ||
+        object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])) &&
+        [object, oldObject].all(side, side.metadata.?labels.orValue({}).all(key, key in [] ||
+        object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]))
+      message: the balancer may only set a pod's condition Ready to False
+      reason: Forbidden
+
+---
+# Source: kube-vip-balancer/templates/rights-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: kube-vip-balancer-agent
   labels:
     app.kubernetes.io/component: agent
@@ -1972,6 +2085,19 @@ metadata:
     app.kubernetes.io/version: 0.3.0
 spec:
   policyName: kube-vip-balancer-leases
+  validationActions: [Deny]
+
+---
+# Source: kube-vip-balancer/templates/rights-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kube-vip-balancer-pods
+  labels:
+    app.kubernetes.io/name: kube-vip-balancer
+    app.kubernetes.io/version: 0.3.0
+spec:
+  policyName: kube-vip-balancer-pods
   validationActions: [Deny]
 
 ---

@@ -33,6 +33,9 @@ type VIP struct {
 	KubeVipOn sets.Set[string]
 	// BackedOff are the nodes that are passed over for this VIP alone.
 	BackedOff map[string]Reason
+	// FailedChecks are the nodes that fail the network check or the service check. They count only if some other node
+	// is able: a node that fails a check may still serve some clients, which is better than no node.
+	FailedChecks map[string]Reason
 	// Silent overrides Node.Silent, where the Leases of its own namespace say otherwise.
 	Silent map[string]bool
 	// InterfaceIsKnown is set if some node has reported the Interface, so that one which has not lacks it.

@@ -39,6 +39,12 @@ func TestRanking(t *testing.T) {
 			"c", [3]Reason{NodeNotReady, NetworkUnavailable, Chosen}},
 		"silent or without kube-vip": {func(a, b, _ *Node, _ *VIP, _ *Options) { a.Silent, b.KubeVipAbsent = true, true },
 			"c", [3]Reason{NodeSilent, KubeVipAbsent, Chosen}},
+		"failed checks": {func(_, _, _ *Node, v *VIP, _ *Options) {
+			v.Holders, v.FailedChecks = []string{"a"}, map[string]Reason{"a": NotServing, "b": NetworkUnreachable}
+		}, "c", [3]Reason{NotServing, NetworkUnreachable, Chosen}},
+		"a node that fails a check beats none": {func(_, _, _ *Node, v *VIP, _ *Options) {
+			v.Required, v.FailedChecks = on("b"), map[string]Reason{"b": NetworkUnreachable}
+		}, "b", [3]Reason{NoReadyEndpoint, Chosen, NoReadyEndpoint}},
 		"no able node": {func(_, _, _ *Node, v *VIP, _ *Options) {
 			v.Required, v.BackedOff = on("b"), map[string]Reason{"b": FailedPickup}
 		}, "", [3]Reason{NoReadyEndpoint, FailedPickup, NoReadyEndpoint}},

@@ -70,6 +70,9 @@ type ranker struct {
 
 func newRanker(nodes *Nodes, vip VIP, options Options, load []uint32) *ranker {
 	r := &ranker{nodes, vip, options, xxhash.Sum64String(vip.Name), noNode, noNode, noNode, load}
+	if len(vip.FailedChecks) > 0 && r.best() == nobody {
+		r.vip.FailedChecks = nil
+	}
 	for _, holder := range vip.Holders {
 		r.incumbent = r.ifAble(holder)
 		if r.incumbent != noNode {
@@ -116,6 +119,8 @@ func (r *ranker) whyUnable(i int) Reason {
 		return NodeSilent
 	case r.vip.NeedsAgent && node.Links == nil:
 		return AgentAbsent
+	case r.vip.FailedChecks[node.Name] != "" && r.vip.BackedOff[node.Name] == "":
+		return r.vip.FailedChecks[node.Name]
 	default:
 		return r.vip.BackedOff[node.Name]
 	}

@@ -20,6 +20,8 @@ const (
 	FailedPickup       Reason = "FailedPickup"
 	LeaseExpired       Reason = "LeaseExpired"
 	StoppedCompeting   Reason = "StoppedCompeting"
+	NetworkUnreachable Reason = "NetworkUnreachable"
+	NotServing         Reason = "NotServing"
 )
 
 // Reasons why an able node ranks below the preferred one, in the order in which they are compared.
@@ -49,6 +51,8 @@ var meanings = map[Reason]string{
 	FailedPickup:       "its kube-vip did not pick the Lease up",
 	LeaseExpired:       "its kube-vip let the Lease run out",
 	StoppedCompeting:   "its kube-vip no longer competes for the Lease",
+	NetworkUnreachable: "it does not reach the VIP's network, although other nodes do",
+	NotServing:         "Services accept no connection there, although they do on another node",
 	NodeEvacuating:     "the node is marked for evacuation",
 	ManualMove:         "a manual move prefers another node",
 	NotListed:          "the priority does not list it",
@@ -59,6 +63,9 @@ var meanings = map[Reason]string{
 	NotHolder:          "it ranks equal, and the VIP stays where it is",
 	TieBreak:           "it ranks equal, and lost the draw",
 }
+
+// IsFailedCheck reports whether the reason comes from the network check or the service check.
+func (r Reason) IsFailedCheck() bool { return r == NetworkUnreachable || r == NotServing }
 
 // Meaning puts a reason in plain words.
 func (r Reason) Meaning() string { return meanings[r] }

@@ -84,8 +84,7 @@ func (f Facts) agentDue(node string) time.Time {
 	if lease == nil {
 		return time.Time{}
 	}
-	period := lease.Seen.Duration / record.MissedHeartbeats
-	return later(lease.Since, f.APITroubleAt).Add(max(period, record.HeartbeatPeriod) + kubevip.RenewalSlack)
+	return later(lease.Since, f.APITroubleAt).Add(lease.AgentWindow())
 }
 
 // agentIsLate holds long before the agent is lost. It is no cause to take a VIP away, only not to send one there.

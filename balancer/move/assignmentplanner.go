@@ -123,16 +123,19 @@ func (p assignmentPlanner) isPromptTarget(node string) bool {
 	return node != "" && p.WhyNoAgent(node) == "" && !p.agentIsLate(node) && !report.CutOff && !isDeaf
 }
 
-// failoverTarget passes over a node whose agent is late or cut off, since the VIP is down meanwhile. It does not pass
-// over one that only kube-vip can announce on, so that the priority holds.
+// failoverTarget passes over a node whose agent is late or cut off, or that misses a check, since the VIP is down
+// meanwhile. It does not pass over one that only kube-vip can announce on, so that the priority holds.
 func (p assignmentPlanner) failoverTarget(holder string) string {
 	first := p.Group.Decision.TargetWithout(holder)
-	if first == "" || p.WhyNoAgent(first) != "" || p.isPromptTarget(first) {
+	isSound := func(node string) bool { return p.isPromptTarget(node) && !p.trailsInChecks(node) }
+	if first == "" || p.WhyNoAgent(first) != "" || isSound(first) {
 		return first
 	}
-	others := p.Group.Decision.Best(mostTargets, holder, first)
-	if i := slices.IndexFunc(others, p.isPromptTarget); i >= 0 {
-		return others[i]
+	targets := append([]string{first}, p.Group.Decision.Best(mostTargets, holder, first)...)
+	for _, fits := range []func(string) bool{isSound, p.isPromptTarget} {
+		if i := slices.IndexFunc(targets, fits); i >= 0 {
+			return targets[i]
+		}
 	}
 	return first
 }
@@ -168,6 +171,9 @@ func (p assignmentPlanner) handOver(holder, target string) Step {
 		return step.ask(check)
 	case !lives:
 		return step.until(p.Now.Add(heartbeatPoll))
+	case p.trailsInChecks(target) || p.awaitsServiceCheck(holder, target):
+		return wait(Moving, "goes from %s to %s once that node passes the network check and the service check",
+			holder, target).until(p.Now.Add(heartbeatPoll))
 	}
 	return p.assignTo(step, target, record.Handover, reason)
 }

@@ -25,6 +25,8 @@ const (
 	FailbackHeld State = "FailbackHeld"
 	// Stuck is off its preferred node, and will stay off it.
 	Stuck State = "Stuck"
+	// NotServed is where it should be, and clients cannot use it there.
+	NotServed State = "NotServed"
 	// TwoNodes answer for it, and Unheld has none that does.
 	TwoNodes    State = "TwoNodes"
 	Unheld      State = "Unheld"
@@ -35,7 +37,7 @@ const (
 )
 
 // IsAtRest reports whether the VIP is where it should be.
-func (s State) IsAtRest() bool { return s == Placed || s == Fallback || s == Moved }
+func (s State) IsAtRest() bool { return s == Placed || s == Fallback || s == Moved || s == NotServed }
 
 // The reasons of the Notices.
 const (
@@ -55,6 +57,10 @@ const (
 	reasonLeftBehind        = "AddressLeftBehind"
 	reasonSharedAddress     = "SharedAddress"
 	reasonUnlistedNode      = "UnlistedNode"
+	// Doctor makes findings of these three.
+	ReasonCheckUnanswered = "CheckUnanswered"
+	ReasonNotServed       = "NotServed"
+	ReasonAddressConflict = "AddressConflict"
 	// ReasonUnknownNode has only the entries as its note, since describing them is slow.
 	ReasonUnknownNode = "UnknownNode"
 )
@@ -82,7 +88,8 @@ func (f Facts) explain(step Step) Step {
 		summary = wait(Stuck, "does not move to %s: %s", preferred, f.Inactive)
 	}
 	step.State, step.Reason = summary.State, summary.Reason
-	return f.warnOfAgents(f.warnOfLeftBehind(f.warnOfKubeVip(f.warnOfPlacement(step))))
+	step = f.warnOfAgents(f.warnOfLeftBehind(f.warnOfKubeVip(f.warnOfPlacement(step))))
+	return f.warnOfConflicts(f.explainOutage(step))
 }
 
 // Meaning puts a verdict in plain words, and names the hard rule, or whoever asked for an evacuation.
@@ -94,6 +101,12 @@ func Meaning(view snapshot.View, verdict placement.Verdict) string {
 		return "the VIP was " + DescribeManualMove(view.Group.ManualMove)
 	case verdict.Reason == placement.Chosen && !verdict.Listed:
 		return "no listed node can take the VIP, and this is the best of the others"
+	case verdict.Reason == placement.NetworkUnreachable:
+		failed, _ := view.Group.FailedCheck(verdict.Node)
+		return fmt.Sprintf("the network check fails on its interface %s: %s", failed.Network.Interface,
+			verdict.Reason.Meaning())
+	case verdict.Reason == placement.NotServing:
+		return "the service check fails: " + verdict.Reason.Meaning()
 	case node.EvacuatedBy == "":
 		return verdict.Reason.Meaning()
 	case verdict.Reason == placement.NodeEvacuating:

@@ -73,7 +73,7 @@ const (
 	// KubeVipLives and AgentLives ask whether that program on To has just shown that it is alive.
 	KubeVipLives Question = "KubeVipLives"
 	AgentLives   Question = "AgentLives"
-	// PassOverHolder has From taken for silent. Its answer means nothing.
+	// PassOverHolder has From taken for silent, on the word of To. Its answer means nothing.
 	PassOverHolder Question = "PassOverHolder"
 )
 

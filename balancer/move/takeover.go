@@ -51,7 +51,7 @@ func (p assignmentPlanner) judgeTakeover(holder placement.Verdict, taker string)
 // confirmTakeover first has a holder that answered no pings passed over, so that no VIP returns to it yet.
 func (p assignmentPlanner) confirmTakeover(step Step, holder placement.Verdict, taker string) Step {
 	reason := assignment.ReasonOfTakeover(p.Reports[taker].Cause)
-	check := Check{Question: PassOverHolder, From: holder.Node}
+	check := Check{Question: PassOverHolder, From: holder.Node, To: taker}
 	// One that reports its own trouble stays a candidate, so that it also reports the end of it.
 	holders := p.Reports[holder.Node]
 	isInTouch := holders.YieldedTo != "" || holders.CutOff

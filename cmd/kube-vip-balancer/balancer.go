@@ -59,6 +59,8 @@ func newBalancerCommand() *cobra.Command {
 		"report moves as Events instead of making them, and keep the gate open")
 	flags.BoolVar(&options.EarlyFailover, "early-failover", true,
 		"probe kubelet ports, to fail over at once from a node that is off the network, and never to one")
+	flags.BoolVar(&options.WithdrawPods, "withdraw-pods", true,
+		"mark a dead node's pods as not ready, if they are behind a VIP under policy Cluster")
 	flags.BoolVar(&agents, "agents", true, "have the node agents announce VIPs, wherever they run")
 	flags.BoolVar(&options.IgnoreCordon, "ignore-cordon", false, "rank a cordoned node like any other")
 	flags.StringSliceVar(&options.LeaseNamespaces, "lease-namespaces", nil,

@@ -21,6 +21,10 @@ func history(view snapshot.View, l Location, now time.Time) v1alpha1.History {
 	if view.Assignment == nil || view.Group.Succeeds {
 		return v1alpha1.History{}
 	}
+	return withOutages(withMoves(view, l, now), view, l, now)
+}
+
+func withMoves(view snapshot.View, l Location, now time.Time) v1alpha1.History {
 	stored, h := view.Assignment.Spec, *view.Assignment.Status.History.DeepCopy()
 	last, known, arrived := cmp.Or(stored.Holder, stored.FormerHolder), true, arrival(view, l, h, now)
 	if stored.Holder != "" {
@@ -55,8 +59,13 @@ func history(view snapshot.View, l Location, now time.Time) v1alpha1.History {
 	if l.Holder == last {
 		list, move.Kind = &h.Gaps, string(Gap)
 	}
-	*list = slices.Insert((*list)[:min(len(*list), v1alpha1.MaxMoves-1)], 0, move)
+	*list = withEntry(*list, move)
 	return h
+}
+
+// withEntry drops the oldest entry of a full list.
+func withEntry(list []v1alpha1.Move, newest v1alpha1.Move) []v1alpha1.Move {
+	return slices.Insert(list[:min(len(list), v1alpha1.MaxMoves-1)], 0, newest)
 }
 
 // lastEntry returns the time of the latest move or gap, which the stored form rounds down, or zero.
@@ -141,8 +150,12 @@ func loss(view snapshot.View, l Location, h v1alpha1.History, arrived time.Time)
 
 // TimeOnNoNode includes a time that has not ended.
 func TimeOnNoNode(h v1alpha1.History, now time.Time) time.Duration {
-	if h.Unheld == nil {
-		return h.TotalOnNoNode.Duration
+	return h.TotalOnNoNode.Duration + lengthSoFar(h.Unheld, now)
+}
+
+func lengthSoFar(ongoing *v1alpha1.Unheld, now time.Time) time.Duration {
+	if ongoing == nil {
+		return 0
 	}
-	return h.TotalOnNoNode.Duration + max(now.Sub(h.Unheld.Since.Time), 0)
+	return max(now.Sub(ongoing.Since.Time), 0)
 }

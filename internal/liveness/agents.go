@@ -75,7 +75,7 @@ type kubeletReading struct {
 }
 
 func (i *inspection) noteKubeletIfLate(ctx context.Context, lease *snapshot.Lease, since time.Time) error {
-	due := since.Add(max(lease.Seen.Duration/record.MissedHeartbeats, record.HeartbeatPeriod) + kubevip.RenewalSlack)
+	due := since.Add(lease.AgentWindow())
 	if i.now.Before(due) {
 		i.lookAgain = append(i.lookAgain, due)
 		return nil
@@ -103,7 +103,8 @@ func (i *inspection) markIfKubeletIsSilentToo(ctx context.Context, since time.Ti
 	return i.markSilent(ctx, i.name, finding{why: cutOff, since: i.now})
 }
 
-// probeIfLate finds a node dead at its agent's first missed heartbeat. Under a global election it has no Lease to miss.
+// probeIfLate finds a node dead or frozen at its agent's first missed heartbeat. Under a global election it has no Lease
+// to miss.
 func (i *inspection) probeIfLate(ctx context.Context, key snapshot.Key, lease *snapshot.Lease, since time.Time) error {
 	isIdle := lease.Seen.Duration > record.MissedHeartbeats*record.HeartbeatPeriod
 	// Where probes may be filtered, a node that has Leases is judged by those.
@@ -117,11 +118,20 @@ func (i *inspection) probeIfLate(ctx context.Context, key snapshot.Key, lease *s
 	}
 	i.lookAgainIn(silencePoll)
 	live, err := i.GetLease(ctx, key)
-	if err != nil || live.ResourceVersion != lease.Object.ResourceVersion || !i.isUnreachable(ctx) ||
-		i.Snapshot.Lease(key) != lease || !i.APITroubleAt().Equal(i.troubleAt) {
+	if err != nil || live.ResourceVersion != lease.Object.ResourceVersion {
 		return err
 	}
-	return i.markSilent(ctx, i.name, finding{why: offNetwork, since: i.now})
+	found := finding{since: i.now}
+	switch {
+	case i.isUnreachable(ctx):
+		found.why = offNetwork
+	case i.isFrozen(ctx, since.Add(record.HeartbeatPeriod)):
+		found.why = frozen
+	}
+	if found.why == "" || i.Snapshot.Lease(key) != lease || !i.APITroubleAt().Equal(i.troubleAt) {
+		return nil
+	}
+	return i.markSilent(ctx, i.name, found)
 }
 
 // agentRenewedSince reports whether a node's agent has been seen to write its Lease after a time.
@@ -144,6 +154,7 @@ func (t *Tracker) AgentLives(ctx context.Context, namespace, target, holder stri
 }
 
 // NoteTakeover marks silent a node that a standby has stopped hearing, so that no VIP returns to it yet.
-func (t *Tracker) NoteTakeover(ctx context.Context, namespace, name string) error {
+func (t *Tracker) NoteTakeover(ctx context.Context, namespace, name string, unheardSince time.Time) error {
+	t.noteUnheard(name, unheardSince)
 	return t.markSilent(ctx, name, finding{takenOver, namespace, t.Clock.Now()})
 }

@@ -35,11 +35,15 @@ type cause string
 
 const (
 	offNetwork   cause = "it missed a renewal and is off the network"
+	frozen       cause = "its agent has stopped reporting, and its kubelet accepts connections and says nothing"
 	leaseExpired cause = "a Lease expired under it"
 	takenOver    cause = "a standby has taken a VIP over from it"
 	cutOff       cause = "its agent and its kubelet have both stopped reporting"
 	noAnswer     cause = "it did not answer before a failover"
 )
+
+// endsService reports whether the node's VIPs must leave it at once.
+func (c cause) endsService() bool { return c == offNetwork || c == frozen }
 
 // finding is a cause to take a node for silent.
 type finding struct {
@@ -93,7 +97,7 @@ func (t *Tracker) dropMarks(name string, n *node) {
 // markSilent keeps a node from Leases until its next sign of life.
 func (t *Tracker) markSilent(ctx context.Context, name string, f finding) error {
 	topology, presence := t.Snapshot.Topology(), snapshot.Silent
-	if f.why == offNetwork {
+	if f.why.endsService() {
 		presence = snapshot.Unreachable
 	}
 	if node, _ := topology.Nodes.Get(name); !node.Ready || t.Snapshot.Presence(f.namespace, name) >= presence {
@@ -130,7 +134,7 @@ func (t *Tracker) markForAll(name string, n *node, f finding, heartbeat metav1.M
 			t.setMark(namespace, name, n, &mark{presence: snapshot.Heard})
 		}
 	}
-	unreachable := f.why == offNetwork || t.Snapshot.Topology().State.Silent[name].Unreachable
+	unreachable := f.why.endsService() || t.Snapshot.Topology().State.Silent[name].Unreachable
 	t.SetSilence(name, &record.Silence{Unreachable: unreachable, Heartbeat: heartbeat})
 	for namespace, m := range n.marks {
 		if !n.renewals[namespace].After(f.since) && (unreachable || m.presence != snapshot.Unreachable) {

@@ -32,15 +32,27 @@ type Prober func(ctx context.Context, timeout time.Duration, addresses ...string
 
 // ProbeTCP is the Prober that opens a connection. A refusal is an answer: the machine is there.
 func ProbeTCP(ctx context.Context, timeout time.Duration, addresses ...string) []bool {
-	answers := make([]bool, len(addresses))
+	return probeAll(addresses, func(address netip.AddrPort) bool { return answersTCP(ctx, address, timeout) })
+}
+
+// ProbeTLS is the Prober that begins a TLS handshake. Anything but a timeout is an answer: a kubelet that restarts
+// refuses the connection, while the kernel of a frozen node accepts it for a kubelet that then says nothing.
+func ProbeTLS(ctx context.Context, timeout time.Duration, addresses ...string) []bool {
+	return probeAll(addresses, func(address netip.AddrPort) bool {
+		return !errors.Is(probe.TLS(ctx, address, timeout), context.DeadlineExceeded)
+	})
+}
+
+func probeAll(addresses []string, answers func(netip.AddrPort) bool) []bool {
+	answered := make([]bool, len(addresses))
 	var probes sync.WaitGroup
 	for i, text := range addresses {
 		if address, err := netip.ParseAddrPort(text); err == nil {
-			probes.Go(func() { answers[i] = answersTCP(ctx, address, timeout) })
+			probes.Go(func() { answered[i] = answers(address) })
 		}
 	}
 	probes.Wait()
-	return answers
+	return answered
 }
 
 func answersTCP(ctx context.Context, address netip.AddrPort, timeout time.Duration) bool {
@@ -83,28 +95,37 @@ func (c *cached[T]) get(t *Tracker, lookUp func() (T, error)) (value T, err erro
 }
 
 func (t *Tracker) probe(ctx context.Context, timeout time.Duration, nodes ...string) []bool {
-	topology, addresses := t.Snapshot.Topology(), make([]string, len(nodes))
-	for i, node := range nodes {
-		addresses[i] = topology.Kubelet(node)
-	}
-	answers := t.Prober(ctx, timeout, addresses...)
+	began := t.Clock.Now()
+	answers := t.Prober(ctx, timeout, t.kubeletsOf(nodes)...)
 	for i, name := range nodes {
 		if answers[i] {
-			t.with(name, func(n *node) { n.hasAnswered.Store(true) })
+			t.with(name, func(n *node) {
+				n.hasAnswered.Store(true)
+				n.answeredAt, n.unheardSince = began, time.Time{}
+			})
 		}
 	}
 	return answers
+}
+
+func (t *Tracker) kubeletsOf(nodes []string) (addresses []string) {
+	topology := t.Snapshot.Topology()
+	for _, node := range nodes {
+		addresses = append(addresses, topology.Kubelet(node))
+	}
+	return addresses
 }
 
 // greet probes a node until it has answered once, on a standby too, so that its silence will mean something.
 func (i *inspection) greet(ctx context.Context) {
 	const mostDoublings = 10
 	n := i.node
-	if i.Prober == nil || n.hasAnswered.Load() || i.Snapshot.Topology().Kubelet(i.name) == "" {
+	isGreeted := n.hasAnswered.Load() && (i.Handshaker == nil || n.hasShakenHands.Load())
+	if i.Prober == nil || isGreeted || i.Snapshot.Topology().Kubelet(i.name) == "" {
 		return
 	}
 	if !i.Clock.Now().Before(n.greetAt) {
-		if i.probe(ctx, targetTimeout, i.name)[0] {
+		if i.probe(ctx, targetTimeout, i.name)[0] && (i.Handshaker == nil || i.shakeHands(ctx, i.name)[0]) {
 			return
 		}
 		n.greetAt, n.greetings = i.Clock.Now().Add(time.Second<<min(n.greetings, mostDoublings)), n.greetings+1
@@ -135,7 +156,12 @@ func pickWitnesses(topology *snapshot.Topology, without ...string) []string {
 // isUnreachable reports whether the node is off the network, while we are on it.
 func (i *inspection) isUnreachable(ctx context.Context) bool {
 	if topology := i.Snapshot.Topology(); !i.probed && i.Prober != nil && topology.Kubelet(i.name) != "" {
-		i.unreachable = isLone(i.probe(ctx, holderTimeout, append([]string{i.name}, pickWitnesses(topology, i.name)...)...))
+		i.probedAt, i.witnesses = i.Clock.Now(), pickWitnesses(topology, i.name)
+		i.answers = i.probe(ctx, holderTimeout, append([]string{i.name}, i.witnesses...)...)
+		i.unreachable = isLone(i.answers)
+		if i.unreachable {
+			i.noteUnheard(i.name, i.probedAt)
+		}
 	}
 	i.probed = true
 	return i.unreachable

@@ -33,6 +33,10 @@ type inspection struct {
 	marked   bool
 	// verified is set once the API server has confirmed a missed renewal, and probed once unreachable is known.
 	verified, probed, unreachable bool
+	// probedAt is when that probe began. answers has the node's own, and then those of the witnesses.
+	probedAt  time.Time
+	witnesses []string
+	answers   []bool
 }
 
 // inquiry is how far the node's silence has been looked into in one namespace.
@@ -74,6 +78,9 @@ func (t *Tracker) Reconcile(ctx context.Context, name string) (_ time.Time, err 
 		}
 		if err == nil {
 			err = i.listenForAgent(ctx)
+		}
+		if err == nil {
+			err = i.withdrawPodsIfDead(ctx)
 		}
 	}
 	if err != nil || len(i.lookAgain) == 0 {

@@ -31,6 +31,10 @@ type Dependencies struct {
 	Snapshot *snapshot.Snapshot
 	// Prober is nil if nodes are not to be probed.
 	Prober Prober
+	// Handshaker is a Prober that wants an answer from the kubelet itself. It may be nil.
+	Handshaker Prober
+	// Withdraw marks the pods of a dead node as not ready. It is nil if that is not to be done.
+	Withdraw func(ctx context.Context, node string, pods []snapshot.BackingPod)
 	// GetLease reads past the cache. A Lease that does not exist reads as an empty one.
 	GetLease func(context.Context, snapshot.Key) (*coordinationv1.Lease, error)
 	// SetSilence stores that a node is silent, or with nil that it is not.
@@ -66,8 +70,8 @@ type node struct {
 	reach      cached[reach]
 	slowAnswer cached[bool]
 	heartbeat  cached[metav1.MicroTime]
-	// hasAnswered shows that nothing filters our probes of it.
-	hasAnswered atomic.Bool
+	// hasAnswered shows that nothing filters our probes of it, and hasShakenHands the same for the Handshaker.
+	hasAnswered, hasShakenHands atomic.Bool
 	// heartbeatSeconds is the duration of its kubelet's Lease, which is renewed four times within that.
 	heartbeatSeconds atomic.Int32
 
@@ -80,6 +84,8 @@ type node struct {
 	// hung is the incarnation of its kube-vip, if a Lease has expired under that although the heartbeats went on.
 	// A renewal clears it.
 	hung map[string]string
+	// answeredAt is when it last answered a probe, and unheardSince when it was first found not to.
+	answeredAt, unheardSince time.Time
 
 	// Only Reconcile touches these.
 	silentAt, greetAt time.Time

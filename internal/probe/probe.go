@@ -1,4 +1,4 @@
-// Package probe asks an address whether it is well, over TCP or HTTP. It talks to that address and to no other.
+// Package probe asks an address whether it is well, over TCP, TLS or HTTP. It talks to that address and to no other.
 package probe
 
 import (
@@ -29,6 +29,18 @@ func TCP(ctx context.Context, address netip.AddrPort, timeout time.Duration) err
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	connection, err := new(net.Dialer).DialContext(ctx, "tcp", address.String())
+	if err != nil {
+		return err
+	}
+	return connection.Close()
+}
+
+// TLS reports whether the address completes a handshake in time, whoever it is. Nothing is sent after that.
+func TLS(ctx context.Context, address netip.AddrPort, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}
+	connection, err := dialer.DialContext(ctx, "tcp", address.String())
 	if err != nil {
 		return err
 	}

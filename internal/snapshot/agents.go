@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 )
 
@@ -29,6 +30,11 @@ type agentReports struct {
 type VIPReport struct {
 	record.VIPReport
 	Since time.Time
+}
+
+// SilentSince returns when the node that an agent has taken over from was last heard, at the latest.
+func (r VIPReport) SilentSince() time.Time {
+	return r.Since.Add(-time.Duration(r.SilentMillis) * time.Millisecond)
 }
 
 // AgentKey names the Lease of a node's agent.
@@ -92,11 +98,13 @@ func (s *Snapshot) agentChanged(node string, before, after *coordinationv1.Lease
 	if read := record.ReadReport(cmp.Or(after, &coordinationv1.Lease{})); read.Version != 0 && !read.Version.IsLater() {
 		report = &read
 	}
+	checksBefore := s.AgentReport(node).Checks
 	hostChanged, assignments := s.agents.update(node, report, s.clock.Now())
 	if hostChanged {
 		s.outdateRanks()
 	}
 	call(s.announceAssignment, assignments...)
+	s.checksChanged(checksBefore, s.AgentReport(node).Checks)
 }
 
 func (r *agentReports) update(node string, report *record.Report, now time.Time) (hostChanged bool, changed []string) {
@@ -196,6 +204,17 @@ func (s *shared) addAgent(node string, agent *record.Host) sets.Set[string] {
 		return nil
 	}
 	return names
+}
+
+// AgentIsOnTime reports whether a node's agent has been seen to renew its Lease, and has not missed a renewal since.
+func (s *Snapshot) AgentIsOnTime(node string) bool {
+	lease := s.Lease(s.AgentKey(node))
+	return lease != nil && lease.SawChange && s.clock.Since(lease.Since) < lease.AgentWindow()
+}
+
+// AgentWindow is how long after one renewal of an agent's Lease the next should have been seen.
+func (l *Lease) AgentWindow() time.Duration {
+	return max(l.Seen.Duration/record.MissedHeartbeats, record.HeartbeatPeriod) + kubevip.RenewalSlack
 }
 
 // HasAgents reports whether any node has, or has had, an agent.

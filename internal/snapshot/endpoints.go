@@ -44,6 +44,8 @@ func (s *Snapshot) addEndpoints(group *Group, service *Service, bySlices bool, h
 		}
 	}
 	group.HasEndpoints = group.HasEndpoints || ready.Len() > 0
+	group.HasServingPod = group.HasServingPod || serving.Len() > 0
+	group.offerForCheck(service, ready)
 	if latest := latestSlices(all); service.Local && bySlices && len(latest) < len(all) {
 		group.HasSeveralSlices, ready = true, knownToKubeVip(ready, latest, holder)
 	}

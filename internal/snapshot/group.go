@@ -31,6 +31,10 @@ type Group struct {
 	Succeeds bool
 	// HasEndpoints is set if any member has a ready endpoint.
 	HasEndpoints bool
+	// HasServingPod is also set if that is terminating, and still serves.
+	HasServingPod bool
+	// Checked is the oldest member that has ready endpoints and can be checked.
+	Checked Checked
 	// NeverSaysServing is set if a member under policy Local has a ready endpoint that kube-vip takes for down.
 	NeverSaysServing bool
 	// HasSeveralSlices is set if kube-vip may know only some of the endpoints of a member under policy Local.
@@ -145,6 +149,7 @@ func (s *Snapshot) readVIP(group *Group) {
 	}
 	group.presences = s.presencesIn(lead.Lease.Namespace)
 	group.vip.Silent = group.presences.silent()
+	group.vip.FailedChecks = group.failedChecks()
 	_, group.vip.KubeVipOn = s.leases.evidence(lead.Namespace)
 	switch {
 	case byAgent:

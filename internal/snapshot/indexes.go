@@ -31,6 +31,7 @@ const (
 	byUnlisted       = "unlisted address"
 	byService        = "service"
 	byPod            = "pod"
+	byNode           = "node"
 	byAccount        = "account"
 )
 
@@ -53,7 +54,8 @@ func (s *Snapshot) sources() []source {
 			byService: watch.Index(func(slice *discoveryv1.EndpointSlice) []string {
 				return []string{serviceOf(slice).String()}
 			}),
-			byPod: watch.Index(podsOf),
+			byPod:  watch.Index(podsOf),
+			byNode: watch.Index(readyNodesOf),
 		}, watch.Typed(s.sliceChanged)},
 		{&coordinationv1.Lease{}, new(toolscache.Indexer), nil, watch.Typed(s.leaseChanged)},
 		{&v1alpha1.VIPAssignment{}, &s.assignments.Indexer, toolscache.Indexers{

@@ -26,6 +26,8 @@ const (
 	maxAddressList = 2048
 	// maxName has room for a namespace, a slash and the longest name.
 	maxName = 320
+	// maxPorts and maxSourceRanges are how many of a Service's are read.
+	maxPorts, maxSourceRanges = 32, 32
 	// maxKubeVipPod and maxKubeVipSettings are several times what kube-vip needs.
 	maxKubeVipPod, maxKubeVipSettings = 16 << 10, 200
 )

@@ -14,7 +14,7 @@ const (
 	Heard Presence = iota
 	// Silent is passed over, though it may go on serving.
 	Silent
-	// Unreachable is also off the network, so that it cannot be serving.
+	// Unreachable is also off the network or frozen, so that it cannot be serving.
 	Unreachable
 )
 

@@ -37,6 +37,8 @@ type Service struct {
 	claimed       []string
 	leftToKubeVip string
 	overLimit     string
+	ports         []Port
+	checkable     Checkable
 	// isDynamic is set if it may get another address on another node.
 	isDynamic bool
 	// inAdmission is set while it is yet to be created, and so has no endpoints to be judged on.
@@ -57,6 +59,8 @@ func readService(whole *corev1.Service) *Service {
 	service.leftToKubeVip = kubevip.WhyOnlyKubeVipAnnounces(object)
 	service.isDynamic = kubevip.HasDynamicAddress(object)
 	service.overLimit = whyOverLimit(whole)
+	service.ports = readPorts(whole)
+	service.checkable = readCheckable(whole, service.ports)
 	service.ips, service.claimed = service.readClaims()
 	policy, faults := placement.ParsePolicy(whole.Annotations)
 	service.Own, service.Policy = policy, policy.Under(nil)

@@ -24,6 +24,8 @@ type Sharing struct {
 	// Unsteered is set if even its first node is best left to kube-vip's election. A node that has all the Leases of
 	// an address is sure to keep it when its pod fails, where one that has some of them may not.
 	Unsteered bool
+	// PortConflict is the first that any member has with another Service.
+	PortConflict PortConflict
 
 	ownerIsLocal bool
 }
@@ -37,6 +39,9 @@ func (s *Snapshot) readSharing(group *Group) {
 	t := group.topology
 	group.HasGuest = s.hasGuest(t, group)
 	pod, shared := t.Fleet.Like(""), group.Shared()
+	if shared {
+		group.PortConflict = s.portConflict(group)
+	}
 	has := func(trait func(*Service) bool) bool { return slices.ContainsFunc(group.Members, trait) }
 	if lease := s.Lease(group.Lead.Lease); len(group.Members) > 1 && !group.Guest && lease != nil && lease.Phase == Held {
 		group.OwnersNode = lease.Node(t)

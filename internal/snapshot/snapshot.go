@@ -108,7 +108,8 @@ func (s *Snapshot) PublishedState() record.State { return *s.published.Load() }
 
 // Listener hears of changes. Any of its functions may be nil, and none may block.
 type Listener struct {
-	// Lease is called when the View of a Lease may have changed. A plain renewal is no change.
+	// Lease is called when the View of a Lease may have changed. A plain renewal is no change. It is called for the
+	// state Lease when the results that the State is derived from have changed.
 	Lease func(Key)
 	// Renewal is called first, when a holder renews a Service's Lease. The node is "" if the holder is none.
 	Renewal func(lease Key, node string)

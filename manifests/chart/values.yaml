@@ -41,11 +41,15 @@ balancer:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 256Mi}
 
+failover:
+  withdrawPods: true
+
 agent:
   enabled: true
   takeoverAfter: 0.7s
   arpRate: 0
   keepConnections: true
+  serviceCheck: true
   createNamespace: true
   imagePullSecrets: []
   probePort: 8447

@@ -326,6 +326,8 @@ func (p *process) probe(_ context.Context, timeout time.Duration, addresses ...s
 
 func (p *process) WritePolicyStatus(context.Context, *v1alpha1.VIPPolicy) error { return nil }
 
+func (p *process) WithdrawPod(context.Context, snapshot.Key, string) (bool, error) { return false, nil }
+
 func (p *process) MayServeServices(context.Context, string) (bool, error) { return false, nil }
 
 func (p *process) WriteAssignment(_ context.Context, before, after *v1alpha1.VIPAssignment) error {

@@ -78,6 +78,8 @@ func Examine(ctx context.Context, live *inspect.Live, namespace string) (Diagnos
 	e.checkMarks()
 	e.checkBalancer()
 	e.checkAgents()
+	e.checkFailedNodes()
+	e.checkServed()
 	e.attempt("StatusOverwritten", e.checkStatusWriters(ctx))
 	e.attempt("WatcherRunning", e.checkWatcher(ctx))
 	e.attempt("Webhook", e.checkWebhookConfigurations(ctx, namespace))

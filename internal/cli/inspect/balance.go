@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
@@ -43,13 +44,14 @@ func (l *Live) Balance(scope Scope) Balance {
 	for node := range topology.Nodes.All() {
 		balance.Nodes = append(balance.Nodes, NodeLoad{
 			Node: node.Name, VIPs: held[node.Name], Preferred: preferred[node.Name],
-			Reasons: reasonsAgainst(node), EvacuatedBy: node.EvacuatedBy, Agent: AgentOn(topology, node.Name),
+			Reasons: reasonsAgainst(node, topology.State), EvacuatedBy: node.EvacuatedBy,
+			Agent: AgentOn(topology, node.Name),
 		})
 	}
 	return balance
 }
 
-func reasonsAgainst(node placement.Node) []placement.Reason {
+func reasonsAgainst(node placement.Node, state *record.State) []placement.Reason {
 	reasons := []placement.Reason{}
 	addIf := func(applies bool, reason placement.Reason) {
 		if applies {
@@ -61,6 +63,8 @@ func reasonsAgainst(node placement.Node) []placement.Reason {
 	addIf(node.KubeVipAbsent, placement.KubeVipAbsent)
 	addIf(node.DownLinks.Has(""), placement.LinkDown)
 	addIf(node.Silent, placement.NodeSilent)
+	addIf(state.Fails(node.Name, placement.NetworkUnreachable), placement.NetworkUnreachable)
+	addIf(state.Fails(node.Name, placement.NotServing), placement.NotServing)
 	addIf(node.Evacuating, placement.NodeEvacuating)
 	addIf(node.Cordoned, placement.NodeCordoned)
 	return reasons

@@ -157,6 +157,7 @@ func (e Explanation) Table() report.Table {
 	field("Holder", e.Holder)
 	field("Standby", e.Standby)
 	field("Announcer", string(e.AnnouncedBy))
+	field("Served", e.servedText())
 	field("Last move", e.LastMove.text(false))
 	for i, rank := range e.Ranking {
 		place := ""

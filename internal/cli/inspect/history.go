@@ -26,7 +26,8 @@ type History struct {
 	subject string
 }
 
-// Entry is one move of a Service's VIP, or one time on no node after which it stayed where it was.
+// Entry is one move of a Service's VIP, one time on no node after which it stayed where it was, or one time in which
+// it was not served.
 type Entry struct {
 	Namespace string `json:"namespace"`
 	Service   string `json:"service"`
@@ -35,8 +36,10 @@ type Entry struct {
 	Cause string `json:"cause"`
 	// SecondsOnNoNode is null if nobody could tell.
 	SecondsOnNoNode *float64 `json:"secondsOnNoNode"`
-	Estimated       bool     `json:"estimated"`
-	// Ongoing is set if the VIP is still on no node. At is then when that began.
+	// SecondsNotServed is set in an entry of the kind NotServed.
+	SecondsNotServed *float64 `json:"secondsNotServed,omitempty"`
+	Estimated        bool     `json:"estimated"`
+	// Ongoing is set if the VIP is still on no node, or still not served. At is then when that began.
 	Ongoing bool `json:"ongoing"`
 }
 
@@ -104,7 +107,17 @@ func entriesOf(view snapshot.View, stored v1alpha1.History) (entries []Entry) {
 		if m.OnNoNode != nil {
 			entry.SecondsOnNoNode = new(m.OnNoNode.Seconds())
 		}
+		if m.NotServed != nil {
+			entry = entry.notServedFor(m.NotServed.Duration)
+		}
 		entries = append(entries, entry)
+	}
+	if outage := stored.NotServed; outage != nil {
+		entry := Entry{Ongoing: true, Estimated: outage.Estimated, Move: Move{
+			Kind: assignment.NotServed, Reason: placement.Reason(outage.Reason), From: Locate(view).Holder,
+			At: outage.Since.UTC().Truncate(time.Second),
+		}}
+		entries = append(entries, entry.notServedFor(max(time.Since(outage.Since.Time), 0).Round(time.Second)))
 	}
 	if gap := stored.Unheld; gap != nil {
 		entry := Entry{Ongoing: true, Estimated: gap.Estimated, Move: Move{
@@ -116,6 +129,13 @@ func entriesOf(view snapshot.View, stored v1alpha1.History) (entries []Entry) {
 		entries = append(entries, entry)
 	}
 	return entries
+}
+
+// notServedFor completes an entry of the kind NotServed. A node had the VIP all the while.
+func (e Entry) notServedFor(length time.Duration) Entry {
+	e.Cause = assignment.DescribeOutage(e.Reason, e.From)
+	e.SecondsNotServed, e.SecondsOnNoNode = new(length.Seconds()), new(0.0)
+	return e
 }
 
 func (m Move) cause() string {
@@ -137,7 +157,7 @@ func (h History) Table() report.Table {
 	}
 	for _, e := range h.Entries {
 		table.Rows = append(table.Rows, []string{
-			e.At.Local().Format(clockFormat), e.Namespace, e.Service, string(e.Kind), e.From, e.To, e.onNoNode(), e.Cause,
+			e.At.Local().Format(clockFormat), e.Namespace, e.Service, string(e.Kind), e.From, e.To, e.onNoNode(), e.causeText(),
 		})
 	}
 	if len(h.Entries) == 0 {
@@ -147,10 +167,24 @@ func (h History) Table() report.Table {
 }
 
 func (e Entry) onNoNode() string {
-	if e.SecondsOnNoNode == nil {
+	switch {
+	case e.SecondsNotServed != nil:
+		return ""
+	case e.SecondsOnNoNode == nil:
 		return "unknown"
 	}
-	text := time.Duration(*e.SecondsOnNoNode * float64(time.Second)).Round(10 * time.Millisecond).String()
+	return e.length(*e.SecondsOnNoNode)
+}
+
+func (e Entry) causeText() string {
+	if e.SecondsNotServed == nil {
+		return e.Cause
+	}
+	return fmt.Sprintf("not served for %s: %s", e.length(*e.SecondsNotServed), e.Cause)
+}
+
+func (e Entry) length(seconds float64) string {
+	text := time.Duration(seconds * float64(time.Second)).Round(10 * time.Millisecond).String()
 	switch {
 	case e.Ongoing:
 		return text + " so far"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/api/v1alpha1"
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/assignment"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/cli/report"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
@@ -60,6 +61,8 @@ type VIP struct {
 	// WhyKubeVip says why no agent announces a VIP that the balancer places.
 	WhyKubeVip string `json:"whyKubeVip,omitempty"`
 	Standby    string `json:"standby"`
+	// Served is null if no check can tell whether clients are served.
+	Served *bool `json:"served"`
 	// ManualMove is the one that is in force.
 	ManualMove *v1alpha1.ManualMove `json:"manualMove,omitempty"`
 
@@ -159,6 +162,7 @@ func (o outlook) describe(view snapshot.View, service *snapshot.Service) VIP {
 		return vip
 	}
 	group := LeadOf(o.cluster, view).Group
+	vip.Served = isServed(view, at.Holder)
 	vip.Preferred, vip.ManualMove = group.Decision.Preferred, group.ManualMove
 	if vip.ManualMove != nil {
 		vip.Notes = append(vip.Notes, fmt.Sprintf("the VIP was %s. To end that, run: %s",
@@ -185,13 +189,33 @@ func (o outlook) describe(view snapshot.View, service *snapshot.Service) VIP {
 	return vip
 }
 
+func isServed(view snapshot.View, holder string) *bool {
+	switch {
+	case holder == "" || assignment.OutageOn(view, holder, time.Now()).Reason != "":
+		return new(false)
+	case view.Outcome(holder) == record.Accepted:
+		return new(true)
+	}
+	return nil
+}
+
+func (v VIP) servedText() string {
+	switch {
+	case v.Served == nil:
+		return ""
+	case *v.Served:
+		return "yes"
+	}
+	return "no"
+}
+
 // warnings returns what the balancer's Events say about a VIP, beyond its state.
 func warnings(step move.Step) (notes []string) {
 	for _, n := range step.Notices {
 		saidByState := strings.Contains(n.Note, step.Reason) || strings.HasPrefix(n.Note, "The VIP stays on")
 		if !saidByState && slices.Contains([]string{
 			"AddressLeftBehind", "CannotFence", "FailedPickup", "HolderUnheard", "KubeVipFault", "SharedAddress",
-			"TwoAnnouncers", "InvalidAnnotation",
+			"TwoAnnouncers", "InvalidAnnotation", move.ReasonCheckUnanswered, move.ReasonNotServed, move.ReasonAddressConflict,
 		}, n.Reason) {
 			notes = append(notes, n.Note)
 		}
@@ -232,7 +256,7 @@ func UnmanagedNote(count int) string {
 func (s Status) Table() report.Table {
 	table := report.Table{
 		Header: []string{
-			"NAMESPACE", "SERVICE", "VIP", "HOLDER", "PREFERRED", "STATE", "LAST MOVE", "ANNOUNCER", "STANDBY",
+			"NAMESPACE", "SERVICE", "VIP", "HOLDER", "PREFERRED", "STATE", "LAST MOVE", "ANNOUNCER", "STANDBY", "SERVED",
 		},
 		KeyColumns: 2,
 	}
@@ -243,7 +267,7 @@ func (s Status) Table() report.Table {
 		}
 		table.Rows = append(table.Rows, []string{
 			vip.Namespace, vip.Service, strings.Join(vip.Addresses, ","), vip.Holder, vip.Preferred,
-			string(vip.State), vip.LastMove.text(s.scope.Watch), string(vip.AnnouncedBy), vip.Standby,
+			string(vip.State), vip.LastMove.text(s.scope.Watch), string(vip.AnnouncedBy), vip.Standby, vip.servedText(),
 		})
 		for _, note := range vip.Notes {
 			notes[note] = append(notes[note], vip.Namespace+"/"+vip.Service)

@@ -12,6 +12,30 @@ groups:
           description: Neither an agent nor kube-vip announces {{ $labels.namespace }}/{{ $labels.service }}. Its Events say why.
           runbook: docs/troubleshooting.md#kubevipunheld
 
+      - alert: KubeVipNotServed
+        expr: min by (namespace, service) (kube_vip_balancer_vip_not_served) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A node holds a VIP and does not serve it.
+          description: "To see which check fails on which node, run: kubectl vip explain {{ $labels.service }} -n {{ $labels.namespace }}"
+          runbook: docs/troubleshooting.md#kubevipnotserved
+      - alert: KubeVipAddressConflict
+        expr: min by (namespace, service) (kube_vip_balancer_vip_address_conflict) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Another host or Service has a VIP's address.
+          description: The AddressConflict Event of {{ $labels.namespace }}/{{ $labels.service }} names the other party.
+          runbook: docs/troubleshooting.md#kubevipaddressconflict
+      - alert: KubeVipNodeCheckFailing
+        expr: min by (node, check) (kube_vip_balancer_node_check_failing) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A node fails a check that other nodes pass.
+          description: "{{ $labels.node }} fails the {{ $labels.check }} check, so it is passed over. Run: kubectl vip doctor"
+          runbook: docs/troubleshooting.md#kubevipnodecheckfailing
       - alert: KubeVipNoAllowedNode
         expr: min by (namespace, service) (kube_vip_balancer_vip_no_allowed_node) == 1
         for: 1m

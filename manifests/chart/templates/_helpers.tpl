@@ -54,6 +54,7 @@ enabled: true
 takeoverAfter: 0.7s
 arpRate: 0
 keepConnections: true
+serviceCheck: true
 createNamespace: true
 imagePullSecrets: []
 probePort: 8447
@@ -74,6 +75,11 @@ tolerations: [{operator: Exists}]
 {{- if not (kindIs "invalid" $value) }}{{ $_ := set $values $key $value }}{{ end }}
 {{- end }}
 {{- toYaml $values }}
+{{- end }}
+
+{{- /* Not empty if the balancer withdraws a dead node's pods. "helm upgrade --reuse-values" may bring no value. */}}
+{{- define "withdrawsPods" }}
+{{- if ne (toString (get (.Values.failover | default dict) "withdrawPods")) "false" }}true{{ end }}
 {{- end }}
 
 {{- /* The product's namespaces, as items of a list. The webhooks skip them, so that nothing there waits for us. */}}

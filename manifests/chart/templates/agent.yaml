@@ -169,6 +169,7 @@ spec:
             - --takeover-after={{ $agent.takeoverAfter }}
             - --arp-rate={{ int $agent.arpRate }}
             - --keep-connections={{ $agent.keepConnections }}
+            - --service-check={{ $agent.serviceCheck }}
             {{- range $agent.extraArgs }}
             - {{ quote . }}
             {{- end }}

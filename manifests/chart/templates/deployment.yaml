@@ -63,6 +63,9 @@ spec:
             {{- if not (include "agentValues" . | fromYaml).enabled }}
             - --agents=false
             {{- end }}
+            {{- if not (include "withdrawsPods" .) }}
+            - --withdraw-pods=false
+            {{- end }}
             {{- if include "renewsMetricsToken" . }}
             - --renew-metrics-token
             {{- end }}

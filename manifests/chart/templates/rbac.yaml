@@ -14,6 +14,12 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, pods]
     verbs: [list, watch]
+  {{- if include "withdrawsPods" . }}
+  # To mark a dead node's pods as not ready.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [get, patch]
+  {{- end }}
   # patch: to correct kube-vip.io/vipHost.
   - apiGroups: [""]
     resources: [services]

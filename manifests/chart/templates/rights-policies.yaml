@@ -1,4 +1,4 @@
-{{- /* RBAC grants a verb on every Service and Lease, or on none. These policies narrow that to what we write. */}}
+{{- /* RBAC grants a verb on every Service, Lease and pod, or on none. These policies narrow that to what we write. */}}
 
 {{- /* Whether a request changes no metadata but the annotations and labels that are given as CEL lists. */}}
 {{- define "changesOnly" -}}
@@ -68,6 +68,29 @@ spec:
         {{- include "changesOnly" (dict "annotations" "['kube-vip-balancer.io/record']" "labels" "['kube-vip-balancer.io/managed']") | nindent 8 }}
       message: the balancer may change only the spec of a Service's Lease, and its own annotation and label
       reason: Forbidden
+{{- if include "withdrawsPods" . }}
+---
+{{ include "admissionPolicy" (dict "name" "kube-vip-balancer-pods" "marks" $marks) }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
+  matchConditions:
+    - name: the-balancer
+      expression: request.userInfo.username == '{{ $balancer }}'
+  variables:
+    - {name: before, expression: dyn(oldObject.status)}
+    - {name: after, expression: dyn(object.status)}
+  validations:
+    - expression: >-
+        [variables.before, variables.after].all(side, side.all(field, field == 'conditions' ||
+        variables.before[?field] == variables.after[?field])) &&
+        variables.before.conditions.filter(c, c.type != 'Ready') == variables.after.conditions.filter(c, c.type != 'Ready') &&
+        variables.after.conditions.filter(c, c.type == 'Ready').map(c, c.status) == ['False'] &&
+        {{- include "changesOnly" (dict "annotations" "[]" "labels" "[]") | nindent 8 }}
+      message: the balancer may only set a pod's condition Ready to False
+      reason: Forbidden
+{{- end }}
 {{- if include "renewsMetricsToken" . }}
 ---
 {{ include "admissionPolicy" (dict "name" "kube-vip-balancer-metrics-token" "marks" $marks) }}

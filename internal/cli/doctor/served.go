@@ -1,0 +1,46 @@
+package doctor
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
+	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
+)
+
+// checkFailedNodes reports the balancer's findings from the network check and the service check.
+func (e *examination) checkFailedNodes() {
+	for node, failedChecks := range e.topology.State.FailedChecks {
+		for _, failed := range failedChecks {
+			problem := "Services accept no connection there, although they do on another node, so it is passed over"
+			cure := "restart the node's service proxy, such as kube-proxy, and look for a firewall rule that drops or " +
+				"flushes what it sets up"
+			if failed.Reason == placement.NetworkUnreachable {
+				problem = fmt.Sprintf("it does not reach the network %s on %s, although other nodes do, so it is passed over",
+					failed.Network.Subnet, failed.Network.Interface)
+				cure = "check the cable, the switch port and its VLAN; on the node, see: ip neighbour"
+			}
+			e.fault(string(failed.Reason), "Node "+node, problem, cure)
+		}
+	}
+}
+
+// checkServed reports the VIPs that clients cannot use, or cannot rely on.
+func (e *examination) checkServed() {
+	for _, vip := range e.vips {
+		for _, n := range vip.Step.Notices {
+			// Each note is a problem, which a second sentence may follow.
+			problem, more, _ := strings.Cut(strings.TrimSuffix(n.Note, "."), ". ")
+			switch n.Reason {
+			case move.ReasonNotServed:
+				e.fault("NotServed", nameOf(vip.Key()), problem,
+					"look at the Service's pods and at the node; to see what each node lacks, run: kubectl vip explain SERVICE")
+			case move.ReasonAddressConflict:
+				e.fault("AddressConflict", nameOf(vip.Key()), problem, more)
+			case move.ReasonCheckUnanswered:
+				e.warn("CheckUnanswered", nameOf(vip.Key()), problem,
+					"try the VIP as a client would; if that works, let the nodes' addresses through to the pods")
+			}
+		}
+	}
+}
