@@ -3,7 +3,9 @@ package bed
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -13,6 +15,7 @@ type kubeletPort struct {
 	address  string
 	listener *net.TCPListener
 	fillers  []net.Conn
+	isFrozen atomic.Bool
 }
 
 // answer accepts connections, and closes them.
@@ -20,18 +23,24 @@ func (p *kubeletPort) answer() error {
 	if err := p.listen(); err != nil {
 		return err
 	}
-	go AnswerProbes(p.listener)
+	p.isFrozen.Store(false)
+	go AnswerProbes(p.listener, &p.isFrozen)
 	return nil
 }
 
-// AnswerProbes accepts and closes connections until the listener is closed.
-func AnswerProbes(listener net.Listener) {
+// AnswerProbes accepts and closes connections until the listener is closed. While frozen, it lets the caller hang up.
+func AnswerProbes(listener net.Listener, isFrozen *atomic.Bool) {
 	for {
 		connection, err := listener.Accept()
 		if err != nil {
 			return
 		}
-		_ = connection.Close()
+		go func() {
+			if isFrozen.Load() {
+				_, _ = io.Copy(io.Discard, connection)
+			}
+			_ = connection.Close()
+		}()
 	}
 }
 

@@ -127,7 +127,14 @@ func (n *Node) CutOff() {
 	}
 }
 
-// Revive undoes CutOff or Die, and writes a heartbeat at once. After Die, start kube-vip and the agent yourself.
+// Freeze is CutOff, with a kubelet port that accepts connections and then says nothing.
+func (n *Node) Freeze() {
+	n.CutOff()
+	n.port.isFrozen.Store(true)
+}
+
+// Revive undoes CutOff, Freeze or Die, writes a heartbeat at once, and repairs the status of its pods.
+// After Die, start kube-vip and the agent yourself.
 func (n *Node) Revive(ctx context.Context) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -143,7 +150,23 @@ func (n *Node) Revive(ctx context.Context) error {
 		n.agent.Reconnect()
 	}
 	n.startHeartbeats()
-	return n.heartbeat(ctx)
+	return errors.Join(n.heartbeat(ctx), n.repairPods(ctx))
+}
+
+// repairPods undoes a withdrawal: it makes each pod ready whose containers are.
+func (n *Node) repairPods(ctx context.Context) error {
+	// The API server's cache has the pods by node.
+	own := metav1.ListOptions{FieldSelector: "spec.nodeName=" + n.Name, ResourceVersion: "0"}
+	pods, err := n.bed.Clientset.CoreV1().Pods("").List(ctx, own)
+	if err != nil {
+		return err
+	}
+	for _, pod := range pods.Items {
+		if HasCondition(&pod, corev1.ContainersReady) && !HasCondition(&pod, corev1.PodReady) {
+			err = errors.Join(err, client.IgnoreNotFound(n.bed.SetPodReady(ctx, pod.Namespace, pod.Name, true)))
+		}
+	}
+	return err
 }
 
 // Remove ends the node, and deletes its Node, its heartbeat and its kube-vip Pod.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -89,6 +90,13 @@ func (b *Bed) deletePod(ctx context.Context, namespace, name string, options ...
 		return fmt.Errorf("delete pod %s: %w", name, err)
 	}
 	return nil
+}
+
+// HasCondition reports whether a condition of a pod is true.
+func HasCondition(pod *corev1.Pod, kind corev1.PodConditionType) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == kind && condition.Status == corev1.ConditionTrue
+	})
 }
 
 func (b *Bed) nextPodIP() string {

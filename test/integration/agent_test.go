@@ -251,12 +251,14 @@ func TestAgentsThroughABalancersLife(t *testing.T) {
 	defer fallSilent()
 	go wait.UntilWithContext(announcing, func(context.Context) { _ = stranger.Announce(vip) }, standin.DefaultARPRate/10)
 	s.MetricBecomes(balancer, 1, "vip_two_announcers")
-	s.diagnoses("AgentMissing CannotFence HolderUnheard NoCertManager TwoAnnouncers",
+	s.diagnoses("AddressConflict AgentMissing CannotFence HolderUnheard NoCertManager TwoAnnouncers",
 		"no egress hook", "on n2, try: ping -c 3 -I eth0 10.", `the host with the MAC address \"02:`)
 	s.run("status -A", 0, "The standby n2 has never heard n3", "hears that host announce it")
 	s.getsEvent("web", "TwoAnnouncers", "hears that host announce it")
 	fallSilent()
-	s.startAgents(bed.AgentSpec{}, "n1")
+	s.Must(stranger.Remove(vip))
+	// The agent on n3 would remember the stranger for minutes.
+	s.startAgents(bed.AgentSpec{}, "n1", "n3")
 	s.segment.SetCarrier(s.name("n1"), false)
 	s.agents["n2"].Kill()
 	s.diagnoses("AgentLost LinkDown NoCertManager")
@@ -264,7 +266,6 @@ func TestAgentsThroughABalancersLife(t *testing.T) {
 	s.segment.Part(s.name("n2"), s.name("n3"), false)
 	s.startAgents(bed.AgentSpec{}, "n2")
 	s.diagnoses("NoCertManager")
-	s.Must(stranger.Remove(vip))
 
 	t.Log("Neither deleting every assignment nor the balancer's end moves the VIP.")
 	deleted, changes := s.announcedBy(v1alpha1.Agent, "web", "n3").UID, len(s.segment.History(s.vips["web"]))

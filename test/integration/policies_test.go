@@ -205,6 +205,38 @@ func TestTheBalancerMayWriteOnlyWhatIsItsOwn(t *testing.T) {
 	})
 }
 
+func TestTheBalancerMayWriteOnlyAPodsReadiness(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, common.Bed)
+	a := s.actor(s.ProductConfig)
+	s.addPods("web", "n1", "n2")
+	s.setReady("web-n2", false)
+	status := func(name, patch string) func() error {
+		return func() error {
+			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name}}
+			return a.as.Status().Patch(t.Context(), pod, client.RawPatch(types.StrategicMergePatchType, []byte(patch)),
+				client.DryRunAll)
+		}
+	}
+	const notReady = `{"type": "Ready", "status": "False"}`
+	withdrawAnd := func(metadata, fields, conditions string) func() error {
+		return status("web-n1", fmt.Sprintf(`{"metadata": {%s}, "status": {%s "conditions": [%s %s]}}`,
+			metadata, fields, conditions, notReady))
+	}
+
+	a.judge(t, map[string]func() error{"withdrawing it": withdrawAnd("", "", "")}, map[string]func() error{
+		"making it ready":    status("web-n2", `{"status": {"conditions": [{"type": "Ready", "status": "True"}]}}`),
+		"dropping Ready":     status("web-n1", `{"status": {"conditions": [{"type": "Ready", "$patch": "delete"}]}}`),
+		"another condition":  withdrawAnd("", "", `{"type": "ContainersReady", "status": "False"},`),
+		"a readiness gate":   withdrawAnd("", "", `{"type": "example.com/gate", "status": "True"},`),
+		"its address":        withdrawAnd("", `"podIP": "192.0.2.1", "podIPs": null,`, ""),
+		"its phase":          withdrawAnd("", `"phase": "Failed",`, ""),
+		"a field of its own": withdrawAnd("", `"message": "hello",`, ""),
+		"a label":            withdrawAnd(`"labels": {"app": "other"}`, "", ""),
+		"an annotation":      withdrawAnd(`"annotations": {"a": "b"}`, "", ""),
+	})
+}
+
 func TestAnAgentMayWriteOnlyItsOwnLease(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, common.Bed)

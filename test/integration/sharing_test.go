@@ -42,6 +42,12 @@ var sharingWithAgents = scenarios{
 		s.answeredBy("web", "n3")
 		s.isHealthy()
 	},
+	"one port in two namespaces": func(s *scenario) {
+		guest := s.shareWithAnotherNamespace(corev1.ServiceExternalTrafficPolicyLocal)
+		s.getsEvent("web", "AddressConflict", "/zone both have port 80/TCP")
+		guest.getsEvent("zone", "AddressConflict", s.namespace+"/web and ")
+		s.finds("AddressConflict", "both have port 80/TCP", "another port")
+	},
 	"one address in two namespaces": func(s *scenario) {
 		guest := s.shareWithAnotherNamespace(corev1.ServiceExternalTrafficPolicyLocal)
 		s.answeredBy("web", "n3")
@@ -169,7 +175,9 @@ func (s *scenario) splitPair() {
 	s.addPods("web", "n1")
 	s.addPods("xdns", "n2")
 	s.addService(bed.ServiceSpec{})
-	s.addService(bed.ServiceSpec{Name: "xdns", VIP: s.vips["web"]})
+	dns := s.object(bed.ServiceSpec{Name: "xdns", VIP: s.vips["web"]})
+	dns.Spec.Ports[0].Port = 53
+	s.Must(s.Client.Create(s.Context(), dns))
 	s.Eventually(s.isOn("web", "n1 n2"))
 	s.addPods("web", "n2", "n3")
 	s.addPods("xdns", "n1", "n3")

@@ -17,7 +17,7 @@ var (
 	}
 	podFailsScenario = scenario{
 		name: "pod-fails", title: "Pod fails", run: startingOnN3(podFails), takes: 25 * time.Second, printsRatio: true,
-		rows:     []row{straightToN2Row, outageRow},
+		rows:     []row{straightToN2Row, outageRow, failedRequestsRow},
 		outcomes: []threshold{forAll(wentStraight)},
 		times:    []threshold{within(outage, podFailureOutage)},
 		main:     true, agents: podFailover, peers: []column{metalLB},
@@ -45,7 +45,7 @@ var (
 
 // What a holder's death may cost, whatever else fails with it.
 var (
-	nodeDeathRows     = []row{straightToN2Row, outageRow, secondOutageRow}
+	nodeDeathRows     = []row{straightToN2Row, outageRow, failedRequestsRow, secondOutageRow}
 	nodeDeathOutcomes = []threshold{forAll(wentStraight), neverOver(clientSwitches, 1), neverOver(drops, 1)}
 	nodeDeathTimes    = []threshold{
 		within(onNoNode, nodeDeathGap), within(outage, nodeDeathOutage), forNone(secondOutage),

@@ -121,7 +121,7 @@ func (r *recorder) answerClient(node string) error {
 			if err != nil {
 				return
 			}
-			if vip, err := netip.ParseAddr(text); err == nil && r.serves(backend{vip, node}) {
+			if vip, err := netip.ParseAddr(text); err == nil && r.serves(backend{vip, node}) && r.chosenPodAnswers(vip) {
 				_, _ = socket.WriteToUDPAddrPort(fmt.Appendf(nil, "%d %s", number, node), asker)
 			}
 		}

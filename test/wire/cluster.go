@@ -45,14 +45,16 @@ func (l layout) has(trait layout) bool { return l&trait != 0 }
 // A cluster is a worker's control plane, nodes, client and prober, with or without the product.
 type cluster struct {
 	column
-	opts     options
-	layout   layout
-	apiPort  string
-	bed      *bed.Bed
-	nodes    map[string]*node
-	client   *host
-	prober   *prober
-	recorder *recorder
+	opts options
+	// usualPolicy is that of the trials whose scenario names none. opts has the present trial's.
+	usualPolicy corev1.ServiceExternalTrafficPolicy
+	layout      layout
+	apiPort     string
+	bed         *bed.Bed
+	nodes       map[string]*node
+	client      *host
+	prober      *prober
+	recorder    *recorder
 	// product is empty unless the column is steered.
 	product  []*productProcess
 	agentEnv []string
@@ -74,6 +76,7 @@ func startCluster(ctx context.Context, opts options, l layout) (*cluster, error)
 		opts.policy = corev1.ServiceExternalTrafficPolicyCluster
 	}
 	c := &cluster{column: opts.columns[0], opts: opts, layout: l, nodes: map[string]*node{}, recorder: newRecorder()}
+	c.usualPolicy = opts.policy
 	hosts, err := c.addNodeHosts()
 	if err != nil {
 		return nil, err

@@ -79,6 +79,10 @@ func (r *recorder) serveEcho(node string, own []netip.Addr) error {
 			if err != nil {
 				return
 			}
+			from := connection.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
+			if from != clientAddress && from != ipv6Twin(clientAddress) {
+				r.strangersAccepted.Add(1)
+			}
 			go r.echoWhileServing(connection, node)
 		}
 	}()

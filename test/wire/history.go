@@ -224,6 +224,16 @@ func (h *history) losses(window span) (lost int, longestGap time.Duration) {
 	return lost, longestGap
 }
 
+// lastFailure returns when the last question of the window was asked that got no answer, or zero.
+func (h *history) lastFailure(window span) time.Time {
+	for _, q := range slices.Backward(h.questions) {
+		if q.node == "" && window.contains(q.asked) && window.to.Sub(q.asked) > answerTimeout {
+			return q.asked
+		}
+	}
+	return time.Time{}
+}
+
 // settledAt is the end of the last time in which no node answered, or several did, or the client got no answer.
 // The blink of a later move does not count.
 func (h *history) settledAt(window span) time.Time {

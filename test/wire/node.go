@@ -38,10 +38,10 @@ type node struct {
 	// stopSupervising is set while kube-vip is restarted whenever it exits.
 	stopSupervising func()
 	// kubeVIPMayExit has it supervised even with svc_election. kubeVIPExits counts how often it did.
-	kubeVIPMayExit bool
-	kubeVIPExits   atomic.Int32
-	isCutOff       atomic.Bool
-	api            client.Client
+	kubeVIPMayExit     bool
+	kubeVIPExits       atomic.Int32
+	isCutOff, isFrozen atomic.Bool
+	api                client.Client
 	// agent and peer are nil unless they should be running.
 	agent *bed.Product
 	peer  *bed.Process
@@ -65,7 +65,7 @@ func (c *cluster) addNode(ctx context.Context, h *host, address netip.Addr) (*no
 	n.usualSpec = n.kubeVIPSpec
 	n.restoreSpec()
 	err := h.inside(func() error {
-		return errors.Join(imitateKubeProxy(c.addresses(address)), serveKubeletPort(),
+		return errors.Join(imitateKubeProxy(c.addresses(address)), n.serveKubeletPort(),
 			c.recorder.answerClient(name), c.recorder.serveEcho(name, c.addresses(address)))
 	})
 	if err != nil {
@@ -105,12 +105,13 @@ func imitateKubeProxy(own []netip.Addr) error {
 	return errors.Join(err, os.WriteFile("/proc/sys/net/ipv4/conf/all/arp_ignore", []byte("1"), 0o600))
 }
 
-func serveKubeletPort() error {
+// serveKubeletPort hangs up on each caller, unless the node is frozen.
+func (n *node) serveKubeletPort() error {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{Port: kubeletPort})
 	if err != nil {
 		return err
 	}
-	go bed.AnswerProbes(listener)
+	go bed.AnswerProbes(listener, &n.isFrozen)
 	return nil
 }
 

@@ -40,8 +40,7 @@ func (t *trial) stillReady() time.Duration {
 		// Second outages are judged at the default timings only.
 		return t.opts.timings.LeaseDuration + t.failbackTime()
 	}
-	// Kubernetes' node-monitor-grace-period.
-	return 50 * time.Second
+	return nodeMonitorGrace
 }
 
 func cutOff(ctx context.Context, t *trial) error {

@@ -28,6 +28,8 @@ const (
 	onTwoNodes    measure = "onTwoNodes"
 	untilFirstUp  measure = "untilFirstUp"
 	longestGap    measure = "longestGap"
+	// lastFailure counts from the fault to the last request that got no answer.
+	lastFailure measure = "lastFailure"
 	// These two count from when a move was due: to the client's last switch, and to the end of all trouble.
 	untilMoved   measure = "untilMoved"
 	untilSettled measure = "untilSettled"
@@ -63,6 +65,7 @@ const (
 	onForbidden      measure = "onForbidden"
 	drainRefused     measure = "drainRefused"
 	oneOnEachSide    measure = "oneOnEachSide"
+	foundServed      measure = "foundServed"
 	// Counts, for each round.
 	imbalance     measure = "imbalance"
 	needlessMoves measure = "needlessMoves"
@@ -80,10 +83,16 @@ const (
 	memoryGrowth    measure = "memoryGrowth"
 	goroutineGrowth measure = "goroutineGrowth"
 
+	// For each agent.
+	agentMiB        measure = "agentMiB"
+	agentMillicores measure = "agentMillicores"
+
 	// One figure for the whole scenario.
-	elapsed       measure = "elapsed"
-	untilEviction measure = "untilEviction"
-	firstToLast   measure = "firstToLast"
+	withdrawals    measure = "withdrawals"
+	appConnections measure = "appConnections"
+	elapsed        measure = "elapsed"
+	untilEviction  measure = "untilEviction"
+	firstToLast    measure = "firstToLast"
 	// These count the nodes' frames in a second.
 	broadcastsAtRest          measure = "broadcastsAtRest"
 	broadcastsWithoutBalancer measure = "broadcastsWithoutBalancer"
@@ -131,6 +140,7 @@ func (s samples) add(h *history, of *service, window span, right string) {
 		clientSwitches: float64(len(switches)),
 		lostPackets:    float64(lost),
 		longestGap:     gap.Seconds(),
+		lastFailure:    span{window.from, h.lastFailure(window)}.length().Seconds(),
 		resets:         float64(len(h.breaksIn(window))),
 		untilMoved:     lastSwitch.Sub(due).Seconds(),
 		untilSettled:   span{due, h.settledAt(window)}.length().Seconds(),

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // A script causes a fault and measures what follows.
@@ -31,6 +33,8 @@ type scenario struct {
 	// stock has kube-vip start without svc_election. With agents its leader is then n1, unless leader names another.
 	stock  bool
 	leader string
+	// policy, if set, replaces the run's traffic policy.
+	policy corev1.ServiceExternalTrafficPolicy
 	// gateway is the host that the nodes' default route goes to, if they have one.
 	gateway netip.Addr
 	// createsVIPs means that it judges where a new VIP goes first.
@@ -170,7 +174,7 @@ const basicGroup, targetsGroup, ipv4TargetsGroup = "basic", "targets", "targets-
 // scenarios run in this order.
 var scenarios = slices.Concat(basicScenarios, faultScenarios, maintenanceScenarios, agentScenarios,
 	stockScenarios, sharingScenarios, unfitScenarios, editScenarios, routedScenarios, setupScenarios,
-	policyScenarios, controlPlaneScenarios, soakScenarios)
+	policyScenarios, servingScenarios, controlPlaneScenarios, soakScenarios)
 
 // selectScenarios takes the names of scenarios and of groups, and adds the scenarios that those continue.
 func selectScenarios(names []string) ([]scenario, error) {

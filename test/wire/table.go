@@ -11,7 +11,7 @@ import (
 var yesOrNo = []measure{
 	wentStraight, endedRight, endedServed, moved, hadOutage, secondOutage,
 	caughtMidway, stayedServed, explained, editFailed, malformedRefused, leftBehind, sentToDeadNode, servedMeanwhile,
-	steeredLease, withKubeVIP, heldOneLease, heldBothLeases, answeredARP, advertisedByAll, oneOnEachSide,
+	steeredLease, withKubeVIP, heldOneLease, heldBothLeases, answeredARP, advertisedByAll, oneOnEachSide, foundServed,
 }
 
 // printTable writes Markdown that also lines up in a terminal.
@@ -66,7 +66,7 @@ func cell(s scenario, m measure, measured samples) string {
 	switch {
 	case measured[m] == nil:
 		return "-"
-	case m == leaseWrites || m == foreignWrites:
+	case m == leaseWrites || m == foreignWrites || m == withdrawals || m == appConnections:
 		return fmt.Sprint(measured.worst(m))
 	case m == elapsed || m == untilEviction || m == firstToLast:
 		return fmt.Sprintf("%.2f", measured.worst(m))

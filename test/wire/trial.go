@@ -69,6 +69,7 @@ func (s *service) podOn(node string) string { return s.name + "-" + node }
 // newTrial leaves a ready pod for each Service and the agents on each node, but no Service and no kube-vip yet.
 // A trial that it returns with an error needs clearing too.
 func (c *cluster) newTrial(ctx context.Context, of scenario, number int) (*trial, error) {
+	c.opts.policy = cmp.Or(of.policy, c.usualPolicy)
 	namespace, err := c.bed.AddNamespace(ctx, of.name)
 	asking, stopAsking := context.WithCancel(ctx)
 	t := &trial{

@@ -22,6 +22,7 @@ var (
 	ipv6Variant          = variant{group: "ipv6", title: "IPv6", layout: dualStack, addressing: ipv6Only}
 	ipv6OwnFaultsVariant = variant{group: "ipv6-protocol", title: "IPv6", layout: dualStack, addressing: ipv6Only}
 	ipv6LongVariant      = variant{group: "ipv6-long", title: "IPv6", layout: dualStack, addressing: ipv6Only}
+	ipv6ServingVariant   = variant{group: "ipv6-serving", title: "IPv6", layout: dualStack, addressing: ipv6Only}
 	dualStackVariant     = variant{group: "dual-stack", title: "Dual stack", layout: dualStack, addressing: bothFamilies}
 	fqdnVariant          = variant{group: "fqdn", title: "FQDN Nodes", layout: longNodeNames}
 )

@@ -23,6 +23,7 @@ e2e-outcomes: wire-programs ## Run every wire scenario as root, and judge no tim
 # Each mechanism that only a real kernel can show, once.
 QUICK_SCENARIOS := created,pod-returns,node-dies,cut-off,drain,priority-edited,agents-upgraded,kube-vip-killed
 QUICK_SCENARIOS := $(QUICK_SCENARIOS),ipv6-pod-returns,ipv6-evacuation,stock-pod-returns,shared-ip-pod-returns
+QUICK_SCENARIOS := $(QUICK_SCENARIOS),gateway-lost,ipv6-serving-rules-lost,node-freezes,cluster-node-dies
 
 e2e-quick: wire-programs ## The same for the few scenarios that CI runs
 	$(OUTCOMES) -scenarios $(QUICK_SCENARIOS)

@@ -36,6 +36,8 @@ func TestCluster(t *testing.T) {
 		{"kubectl vip drain does too", c.testVIPDrain},
 		{"a renewal fails no request", c.testRenewal},
 		{"a killed node's VIP fails over and back", c.testNodeKilled},
+		{"clients are served with kube-proxy in iptables mode", c.testServing("iptables")},
+		{"clients are served with kube-proxy in nftables mode", c.testServing("nftables")},
 		{"a reinstall works with the webhook configurations left behind", c.testReinstall},
 		{"every VIP is served after kubectl delete", c.testDelete},
 		{"helm installs the published chart", c.testHelmInstall},

@@ -131,9 +131,9 @@ func (c *cluster) paste(t *testing.T, check, command string) {
 }
 
 // shell runs a line as someone who has logged in to the node.
-func (n *node) shell(t *testing.T, line string) {
+func (n *node) shell(t *testing.T, line string) (output string) {
 	namespaces := fmt.Sprintf("/proc/%d/ns/", n.init.PID())
-	operator.Run(t, "nsenter", "--mount="+namespaces+"mnt", "--pid="+namespaces+"pid_for_children",
+	return operator.Run(t, "nsenter", "--mount="+namespaces+"mnt", "--pid="+namespaces+"pid_for_children",
 		"--net=/run/netns/"+n.name, "env", "CONTAINER_RUNTIME_ENDPOINT=unix:///run/containerd/containerd.sock",
 		"sh", "-c", line)
 }

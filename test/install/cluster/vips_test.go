@@ -104,26 +104,35 @@ func (c *cluster) addServices(t *testing.T) {
 }
 
 func (c *cluster) addService(t *testing.T, name, vip, priority string) {
-	service := bed.ServiceSpec{Namespace: metav1.NamespaceDefault, Name: name, VIP: vip, Priority: priority}.Object()
-	service.Spec.Selector, service.Spec.Ports[0].TargetPort = backendLabels, intstr.FromInt32(8080)
-	require.NoError(t, c.bed.Client.Create(t.Context(), service))
+	require.NoError(t, c.bed.Client.Create(t.Context(), backendService(name, vip, priority)))
 }
 
-// checkAnswers asks as a client on the segment does. Under policy Local the pod that answers is on the node that
-// got the packets.
-func checkAnswers(ctx context.Context, vip string, want *node, patience time.Duration) error {
+func backendService(name, vip, priority string) *corev1.Service {
+	service := bed.ServiceSpec{Namespace: metav1.NamespaceDefault, Name: name, VIP: vip, Priority: priority}.Object()
+	service.Spec.Selector, service.Spec.Ports[0].TargetPort = backendLabels, intstr.FromInt32(8080)
+	return service
+}
+
+// fetch asks as a client on the segment does, and returns the node of the pod that answers.
+func fetch(ctx context.Context, vip string, patience time.Duration) (string, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+vip, nil)
 	if err != nil {
-		return err
+		return "", err
 	}
 	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Do(request)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer func() { _ = response.Body.Close() }()
 	got, err := io.ReadAll(response.Body)
-	if err == nil && string(got) != want.name {
+	return string(got), err
+}
+
+// checkAnswers is for policy Local, under which the pod that answers is on the node that got the packets.
+func checkAnswers(ctx context.Context, vip string, want *node, patience time.Duration) error {
+	got, err := fetch(ctx, vip, patience)
+	if err == nil && got != want.name {
 		err = fmt.Errorf("%s answers for %s, want %s", got, vip, want.name)
 	}
 	return err

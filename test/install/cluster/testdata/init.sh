@@ -46,7 +46,11 @@ for image in "$NODE_IMAGES"/*.tar; do
 done
 
 kubelet --config "$(dirname "$0")/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip "$address" >>/var/log/kubelet.log 2>&1 &
-# The conntrack table's size belongs to the whole machine too.
-kube-proxy --kubeconfig "$KUBECONFIG" --cluster-cidr 10.244.0.0/16 --oom-score-adj 0 --conntrack-max-per-core 0 \
-	>>/var/log/kube-proxy.log 2>&1 &
-wait
+# The conntrack table's size belongs to the whole machine too. A test may end kube-proxy, and choose its next mode.
+while :; do
+	mode=$(cat /var/lib/proxy-mode 2>/dev/null || echo iptables)
+	kube-proxy --kubeconfig "$KUBECONFIG" --cluster-cidr 10.244.0.0/16 --oom-score-adj 0 --conntrack-max-per-core 0 \
+		--proxy-mode "$mode" >>/var/log/kube-proxy.log 2>&1 &
+	echo $! >/run/kube-proxy.pid
+	wait $! || sleep 1
+done
