@@ -7,7 +7,7 @@ linters:
   enable: [bodyclose, copyloopvar, depguard, errorlint, exhaustive, forbidigo, lll, misspell, nilerr, unconvert, usestdlibvars]
   exclusions:
     rules:
-      - {linters: [forbidigo], path-except: '^(agent/decide|placement|balancer/move|internal/assignment)/'}
+      - {linters: [forbidigo], path-except: '^(agent/(check|decide)|placement|balancer/move|internal/(assignment|nodecheck))/'}
   settings:
     exhaustive:
       default-signifies-exhaustive: true
@@ -99,6 +99,7 @@ linters:
           files: ["$all", "!**/balancer/*.go", "!$test"]
           deny:
             - {pkg: github.com/kube-vip-balancer/kube-vip-balancer/internal/liveness, desc: read the published State}
+            - {pkg: github.com/kube-vip-balancer/kube-vip-balancer/internal/nodecheck, desc: read the published State}
         nothing-builds-on-the-commands:
           files: ["$all", "!**/cmd/**", "!**/internal/cli/**", "!**/test/**"]
           deny:

@@ -56,7 +56,7 @@ func TestQueries(t *testing.T) {
 		quiet := []string{
 			"KubeVipBalancerWritesFailing", "KubeVipBalancerCertificateExpiring", "KubeVipBalancerDown",
 			"KubeVipTwoAnnouncers", "KubeVipHolderUnheard", "KubeVipAgentCannotFence", "KubeVipLinkDown",
-			"KubeVipNoAllowedNode",
+			"KubeVipNoAllowedNode", "KubeVipNotServed", "KubeVipAddressConflict", "KubeVipNodeCheckFailing",
 		}
 		for _, alert := range quiet {
 			samples, err := p.ask(t.Context(), m.alert(t, alert))

@@ -258,6 +258,7 @@ func TestAgentsThroughABalancersLife(t *testing.T) {
 	fallSilent()
 	s.Must(stranger.Remove(vip))
 	// The agent on n3 would remember the stranger for minutes.
+	s.agents["n3"].Kill()
 	s.startAgents(bed.AgentSpec{}, "n1", "n3")
 	s.segment.SetCarrier(s.name("n1"), false)
 	s.agents["n2"].Kill()

@@ -193,6 +193,57 @@ tests:
               description: "A move off n1 is timed, and resets connections. To see why, run: kubectl vip doctor"
               runbook: docs/troubleshooting.md#kubevipagentcannotfence
 
+  - name: KubeVipNotServed waits 2 minutes, across a change of leader, and ignores a short spell
+    interval: 1m
+    input_series:
+      - {series: 'kube_vip_balancer_vip_not_served{namespace="shop",service="web",pod="a"}', values: 0 1 stale}
+      - {series: 'kube_vip_balancer_vip_not_served{namespace="shop",service="web",pod="b"}', values: _ _ 1x20}
+      - {series: 'kube_vip_balancer_vip_not_served{namespace="shop",service="api",pod="b"}', values: 0 1 0x20}
+    alert_rule_test:
+      - {alertname: KubeVipNotServed, eval_time: 2m}
+      - alertname: KubeVipNotServed
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, service: web}
+            exp_annotations:
+              summary: A node holds a VIP and does not serve it.
+              description: "To see which check fails on which node, run: kubectl vip explain web -n shop"
+              runbook: docs/troubleshooting.md#kubevipnotserved
+
+  - name: KubeVipAddressConflict waits 5 minutes, across a change of leader, and ignores a short spell
+    interval: 1m
+    input_series:
+      - {series: 'kube_vip_balancer_vip_address_conflict{namespace="shop",service="web",pod="a"}', values: 0 1 stale}
+      - {series: 'kube_vip_balancer_vip_address_conflict{namespace="shop",service="web",pod="b"}', values: _ _ 1x20}
+      - {series: 'kube_vip_balancer_vip_address_conflict{namespace="shop",service="api",pod="b"}', values: 0 1 0x20}
+    alert_rule_test:
+      - {alertname: KubeVipAddressConflict, eval_time: 5m}
+      - alertname: KubeVipAddressConflict
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, service: web}
+            exp_annotations:
+              summary: Another host or Service has a VIP's address.
+              description: The AddressConflict Event of shop/web names the other party.
+              runbook: docs/troubleshooting.md#kubevipaddressconflict
+
+  - name: KubeVipNodeCheckFailing waits 5 minutes, across a change of leader, and ignores a short spell
+    interval: 1m
+    input_series:
+      - {series: 'kube_vip_balancer_node_check_failing{node="n1",check="service",pod="a"}', values: 0 1 stale}
+      - {series: 'kube_vip_balancer_node_check_failing{node="n1",check="service",pod="b"}', values: _ _ 1x20}
+      - {series: 'kube_vip_balancer_node_check_failing{node="n1",check="network",pod="b"}', values: 0 1 0x20}
+    alert_rule_test:
+      - {alertname: KubeVipNodeCheckFailing, eval_time: 5m}
+      - alertname: KubeVipNodeCheckFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1, check: service}
+            exp_annotations:
+              summary: A node fails a check that other nodes pass.
+              description: "n1 fails the service check, so it is passed over. Run: kubectl vip doctor"
+              runbook: docs/troubleshooting.md#kubevipnodecheckfailing
+
   - name: KubeVipLinkDown waits 5 minutes, across a change of leader, and ignores a short spell
     interval: 1m
     input_series:
