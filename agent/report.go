@@ -56,15 +56,16 @@ func (r *reporter) run(ctx context.Context, changes <-chan heartbeat, attempted 
 			default:
 			}
 		}
-		started := time.Now()
+		started, promised := time.Now(), r.periodOf(latest)
 		err := r.write(ctx, latest)
 		if ctx.Err() != nil {
 			return
 		}
 		failures.note(err)
 		attempted(err)
+		// The write may have shown that the period has changed.
+		next := min(promised, r.periodOf(latest))
 		// An API server that is struggling must not get more from every node than it does at rest.
-		next := r.periodOf(latest)
 		retry = min(2*retry, next)
 		if err != nil {
 			next = min(wait.Jitter(retry, 0.25), next)

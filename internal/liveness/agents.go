@@ -103,8 +103,8 @@ func (i *inspection) markIfKubeletIsSilentToo(ctx context.Context, since time.Ti
 	return i.markSilent(ctx, i.name, finding{why: cutOff, since: i.now})
 }
 
-// probeIfLate finds a node dead or frozen at its agent's first missed heartbeat. Under a global election it has no Lease
-// to miss.
+// probeIfLate finds a node dead or frozen at its agent's first missed heartbeat. Under a global election it has no
+// Lease to miss.
 func (i *inspection) probeIfLate(ctx context.Context, key snapshot.Key, lease *snapshot.Lease, since time.Time) error {
 	isIdle := lease.Seen.Duration > record.MissedHeartbeats*record.HeartbeatPeriod
 	// Where probes may be filtered, a node that has Leases is judged by those.
@@ -121,12 +121,12 @@ func (i *inspection) probeIfLate(ctx context.Context, key snapshot.Key, lease *s
 	if err != nil || live.ResourceVersion != lease.Object.ResourceVersion {
 		return err
 	}
-	found := finding{since: i.now}
+	found, agentDue := finding{since: i.now}, since.Add(record.HeartbeatPeriod)
 	switch {
 	case i.isUnreachable(ctx):
 		found.why = offNetwork
-	case i.isFrozen(ctx, since.Add(record.HeartbeatPeriod)):
-		found.why = frozen
+	case i.isFrozen(ctx, agentDue):
+		found = finding{why: frozen, since: agentDue}
 	}
 	if found.why == "" || i.Snapshot.Lease(key) != lease || !i.APITroubleAt().Equal(i.troubleAt) {
 		return nil

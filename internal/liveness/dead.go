@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/kubevip"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/snapshot"
 )
 
 // This file decides when a silent node is dead enough to have its pods withdrawn.
@@ -37,7 +38,7 @@ func (t *Tracker) unheardSince(name string) (since time.Time) {
 
 // lastWrite returns when a node's agent or kube-vip last renewed a Lease, or could not have.
 func (t *Tracker) lastWrite(name string) time.Time {
-	last := later(t.lastRenewalAnywhere(name), t.APITroubleAt())
+	last := later(t.lastRenewalForAll(name), t.APITroubleAt())
 	if lease := t.Snapshot.Lease(t.Snapshot.AgentKey(name)); lease != nil {
 		return later(last, lease.Since)
 	}
@@ -71,7 +72,14 @@ func (i *inspection) withdrawPodsIfDead(ctx context.Context) error {
 	if err != nil || live.ResourceVersion != lease.Object.ResourceVersion || !i.unheardSince(i.name).Equal(since) {
 		return err
 	}
-	i.Withdraw(ctx, i.name, i.Snapshot.WithdrawablePods(i.name, i.looksDead))
+	livesInItsNamespace := func(pod snapshot.BackingPod) bool {
+		renewal := i.lastRenewal(pod.Key.Namespace, i.name)
+		return renewal.After(since.Add(kubevip.RenewalSlack)) && i.Clock.Since(renewal) < recentRenewal
+	}
+	pods := slices.DeleteFunc(i.Snapshot.WithdrawablePods(i.name, i.looksDead), livesInItsNamespace)
+	if len(pods) > 0 {
+		i.Withdraw(ctx, i.name, pods)
+	}
 	return nil
 }
 

@@ -32,6 +32,8 @@ type world struct {
 	away, frozen func(node string, at time.Duration) bool
 	// hears is what the agent on n1 reports.
 	hears []string
+	// renewsIn are the namespaces in which Leases are renewed in n3's name, whatever becomes of that node.
+	renewsIn []string
 	// renewAt and lookAt are when each agent renews its Lease next, and when the Tracker looks at n3.
 	renewAt     map[string]time.Time
 	lookAt      time.Time
@@ -114,6 +116,9 @@ func (w *world) setSilence(node string, silence *record.Silence) {
 
 func (w *world) tick() {
 	w.Clock.Step(step)
+	for _, namespace := range w.renewsIn {
+		w.tracker.NoteRenewal(namespace, "n3")
+	}
 	for _, node := range w.nodes {
 		if w.Clock.Now().Before(w.renewAt[node]) || w.isStill(node) {
 			continue
@@ -246,5 +251,22 @@ func TestNoNodeIsFrozenIfEveryKubeletIsSlow(t *testing.T) {
 	w.runUntil(12 * time.Second)
 	if len(w.state.Silent) > 0 {
 		t.Errorf("got %+v", w.state)
+	}
+}
+
+func TestRenewalsInOneNamespaceCountOnlyThere(t *testing.T) {
+	for namespaces, counts := range map[string]bool{"a": true, "other": false, "other third": true} {
+		dead, frozen := newWorld(3, 0), newWorld(3, 0)
+		dead.away, frozen.frozen = only("n3"), only("n3")
+		for _, w := range []*world{dead, frozen} {
+			w.renewsIn = strings.Fields(namespaces)
+			w.runUntil(12 * time.Second)
+		}
+		if isSpared := dead.withdrawnAt == 0; isSpared != counts {
+			t.Errorf("%s: withdrawn after %s", namespaces, dead.withdrawnAt)
+		}
+		if presence := frozen.Presence("a", "n3"); (presence == snapshot.Heard) != counts {
+			t.Errorf("%s: the frozen node's presence is %v", namespaces, presence)
+		}
 	}
 }

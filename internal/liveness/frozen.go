@@ -24,18 +24,24 @@ func (t *Tracker) shakeHands(ctx context.Context, nodes ...string) []bool {
 // should have. The node must have been probed.
 func (i *inspection) isFrozen(ctx context.Context, agentDue time.Time) bool {
 	kernelAnswers := len(i.answers) > 0 && i.answers[0]
-	kubeVipIsSilent := func() bool { return !i.lastRenewalAnywhere(i.name).After(agentDue) }
+	kubeVipIsSilent := func() bool { return !i.lastRenewalForAll(i.name).After(agentDue) }
 	if !kernelAnswers || !i.node.hasShakenHands.Load() || !kubeVipIsSilent() {
 		return false
 	}
 	return isLone(i.shakeHands(ctx, append([]string{i.name}, i.witnesses...)...)) && kubeVipIsSilent()
 }
 
-func (t *Tracker) lastRenewalAnywhere(name string) (last time.Time) {
+// lastRenewalForAll returns up to when a node's kube-vip has renewed Leases in two namespaces. A tenant can fake the
+// renewals of one.
+func (t *Tracker) lastRenewalForAll(name string) (secondLast time.Time) {
 	t.with(name, func(n *node) {
+		var last time.Time
 		for _, at := range n.renewals {
-			last = later(last, at)
+			if at.After(last) {
+				last, at = at, last
+			}
+			secondLast = later(secondLast, at)
 		}
 	})
-	return last
+	return secondLast
 }

@@ -32,39 +32,45 @@ type Prober func(ctx context.Context, timeout time.Duration, addresses ...string
 
 // ProbeTCP is the Prober that opens a connection. A refusal is an answer: the machine is there.
 func ProbeTCP(ctx context.Context, timeout time.Duration, addresses ...string) []bool {
-	return probeAll(addresses, func(address netip.AddrPort) bool { return answersTCP(ctx, address, timeout) })
+	return probeAll(ctx, timeout, addresses, func(ctx context.Context, address netip.AddrPort) bool {
+		err := probe.TCP(ctx, address, timeout)
+		return err == nil || errors.Is(err, syscall.ECONNREFUSED)
+	})
 }
 
 // ProbeTLS is the Prober that begins a TLS handshake. Anything but a timeout is an answer: a kubelet that restarts
 // refuses the connection, while the kernel of a frozen node accepts it for a kubelet that then says nothing.
 func ProbeTLS(ctx context.Context, timeout time.Duration, addresses ...string) []bool {
-	return probeAll(addresses, func(address netip.AddrPort) bool {
+	return probeAll(ctx, timeout, addresses, func(ctx context.Context, address netip.AddrPort) bool {
 		return !errors.Is(probe.TLS(ctx, address, timeout), context.DeadlineExceeded)
 	})
 }
 
-func probeAll(addresses []string, answers func(netip.AddrPort) bool) []bool {
+// attempt reports whether one connection was answered.
+type attempt func(context.Context, netip.AddrPort) bool
+
+func probeAll(ctx context.Context, timeout time.Duration, addresses []string, try attempt) []bool {
 	answered := make([]bool, len(addresses))
 	var probes sync.WaitGroup
 	for i, text := range addresses {
 		if address, err := netip.ParseAddrPort(text); err == nil {
-			probes.Go(func() { answered[i] = answers(address) })
+			probes.Go(func() { answered[i] = answersAnyAttempt(ctx, address, timeout, try) })
 		}
 	}
 	probes.Wait()
 	return answered
 }
 
-func answersTCP(ctx context.Context, address netip.AddrPort, timeout time.Duration) bool {
+func answersAnyAttempt(ctx context.Context, address netip.AddrPort, timeout time.Duration, try attempt) bool {
 	// The kernel repeats a lost SYN only after a second, so fresh connections stand in for that.
 	// With a fifth of all packets lost, three attempts would all fail one time in twenty.
 	const attempts = 12
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var answered atomic.Bool
-	for attempt := range time.Duration(attempts) {
-		defer time.AfterFunc(attempt*timeout/20, func() {
-			if err := probe.TCP(ctx, address, timeout); err == nil || errors.Is(err, syscall.ECONNREFUSED) {
+	for number := range time.Duration(attempts) {
+		defer time.AfterFunc(number*timeout/20, func() {
+			if try(ctx, address) {
 				answered.Store(true)
 				cancel()
 			}

@@ -27,7 +27,7 @@ func (s *Snapshot) HasBackingPods(node string) bool {
 	})
 }
 
-// WithdrawablePods returns the backing pods of a node, sorted. It leaves out each that has a Service, of whatever type,
+// WithdrawablePods returns the backing pods of a node. It leaves out each that has a Service, of whatever type,
 // without a ready endpoint on a node that lives.
 func (s *Snapshot) WithdrawablePods(node string, looksDead func(node string) bool) (pods []BackingPod) {
 	services := map[Key][]*Service{}
@@ -56,8 +56,19 @@ func (s *Snapshot) WithdrawablePods(node string, looksDead func(node string) boo
 			pods = append(pods, BackingPod{pod, backed})
 		}
 	}
-	slices.SortFunc(pods, func(a, b BackingPod) int { return strings.Compare(a.Key.String(), b.Key.String()) })
+	sortByTurns(pods)
 	return pods
+}
+
+// sortByTurns has the namespaces take turns, so that one with very many pods holds up no other.
+func sortByTurns(pods []BackingPod) {
+	slices.SortFunc(pods, func(a, b BackingPod) int { return strings.Compare(a.Key.String(), b.Key.String()) })
+	turns, count := map[Key]int{}, map[string]int{}
+	for _, pod := range pods {
+		turns[pod.Key] = count[pod.Key.Namespace]
+		count[pod.Key.Namespace]++
+	}
+	slices.SortStableFunc(pods, func(a, b BackingPod) int { return turns[a.Key] - turns[b.Key] })
 }
 
 // backedService returns a slice's Service if that is managed and under policy Cluster, or else nil.
