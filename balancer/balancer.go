@@ -122,7 +122,8 @@ func (b *Balancer) markAgentLease(ctx context.Context, name string) {
 			metav1.SetMetaDataLabel(&marked.ObjectMeta, record.HasPodsLabel, "true")
 		}
 	}
-	if slices.Equal(marked.OwnerReferences, lease.Object.OwnerReferences) && maps.Equal(marked.Labels, lease.Object.Labels) {
+	hasSameOwners := slices.Equal(marked.OwnerReferences, lease.Object.OwnerReferences)
+	if hasSameOwners && maps.Equal(marked.Labels, lease.Object.Labels) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, stall)

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// askInterval is for a candidate. Most nodes of a large cluster are none, and ask at idleAskInterval.
-	askInterval, idleAskInterval = 500 * time.Millisecond, 5 * time.Second
+	// askInterval is for a candidate. Most nodes of a large cluster are none, and ask far less often.
+	askInterval = 500 * time.Millisecond
 	// After so many unanswered questions in a row the result is Missed, and Fails.
 	missedAsks, failedAsks = 2, int(record.NetworkCheckPatience / Tick)
 	// networkSettles keeps the result at Unsteady until the other nodes have noticed the gateway's return too.
@@ -220,7 +220,7 @@ func (n *network) isRetrying() bool { return n.unanswered > 0 && n.Result != rec
 func (n *network) isDue(now time.Time) bool {
 	interval := askInterval
 	if n.Idle {
-		interval = idleAskInterval
+		interval = record.IdleNetworkCheckInterval
 	}
 	// Half a tick allows for a round that comes a little early.
 	return len(n.hosts()) > 0 && (n.isRetrying() || now.Sub(n.askedAt) >= interval-Tick/2)

@@ -26,6 +26,8 @@ type peer struct {
 	hasPassed bool
 	// misses counts the rounds without a success since the last with one.
 	misses int
+	// tries counts the rounds in which it was probed.
+	tries int
 	// unsteadyFor is how many more rounds must succeed.
 	unsteadyFor int
 	probedAt    time.Time
@@ -85,6 +87,7 @@ func (p *peer) noteNamespace(now time.Time, namespace string) {
 
 // settle takes in the targets that were probed in one round, before their own counts are brought up to date.
 func (p *peer) settle(probed []*target) {
+	p.tries++
 	// A Service that is down for good must not keep the node unsteady, so only its first miss counts for that.
 	hasBegunToMiss := func(t *target) bool { return t.proven && !t.accepted && t.misses == 0 }
 	switch {
@@ -105,10 +108,27 @@ func (p *peer) result() record.CheckResult {
 		return record.Fails
 	case p.misses >= missedRounds:
 		return record.Missed
+	case !p.hasPassed && p.tries >= missedRounds:
+		return record.NeverPassed
 	case !p.hasPassed:
 		return record.Unproven
 	case p.unsteadyFor > 0:
 		return record.Unsteady
 	}
 	return record.Passes
+}
+
+// soleNamespace returns the namespace of the Services that the result goes by, or "" if they are in several.
+func (p *peer) soleNamespace() (namespace string) {
+	hasProven := slices.ContainsFunc(p.targets, func(t *target) bool { return t.proven })
+	for _, t := range p.targets {
+		switch {
+		case hasProven && !t.proven:
+		case namespace == "":
+			namespace = t.vip.namespace
+		case namespace != t.vip.namespace:
+			return ""
+		}
+	}
+	return namespace
 }

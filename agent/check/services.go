@@ -51,7 +51,8 @@ type vip struct {
 	link string
 	// targets are the other nodes that should serve it. formerTargets once did, and passed.
 	targets, formerTargets []*target
-	// checksPeers is set if this node should serve it too.
+	// checksPeers is set if this node should serve it too. Two nodes judge each other by the same Services, so that one
+	// which fails everywhere counts against neither.
 	checksPeers bool
 	// holder is set if this node is the prober, and outcome is then what the probes of the holder have come to.
 	holder  *target
@@ -207,7 +208,9 @@ func (s *Services) Round(now time.Time, send func(Probe) bool) {
 func (s *Services) settle() {
 	byNode := map[string][]*target{}
 	for _, t := range s.sent {
-		byNode[t.node] = append(byNode[t.node], t)
+		if t.vip.checksPeers {
+			byNode[t.node] = append(byNode[t.node], t)
+		}
 	}
 	for node, probed := range byNode {
 		if p := s.peers[node]; p != nil {
@@ -239,7 +242,11 @@ func (s *Services) IsIdle() bool {
 func (s *Services) NodeResults() (results []record.NodeCheck) {
 	s.derive()
 	for _, node := range slices.Sorted(maps.Keys(s.peers)) {
-		results = append(results, record.NodeCheck{Node: node, Result: s.peers[node].result()})
+		check := record.NodeCheck{Node: node, Result: s.peers[node].result()}
+		if check.GetsNoAnswer() {
+			check.Namespace = s.peers[node].soleNamespace()
+		}
+		results = append(results, check)
 	}
 	return results
 }

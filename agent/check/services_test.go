@@ -78,7 +78,7 @@ func TestANodeStopsServingAndStartsAgain(t *testing.T) {
 
 func TestACheckThatHasNeverSucceededCountsForNothing(t *testing.T) {
 	c := newCluster("a", "b")
-	wantResults(t, c.run(time.Minute, never), record.Unproven)
+	wantResults(t, c.run(time.Minute, never), record.Unproven, record.NeverPassed)
 	if got := c.outcome(0); got != "" {
 		t.Errorf("the outcome is %s", got)
 	}
@@ -103,6 +103,26 @@ func TestOneServiceThatIsAcceptedClearsANode(t *testing.T) {
 	if slices.ContainsFunc(results, record.CheckResult.Misses) {
 		t.Errorf("got %v", results)
 	}
+}
+
+func TestAFailureNamesItsNamespaceIfItHasOnlyOne(t *testing.T) {
+	for want, namespaces := range map[string][]string{"a": {"a", "a"}, "": {"a", "b"}} {
+		c := newCluster(namespaces...)
+		c.run(10*time.Second, always)
+		c.run(10*time.Second, exceptOnN3)
+		if got := c.NodeResults()[1]; got != (record.NodeCheck{Node: "n3", Result: record.Fails, Namespace: want}) {
+			t.Errorf("%v: got %+v", namespaces, got)
+		}
+	}
+}
+
+func TestAVIPThatTheNodesDoNotShareLeavesTheResultAlone(t *testing.T) {
+	c := newCluster("a")
+	c.assign(1, "b", "n3")
+	c.run(10*time.Second, always)
+	onlyTheSecondOnN3 := func(probe Probe) bool { return exceptOnN3(probe) || probe.To.Addr().String() == vipName(1) }
+	c.run(5*time.Second, onlyTheSecondOnN3)
+	wantResults(t, c.run(time.Minute, onlyTheSecondOnN3), record.Fails)
 }
 
 func TestChanceFailsNoNode(t *testing.T) {

@@ -104,7 +104,8 @@ func (s *step) keepConnections(v *vip) {
 func (s *step) watch(v *vip) {
 	if peer, found := s.watched(v); found && v.followsProtocol() && !s.plan.pings(peer.Address) {
 		s.plan.Ping = append(s.plan.Ping, peer)
-		if other, _ := v.candidateWith(peer.MAC); s.verdicts[peer.Address].verdict == Alive {
+		if s.verdicts[peer.Address].verdict == Alive {
+			other, _ := v.candidateWith(peer.MAC)
 			s.plan.Hears = append(s.plan.Hears, other.node)
 		}
 	}

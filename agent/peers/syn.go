@@ -13,7 +13,8 @@ const (
 	tcpHeaderLength        = 20
 	tcpSYN, tcpRST, tcpACK = 0x02, 0x04, 0x10
 	// These are offsets into a TCP header.
-	tcpDestinationAt, tcpSequenceAt, tcpAckAt, tcpLengthAt, tcpFlagsAt, tcpWindowAt, tcpChecksumAt = 2, 4, 8, 12, 13, 14, 16
+	tcpDestinationAt, tcpSequenceAt, tcpAckAt           = 2, 4, 8
+	tcpLengthAt, tcpFlagsAt, tcpWindowAt, tcpChecksumAt = 12, 13, 14, 16
 	// tcpWindow is what Linux offers, so that a probe looks like any client.
 	tcpWindow = 64240
 )
@@ -37,7 +38,8 @@ func (a attempt) packet(flags byte, sequence uint32) (etherType uint16, packet [
 	header[tcpLengthAt], header[tcpFlagsAt] = tcpHeaderLength/4<<4, flags
 	binary.BigEndian.PutUint16(header[tcpWindowAt:], tcpWindow)
 	// The two families order their pseudo-headers differently, but these come to the same sum.
-	pseudoHeader := slices.Concat(a.from.Addr().AsSlice(), a.to.Addr().AsSlice(), []byte{0, protocolTCP, 0, tcpHeaderLength})
+	protocolAndLength := []byte{0, protocolTCP, 0, tcpHeaderLength}
+	pseudoHeader := slices.Concat(a.from.Addr().AsSlice(), a.to.Addr().AsSlice(), protocolAndLength)
 	binary.BigEndian.PutUint16(header[tcpChecksumAt:], checksum(append(pseudoHeader, header...)))
 	return withIPHeader(a.from.Addr(), a.to.Addr(), protocolTCP, header)
 }

@@ -60,6 +60,9 @@ func (p assignmentPlanner) announced() Step {
 	if step.Action != Wait {
 		return step
 	}
+	if target != "" && !p.isFailback(verdict) {
+		target = p.wayOut(holder, target)
+	}
 	if target != "" {
 		step = p.handOver(holder, target)
 	}
@@ -171,9 +174,12 @@ func (p assignmentPlanner) handOver(holder, target string) Step {
 		return step.ask(check)
 	case !lives:
 		return step.until(p.Now.Add(heartbeatPoll))
-	case p.trailsInChecks(target) || p.awaitsServiceCheck(holder, target):
-		return wait(Moving, "goes from %s to %s once that node passes the network check and the service check",
-			holder, target).until(p.Now.Add(heartbeatPoll))
+	case p.missesChecks(holder, target):
+		return wait(Stuck, "stays on %s, because %s gets no answer in the network check or the service check",
+			holder, target).until(p.Now.Add(renewalPoll))
+	case len(p.awaitedReporters(holder, target)) > 0:
+		return wait(Moving, "goes from %s to %s once that node passes the service check", holder, target).
+			until(p.Now.Add(heartbeatPoll))
 	}
 	return p.assignTo(step, target, record.Handover, reason)
 }

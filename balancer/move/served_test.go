@@ -62,13 +62,36 @@ func (w *world) fails(node string, failed record.FailedCheck) {
 	w.Publish(record.State{FailedChecks: map[string][]record.FailedCheck{node: {failed}}})
 }
 
+// trails has n1 report a result on n2, which n2 does not return.
+func (w *world) trails(result record.CheckResult, namespace string) {
+	w.observes("n1", func(c *record.Checks) {
+		c.Nodes = []record.NodeCheck{{Node: "n2", Result: result, Namespace: namespace}}
+	})
+	w.finds("n2", "n1", record.Passes)
+}
+
+func (w *world) awaitsN2() {
+	w.checked(prefersN2)
+	w.gateway(record.Passes, nodes...)
+	w.outcome(record.Accepted)
+}
+
 func prefersN2(service *corev1.Service) { service.Annotations["kubeVipBalancePriority"] = "n2, n3, n1" }
 
 func TestChecksBearOnMoves(t *testing.T) {
 	const toN2, waits = "Moving: Agent on n2 by Handover(LowerPriority) draining n3", "Moving: wait for 0.2 s"
+	const stuck = "Stuck: wait for 1.0 s"
 	cases{
 		"the holder serves nothing": {func(w *world) { w.checked(nil); w.fails("n3", notServing) },
 			"Moving: Agent on n2 by Failover(NotServing) draining n3"},
+		"of this namespace's Services": {func(w *world) {
+			w.checked(nil)
+			w.fails("n3", record.FailedCheck{Reason: placement.NotServing, Namespace: "shop"})
+		}, "Moving: Agent on n2 by Failover(NotServing) draining n3"},
+		"of another namespace's": {func(w *world) {
+			w.checked(nil)
+			w.fails("n3", record.FailedCheck{Reason: placement.NotServing, Namespace: "other"})
+		}, "Placed: wait"},
 		"it has lost the network": {func(w *world) { w.checked(nil); w.fails("n3", unreachable) },
 			"Moving: Agent on n2 by Failover(NetworkUnreachable) draining n3"},
 		"it has lost another network": {func(w *world) {
@@ -85,27 +108,46 @@ func TestChecksBearOnMoves(t *testing.T) {
 			w.gateway(record.Missed, "n2")
 			w.pods("n1", "n2")
 		}, "Moving: Agent on n1 by Failover(NoReadyEndpoint)"},
-		"or the service check": {func(w *world) {
-			w.checked(nil)
-			w.finds("n1", "n2", record.Missed)
-			w.finds("n2", "n1", record.Passes)
-			w.pods("n1", "n2")
-		}, "Moving: Agent on n1 by Failover(NoReadyEndpoint)"},
+		"or the service check": {func(w *world) { w.checked(nil); w.trails(record.Missed, ""); w.pods("n1", "n2") },
+			"Moving: Agent on n1 by Failover(NoReadyEndpoint)"},
+		"or has never passed it": {func(w *world) { w.checked(nil); w.trails(record.NeverPassed, ""); w.pods("n1", "n2") },
+			"Moving: Agent on n1 by Failover(NoReadyEndpoint)"},
 		"unless all have": {func(w *world) { w.checked(nil); w.gateway(record.Fails, nodes...); w.pods("n1", "n2") },
 			"Moving: Agent on n2 by Failover(NoReadyEndpoint)"},
 		"a planned move waits for such a node": {func(w *world) {
 			w.checked(prefersN2)
 			w.gateway(record.Passes, "n3")
 			w.gateway(record.Missed, "n2")
-		}, waits},
-		"and for one that has yet to be seen serving": {
-			func(w *world) { w.checked(prefersN2); w.outcome(record.Accepted) }, waits},
-		"until it has": {func(w *world) {
+		}, stuck},
+		"but not if it asks another gateway": {func(w *world) {
 			w.checked(prefersN2)
-			w.outcome(record.Accepted)
+			w.gateway(record.Passes, "n3")
+			w.observes("n2", func(c *record.Checks) {
+				other := netip.MustParseAddr("192.0.2.254")
+				c.Networks = []record.NetworkCheck{{Network: eth0, Gateway: other, Result: record.Fails}}
+			})
+		}, toN2},
+		"or misses another namespace's Services": {
+			func(w *world) { w.checked(prefersN2); w.trails(record.Fails, "other") }, toN2},
+		"or a third node sees it serve": {func(w *world) {
+			w.checked(prefersN2)
+			w.trails(record.NeverPassed, "")
 			w.finds("n3", "n2", record.Passes)
 		}, toN2},
-		"but not if the check is blocked": {func(w *world) { w.checked(prefersN2); w.finds("n3", "n2", record.Unproven) }, toN2},
+		"it waits for one that has yet to be seen serving": {(*world).awaitsN2, waits},
+		"until it has":                 {func(w *world) { w.awaitsN2(); w.finds("n3", "n2", record.Passes) }, toN2},
+		"and says so if it never does": {func(w *world) { w.awaitsN2(); w.finds("n3", "n2", record.NeverPassed) }, stuck},
+		"but not if no other agent runs the checks yet": {
+			func(w *world) { w.checked(prefersN2); w.gateway(record.Passes, "n2"); w.outcome(record.Accepted) }, toN2},
+		"an evacuation takes the next node": {func(w *world) {
+			w.checked(nil)
+			w.trails(record.NeverPassed, "")
+			evacuated := feed.Node("n3")
+			evacuated.Annotations = map[string]string{placement.EvacuateKey: "test"}
+			w.Apply(evacuated)
+		}, "Moving: Agent on n1 by Handover(NodeEvacuating) draining n3"},
+		"but not if the check is blocked": {
+			func(w *world) { w.checked(prefersN2); w.finds("n3", "n2", record.NeverPassed) }, toN2},
 	}.run(t)
 }
 
@@ -140,13 +182,21 @@ func TestWhatTheServiceCheckCovers(t *testing.T) {
 		arrange func(*world)
 		want    string
 	}{
-		"every candidate":       {func(w *world) { w.checked(nil) }, "443 on [n3 n2 n1] by n2"},
-		"a single pod":          {func(w *world) { w.checked(nil); w.pods("n3") }, "443 on [n3] by n1"},
-		"a node that fails":     {func(w *world) { w.checked(nil); w.fails("n2", notServing) }, "443 on [n3 n1 n2] by n1"},
+		"every candidate":   {func(w *world) { w.checked(nil) }, "443 on [n3 n2 n1] by n2"},
+		"a single pod":      {func(w *world) { w.checked(nil); w.pods("n3") }, "443 on [n3] by n1"},
+		"a node that fails": {func(w *world) { w.checked(nil); w.fails("n2", notServing) }, "443 on [n3 n1 n2] by n1"},
+		"but not if it failed for other VIPs": {func(w *world) {
+			w.checked(nil)
+			w.pods("n3", "n1")
+			w.assign()
+			w.fails("n2", notServing)
+			w.pods(nodes...)
+		}, "443 on [n3 n1] by n1"},
 		"one that is cut off":   {func(w *world) { w.checked(nil); w.fails("n2", unreachable) }, "443 on [n3 n1] by n1"},
 		"ranges with the nodes": {ranges("10.0.0.0/8", " 192.0.2.0/24 "), "443 on [n3 n2 n1] by n2"},
 		"ranges without them":   {ranges("10.0.0.0/8"), ""},
-		"only UDP":              {func(w *world) { w.checked(func(s *corev1.Service) { s.Spec.Ports = s.Spec.Ports[:1] }) }, ""},
+		"only UDP": {
+			func(w *world) { w.checked(func(s *corev1.Service) { s.Spec.Ports = s.Spec.Ports[:1] }) }, ""},
 		"session affinity": {
 			func(w *world) {
 				w.checked(func(s *corev1.Service) { s.Spec.SessionAffinity = corev1.ServiceAffinityClientIP })
@@ -191,7 +241,8 @@ func TestHistoryCountsTheTimeNotServed(t *testing.T) {
 		got = append(got, fmt.Sprint(gap.Kind, " ", gap.From, " ", gap.To, " ", gap.Reason, " ", length))
 	}
 	want := []string{"NotServed n3 n2 NotServing 3s", "NotServed n3 n3 ConnectionsRefused 12s"}
-	if !slices.Equal(got, want) || history.NotServed != nil || history.TotalNotServed.Round(time.Second) != 15*time.Second {
+	total := history.TotalNotServed.Round(time.Second)
+	if !slices.Equal(got, want) || history.NotServed != nil || total != 15*time.Second {
 		t.Errorf("got %q in %+v", got, history)
 	}
 }

@@ -2,7 +2,6 @@ package assignment
 
 import (
 	"iter"
-	"maps"
 	"net/netip"
 	"slices"
 
@@ -11,8 +10,8 @@ import (
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
-// mostFailing is how many nodes that do not serve stay in a VIP's check, so that their recovery is seen.
-const mostFailing = 4
+// mostChecked is how many nodes a VIP's check lists. Each of them probes all the others.
+const mostChecked = 12
 
 // ServiceCheck returns how the agents are to check a VIP that they announce on holder, or nil if they cannot.
 func ServiceCheck(view snapshot.View, holder string) *v1alpha1.ServiceCheck {
@@ -25,21 +24,21 @@ func serviceCheck(view snapshot.View, holder string, backups []string) *v1alpha1
 	if checked.Port == 0 || !subnet.IsValid() {
 		return nil
 	}
-	var failing []string
-	for _, node := range slices.Sorted(maps.Keys(view.Topology.State.FailedChecks)) {
-		if len(failing) < mostFailing && decision.Of(node).Reason == placement.NotServing {
-			failing = append(failing, node)
-		}
-	}
 	canTakePart := func(node string) bool {
 		own := ownAddress(view, node).Addr()
 		return subnet.Contains(own) && checked.Admits(own) && view.Topology.Agent(node) != nil && view.IsAlive(node)
 	}
+	isCheckable := func(node string) bool { return canTakePart(node) && checked.ShouldServe(node) }
 	check := &v1alpha1.ServiceCheck{Port: checked.Port}
-	for _, node := range slices.Concat([]string{holder}, backups, []string{decision.Target}, failing) {
-		if canTakePart(node) && checked.ShouldServe(node) && !check.Lists(node) {
+	failing := slices.DeleteFunc(failingNodes(view), func(node string) bool { return !isCheckable(node) })
+	for _, node := range slices.Concat([]string{holder}, backups, []string{decision.Target}) {
+		hasRoom := len(check.Nodes)+len(failing) < mostChecked
+		if hasRoom && isCheckable(node) && !check.Lists(node) && !slices.Contains(failing, node) {
 			check.Nodes = append(check.Nodes, checkingNode(view, node))
 		}
+	}
+	for _, node := range failing {
+		check.Nodes = append(check.Nodes, checkingNode(view, node))
 	}
 	if len(check.Nodes) == 0 {
 		return nil
@@ -52,6 +51,20 @@ func serviceCheck(view snapshot.View, holder string, backups []string) *v1alpha1
 		}
 	}
 	return nil
+}
+
+// failingNodes returns the nodes of the stored check that do not serve. They stay in it, so that their recovery is
+// seen. No other VIP takes them up: if a pod is at fault, that would clear them only until they had left it again.
+func failingNodes(view snapshot.View) (failing []string) {
+	if view.Assignment == nil || view.Assignment.Spec.ServiceCheck == nil {
+		return nil
+	}
+	for _, listed := range view.Assignment.Spec.ServiceCheck.Nodes {
+		if view.Group.Decision.Of(listed.Node).Reason == placement.NotServing {
+			failing = append(failing, listed.Node)
+		}
+	}
+	return failing
 }
 
 // probers yields the backups, and then every node, since a VIP with one pod has no backup.

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
@@ -17,6 +19,8 @@ import (
 const (
 	// reportSkew is how long the other agents get to report that they have the same fault.
 	reportSkew = time.Second
+	// idleReportSkew is the same where one of them asks seldom.
+	idleReportSkew = record.IdleNetworkCheckInterval + record.NetworkCheckPatience + reportSkew
 	// witnessPoll is how often to look for a witness. A renewal makes one of an agent, and wakes nobody.
 	witnessPoll = 500 * time.Millisecond
 	// An agent first reports a miss about so long after the fault.
@@ -70,25 +74,28 @@ func (j *Judge) Findings(facts Facts) (findings map[string][]record.FailedCheck,
 	return h.findings, h.lookAgain
 }
 
-// keep carries a finding over, and reports whether there was one.
-func (h *hearing) keep(node string, reason placement.Reason, network record.Network) bool {
+// standing returns the finding so far, if there is one.
+func (h *hearing) standing(node string, reason placement.Reason, network record.Network) (record.FailedCheck, bool) {
 	for _, failed := range h.Standing[node] {
 		if failed.Reason == reason && failed.Network == network {
-			h.findings[node] = append(h.findings[node], failed)
-			return true
+			return failed, true
 		}
 	}
-	return false
+	return record.FailedCheck{}, false
+}
+
+func (h *hearing) add(node string, failed record.FailedCheck) {
+	h.findings[node] = append(h.findings[node], failed)
 }
 
 // isRipe notes a miss, and reports whether it has become a failure that the other agents have had time to match.
-func (h *hearing) isRipe(m miss, result record.CheckResult) bool {
+func (h *hearing) isRipe(m miss, result record.CheckResult, patience time.Duration) bool {
 	if !result.Misses() {
 		return false
 	}
 	since := cmp.Or(h.missingBefore[m], h.Now)
 	h.missingSince[m] = since
-	ripeAt := slices.MaxFunc([]time.Time{since, h.APITroubleAt}, time.Time.Compare).Add(reportSkew)
+	ripeAt := slices.MaxFunc([]time.Time{since, h.APITroubleAt}, time.Time.Compare).Add(patience)
 	if h.Now.Before(ripeAt) {
 		h.lookAgainAt(ripeAt)
 		return false
@@ -96,16 +103,12 @@ func (h *hearing) isRipe(m miss, result record.CheckResult) bool {
 	return result == record.Fails
 }
 
-// find adds a finding if there is a witness, and reports whether it has.
-func (h *hearing) find(m miss, hasWitness bool, reason placement.Reason, lag time.Duration) bool {
-	if !hasWitness {
-		h.lookAgainAt(h.Now.Add(witnessPoll))
-		return false
-	}
-	failed := record.FailedCheck{Reason: reason, Network: m.network, Since: record.MicroTime(h.missingSince[m].Add(-lag))}
-	h.findings[m.node] = append(h.findings[m.node], failed)
-	return true
+// began estimates when the fault behind a miss did.
+func (h *hearing) began(m miss, lag time.Duration) metav1.MicroTime {
+	return record.MicroTime(h.missingSince[m].Add(-lag))
 }
+
+func (h *hearing) awaitWitness() { h.lookAgainAt(h.Now.Add(witnessPoll)) }
 
 func (h *hearing) lookAgainAt(at time.Time) {
 	if h.lookAgain.IsZero() || at.Before(h.lookAgain) {

@@ -14,7 +14,7 @@ import (
 
 var gateway = netip.MustParseAddr("192.0.2.1")
 
-// agent reads "RESULT [idle] [late] [other-gateway] NODE=RESULT…", where the first word is its own network's result.
+// agent reads "RESULT [idle] [late] [other-gateway] NODE=RESULT[/NAMESPACE]…". The first word is its network's result.
 func agent(text string) Agent {
 	words := strings.Fields(text)
 	own := record.NetworkCheck{
@@ -27,7 +27,8 @@ func agent(text string) Agent {
 	a := Agent{OnTime: !slices.Contains(words, "late"), Checks: record.Checks{Networks: []record.NetworkCheck{own}}}
 	for _, word := range words {
 		if node, result, isResult := strings.Cut(word, "="); isResult {
-			a.Nodes = append(a.Nodes, record.NodeCheck{Node: node, Result: record.CheckResult(result)})
+			result, namespace, _ := strings.Cut(result, "/")
+			a.Nodes = append(a.Nodes, record.NodeCheck{Node: node, Result: record.CheckResult(result), Namespace: namespace})
 		}
 	}
 	return a
@@ -58,7 +59,7 @@ func play(moments []moment, apiTroubleUntil time.Duration) (found []string) {
 	}
 	for _, node := range slices.Sorted(maps.Keys(facts.Standing)) {
 		for _, failed := range facts.Standing[node] {
-			found = append(found, node+" "+string(failed.Reason))
+			found = append(found, strings.TrimSpace(node+" "+string(failed.Reason)+" "+failed.Namespace))
 		}
 	}
 	return found
@@ -78,9 +79,12 @@ func TestFindings(t *testing.T) {
 		"and one report comes late":     {[]moment{{"Fails; Passes", short}, {"Fails; Missed", long}}, ""},
 		"and it comes back":             {[]moment{{"Fails; Fails", long}, {"Fails; Unsteady", long}}, ""},
 		"the witness may be dead":       {[]moment{{"Fails; Passes late", long}}, ""},
-		"and then reports":              {[]moment{{"Fails; Passes late", long}, {"Fails; Passes", short}}, "a NetworkUnreachable"},
+		"and then reports": {
+			[]moment{{"Fails; Passes late", long}, {"Fails; Passes", short}}, "a NetworkUnreachable"},
 		"the witness asks seldom":       {[]moment{{"Fails; Passes idle", long}}, ""},
-		"and so does the node":          {[]moment{{"Fails idle; Passes idle", long}}, "a NetworkUnreachable"},
+		"and so does the node":          {[]moment{{"Fails idle; Passes idle", 2 * long}}, "a NetworkUnreachable"},
+		"the witness has yet to ask":    {[]moment{{"Fails idle; Passes idle", long}, {"Fails idle; Fails idle", long}}, ""},
+		"the node has yet to ask again": {[]moment{{"Fails idle; Fails", 2 * long}, {"Fails idle; Passes", long}}, ""},
 		"it asks another gateway":       {[]moment{{"Fails; Passes other-gateway", long}}, ""},
 		"a finding outlasts its witness": {
 			[]moment{lostGateway, {"Fails; Fails", long}}, "a NetworkUnreachable"},
@@ -89,6 +93,9 @@ func TestFindings(t *testing.T) {
 		"until the node passes":      {[]moment{lostGateway, {"Passes; Passes", short}}, ""},
 
 		"a node serves nothing":  {[]moment{lostRules}, "a NotServing"},
+		"in one namespace":       {[]moment{{"Passes b=Passes; Passes a=Fails/x", long}}, "a NotServing x"},
+		"in two":                 {[]moment{{"Passes b=Passes; Passes a=Fails/x; Passes a=Fails/y", long}}, "a NotServing"},
+		"and then in more":       {[]moment{{"Passes b=Passes; Passes a=Fails/x", long}, lostRules}, "a NotServing"},
 		"no node does":           {[]moment{{"Passes b=Fails; Passes a=Fails", long}}, ""},
 		"one of them has begun":  {[]moment{{"Passes b=Unsteady; Passes a=Fails", long}}, ""},
 		"a third node is served": {[]moment{{"Passes b=Passes; Passes a=Fails; Passes a=Unsteady", long}}, ""},

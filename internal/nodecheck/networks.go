@@ -1,44 +1,68 @@
 package nodecheck
 
 import (
-	"net/netip"
-
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
-// route is what a network check asks about, on whichever interface.
-type route struct {
-	subnet  netip.Prefix
-	gateway netip.Addr
-}
-
 // judgeNetworks finds each node that does not reach a gateway which another node reaches.
 func (h *hearing) judgeNetworks() {
-	// An idle agent asks seldom, so it may not have noticed yet that the gateway is down for all.
-	reachedByCandidate, reachedByAny := sets.New[route](), sets.New[route]()
+	reachedByCandidate, reachedByAny := sets.New[record.Route](), sets.New[record.Route]()
 	for _, agent := range h.Agents {
 		for _, check := range agent.Networks {
-			if agent.OnTime && check.Result == record.Passes {
-				reachedByAny.Insert(route{check.Subnet, check.Gateway})
+			if !agent.OnTime || check.Result != record.Passes {
+				continue
 			}
-			if agent.OnTime && check.Result == record.Passes && !check.Idle {
-				reachedByCandidate.Insert(route{check.Subnet, check.Gateway})
+			reachedByAny.Insert(check.Route())
+			if !check.Idle {
+				reachedByCandidate.Insert(check.Route())
 			}
 		}
 	}
 	for node, agent := range h.Agents {
 		for _, check := range agent.Networks {
-			if check.Result == record.Passes || h.keep(node, placement.NetworkUnreachable, check.Network) {
-				continue
-			}
-			m, asked := miss{node, node, check.Network}, route{check.Subnet, check.Gateway}
-			if h.isRipe(m, check.Result) {
-				hasWitness := reachedByCandidate.Has(asked) || check.Idle && reachedByAny.Has(asked)
-				h.find(m, hasWitness, placement.NetworkUnreachable, networkLag)
+			failed, stands := h.standing(node, placement.NetworkUnreachable, check.Network)
+			switch {
+			case check.Result == record.Passes:
+			case stands:
+				h.add(node, failed)
+			case !check.Result.Misses():
+			case check.Idle:
+				h.judgeIdleNode(node, check, reachedByAny.Has(check.Route()))
+			default:
+				h.judgeCandidate(node, check, reachedByCandidate.Has(check.Route()))
 			}
 		}
 	}
+}
+
+// judgeCandidate takes no idle witness, which may not have noticed yet that the gateway is down for all.
+func (h *hearing) judgeCandidate(node string, check record.NetworkCheck, hasWitness bool) {
+	m := miss{node, node, check.Network}
+	switch {
+	case !h.isRipe(m, check.Result, reportSkew):
+	case hasWitness:
+		h.addUnreachable(m)
+	default:
+		h.awaitWitness()
+	}
+}
+
+// judgeIdleNode wants a witness for as long as it takes both to ask again. The gateway may have gone for all since the
+// witness asked, or come back since the node did.
+func (h *hearing) judgeIdleNode(node string, check record.NetworkCheck, hasWitness bool) {
+	m := miss{node, node, check.Network}
+	switch {
+	case !hasWitness:
+		h.awaitWitness()
+	case h.isRipe(m, check.Result, idleReportSkew):
+		h.addUnreachable(m)
+	}
+}
+
+func (h *hearing) addUnreachable(m miss) {
+	since := h.began(m, networkLag)
+	h.add(m.node, record.FailedCheck{Reason: placement.NetworkUnreachable, Network: m.network, Since: since})
 }

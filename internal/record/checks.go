@@ -13,6 +13,9 @@ import (
 // Each check must go without a success for so long before it fails.
 const NetworkCheckPatience, ServiceCheckPatience = time.Second, 2400 * time.Millisecond
 
+// IdleNetworkCheckInterval passes between two questions of a node that is a candidate for no VIP on a network.
+const IdleNetworkCheckInterval = 5 * time.Second
+
 // Checks are the results of an agent's network check and service check. An agent only observes. The balancer compares
 // the agents' results to find the node that is at fault.
 type Checks struct {
@@ -24,6 +27,9 @@ type Checks struct {
 	VIPs []VIPCheck `json:"vips,omitempty"`
 }
 
+// IsZero reports whether the agent has reported no check at all.
+func (c Checks) IsZero() bool { return len(c.Networks)+len(c.Nodes)+len(c.VIPs) == 0 }
+
 // CheckResult sums up the latest probes of one check.
 type CheckResult string
 
@@ -32,6 +38,8 @@ type CheckResult string
 const (
 	// Unproven has neither succeeded nor missed so far.
 	Unproven CheckResult = "Unproven"
+	// NeverPassed has been tried for a while, and has never succeeded. The check may be blocked.
+	NeverPassed CheckResult = "NeverPassed"
 	// Passes has not missed lately.
 	Passes CheckResult = "Passes"
 	// Unsteady succeeds, but has missed lately.
@@ -65,6 +73,15 @@ type NetworkCheck struct {
 	Idle bool `json:"idle,omitempty"`
 }
 
+// Route is what a network check asks about, on whichever interface.
+type Route struct {
+	Subnet  netip.Prefix
+	Gateway netip.Addr
+}
+
+// Route returns what two nodes' checks must have in common to be compared.
+func (c NetworkCheck) Route() Route { return Route{c.Subnet, c.Gateway} }
+
 // HasLostGateway reports whether a gateway that used to answer no longer does.
 func (c NetworkCheck) HasLostGateway() bool {
 	return c.Gateway.IsValid() && c.Result == Fails && !c.NeverAnswered
@@ -74,6 +91,18 @@ func (c NetworkCheck) HasLostGateway() bool {
 type NodeCheck struct {
 	Node   string      `json:"node"`
 	Result CheckResult `json:"result"`
+	// Namespace is set if the check does not succeed, and all Services that it goes by are in that one namespace.
+	Namespace string `json:"namespace,omitempty"`
+}
+
+// GetsNoAnswer reports whether the check misses, or has never succeeded although it was tried.
+func (c NodeCheck) GetsNoAnswer() bool { return c.Result.Misses() || c.Result == NeverPassed }
+
+// Doubts reports whether the service check gets no answer from a node, in a way that bears on a namespace's VIPs.
+func (c Checks) Doubts(node, namespace string) bool {
+	return slices.ContainsFunc(c.Nodes, func(check NodeCheck) bool {
+		return check.Node == node && check.GetsNoAnswer() && (check.Namespace == "" || check.Namespace == namespace)
+	})
 }
 
 // ResultOn returns the result of the service check on a node, or "" if the agent does not check that node.
@@ -122,6 +151,9 @@ type FailedCheck struct {
 	Reason placement.Reason `json:"reason"`
 	// Network is the one that is unreachable.
 	Network Network `json:"network,omitzero"`
+	// Namespace is set if only that namespace's Services are known not to be served. One bad pod can cause that, so
+	// it then bears on no other namespace's VIPs.
+	Namespace string `json:"namespace,omitempty"`
 	// Since estimates when the fault began.
 	Since metav1.MicroTime `json:"since"`
 }

@@ -60,7 +60,8 @@ func (v View) ConflictingHost() string {
 // FailedCheck returns the check that a node fails, if that bears on the group's VIP.
 func (g *Group) FailedCheck(node string) (failed record.FailedCheck, found bool) {
 	for _, failed := range g.topology.State.FailedChecks[node] {
-		if failed.Reason == placement.NotServing || g.uses(node, failed.Network) {
+		bearsOnNamespace := failed.Namespace == "" || failed.Namespace == g.Lead.Namespace
+		if failed.Reason == placement.NotServing && bearsOnNamespace || g.uses(node, failed.Network) {
 			return failed, true
 		}
 	}

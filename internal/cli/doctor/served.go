@@ -15,6 +15,11 @@ func (e *examination) checkFailedNodes() {
 			problem := "Services accept no connection there, although they do on another node, so it is passed over"
 			cure := "restart the node's service proxy, such as kube-proxy, and look for a firewall rule that drops or " +
 				"flushes what it sets up"
+			if failed.Namespace != "" {
+				problem = fmt.Sprintf("the Services of namespace %s accept no connection there, although they do on "+
+					"another node, so it is passed over for that namespace", failed.Namespace)
+				cure = "look at their pods on that node; if those work, " + cure
+			}
 			if failed.Reason == placement.NetworkUnreachable {
 				problem = fmt.Sprintf("it does not reach the network %s on %s, although other nodes do, so it is passed over",
 					failed.Network.Subnet, failed.Network.Interface)

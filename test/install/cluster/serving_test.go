@@ -31,7 +31,7 @@ const (
 )
 
 // flushRules has the command that takes a node's Service rules away, in each of kube-proxy's modes.
-var flushRules = map[string]string{"iptables": "iptables -t nat -F", "nftables": "nft flush table ip kube-proxy"}
+var flushRules = map[string]string{"iptables": "iptables -t nat -F", "nftables": "nft delete table ip kube-proxy"}
 
 func (c *cluster) testServing(mode string) func(*testing.T) {
 	return func(t *testing.T) {
