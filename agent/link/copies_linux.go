@@ -72,7 +72,7 @@ func (c *copies) keep(plan decide.Plan, v view) (failure error) {
 			failure = cmp.Or(failure, write(at))
 		}
 	}
-	each(due, func(at located) error { return c.put(at, c.watcher.kernel.AddrReplace) })
+	each(due, func(at located) error { return c.put(at, c.watcher.renewer.renew) })
 	each(missing, func(at located) error { return c.put(at, c.watcher.kernel.AddrAdd) })
 	each(unwanted, func(at located) error { return c.remove(at, v) })
 	return failure

@@ -3,6 +3,8 @@ package link
 import (
 	"fmt"
 	"net/netip"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -92,6 +94,31 @@ func TestTheInterfaceHasACopyOnlyWhileKubeVipHasNotAddedTheVIP(t *testing.T) {
 		a.enforce(fencing(vip))
 		if node.hasCopy(vip) {
 			t.Error("the copy stays on a node that does not hold the VIP")
+		}
+	})
+}
+
+func TestARenewalGivesACopyItsWholeLifetime(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, l *lan) {
+		node, vip := l.add(1), l.vip(1)
+		a := node.start()
+		a.enforce(answering(vip))
+		a.freeze()
+		eventually(t, "the copy is known", func() bool {
+			a.links()
+			return len(a.view.copies) == 1
+		})
+		show := func() []string { return strings.Fields(node.ip("-oneline address show to %s", vip)) }
+		before := show()
+		const shortened = 9
+		node.ip("address change %s dev %s valid_lft %d preferred_lft 0", before[3], before[1], shortened)
+		a.renewCopies()
+		after := show()
+		validAt := slices.Index(after, "valid_lft") + 1
+		seconds, err := strconv.Atoi(strings.TrimSuffix(after[validAt], "sec"))
+		must(t, err)
+		if seconds <= shortened || !slices.Equal(before[:validAt], after[:validAt]) {
+			t.Errorf("got %v from %v", after, before)
 		}
 	})
 }

@@ -21,6 +21,7 @@ const coalesceFor = 50 * time.Millisecond
 // watcher keeps a snapshot, and reads another only after the kernel has told of a change that bears on it.
 type watcher struct {
 	kernel  *netlink.Handle
+	renewer *renewer
 	events  *mdnetlink.Conn
 	changed chan struct{}
 	done    chan struct{}
@@ -52,6 +53,9 @@ func watch(log logr.Logger) (*watcher, error) {
 		return nil, errors.Join(err, events.Close())
 	}
 	w := &watcher{kernel: kernel, events: events, changed: make(chan struct{}, 1), done: make(chan struct{})}
+	if err := w.ignoreOwnRenewals(); err != nil {
+		return nil, errors.Join(err, w.close())
+	}
 	w.last.Store(&snapshot{})
 	w.stale.Store(true)
 	news := make(chan struct{}, 1)
@@ -63,6 +67,19 @@ func watch(log logr.Logger) (*watcher, error) {
 		}
 	})
 	return w, nil
+}
+
+// ignoreOwnRenewals loses nothing. If a renewal meets another's change, that change has a snapshot read afterwards.
+func (w *watcher) ignoreOwnRenewals() (err error) {
+	w.renewer, err = openRenewer()
+	if err != nil {
+		return err
+	}
+	filter, err := w.renewer.filter()
+	if err != nil {
+		return err
+	}
+	return w.events.SetBPF(filter)
 }
 
 func signal(c chan<- struct{}) {
@@ -203,5 +220,8 @@ func (w *watcher) close() error {
 	err := w.events.Close()
 	w.running.Wait()
 	w.kernel.Close()
+	if w.renewer != nil {
+		w.renewer.close()
+	}
 	return err
 }
