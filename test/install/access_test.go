@@ -84,7 +84,9 @@ func (s shipped) testPermissions(t *testing.T) {
 				assert.False(t, may(verb, "secrets", namespace, name), "may %s Secret %q in %q", verb, name, namespace)
 			}
 		}
-		readOnly := []string{"pods", "pods/status", "pods/eviction", "pods/exec", "nodes", "nodes/status", "nodes/proxy"}
+		// An admission policy narrows this to the withdrawal of a dead node's pods.
+		assert.Equal(t, []string{"get", "patch"}, may.verbs("pods/status", namespace, ""))
+		readOnly := []string{"pods", "pods/eviction", "pods/exec", "nodes", "nodes/status", "nodes/proxy"}
 		for _, resource := range readOnly {
 			for _, verb := range writes {
 				assert.False(t, may(verb, resource, namespace, ""), "may %s %s in %q", verb, resource, namespace)

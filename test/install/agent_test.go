@@ -108,6 +108,7 @@ func checkAgentValues(t *testing.T, template corev1.PodTemplateSpec) {
 	assert.Subset(t, container.Args, []string{
 		"--namespace=2026-agent", "--log-level=debug", "--takeover-after=250ms", "--arp-rate=1000000",
 		"--keep-connections=false", "--health-probe-bind-address=127.0.0.1:9447", "--metrics-bind-address=:9448",
+		"--service-check=false",
 	})
 }
 

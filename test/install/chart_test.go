@@ -101,6 +101,7 @@ func TestEveryValue(t *testing.T) {
 	manifest, err := render(t, "--values="+everyValue, "--namespace="+s.namespace)
 	require.NoError(t, err)
 	assert.NotContains(t, manifest, "tokenreviews", "plain metrics need no reviews")
+	assert.NotContains(t, manifest, "pods/status", "no pod is withdrawn")
 	assert.NotContains(t, manifest, "templates/rights-policies.yaml", "no policy limits the product's rights")
 	agentNamespace := s.agentKey("").Namespace
 	premade := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: agentNamespace}}
@@ -156,6 +157,6 @@ func checkPodValues(t *testing.T, template corev1.PodTemplateSpec) {
 	}
 	assert.Subset(t, pod.Containers[1].Args, []string{
 		"--dry-run=true", "--early-failover=false", "--ignore-cordon=true", "--lease-namespaces=one,two",
-		"--kube-vip-renew-deadline=7s", "--kube-vip-retry-period=1500ms",
+		"--kube-vip-renew-deadline=7s", "--kube-vip-retry-period=1500ms", "--withdraw-pods=false",
 	})
 }

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -11,9 +12,13 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/bed/bedtest"
 	"github.com/kube-vip-balancer/kube-vip-balancer/test/install/operator"
@@ -63,6 +68,11 @@ func TestQueries(t *testing.T) {
 			assert.NoError(t, err)
 			assert.Empty(t, samples, alert)
 		}
+	})
+	s.stopServing(t)
+	t.Run("a node that does not serve meets two alerts' conditions", func(t *testing.T) {
+		assert.EqualValues(t, "unserved", p.await(t, m.alert(t, "KubeVipNotServed")).Metric["service"])
+		assert.EqualValues(t, "broken", p.await(t, m.alert(t, "KubeVipNodeCheckFailing")).Metric["node"])
 	})
 	t.Run("every series of the alerts exists", func(t *testing.T) {
 		for _, rule := range m.alerts.Spec.Groups[0].Rules {
@@ -136,4 +146,39 @@ func (s *site) makeTrouble(t *testing.T) {
 	require.NoError(t, s.UpdateService(ctx, metav1.NamespaceDefault, "stuck", func(service *corev1.Service) {
 		service.Annotations[bed.PriorityAnnotation] = "hung, n1"
 	}))
+}
+
+// stopServing adds a Service whose only pod is on a node that fails the service check. It plays two agents' reports.
+func (s *site) stopServing(t *testing.T) {
+	ctx := t.Context()
+	for _, name := range []string{"broken", "witness"} {
+		node, err := s.AddNode(ctx, bed.NodeSpec{Name: name})
+		require.NoError(t, err)
+		_, err = node.StartKubeVIP(ctx, &standin.Segment{}, bed.KubeVIPSpec{})
+		require.NoError(t, err)
+	}
+	_, err := s.AddService(ctx, bed.ServiceSpec{
+		Namespace: metav1.NamespaceDefault, Name: "unserved", VIP: "192.0.2.9", Priority: "broken",
+	})
+	require.NoError(t, err)
+	require.NoError(t, s.SetEndpoints(ctx, metav1.NamespaceDefault, "unserved", "broken"))
+
+	for reporter, check := range map[string]record.NodeCheck{
+		"broken": {Node: "witness", Result: record.Passes}, "witness": {Node: "broken", Result: record.Fails},
+	} {
+		report := record.Report{Checks: record.Checks{Nodes: []record.NodeCheck{check}}}
+		lease := &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: s.agentKey("").Namespace, Name: reporter,
+				Annotations: map[string]string{record.ReportKey: report.Encode()},
+			},
+			Spec: coordinationv1.LeaseSpec{HolderIdentity: &reporter, LeaseDurationSeconds: new(int32(6))},
+		}
+		require.NoError(t, s.Client.Create(ctx, lease))
+		go wait.UntilWithContext(ctx, func(ctx context.Context) {
+			before := lease.DeepCopy()
+			lease.Spec.RenewTime = new(metav1.NowMicro())
+			_ = s.Client.Patch(ctx, lease, client.MergeFrom(before)) // the next renewal makes up for it
+		}, time.Second)
+	}
 }

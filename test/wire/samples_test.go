@@ -42,6 +42,7 @@ func TestSamplesOfADetour(t *testing.T) {
 		wentStraight: {0}, endedRight: {1}, endedServed: {1}, moved: {1}, moves: {2}, hadOutage: {1}, secondOutage: {1},
 		outage: {4}, longestOutage: {3}, onNoNode: {2}, onTwoNodes: {1.5}, untilFirstUp: {1}, clientSwitches: {2},
 		drops: {1}, twoAtRest: {0}, lostPackets: {4}, longestGap: {4}, resets: {1}, untilMoved: {7}, untilSettled: {7.5},
+		lastFailure: {6},
 	}
 	if diff := cmp.Diff(want, got, cmpopts.EquateApprox(0, 1e-6)); diff != "" {
 		t.Errorf("samples (-want +got):\n%s", diff)

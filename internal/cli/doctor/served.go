@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/kube-vip-balancer/kube-vip-balancer/balancer/move"
+	"github.com/kube-vip-balancer/kube-vip-balancer/internal/record"
 	"github.com/kube-vip-balancer/kube-vip-balancer/placement"
 )
 
@@ -12,22 +13,32 @@ import (
 func (e *examination) checkFailedNodes() {
 	for node, failedChecks := range e.topology.State.FailedChecks {
 		for _, failed := range failedChecks {
-			problem := "Services accept no connection there, although they do on another node, so it is passed over"
-			cure := "restart the node's service proxy, such as kube-proxy, and look for a firewall rule that drops or " +
-				"flushes what it sets up"
-			if failed.Namespace != "" {
-				problem = fmt.Sprintf("the Services of namespace %s accept no connection there, although they do on "+
-					"another node, so it is passed over for that namespace", failed.Namespace)
-				cure = "look at their pods on that node; if those work, " + cure
-			}
 			if failed.Reason == placement.NetworkUnreachable {
-				problem = fmt.Sprintf("it does not reach the network %s on %s, although other nodes do, so it is passed over",
-					failed.Network.Subnet, failed.Network.Interface)
-				cure = "check the cable, the switch port and its VLAN; on the node, see: ip neighbour"
+				e.reportUnreachable(node, failed.Network)
+			} else {
+				e.reportNotServing(node, failed.Namespace)
 			}
-			e.fault(string(failed.Reason), "Node "+node, problem, cure)
 		}
 	}
+}
+
+func (e *examination) reportUnreachable(node string, network record.Network) {
+	problem := fmt.Sprintf("it does not reach the network %s on %s, although other nodes do, so it is passed over",
+		network.Subnet, network.Interface)
+	e.fault(string(placement.NetworkUnreachable), "Node "+node, problem,
+		"check the cable, the switch port and its VLAN; on the node, see: ip neighbour")
+}
+
+func (e *examination) reportNotServing(node, namespace string) {
+	problem := "Services accept no connection there, although they do on another node, so it is passed over"
+	cure := "restart the node's service proxy, such as kube-proxy, and look for a firewall rule that drops or " +
+		"flushes what it sets up"
+	if namespace != "" {
+		problem = fmt.Sprintf("the Services of namespace %s accept no connection there, although they do on another "+
+			"node, so it is passed over for that namespace", namespace)
+		cure = "look at their pods on that node; if those work, " + cure
+	}
+	e.fault(string(placement.NotServing), "Node "+node, problem, cure)
 }
 
 // checkServed reports the VIPs that clients cannot use, or cannot rely on.

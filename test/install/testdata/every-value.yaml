@@ -21,7 +21,10 @@ balancer:
   metricsPort: 10263
   probePort: 10264
   resources: {requests: {cpu: 12m, memory: 72Mi}, limits: {memory: 302Mi}}
+failover:
+  withdrawPods: false
 agent:
+  serviceCheck: false
   takeoverAfter: 250ms
   # Helm would print this as 1e+06.
   arpRate: 1000000
