@@ -45,14 +45,12 @@ func (r *renewer) filter() ([]bpf.RawInstruction, error) {
 	})
 }
 
-// renew does what netlink.AddrReplace does.
+// renew does what netlink.AddrReplace does for a copy, which has no preferred lifetime.
 func (r *renewer) renew(_ netlink.Link, address *netlink.Addr) error {
 	length, _ := address.Mask.Size()
 	message := nl.NewIfAddrmsg(nl.GetIPFamily(address.IP))
 	message.Index, message.Prefixlen = uint32(address.LinkIndex), uint8(length)
-	lifetimes := nl.IfaCacheInfo{
-		IfaCacheinfo: unix.IfaCacheinfo{Valid: uint32(address.ValidLft), Prefered: uint32(address.PreferedLft)},
-	}
+	lifetimes := nl.IfaCacheInfo{IfaCacheinfo: unix.IfaCacheinfo{Valid: uint32(address.ValidLft)}}
 	request := nl.NewNetlinkRequest(unix.RTM_NEWADDR, unix.NLM_F_CREATE|unix.NLM_F_REPLACE|unix.NLM_F_ACK)
 	request.Sockets = map[int]*nl.SocketHandle{unix.NETLINK_ROUTE: r.handle}
 	request.AddData(message)
